@@ -1,0 +1,74 @@
+"""Accuracy and its kin, from one classifier's counts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
+
+from genreconf.analysis.confusion import NO_ANSWER, number_classes
+
+_Z = 1.959964  # For 95% intervals.
+
+
+def ratio(part: ArrayLike, whole: ArrayLike) -> NDArray[np.float64]:
+    """A share, which is 0 where the whole is 0."""
+    return np.asarray(part / np.where(np.equal(whole, 0), 1, whole), np.float64)
+
+
+def wilson(right: ArrayLike, total: ArrayLike) -> NDArray[np.float64]:
+    """The ends of Wilson's 95% interval for a share, on the last axis."""
+    right, total = np.asarray(right, np.float64), np.asarray(total, np.float64)
+    reach = _Z * np.sqrt(ratio(right * (total - right), total) + _Z**2 / 4)
+    ends = np.stack([right + _Z**2 / 2 - reach, right + _Z**2 / 2 + reach], axis=-1)
+    return np.clip(ends / (total + _Z**2)[..., None], 0, 1).round(12)
+
+
+def class_metrics(counts: pa.Table) -> pa.Table:
+    """Each class's precision, recall and F1. Intervals are left out if counts are weights."""
+    classes, true, predicted = number_classes(counts)
+    amounts = counts["count"].to_numpy()
+    records = np.bincount(true, amounts, len(classes))
+    answers = np.bincount(predicted, amounts, len(classes))
+    right = np.bincount(true, amounts * (true == predicted), len(classes))
+    columns = {"class": classes, "records": records.astype(amounts.dtype)}
+    for name, total in ("precision", answers), ("recall", records):
+        columns[name] = ratio(right, total)
+        if amounts.dtype.kind == "i":
+            columns[f"{name}_low"], columns[f"{name}_high"] = wilson(right, total).T
+    columns["f1"] = ratio(2 * right, records + answers)
+    return pa.table(columns).filter(np.array(classes.to_pylist(), object) != NO_ANSWER)
+
+
+def overall_metrics(counts: pa.Table) -> dict[str, Any]:
+    """The number of records, the accuracy, and the classes' mean precision, recall and F1."""
+    _, true, predicted = number_classes(counts)
+    amounts = counts["count"].to_numpy()
+    records, right = amounts.sum().item(), amounts[true == predicted].sum().item()
+    metrics = {"records": records, "accuracy": float(ratio(right, records))}
+    if amounts.dtype.kind == "i":
+        metrics["accuracy_interval"] = wilson(right, records).tolist()
+    classes = class_metrics(counts)
+    for name in "precision", "recall", "f1":
+        metrics[f"macro_{name}"] = float(ratio(classes[name].to_numpy().sum(), len(classes)))
+    return metrics
+
+
+def hierarchical_metrics(
+    true: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]], counts: Sequence[float]
+) -> dict[str, float]:
+    """Precision, recall and F over the codes' ancestors, given each code as its path of parts."""
+    shared = answered = wanted = 0.0
+    for truth, answer, count in zip(true, predicted, counts, strict=True):
+        for true_part, predicted_part in zip(truth, answer, strict=False):
+            if true_part != predicted_part:
+                break
+            shared += count
+        wanted += count * len(truth)
+        answered += count * len(answer)
+    return {
+        "hierarchical_precision": float(ratio(shared, answered)),
+        "hierarchical_recall": float(ratio(shared, wanted)),
+        "hierarchical_f": float(ratio(2 * shared, answered + wanted)),
+    }

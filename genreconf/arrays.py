@@ -1,0 +1,51 @@
+"""Array types and the compiler decorator that the array packages share."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = sparse.csr_array
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a hot loop. It releases the GIL, and keeps strict floating-point order.
+
+    The cache notices changes to a kernel's own file only: after editing a kernel that another
+    module's kernels call, run `make clean`.
+    """
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # Nowhere to write: compile once per process.
+        pass
+    return cast(_Function, compiled)
+
+
+def matrix(values: Array, columns: Array, starts: Array, width: int) -> Matrix:
+    """A CSR matrix with 32-bit indices, so that kernels are compiled for one type."""
+    indices = columns.astype(np.int32, copy=False), starts.astype(np.int32, copy=False)
+    return sparse.csr_array((values, *indices), shape=(len(starts) - 1, width))
+
+
+def one_hot(columns: Array, width: int, dtype: type = np.float32) -> Matrix:
+    """A matrix whose row i has a single 1, in `columns[i]`."""
+    return matrix(np.ones(len(columns), dtype), columns, np.arange(len(columns) + 1), width)
+
+
+def row_numbers(starts: Array) -> Array:
+    """The row of each entry of a ragged array."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+def softmax(scores: Array) -> Array:
+    """Each row of log scores as probabilities."""
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds

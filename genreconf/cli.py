@@ -1,0 +1,144 @@
+"""The command line. Workflows are imported only once the arguments are known to be good."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from importlib import import_module
+from typing import Any, NamedTuple, NoReturn
+
+from genreconf import __version__
+from genreconf.errors import UserError, did_you_mean
+from genreconf.settings import GRID, OPTIONS, Settings, flag, read_config
+
+log = logging.getLogger("genreconf")
+
+
+class Command(NamedTuple):
+    """A command is the function of its name in `workflows.<module>`, then one in `summaries`."""
+
+    module: str
+    summary: str
+    help: str
+    example: str
+
+
+COMMANDS = {
+    "train": Command(
+        "training",
+        "trained",
+        "Fit a model, and say how accurate it is and how much it will code automatically.",
+        "coded.csv --label code --model model",
+    ),
+    "predict": Command(
+        "prediction",
+        "predicted",
+        "Code records: one output row for each, with a confidence and a status.",
+        "new.csv --model model --out coded.csv",
+    ),
+    "evaluate": Command(
+        "evaluation",
+        "evaluated",
+        "Cross-validate classifiers, or test a --model, and analyse their confusion.",
+        "coded.csv --label code --learner bayes,neighbours --weighting tf,tfidf --out results",
+    ),
+    "confusion": Command(
+        "confusion",
+        "evaluated",
+        "Work out belief and error impact from any classifier's predictions or counts.",
+        "answers.csv --label code --predicted guess --out results",
+    ),
+    "featurise": Command(
+        "featurising",
+        "featurised",
+        "Parse a collection once, into a folder that the other commands take as INPUT.",
+        "archive --out parsed",
+    ),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See {self.prog} --help.")
+
+
+def main(arguments: Sequence[str] | None = None, engine: str | None = None) -> int:
+    """Run a command and return its exit status. `engine` replaces the default one."""
+    handler = logging.StreamHandler(sys.stderr)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        return _run(sys.argv[1:] if arguments is None else arguments, engine)
+    except UserError as error:
+        log.error("genreconf: %s", error)
+        return 2
+    except OSError as error:
+        log.error("genreconf: %s", error)
+        return 1
+    except KeyboardInterrupt:
+        return 1
+    finally:
+        log.removeHandler(handler)
+
+
+def _run(arguments: Sequence[str], engine: str | None) -> int:
+    parsed, unknown = _parser().parse_known_args(arguments)
+    given = {name: value for name, value in vars(parsed).items() if value not in (None, [])}
+    name, config = given.pop("command"), given.pop("config", None)
+    for word in unknown:
+        if word.startswith("-"):
+            hint = did_you_mean(word.partition("=")[0], map(flag, [*OPTIONS, "config"]))
+            raise UserError(f"{word} is not an option.{hint} See genreconf {name} --help.")
+        given.setdefault("inputs", []).append(word)
+    for option in given:
+        if name not in OPTIONS[option].commands:
+            log.warning("%s has no effect on %s", flag(option), name)
+    values = {"engine": engine} | (read_config(config) if config else {}) | given
+    values.pop("nightly", None)
+    settings, command = Settings.of(values), COMMANDS[name]
+    result = getattr(import_module(f"genreconf.workflows.{command.module}"), name)(settings)
+    lines: Iterable[str] = getattr(import_module("genreconf.summaries"), command.summary)(
+        result, settings
+    )
+    print(*lines, sep="\n")
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="genreconf",
+        description="Classify records and documents, and say how far each answer can be trusted.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"genreconf {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        own = commands.add_parser(
+            name,
+            help=command.help,
+            description=command.help,
+            usage=f"genreconf {name} {command.example} [options]",
+            allow_abbrev=False,
+        )
+        own.add_argument("--config", metavar="FILE", help="a TOML file of options; flags win")
+        for option in OPTIONS:
+            own.add_argument(
+                option if option == "inputs" else flag(option), **_argument(option, name)
+            )
+    return parser
+
+
+def _argument(name: str, command: str) -> dict[str, Any]:
+    option, default = OPTIONS[name], getattr(Settings, name)
+    text = f"{', '.join(option.choices)}: {option.help}" if option.choices else option.help
+    if name in GRID and command == "evaluate":
+        text += "; a comma list makes a grid"
+    if default not in (None, ()) and option.kind is not bool:
+        text += f" ({default})"
+    described = {"help": text if command in option.commands else argparse.SUPPRESS}
+    if option.kind is bool:
+        return described | {"action": argparse.BooleanOptionalAction}
+    if option.kind is list:
+        repeats = {"nargs": "*"} if name == "inputs" else {"action": "append"}
+        return described | repeats | {"metavar": option.metavar}
+    return described | {"type": option.kind, "metavar": option.metavar}

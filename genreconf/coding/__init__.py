@@ -1,0 +1,1 @@
+"""From scores to codes that can be trusted: subclasses, code books and reliability."""

@@ -1,0 +1,105 @@
+"""Learners over one or more views of a record, and the candidates that they put forward."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from genreconf.arrays import Array, Matrix
+from genreconf.coding.candidates import (
+    Candidates,
+    ExactMatches,
+    Opinion,
+    describe,
+    scores_of,
+    shortlist,
+)
+from genreconf.coding.chain import Pooled
+from genreconf.features.featuriser import Featuriser, Fields, Vectors
+from genreconf.learners.base import Learner
+
+_SCORES_AT_ONCE = 1 << 19  # Records x classes that are scored together.
+
+L = TypeVar("L")
+
+
+@dataclass(frozen=True)
+class View:
+    """One way to featurise a record, and the learners that were fitted to it."""
+
+    featuriser: Featuriser
+    learners: tuple[Learner, ...]
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Everything that is fitted to the training records themselves.
+
+    Attributes:
+        views: The learners, the most trusted first.
+        sizes: Each class's number of training records.
+        groupings: Ways in which classes share subclasses, each with a number for every class.
+        exact: The codes of known texts, if the learners are combined.
+        steps: For a chain, each step's accuracy by part, the part that it took first.
+    """
+
+    views: tuple[View, ...]
+    sizes: Array
+    groupings: tuple[Array, ...] = ()
+    exact: ExactMatches | None = None
+    steps: tuple[dict[int, float], ...] = ()
+
+    def learners(self, kind: type[L]) -> Iterator[tuple[Featuriser, L]]:
+        """The learners of one kind, also those inside chains, each with its featuriser."""
+        for view in self.views:
+            for outer in view.learners:
+                learner = outer.learner if isinstance(outer, Pooled) else outer
+                if isinstance(learner, kind):
+                    yield view.featuriser, learner
+
+    def candidates(self, fields: Fields, with_clues: bool) -> Candidates:
+        """Each record's candidates. Only the meta-classifier needs the clues."""
+        vectors = [view.featuriser.vectors(fields) for view in self.views]
+        exact = self.exact.look_up(fields.equality_keys(), len(self.sizes)) if self.exact else None
+        step = max(_SCORES_AT_ONCE // len(self.sizes), 64)
+        pieces = []
+        for start in range(0, max(len(fields.batch), 1), step):
+            rows = slice(start, start + step)
+            own = [one.rows(rows) for one in vectors]
+            pieces.append(self._candidates(own, None if exact is None else exact[rows], with_clues))
+        return Candidates.concatenate(pieces)
+
+    def _candidates(
+        self, vectors: list[Vectors], exact: Matrix | None, with_clues: bool
+    ) -> Candidates:
+        opinions = []
+        for view, own in zip(self.views, vectors, strict=True):
+            for learner in view.learners:
+                scores, *extras = learner.scores(own.matrix)
+                opinions.append(Opinion(scores, extras, own.known.any(axis=1)))
+        classes = shortlist(opinions, exact)
+        scores = scores_of(opinions[-1], classes)
+        for opinion in opinions[-2::-1]:
+            scores = np.where(opinion.informed[:, None], scores_of(opinion, classes), scores)
+        matches = np.zeros(classes.shape, np.float32)
+        if exact is not None and exact.nnz:
+            matches = np.take_along_axis(exact.toarray(), classes, axis=1) * (classes >= 0)
+        clues = np.zeros((*classes.shape, 0), np.float32)
+        if with_clues:
+            by_candidate = [np.log1p(self.sizes[classes])]
+            for opinion in opinions:
+                by_candidate += describe(opinion, classes, self.groupings)
+            if exact is not None:
+                share = matches / np.maximum(matches.sum(axis=1, keepdims=True), 1e-6)
+                by_candidate += [np.log1p(matches), share, matches.any(axis=1, keepdims=True)]
+            for own in vectors:
+                by_record = np.log1p(own.terms.sum(axis=1)), *(own.known / own.terms.clip(1)).T
+                by_candidate += [clue[:, None] for clue in by_record]
+            clues = np.empty((len(by_candidate), *classes.shape), np.float32)
+            for place, clue in enumerate(by_candidate):
+                clues[place] = clue
+            clues = np.ascontiguousarray(clues.transpose(1, 2, 0))
+        familiar = np.max([one.known.sum(1) / one.terms.sum(1).clip(1) for one in vectors], axis=0)
+        filled = np.any([one.terms.any(axis=1) for one in vectors], axis=0)
+        return Candidates(classes, scores, clues, matches > 0, np.where(filled, familiar, np.nan))

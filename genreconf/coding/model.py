@@ -1,0 +1,55 @@
+"""A trained model."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from genreconf.arrays import Array
+from genreconf.coding.classifier import Classifier
+from genreconf.coding.codebook import Codebook
+from genreconf.coding.parts import Subclasses, Template
+from genreconf.coding.reliability import Answers, Judge
+from genreconf.features.featuriser import Fields
+
+
+@dataclass(frozen=True)
+class Model:
+    """All that `predict` needs.
+
+    Attributes:
+        classes: The codes, sorted. Arrays refer to them by place.
+        parts: The template of subclasses, if any.
+        columns: The training table's column for each role.
+        about: The settings and figures of its training, for people.
+        hash: The hash of all the rest, once it is known.
+    """
+
+    classes: tuple[str, ...]
+    classifier: Classifier
+    judge: Judge
+    parts: str | None
+    codebook: Codebook | None
+    columns: dict[str, str]
+    about: dict[str, Any]
+    hash: str = field(default="", compare=False)
+
+    @cached_property
+    def subclasses(self) -> Subclasses | None:
+        """The parts of the classes."""
+        return Subclasses(Template(self.parts), self.classes) if self.parts else None
+
+    @property
+    def part_numbers(self) -> Array:
+        """Classes x parts."""
+        return self.subclasses.numbers if self.subclasses else np.zeros((len(self.classes), 0), int)
+
+    def answers(self, batch: pa.RecordBatch) -> Answers:
+        """Answer a batch of records. Equal ones are scored once."""
+        _, first, equal = np.unique(Fields(batch).content_keys(), True, True)
+        distinct = batch if len(first) == len(batch) else batch.take(first)
+        candidates = self.classifier.candidates(Fields(distinct), self.judge.meta is not None)
+        answers = self.judge.answers(candidates)
+        return answers if distinct is batch else Answers(*(column[equal] for column in answers))

@@ -1,0 +1,196 @@
+"""Choose each record's answer, and decide whether it can be trusted."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from genreconf.arrays import Array, softmax
+from genreconf.coding.candidates import Candidates
+from genreconf.coding.meta import FOLDS, Meta
+from genreconf.coding.threshold import lowest_threshold
+
+LEAST_FAMILIAR = 0.15  # A text with a smaller share of known terms is never reliable.
+
+_DECIMALS = 6
+
+
+class Answers(NamedTuple):
+    """Each record's candidates with the answer first and -1 last, and how sure it is.
+
+    `margin` is the learner's own confidence, from the gap between its two best scores.
+    """
+
+    classes: Array
+    probabilities: Array
+    confidence: Array
+    margin: Array
+    familiar: Array
+
+    @property
+    def trusted(self) -> Array:
+        """The records whose text is familiar enough for their confidence to count."""
+        return self.familiar >= LEAST_FAMILIAR
+
+    @property
+    def standing(self) -> Array:
+        """The confidence that thresholds are applied to: zero if the text is too strange."""
+        return self.confidence * self.trusted
+
+
+class Ladder(NamedTuple):
+    """Ever more complete partial answers: rung r shows the parts `parts[:, : r + 1]`."""
+
+    parts: Array
+    confidence: Array
+
+
+class Thresholds(NamedTuple):
+    """The confidence that whole and partial answers need for a target accuracy."""
+
+    target: float
+    whole: float
+    partial: float
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """How answers fared whose records neither the learners nor the meta-classifier had seen."""
+
+    confidence: Array
+    right: Array
+    rung_confidence: Array
+    rung_right: Array
+
+    def thresholds(self, target: float) -> Thresholds:
+        """Partial answers are bounded apart, among the records that are not coded whole."""
+        whole = lowest_threshold(self.confidence, self.right, target)
+        rest = self.confidence < whole
+        confidence, right = self.rungs(target)
+        return Thresholds(target, whole, lowest_threshold(confidence[rest], right[rest], target))
+
+    def rungs(self, target: float) -> tuple[Array, Array]:
+        """The confidence of each record's partial answer, and whether that was right."""
+        if not self.rung_right.size:
+            return np.zeros(len(self.right)), self.right
+        chosen = np.arange(len(self.right)), choose_rungs(self.rung_confidence, target)
+        return self.rung_confidence[chosen], self.rung_right[chosen]
+
+
+def choose_rungs(confidence: Array, target: float) -> Array:
+    """Each record's highest rung that is likely enough by itself, or else its first."""
+    return np.maximum((confidence >= target).sum(axis=1) - 1, 0)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Turns candidates into answers.
+
+    Attributes:
+        meta: Without it, or with `by_margin`, confidence is the learner's margin.
+        picks: Whether the meta-classifier chooses the answer, or only judges the learner's.
+        leading: The parts that mean something without the others.
+    """
+
+    meta: Meta | None
+    picks: bool
+    leading: Array
+    by_margin: bool = False
+    held_out: HeldOut | None = None
+    thresholds: Thresholds | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        candidates: Candidates,
+        truth: Array,
+        units: Array,
+        numbers: Array,
+        *,
+        reliability: str,
+        picks: bool,
+        target: float,
+        seed: int,
+    ) -> tuple["Judge", Answers]:
+        """Learn from out-of-fold candidates, and return their answers too.
+
+        `units` are keys that keep a group's records in one fold of the meta-classifier.
+        `numbers` is classes x parts.
+        """
+        present = candidates.classes >= 0
+        meta, probabilities = None, None
+        if picks or reliability == "meta":
+            right = candidates.classes == truth[:, None]
+            meta, probabilities = Meta.fit(candidates.clues, present, right, units % FOLDS, seed)
+        judge = cls(meta, picks, np.zeros(0, bool), by_margin=reliability == "threshold")
+        answers = judge._answers(candidates, probabilities)
+        if reliability == "none":
+            return judge, answers
+        agree = numbers[answers.classes[:, 0]] == numbers[truth]
+        judge = replace(judge, leading=_leading_parts(agree, numbers[truth]))
+        ladder = judge.ladder(answers, numbers)
+        rung_right = np.logical_and.accumulate(np.take_along_axis(agree, ladder.parts, 1), axis=1)
+        right = answers.classes[:, 0] == truth
+        held_out = HeldOut(answers.standing, right, ladder.confidence, rung_right)
+        return replace(judge, held_out=held_out, thresholds=held_out.thresholds(target)), answers
+
+    def aiming_at(self, target: float) -> "Judge":
+        """The same judge with the thresholds for another target accuracy."""
+        if self.held_out is None or (self.thresholds and self.thresholds.target == target):
+            return self
+        return replace(self, thresholds=self.held_out.thresholds(target))
+
+    def answers(self, candidates: Candidates) -> Answers:
+        """Rank the candidates of new records."""
+        present = candidates.classes >= 0
+        probabilities = self.meta.probabilities(candidates.clues, present) if self.meta else None
+        return self._answers(candidates, probabilities)
+
+    def ladder(self, answers: Answers, numbers: Array) -> Ladder:
+        """Add the answer's parts one by one, each time the one that keeps it likeliest."""
+        records, parts = len(answers.classes), numbers.shape[1]
+        rungs = max(parts - 1, 0)
+        ladder = Ladder(np.zeros((records, rungs), np.int64), np.zeros((records, rungs), "f4"))
+        same = numbers[answers.classes] == numbers[answers.classes[:, :1]]
+        odds, rows = answers.probabilities * answers.trusted[:, None], np.arange(records)
+        used = np.zeros((records, parts), bool)
+        for rung in range(rungs):
+            likelihood = (same * odds[:, :, None]).sum(axis=1)
+            part = np.where(used if rung else ~self.leading, -1, likelihood).argmax(axis=1)
+            ladder.parts[:, rung], ladder.confidence[:, rung] = part, likelihood[rows, part]
+            used[rows, part] = True
+            odds = odds * same[rows, :, part]
+        return ladder
+
+    def _answers(self, candidates: Candidates, probabilities: Array | None) -> Answers:
+        classes, scores = candidates.classes, candidates.scores
+        present = classes >= 0
+        gap = -np.sort(scores, axis=1)[:, -2] if scores.shape[1] > 1 else np.ones(len(scores))
+        margin = _rounded(gap / (1 + gap) * present[:, 0])
+        if probabilities is None:
+            probabilities = softmax(scores) * present
+        if self.picks:
+            # In a coding index each text and code occur once, so out of fold an exact match is
+            # always wrong. Whatever the meta-classifier makes of that, a known text keeps its code.
+            rank = np.where(present, -probabilities - 2 * candidates.matched, 1)
+            order = np.argsort(rank, axis=1, kind="stable")
+            classes, probabilities, scores = (
+                np.take_along_axis(column, order, 1) for column in (classes, probabilities, scores)
+            )
+            margin *= scores[:, 0] == 0
+        confidence = _rounded(probabilities[:, 0]) if self.meta and not self.by_margin else margin
+        return Answers(classes, probabilities, confidence, margin, candidates.familiar)
+
+
+def _rounded(confidence: Array) -> Array:
+    return confidence.astype(np.float64).round(_DECIMALS).clip(0, 1)
+
+
+def _leading_parts(agree: Array, true_values: Array) -> Array:
+    """The first part, and the facets: parts that are well predicted even where it is wrong."""
+    leading = np.arange(agree.shape[1]) == 0
+    for part in range(1, len(leading)):
+        lost = ~agree[:, 0]
+        guessed = np.bincount(true_values[lost, part], minlength=1).max()
+        leading[part] = (~agree[lost, part]).sum() < 0.6 * (lost.sum() - guessed)
+    return leading

@@ -1,0 +1,1 @@
+"""Where batches of records are worked on: in this process, or on Spark."""

@@ -1,0 +1,100 @@
+"""What workflows ask of an engine."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, Self, TypeAlias, TypeVar
+
+import pyarrow as pa
+
+Step: TypeAlias = Callable[[pa.RecordBatch], pa.RecordBatch]
+
+
+class Split(Protocol):
+    """A piece of the input that one worker can read by itself."""
+
+    @property
+    def cheap(self) -> bool:
+        """Whether reading it again is as quick as keeping it."""
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """At least one batch, in order."""
+
+
+class Summary(Protocol):
+    """What a pass keeps of the records. Neither batches nor their order may affect the total."""
+
+    def add(self, batch: pa.RecordBatch, /) -> None:
+        """Take in one more batch."""
+
+    def merge(self, other: Self, /) -> Self:
+        """Take in a summary of other records."""
+
+
+S = TypeVar("S", bound=Summary)
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+
+
+@dataclass(frozen=True)
+class Task(Generic[R_co]):
+    """Work that needs its records, those that `select` lets through, all on one worker."""
+
+    run: Callable[[pa.Table], R_co]
+    select: Step = lambda batch: batch
+
+
+class Records(Protocol):
+    """A collection of batches. Functions given to it must be fit to pickle."""
+
+    def map(self, step: Step) -> "Records":
+        """The records after one more step, which runs at each pass."""
+
+    def kept(self) -> "Records":
+        """The same records, read once however many passes follow."""
+
+    def reduce(self, start: Callable[[], S]) -> S:
+        """One pass: each worker starts a summary and adds its batches, and these are merged."""
+
+    def gather(self, tasks: Sequence[Task[R]]) -> list[R]:
+        """Run the tasks side by side, each on a table of its records in no set order."""
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Stream the batches to the caller, in input order."""
+
+
+class Engine(Protocol):
+    """Opens collections."""
+
+    def read(self, splits: Sequence[Split]) -> Records:
+        """The records of at least one split, in order."""
+
+    def close(self) -> None:
+        """Free what the collections hold."""
+
+
+def summarise(start: Callable[[], S], batches: Iterable[pa.RecordBatch]) -> S:
+    """One worker's part of `reduce`."""
+    summary = start()
+    for batch in batches:
+        summary.add(batch)
+    return summary
+
+
+def apply(steps: Sequence[Step], batch: pa.RecordBatch) -> pa.RecordBatch:
+    """A batch after all the steps."""
+    for step in steps:
+        batch = step(batch)
+    return batch
+
+
+def to_bytes(batch: pa.RecordBatch) -> pa.Buffer:
+    """A batch with its schema, in Arrow's stream format."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return sink.getvalue()
+
+
+def from_bytes(data: pa.Buffer | bytes) -> pa.RecordBatch:
+    """The inverse of `to_bytes`, without a copy."""
+    return pa.ipc.open_stream(data).read_next_batch()

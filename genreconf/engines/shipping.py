@@ -1,0 +1,72 @@
+"""Send functions that hold large arrays, such as models, to Spark's workers.
+
+A large function travels once, as a file named by its content, and workers map its arrays into
+memory. That is faster than a broadcast, is shared by a machine's workers, and works on Connect.
+Pickle is only the wire format between a job's own processes, as it is throughout PySpark.
+"""
+
+import hashlib
+import mmap
+import os
+import pickle
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from pyspark import cloudpickle
+from pyspark.sql import SparkSession
+
+INLINE_BYTES = 1 << 19
+
+_ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A pickle, or the name of a shipped file and the spans of its pickle and buffers."""
+
+    inline: bytes = b""
+    name: str = ""
+    spans: tuple[tuple[int, int], ...] = ()
+
+    @classmethod
+    def of(cls, value: object, spark: SparkSession, folder: str) -> "Parcel":
+        """Ship a value, through a file in `folder` if it is large."""
+        buffers: list[pickle.PickleBuffer] = []
+        pickled = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        pieces = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
+        if sum(map(len, pieces)) < INLINE_BYTES:
+            return cls(cloudpickle.dumps(value))
+        spans, digest = [], hashlib.sha256(folder.encode())
+        with open(os.path.join(folder, "parcel"), "wb") as file:
+            for piece in pieces:
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+                spans.append((file.tell(), file.tell() + file.write(piece)))
+                digest.update(piece)
+        path = os.path.join(folder, f"genreconf-{digest.hexdigest()[:24]}.bin")
+        if not os.path.exists(path):
+            os.replace(file.name, path)
+            if is_connect(spark):
+                spark.addArtifact(path, file=True)
+            else:
+                spark.sparkContext.addFile(path)
+        return cls(name=os.path.basename(path), spans=tuple(spans))
+
+    def open(self) -> Any:
+        """The value, on a worker."""
+        return _open(self.name, self.spans) if self.name else pickle.loads(self.inline)
+
+
+def is_connect(spark: SparkSession) -> bool:
+    """Whether this is a Spark Connect session, which has no `sparkContext`."""
+    return ".connect." in type(spark).__module__
+
+
+@lru_cache(maxsize=1)
+def _open(name: str, spans: tuple[tuple[int, int], ...]) -> Any:
+    from pyspark import SparkFiles
+
+    with open(SparkFiles.get(name), "rb") as file:
+        mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    pickled, *buffers = (mapped[start:end] for start, end in spans)
+    return pickle.loads(pickled, buffers=buffers)

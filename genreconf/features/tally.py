@@ -1,0 +1,113 @@
+"""Exact integer sums by 64-bit key, which merge in any order."""
+
+from typing import Self
+
+import numpy as np
+
+from genreconf.arrays import Array, kernel
+
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+_STEP = 1 << 17  # Keys added between checks that the table has room.
+
+
+class Tally:
+    """A growing hash table from keys to sums of positive integers."""
+
+    def __init__(self) -> None:
+        self._slots = empty_slots(0)
+        self._size = 0
+
+    def add(self, keys: Array, amounts: Array) -> None:
+        """Add `amounts[i]` to the sum of `keys[i]`."""
+        keys, amounts = keys.astype(np.uint64, copy=False), amounts.astype(np.uint64, copy=False)
+        for start in range(0, len(keys), _STEP):
+            step = slice(start, start + _STEP)
+            self._reserve(len(keys[step]))
+            self._size += add_to_slots(self._slots, keys[step], amounts[step])
+
+    def merge(self, other: Self) -> Self:
+        """Add another tally to this one."""
+        # Slots are in hash order: added to a table that is too small, they would pile up.
+        self._reserve(other._size)
+        self.add(*other._entries())
+        return self
+
+    def items(self) -> tuple[Array, Array]:
+        """The keys in rising order, and their sums."""
+        keys, sums = self._entries()
+        order = np.argsort(keys)
+        return keys[order], sums[order].astype(np.int64)
+
+    def _entries(self) -> tuple[Array, Array]:
+        used = np.flatnonzero(self._slots[:, 1])
+        return self._slots[used, 0], self._slots[used, 1]
+
+    def _reserve(self, more: int) -> None:
+        if 3 * (self._size + more) > 2 * len(self._slots):
+            self.__setstate__(self._entries(), more)
+
+    def __getstate__(self) -> tuple[Array, Array]:
+        return self._entries()
+
+    def __setstate__(self, entries: tuple[Array, Array], more: int = 0) -> None:
+        self._slots = empty_slots(len(entries[0]) + more)
+        self._size = add_to_slots(self._slots, *entries)
+
+
+def empty_slots(keys: int) -> Array:
+    """A table of (key, value) slots, at most half full with `keys` keys. Value 0 marks a free one."""
+    return np.zeros((1 << (2 * keys + 1).bit_length(), 2), np.uint64)
+
+
+@kernel
+def _slot_of(slots: Array, key: np.uint64) -> np.uint64:
+    """The slot that holds `key`, or the free one where it belongs."""
+    size = np.uint64(len(slots))
+    slot = (key * _SPREAD >> np.uint64(32)) * size >> np.uint64(32)
+    while slots[slot, 0] != key and slots[slot, 1] != 0:
+        slot = (slot + np.uint64(1)) & (size - np.uint64(1))
+    return slot
+
+
+@kernel
+def add_to_slots(slots: Array, keys: Array, amounts: Array) -> int:
+    """Add the amounts to their keys' values. Returns how many keys were new."""
+    new = 0
+    for at in range(len(keys)):
+        slot = _slot_of(slots, keys[at])
+        new += slots[slot, 1] == 0 and amounts[at] != 0
+        slots[slot, 0] = keys[at]
+        slots[slot, 1] += amounts[at]
+    return new
+
+
+@kernel
+def look_up(slots: Array, keys: Array) -> Array:
+    """Each key's value, or 0."""
+    values = np.empty(len(keys), np.int32)
+    for at in range(len(keys)):
+        values[at] = slots[_slot_of(slots, keys[at]), 1]
+    return values
+
+
+@kernel
+def distinct_per_row(keys: Array, starts: Array) -> Array:
+    """The keys, with each row's repeats left out."""
+    longest = 0
+    for row in range(len(starts) - 1):
+        longest = max(longest, starts[row + 1] - starts[row])
+    scratch = np.empty((8 * longest + 1, 2), np.uint64)
+    distinct = np.empty(len(keys) + 1, np.uint64)
+    end = 0
+    for row in range(len(starts) - 1):
+        size = 1
+        while size < 4 * (starts[row + 1] - starts[row]):
+            size *= 2
+        seen = scratch[:size]
+        seen.reshape(-1)[:] = 0
+        for key in keys[starts[row] : starts[row + 1]]:
+            slot = _slot_of(seen, key)
+            distinct[np.uint64(end)] = key
+            end += seen[slot, 1] == 0
+            seen[slot, 0], seen[slot, 1] = key, 1
+    return distinct[:end]

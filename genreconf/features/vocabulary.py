@@ -1,0 +1,86 @@
+"""The known terms of one column, and their tf or tf-idf weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from genreconf.arrays import Array, Matrix, kernel, matrix
+from genreconf.features.tally import Tally, add_to_slots, distinct_per_row, empty_slots, look_up
+from genreconf.features.terms import Terms
+
+MAX_TERMS = 1 << 21
+
+
+def count_records(tally: Tally, terms: Terms) -> None:
+    """Add to each term's tally the number of records that hold it."""
+    keys = distinct_per_row(*terms)
+    tally.add(keys, np.ones(len(keys), np.uint64))
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Term keys, the commonest first, and the factor by which each term's frequency counts."""
+
+    keys: Array
+    factors: Array
+    sublinear: bool
+
+    @classmethod
+    def fit(cls, keys: Array, holders: Array, records: int, weighting: str) -> "Vocabulary":
+        """Keep the `MAX_TERMS` commonest of the rising `keys`; `holders` counts their records."""
+        kept = np.argsort(-holders, kind="stable")[:MAX_TERMS]
+        idf = 1 + np.log((1 + records) / (1 + holders[kept]))
+        factors = idf if weighting == "tfidf" else np.ones(len(kept))
+        return cls(keys[kept], factors.astype(np.float32), sublinear=weighting == "tfidf")
+
+    def vectors(self, terms: Terms, length: float = 1.0) -> tuple[Matrix, Array]:
+        """Rows of the given Euclidean length, and how many terms of each row were known."""
+        numbers = look_up(self._slots, terms.keys)
+        *parts, known = _weigh(numbers, terms.starts, self.factors, self.sublinear, length)
+        return matrix(*parts, width=len(self.keys)), known
+
+    @cached_property
+    def _slots(self) -> Array:
+        slots = empty_slots(len(self.keys))
+        add_to_slots(slots, self.keys, np.arange(1, len(self.keys) + 1, dtype=np.uint64))
+        return slots
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_slots"}
+
+
+@kernel
+def _weigh(
+    numbers: Array, starts: Array, factors: Array, sublinear: bool, length: float
+) -> tuple[Array, Array, Array, Array]:
+    """Count, weigh and scale each row. `numbers` are columns plus one, and 0 for unknown terms."""
+    values = np.empty(len(numbers), np.float32)
+    columns = np.empty(len(numbers) + 1, np.int32)
+    row_starts = np.zeros(len(starts), np.int32)
+    known = np.empty(len(starts) - 1, np.int64)
+    counts = np.zeros(len(factors) + 1, np.int32)
+    damped = 1 + np.log(np.arange(1, 65))
+    end = 0
+    for row in range(len(known)):
+        first = end
+        counts[0] = 1  # So that unknown terms never look new.
+        for number in numbers[starts[row] : starts[row + 1]]:
+            columns[np.uint64(end)] = number - 1
+            end += counts[np.uint32(number)] == 0
+            counts[np.uint32(number)] += 1
+        known[row] = starts[row + 1] - starts[row] - (counts[0] - 1)
+        squares = 0.0
+        for at in range(np.uint64(first), np.uint64(end)):
+            count = counts[np.uint32(columns[at] + 1)]
+            counts[np.uint32(columns[at] + 1)] = 0
+            frequency = float(count)
+            if sublinear:
+                frequency = damped[count - 1] if count <= len(damped) else 1 + np.log(count)
+            values[at] = frequency * factors[np.uint32(columns[at])]
+            squares += float(values[at]) ** 2
+        scale = np.float32(length / np.sqrt(squares))
+        for at in range(np.uint64(first), np.uint64(end)):
+            values[at] *= scale
+        row_starts[row + 1] = end
+    return values[:end], columns[:end], row_starts, known

@@ -1,0 +1,78 @@
+"""Read a code book from any table."""
+
+import datetime
+import re
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from genreconf.coding.codebook import Codebook, Entry
+from genreconf.errors import UserError
+from genreconf.inputs.files import expand, open_table
+from genreconf.inputs.table import REJECTED, Wanted
+
+_DATES = ("valid_from", "valid_to")
+_SLASHED = re.compile(r"(\d{1,2})[/-](\d{1,2})[/-](\d{4})")
+_FORMATS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d.%m.%Y"),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
+)
+
+
+def read_codebook(location: str, columns: str, encoding: str) -> Codebook:
+    """Read a whole code book. A faulty row stops it: a code must not go missing in silence."""
+    names = [name.strip() for name in columns.split(",")]
+    if len(names) != 2:
+        raise UserError(f"--codebook-columns is {columns!r}. Name two columns, as in code,title.")
+    wanted = Wanted(dict.fromkeys(names, "--codebook-columns"), (*_DATES, "replaced_by"), encoding)
+    rows = [
+        {name: (value or "").strip() for name, value in row.items()}
+        for place in expand(location)
+        for table in open_table(place, wanted)
+        for batch in table.batches()
+        for row in pa.RecordBatch.to_pylist(batch)
+    ]
+    day_first = _day_comes_first(row.get(name, "") for row in rows for name in _DATES)
+    entries: dict[str, list[Entry]] = {}
+    for number, row in enumerate(rows, start=1):
+        where = f"{location}, row {number:,} (code {row[names[0]]!r})"
+        if row[REJECTED]:
+            raise UserError(f"{where} cannot be read: {row[REJECTED]}. Correct that row.")
+        dates = [_date(row.get(name, ""), day_first, name == "valid_to", where) for name in _DATES]
+        if row[names[0]]:
+            entry = Entry(row[names[1]], dates[0], dates[1], row.get("replaced_by", ""))
+            entries.setdefault(row[names[0]], []).append(entry)
+    if not entries:
+        raise UserError(f"The code book {location} has no codes. Check the file.")
+    by_date = {
+        code: sorted(entries[code], key=lambda one: (one[1], one)) for code in sorted(entries)
+    }
+    return Codebook({code: tuple(listed) for code, listed in by_date.items()})
+
+
+def _day_comes_first(texts: Iterable[str]) -> bool | None:
+    """How the book writes dates such as 03/04/2020, if its other dates show that."""
+    matches = [match for text in texts if (match := _SLASHED.match(text))]
+    shown = {int(match[1]) > 12 for match in matches if max(int(match[1]), int(match[2])) > 12}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _date(text: str, day_first: bool | None, is_end: bool, where: str) -> str:
+    text = re.sub(r"[T ]\d{1,2}:\d\d.*", "", text)
+    if not text:
+        return ""
+    if re.fullmatch(r"\d{4}", text):
+        return text + ("-12-31" if is_end else "-01-01")
+    formats = _FORMATS
+    if slashed := _SLASHED.fullmatch(text):
+        if day_first is None and int(slashed[1]) != int(slashed[2]):
+            raise UserError(
+                f"{where}: {text} could be day first or month first. Write dates as 2024-12-31."
+            )
+        text, formats = text.replace("-", "/"), ("%d/%m/%Y" if day_first else "%m/%d/%Y",)
+    for spelling in formats:
+        try:
+            return datetime.datetime.strptime(text, spelling).date().isoformat()
+        except ValueError:
+            continue
+    raise UserError(f"{where}: {text!r} is not a date. Write dates as 2024-12-31.")

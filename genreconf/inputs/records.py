@@ -1,0 +1,129 @@
+"""From the columns of a table to the fixed columns of a batch of records.
+
+A batch of records has `reason`, which is null unless the row was rejected, and those of `id`,
+`label`, `group`, `weight`, `image`, `text0`..., `category0`... and `keep0`... that were named.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.inputs.numbers import read_numbers, shows_decimal_comma
+from genreconf.inputs.table import IMAGE, MAX_ROW, REJECTED, Table, Wanted, batch_of_rows
+
+_SLICE_BYTES = 1 << 20
+_MOST_ROWS = 65_536
+_NUMBERS = ("weight", "count")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The table column for each role. A table may lack those of the `optional` roles."""
+
+    names: dict[str, str]
+    optional: tuple[str, ...] = ()
+
+    def wanted(self, encoding: str = "utf-8") -> Wanted:
+        """What to ask of a reader."""
+        required = {
+            name: "--" + role.rstrip("0123456789")
+            for role, name in self.names.items()
+            if role not in self.optional
+        }
+        optional = tuple(name for name in self.names.values() if name not in required)
+        return Wanted(required, optional, encoding)
+
+    def without(self, *roles: str) -> Self:
+        """The other roles."""
+        names = {role: name for role, name in self.names.items() if role not in roles}
+        return type(self)(names, self.optional)
+
+    def records(self, batch: pa.RecordBatch, decimal_comma: bool = False) -> pa.RecordBatch:
+        """A reader's batch as records. Codes lose their padding, but ids and texts stay as given."""
+        reason = batch[REJECTED]
+        if reason.null_count < len(reason):
+            reason = pc.if_else(pc.equal(reason, ""), None, reason)
+        columns = {}
+        for role, name in self.names.items():
+            kind = pa.binary() if name == IMAGE else pa.string()
+            column = batch[name] if name in batch.schema.names else pa.nulls(len(batch), kind)
+            column = column.cast(kind)
+            if role in _NUMBERS:
+                numbers = read_numbers(column, name, decimal_comma)
+                reason = _reject(reason, np.isnan(numbers), f"bad_{role}")
+                column = pa.array(np.nan_to_num(numbers))
+            elif role.startswith("text") and column.nbytes > MAX_ROW:
+                huge = pc.greater(pc.binary_length(column), MAX_ROW).fill_null(False)
+                reason, column = _reject(reason, huge, "too_long"), pc.if_else(huge, "", column)
+            elif not role.startswith(("id", "text", "keep", "image")):
+                column = pc.utf8_trim_whitespace(column.fill_null(""))
+            columns[role] = column
+        return pa.record_batch(columns | {"reason": reason})
+
+    def empty(self) -> pa.RecordBatch:
+        """A batch without records."""
+        return self.records(batch_of_rows([], [], []))
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table as a split of records, numbered from `first` if that is given."""
+
+    table: Table
+    columns: Columns
+    first: int | None = None
+    first_rows: int = _MOST_ROWS
+
+    @property
+    def cheap(self) -> bool:
+        """Whether reading it again is as quick as keeping it."""
+        return self.table.cheap
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """At least one batch, so that there is always a schema."""
+        yield self.columns.empty()
+        yield from sliced(self._records(), self.first_rows)
+
+    def _records(self) -> Iterator[pa.RecordBatch]:
+        number, comma = self.first, False
+        names = [name for role, name in self.columns.names.items() if role in _NUMBERS]
+        for rows in self.table.batches():
+            comma = comma or any(shows_decimal_comma(rows[name]) for name in names)
+            batch = self.columns.records(rows, comma)
+            if number is not None:
+                ids = pa.array(np.arange(number, number + len(batch))).cast(pa.string())
+                batch = batch.set_column(batch.schema.get_field_index("id"), "id", ids)
+                number += len(batch)
+            yield batch
+
+
+def sliced(
+    batches: Iterable[pa.RecordBatch], first_rows: int = _MOST_ROWS
+) -> Iterator[pa.RecordBatch]:
+    """Batches of a size that suits the caches. With few `first_rows`, small inputs spread too."""
+    seen = 0
+    for batch in batches:
+        most = min(len(batch) * _SLICE_BYTES // (batch.nbytes + 1) + 1, _MOST_ROWS)
+        start = 0
+        while start < len(batch) or start == seen == 0:
+            rows = min(max(seen // 2, first_rows), most)
+            yield batch.slice(start, rows)
+            start, seen = start + rows, seen + min(rows, len(batch) - start)
+
+
+def whole(table: pa.Table) -> pa.RecordBatch:
+    """A table as one batch."""
+    return pa.record_batch([column.combine_chunks() for column in table.columns], table.schema)
+
+
+def roles_of(schema: pa.Schema, prefix: str) -> list[str]:
+    """The columns of a numbered role, such as `text`."""
+    return [name for name in schema.names if name.rstrip("0123456789") == prefix]
+
+
+def _reject(reasons: pa.Array, faulty: object, reason: str) -> pa.Array:
+    return pc.coalesce(reasons, pc.if_else(faulty, reason, pa.scalar(None, pa.string())))

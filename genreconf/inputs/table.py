@@ -1,0 +1,127 @@
+"""What all table readers share: how columns are found, and how cells become text.
+
+A reader gives batches with one string column for each wanted column that the table has, under
+the name by which it was asked for, and a `REJECTED` column that is null for sound rows.
+"""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.errors import UserError, did_you_mean
+
+REJECTED = "_rejected"  # Why a row could not be read.
+IMAGE = "_image"  # The layout of a document's first page, in bytes.
+
+MAX_ROW = 16 << 20  # Bytes in a row, and so in a field.
+HEADER_ROWS = 50  # The header is looked for in this many rows.
+BATCH_BYTES = 4 << 20
+
+
+class Table(Protocol):
+    """A file, or a piece of one. `cheap` ones are read again at each pass, not kept."""
+
+    cheap: ClassVar[bool]
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """The wanted columns that it has."""
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Its rows, in order."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to read. `required` maps each to the option that names it."""
+
+    required: dict[str, str]
+    optional: tuple[str, ...] = ()
+    encoding: str = "utf-8"
+
+    def count_in(self, header: Sequence[str]) -> int:
+        """How many of the required columns a row would name, were it the header."""
+        plain = set(map(plain_name, header))
+        return sum(plain_name(name) in plain for name in self.required)
+
+    def find(self, header: Sequence[str], source: object) -> dict[str, int]:
+        """The place of each wanted column. Case and spacing matter only to tell two apart."""
+        places = {}
+        for name in [*self.required, *self.optional, REJECTED]:
+            found = [at for at, cell in enumerate(header) if cell == name] or [
+                at for at, cell in enumerate(header) if plain_name(cell) == plain_name(name)
+            ]
+            if len(found) > 1:
+                raise UserError(f"{source} has {len(found)} columns named {name!r}. Rename one.")
+            if found:
+                places[name] = found[0]
+            elif name in self.required:
+                names = [cell.strip()[:40] for cell in header if cell.strip()][:30]
+                raise UserError(
+                    f"{source} has no column {name!r}. "
+                    + (
+                        f"Its columns are {', '.join(map(repr, names))}."
+                        if names
+                        else "It is empty."
+                    )
+                    + f"{did_you_mean(name, names)} Name the column with {self.required[name]}."
+                )
+        return places
+
+
+def plain_name(name: str) -> str:
+    """A column name without its case, its padding and its byte order mark."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())
+
+
+def batch_of(columns: dict[str, pa.Array], rows: int) -> pa.RecordBatch:
+    """A reader's batch from columns of any type."""
+    texts = {name: as_text(name, column) for name, column in columns.items()}
+    return pa.record_batch({REJECTED: pa.nulls(rows, pa.string())} | texts)
+
+
+def batch_of_rows(
+    names: Sequence[str], rows: Sequence[Sequence[str | None]], reasons: Sequence[str | None]
+) -> pa.RecordBatch:
+    """A reader's batch from rows of the named columns, each with its reason or None."""
+    columns = {
+        name: pa.array([row[at] for row in rows], pa.string()) for at, name in enumerate(names)
+    }
+    earlier = columns.get(REJECTED, pa.nulls(len(rows), pa.string()))
+    columns[REJECTED] = pc.coalesce(pa.array(reasons, pa.string()), earlier)
+    return batch_of(columns, len(rows))
+
+
+def as_text(name: str, column: pa.Array) -> pa.Array:
+    """Values as people would write them: 110, never 110.0."""
+    if name == IMAGE and "binary" in str(column.type):
+        return column.cast(pa.binary())
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    try:
+        texts = column.cast(pa.string())
+    except pa.ArrowException:
+        raise UserError(
+            f"Column {name!r} holds {column.type} values that are not text. Convert it to text."
+        ) from None
+    if pa.types.is_floating(column.type):
+        numbers = column.to_numpy(zero_copy_only=False).astype(np.float64)
+        whole = (numbers == np.floor(numbers)) & (abs(numbers) < 2**63)
+        integers = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=np.isnan(numbers))
+        texts = pc.if_else(whole | np.isnan(numbers), integers.cast(pa.string()), texts)
+    elif pa.types.is_decimal(column.type):
+        texts = pc.replace_substring_regex(texts, r"\.0*$", "")
+    return texts
+
+
+def too_long(source: object, line: int) -> UserError:
+    """The refusal of a row past the limit."""
+    return UserError(
+        f"{source}, line {line:,}: a row is longer than the limit of {MAX_ROW >> 20} MB. "
+        "Close the quote if one is open there, or shorten the text."
+    )

@@ -1,0 +1,1 @@
+"""Classifiers over sparse vectors. Each gives a log-scale score for every class."""

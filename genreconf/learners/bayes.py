@@ -1,0 +1,154 @@
+"""Sparse naive Bayes: add up counts, turn counts into weights, score.
+
+With n(t,c) the sum of term t in class c, N(c) that of all its terms and V terms in all,
+
+    log P(t|c) = log(1 + n(t,c)/a) - log(1 + N(c)/(aV)) + a constant.
+
+The first part is zero wherever a term and a class never met, and the second is one number per
+class, so no dense classes x terms table is needed. The complement form splits likewise.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from genreconf.arrays import Array, Matrix, kernel, matrix, row_numbers
+from genreconf.features.tally import Tally
+from genreconf.learners.base import IMPOSSIBLE, WEIGHT_UNIT, Examples, Targets
+from genreconf.learners.postings import Postings
+
+VALUE_UNIT = 1 << 22  # Feature values are summed as multiples of one over this.
+SMOOTHINGS = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3, 1.0, 3.0)
+FEWEST_PROBES = 30  # With fewer held-out records than this, defaults are safer than tuning.
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Integer sums: terms x classes of weighted feature values, and each class's weight."""
+
+    terms: Matrix
+    classes: Array
+
+    def without(self, examples: Examples) -> "Counts":
+        """The counts as they would be had these examples never been added."""
+        sums = Sums(*self.terms.shape)
+        sums.add(examples.vectors, examples.classes, examples.weights)
+        part = sums.counts()
+        return Counts(self.terms - part.terms, self.classes - part.classes)
+
+    def grouped(self, targets: Targets) -> "Counts":
+        """The counts of groups of classes."""
+        membership = targets.membership(np.int64)
+        return Counts(self.terms @ membership, self.classes @ membership)
+
+
+class Sums:
+    """Counts being added up, in any order and on any number of workers."""
+
+    def __init__(self, terms: int, classes: int) -> None:
+        self._terms = terms
+        self._cells = Tally()
+        self._classes = np.zeros(classes, np.int64)
+
+    def add(self, vectors: Matrix, classes: Array, weights: Array) -> None:
+        """Add records with their class numbers and integer weights."""
+        self._cells.add(*_cells(vectors.indptr, vectors.indices, vectors.data, classes, weights))
+        np.add.at(self._classes, classes, weights)
+
+    def merge(self, other: Self) -> Self:
+        """Add the sums of other records."""
+        self._cells.merge(other._cells)
+        self._classes += other._classes
+        return self
+
+    def counts(self) -> Counts:
+        """The sums so far."""
+        cells, sums = self._cells.items()
+        lengths = np.bincount((cells >> np.uint64(32)).view(np.int64), minlength=self._terms)
+        starts = np.concatenate([[0], np.cumsum(lengths)])
+        classes = cells.astype(np.uint32)
+        return Counts(matrix(sums, classes, starts, len(self._classes)), self._classes)
+
+
+@dataclass(frozen=True)
+class Bayes:
+    """Scores are `vectors @ weights + priors`, plus `slopes` times each vector's sum."""
+
+    weights: Postings
+    slopes: Array
+    priors: Array
+    smoothing: float
+
+    @classmethod
+    def fit(cls, counts: Counts, smoothing: float, complement: bool = False) -> "Bayes":
+        """Multinomial naive Bayes, or the complement form of Rennie and others (2003)."""
+        table = counts.terms.astype(np.float64)
+        table.data /= VALUE_UNIT * WEIGHT_UNIT
+        totals, spread = table.sum(axis=0), smoothing * max(table.shape[0], 1)
+        seen = counts.classes > 0
+        if complement:
+            everywhere = table.sum(axis=1)[row_numbers(table.indptr)]
+            table.data = -np.log1p(-table.data / (everywhere + smoothing))
+            slopes = np.log1p(-totals / (totals.sum() + spread))
+            priors = np.zeros(len(seen))
+        else:
+            table.data = np.log1p(table.data / smoothing)
+            slopes = -np.log1p(totals / spread)
+            priors = np.log(np.maximum(counts.classes, 1) / max(counts.classes.sum(), 1))
+        priors = np.where(seen, priors, IMPOSSIBLE).astype(np.float32)
+        return cls(Postings.of(table), slopes.astype(np.float32), priors, smoothing)
+
+    def scores(self, vectors: Matrix) -> tuple[Array]:
+        """The log of each class's probability, up to a constant per record."""
+        scores = self.weights.product(vectors)
+        _add_class_terms(scores, vectors.indptr, vectors.data, self.slopes, self.priors)
+        return (scores,)
+
+
+def held_out_scores(counts: Counts, probe: Examples, smoothing: float, complement: bool) -> Array:
+    """Score the probe with counts that lack it, on the terms that those counts know."""
+    vectors = probe.vectors.copy()
+    vectors.data *= (np.diff(counts.terms.indptr) > 0)[vectors.indices]
+    return Bayes.fit(counts, smoothing, complement).scores(vectors)[0]
+
+
+def choose_smoothing(counts: Counts, probe: Examples, complement: bool) -> float:
+    """Climb `SMOOTHINGS` to the best mean reciprocal rank of the probe, which `counts` lack."""
+    place = SMOOTHINGS.index(0.3 if complement else 3e-3)
+    if len(probe.classes) < FEWEST_PROBES:
+        return SMOOTHINGS[place]
+
+    @cache
+    def merit(place: int) -> float:
+        scores = held_out_scores(counts, probe, SMOOTHINGS[place], complement)
+        own = np.take_along_axis(scores, probe.classes[:, None], axis=1)
+        return float(np.mean(1 / (scores >= own).sum(axis=1)))
+
+    for step in (1, -1):
+        while 0 <= place + step < len(SMOOTHINGS) and merit(place + step) > merit(place):
+            place += step
+    return SMOOTHINGS[place]
+
+
+@kernel
+def _cells(
+    rows: Array, terms: Array, values: Array, classes: Array, weights: Array
+) -> tuple[Array, Array]:
+    cells, amounts = np.empty(len(terms), np.uint64), np.empty(len(terms), np.uint64)
+    for row in range(len(rows) - 1):
+        for at in range(np.uint64(rows[row]), np.uint64(rows[row + 1])):
+            cells[at] = np.int64(terms[at]) << 32 | classes[row]
+            amounts[at] = np.int64(values[at] * VALUE_UNIT + 0.5) * weights[row]
+    return cells, amounts
+
+
+@kernel
+def _add_class_terms(
+    scores: Array, rows: Array, values: Array, slopes: Array, priors: Array
+) -> None:
+    for row in range(len(scores)):
+        total = values[rows[row] : rows[row + 1]].sum()
+        for column in range(len(slopes)):
+            scores[row, column] += total * slopes[column] + priors[column]

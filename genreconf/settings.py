@@ -1,0 +1,249 @@
+"""Every option, declared once for the command line, TOML files and Python keywords.
+
+This module imports nothing heavy, so that `--help` is quick.
+"""
+
+import codecs
+import datetime
+import itertools
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from genreconf.errors import UserError, did_you_mean
+
+LEARNERS = ("auto", "bayes", "complement", "neighbours", "linear", "forest")
+FEATURES = ("words", "pairs", "chars", "style", "image")
+GRID = ("learner", "features", "weighting", "hierarchy")
+
+_FITTING = ("train", "evaluate", "nightly")
+_CODING = (*_FITTING, "predict")
+_RECORDS = (*_CODING, "featurise")
+_ALL = (*_RECORDS, "confusion")
+
+
+class Option(NamedTuple):
+    """How an option is given: `kind` is its type, and `list` if it repeats."""
+
+    kind: type
+    metavar: str
+    help: str
+    commands: Sequence[str]
+    choices: Sequence[str] = ()
+    is_path: bool = False
+
+
+def _option(default: Any, *arguments: Any, **keywords: Any) -> Any:
+    return field(default=default, metadata={"option": Option(*arguments, **keywords)})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of one run. None means "not given": the data or the model decides."""
+
+    # fmt: off
+    inputs: tuple[str, ...] = _option(
+        (), list, "INPUT", "files, globs, folders or URIs; table:db.name for a Spark table",
+        _ALL, is_path=True)
+    model: str | None = _option(
+        None, str, "DIR", "the model's folder", ("train", "predict", "evaluate"), is_path=True)
+    out: str | None = _option(
+        None, str, "PATH", "where results go: a .csv, .jsonl or .parquet file for predict, "
+        "and otherwise a folder", ("predict", "evaluate", "confusion", "featurise"), is_path=True)
+
+    id: str | None = _option(
+        None, str, "COL", "identifies a record (id; without it, records are numbered)", _RECORDS)
+    label: str | None = _option(
+        None, str, "COL", "holds the true code (label)",
+        (*_FITTING, "featurise", "confusion", "predict"))
+    text: tuple[str, ...] = _option((), list, "COL", "a text field; repeats (text)", _RECORDS)
+    category: tuple[str, ...] = _option(
+        (), list, "COL", "a categorical attribute; repeats", _RECORDS)
+    weight: str | None = _option(None, str, "COL", "a record's weight in training", _RECORDS)
+    group: str | None = _option(
+        None, str, "COL", "records with the same value share a fold", _RECORDS)
+    keep: tuple[str, ...] = _option(
+        (), list, "COL", "a column copied to the output; repeats", _RECORDS)
+    predicted: str = _option("predicted", str, "COL", "holds the predicted code", ("confusion",))
+    classifier: str | None = _option(
+        None, str, "COL", "names the classifier, to compare several", ("confusion",))
+    count: str | None = _option(
+        None, str, "COL", "how many records a row stands for", ("confusion",))
+    encoding: str = _option("utf-8", str, "NAME", "of text files, such as cp1252", _ALL)
+
+    learner: str = _option(
+        "auto", str, "NAME", "auto lets the meta-classifier choose among the others' answers",
+        _FITTING, LEARNERS)
+    features: str | None = _option(
+        None, str, "KINDS", "join kinds with + (chosen from the data)", _FITTING, FEATURES)
+    weighting: str = _option("tfidf", str, "NAME", "of terms", _FITTING, ("tf", "tfidf"))
+    neighbours: int = _option(20, int, "K", "how many nearest records vote", _FITTING)
+    parts: str | None = _option(
+        None, str, "TEMPLATE", "how a code divides into subclasses, as in '{major:2}-{rest}'",
+        (*_FITTING, "confusion"))
+    hierarchy: str = _option(
+        "flat", str, "NAME", "chain predicts one subclass at a time; plain is the thesis's "
+        "literal chain, for evaluate", _FITTING, ("flat", "chain", "plain"))
+    order: str | None = _option(
+        None, str, "PARTS", "the chain's order, as a comma list (learned)", _FITTING)
+    codebook: str | None = _option(
+        None, str, "FILE", "a table of codes and titles", (*_CODING, "confusion"), is_path=True)
+    codebook_columns: str = _option(
+        "code,title", str, "CODE,TITLE", "the code book's columns", (*_CODING, "confusion"))
+    date: str | None = _option(
+        None, str, "YYYY-MM-DD", "the day on which codes must be valid (today)", _CODING)
+
+    reliability: str = _option(
+        "meta", str, "NAME", "what says whether an answer is right", _FITTING,
+        ("meta", "threshold", "none"))
+    target_accuracy: float | None = _option(
+        None, float, "X", "what automatically coded records must reach (0.9, or the model's)",
+        _CODING)
+    explain: bool = _option(
+        False, bool, "", "add each answer's nearest training records and weightiest words",
+        ("predict",))
+    doubts: str | None = _option(
+        None, str, "FILE", "list the training records whose label is probably wrong", ("train",),
+        is_path=True)
+    examples: bool = _option(
+        True, bool, "", "keep excerpts of texts in models and reports", _FITTING)
+
+    folds: int = _option(10, int, "N", "of the cross-validation", ("evaluate",))
+    samples: int = _option(1, int, "N", "evaluate this many samples, and average", ("evaluate",))
+    sample_size: int | None = _option(
+        None, int, "N", "about how many records a sample has (all)", ("evaluate",))
+    seed: int = _option(0, int, "N", "for folds, samples and learners", _FITTING)
+
+    engine: str | None = _option(
+        None, str, "NAME", "local runs in this process, without Java (local)", _ALL,
+        ("local", "spark"))
+    master: str | None = _option(None, str, "URL", "the Spark master; implies Spark", _ALL)
+    shard_size: int = _option(
+        512, int, "MB", "the largest neighbour index that is kept in one piece", _FITTING)
+    # fmt: on
+
+    def __post_init__(self) -> None:
+        for name, option in OPTIONS.items():
+            if option.choices and getattr(self, name) is not None:
+                _check_choices(name, getattr(self, name), option.choices)
+        least = {"folds": 2, "neighbours": 1, "samples": 1, "sample_size": 2, "shard_size": 1}
+        for name, bound in (least | {"seed": 0}).items():
+            value = getattr(self, name)
+            if value is not None and not bound <= value < 2**31:
+                raise UserError(f"{flag(name)} is {value}. Give a whole number from {bound} up.")
+        if self.target_accuracy is not None and not 0 < self.target_accuracy < 1:
+            raise UserError(
+                f"--target-accuracy is {self.target_accuracy}. Give a share between 0 and 1, "
+                "such as 0.9."
+            )
+        if not self.parts and (self.order or self.hierarchy != "flat"):
+            raise UserError("A chain needs subclasses. Say how a code divides, with --parts.")
+        if self.engine == "local" and self.master:
+            raise UserError("--master is for Spark, but --engine is local. Leave one of them out.")
+        if self.samples > 1 and self.sample_size is None:
+            raise UserError("--samples needs --sample-size.")
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise UserError(f"--encoding {self.encoding!r} is unknown. Try cp1252.") from None
+        try:
+            self.day  # noqa: B018
+        except ValueError:
+            raise UserError(f"--date {self.date!r} is not a date like 2024-12-31.") from None
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Settings":
+        """From loosely typed values, as TOML files and Python callers give them."""
+        given = {name: _convert(name, value) for name, value in values.items() if value is not None}
+        return cls(**given)
+
+    @property
+    def day(self) -> str:
+        """The day on which codes must be valid, in ISO form."""
+        return str(datetime.date.fromisoformat(self.date) if self.date else datetime.date.today())
+
+    @property
+    def target(self) -> float:
+        """The target accuracy of a new model."""
+        return self.target_accuracy or 0.9
+
+    def require(self, *names: str) -> None:
+        """Refuse to run without these options."""
+        for name in names:
+            if not getattr(self, name):
+                what = "INPUT" if name == "inputs" else f"{flag(name)} {OPTIONS[name].metavar}"
+                raise UserError(f"{what} is missing: {OPTIONS[name].help}.")
+
+    def grid(self) -> Iterator["Settings"]:
+        """Every combination of the comma lists."""
+        lists = [dict.fromkeys((getattr(self, name) or "").split(",")) for name in GRID]
+        for values in itertools.product(*lists):
+            single: dict[str, Any] = dict(zip(GRID, values, strict=True))
+            yield replace(self, **single | {"features": single["features"] or None})
+
+
+OPTIONS: dict[str, Option] = {one.name: one.metadata["option"] for one in fields(Settings)}
+
+
+def flag(name: str) -> str:
+    """An option as it is written on the command line."""
+    return "--" + name.replace("_", "-")
+
+
+def read_config(path: str) -> dict[str, Any]:
+    """The keys of a TOML file, with paths made relative to it. `[nightly]` stays a table."""
+    try:
+        table = tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read --config {path}: {error}") from None
+    config = {key.replace("-", "_"): value for key, value in table.items()}
+    for name in config.keys() - {"nightly"}:
+        config[name] = value = _convert(name, config[name], f" in {path}")
+        if OPTIONS[name].is_path:
+            paths = [beside(path, one) for one in ([value] if isinstance(value, str) else value)]
+            config[name] = paths[0] if isinstance(value, str) else paths
+    return config
+
+
+def beside(config: str, path: str) -> str:
+    """A path from a config file, whose relative paths start at that file."""
+    if "://" in path or path.startswith("table:"):
+        return path
+    return str(Path(config).parent / Path(path).expanduser())
+
+
+def _convert(name: str, value: Any, where: str = "") -> Any:
+    if name not in OPTIONS:
+        raise UserError(f"{name!r}{where} is not an option.{did_you_mean(name, OPTIONS)}")
+    kind = OPTIONS[name].kind
+    if isinstance(value, Path | datetime.date):
+        value = str(value)
+    elif hasattr(value, "item"):  # A NumPy number, as from a parameter grid.
+        value = value.item()
+    if kind is list and isinstance(value, str):
+        return (value,)
+    if isinstance(value, list | tuple) and all(isinstance(one, str) for one in value):
+        if kind is list:
+            return tuple(value)
+        if name in (*GRID, "order", "codebook_columns"):
+            value = ",".join(value)
+    if type(value) is kind is not list or (kind is float and type(value) is int):
+        return value.replace(" ", "") if name in (*GRID, "order") else value
+    wanted = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+    raise UserError(
+        f"{name}{where} is {value!r}, but must be {wanted.get(kind, 'a list of text')}."
+    )
+
+
+def _check_choices(name: str, value: str, choices: Sequence[str]) -> None:
+    words = value.split(",") if name in GRID else [value]
+    if name == "features":
+        words = [kind for word in words for kind in word.split("+")]
+    for word in words:
+        if word not in choices:
+            raise UserError(
+                f"{flag(name)} cannot be {word!r}. Choose from {', '.join(choices)}."
+                + did_you_mean(word, choices)
+            )

@@ -1,0 +1,119 @@
+"""Save and load models, and the shards of neighbour indexes too large to hold."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import Any
+
+from genreconf.arrays import Matrix
+from genreconf.coding.candidates import ExactMatches
+from genreconf.coding.chain import Chain, Pooled
+from genreconf.coding.classifier import Classifier, View
+from genreconf.coding.codebook import Codebook, Entry
+from genreconf.coding.meta import Meta
+from genreconf.coding.model import Model
+from genreconf.coding.reliability import HeldOut, Judge, Thresholds
+from genreconf.errors import UserError
+from genreconf.features.featuriser import Channel, Featuriser
+from genreconf.features.vocabulary import Vocabulary
+from genreconf.learners.base import Targets
+from genreconf.learners.bayes import Bayes
+from genreconf.learners.linear import Linear
+from genreconf.learners.neighbours import Hits, Neighbours, Shard
+from genreconf.learners.postings import Postings
+from genreconf.learners.search import Index
+from genreconf.places import Place
+from genreconf.storage import archive
+from genreconf.storage.publish import new_file, new_folder
+
+MANIFEST = "model.json"
+
+# These names and their fields are the stored format. See docs/model-format.md before changing one.
+_TYPES: dict[str, Callable[..., Any]] = {
+    kind.__name__: kind
+    for kind in (
+        *(Model, Classifier, View, ExactMatches, Codebook, Entry),
+        *(Featuriser, Channel, Vocabulary),
+        *(Bayes, Linear, Neighbours, Shard, Index, Postings, Targets, Chain, Pooled),
+        *(Judge, Meta, HeldOut, Thresholds),
+    )
+}
+
+
+@dataclass(frozen=True)
+class StoredShard:
+    """A shard that stays in `folder`, and is mapped by the workers that search it."""
+
+    hash: str
+    arrays: str
+    folder: Place = field(compare=False)
+
+    @classmethod
+    def of(cls, shard: Shard, folder: Place) -> "StoredShard":
+        """Store a shard."""
+        manifest = archive.write(shard, None)
+        stored = cls(manifest["hash"], manifest["arrays"]["file"], folder)
+        with (
+            new_file(folder / stored.files[0]) as draft,
+            new_file(folder / stored.arrays) as arrays,
+        ):
+            draft.write_text(json.dumps(archive.write(shard, arrays.parent)))
+        return stored
+
+    @property
+    def files(self) -> tuple[str, str]:
+        """The names of its manifest and its arrays."""
+        return f"shard-{self.hash}.json", self.arrays
+
+    def nearest(self, queries: Matrix, count: int) -> Hits:
+        """Search it."""
+        return _open_shard(self.folder, self.files[0]).nearest(queries, count)
+
+
+def save(model: Model, folder: Place) -> Model:
+    """Write a model over any earlier one in the folder, and return it with its hash."""
+    shards = list(_stored_shards(model))
+    for shard in shards:
+        if shard.folder != folder:
+            StoredShard.of(_open_shard(shard.folder, shard.files[0]), folder)
+    with new_folder(folder, MANIFEST, [name for shard in shards for name in shard.files]) as draft:
+        manifest = archive.write(model, draft)
+        (draft / MANIFEST).write_text(json.dumps(manifest))
+    return replace(model, hash=manifest["hash"])
+
+
+def with_hash(model: Model) -> Model:
+    """A model with the hash that `save` would give it."""
+    return replace(model, hash=archive.write(model, None)["hash"])
+
+
+def load(folder: Place) -> Model:
+    """Open a model, refusing one that is cut short, altered or of a newer format."""
+    if not (folder / MANIFEST).exists():
+        fault = (
+            f"has no {MANIFEST}, so it is cut short or"
+            if folder.exists()
+            else "does not exist, so it is"
+        )
+        raise UserError(f"{folder} {fault} no model. Give the folder that train wrote.")
+    manifest = archive.read_manifest(folder / MANIFEST)
+    types = _TYPES | {StoredShard.__name__: partial(StoredShard, folder=folder)}
+    model: Model = archive.read(manifest, folder, types)
+    return replace(model, hash=manifest["hash"])
+
+
+def _stored_shards(model: Model) -> Iterator[StoredShard]:
+    for _, learner in model.classifier.learners(Neighbours):
+        yield from (shard for shard in learner.shards if isinstance(shard, StoredShard))
+
+
+@lru_cache(maxsize=1024)
+def _open_shard(folder: Place, name: str) -> Shard:
+    if not (folder / name).exists():
+        raise UserError(
+            f"{folder / name} is missing, so the model is cut short. Copy the model again, "
+            "to a place that every worker can read."
+        )
+    shard: Shard = archive.read(archive.read_manifest(folder / name), folder, _TYPES)
+    return shard

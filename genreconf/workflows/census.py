@@ -1,0 +1,176 @@
+"""The first pass: what was read, and what there is to learn from."""
+
+import re
+from collections import Counter
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.arrays import Array
+from genreconf.features.featuriser import Fields
+from genreconf.features.terms import combine_keys, verbatim_keys
+from genreconf.inputs.records import roles_of
+
+EXACT_IDS = 1 << 21  # Past this many records, repeated ids are counted in a sample of ids.
+
+_NAMED_REJECTS = 20
+_FRACTION = 1 << 30
+_MANGLED = re.compile(
+    r"\d(\.\d+)?E\+\d+|\d{4}-\d\d-\d\d( .*)?|\d\d?/\d\d?/\d{2,4}"
+    r"|(\d\d?-)?(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(-\d+)?"
+)
+
+
+def usable(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The records that were read, have a label, and weigh something."""
+    good = pc.and_(batch["reason"].is_null(), pc.not_equal(batch["label"], ""))
+    if "weight" in batch.schema.names:
+        good = pc.and_(good, pc.greater(batch["weight"], 0))
+    return batch if good.true_count == len(batch) else batch.filter(good)
+
+
+def record_keys(batch: pa.RecordBatch, numbered: bool, seed: int) -> Array:
+    """Random keys for drawing samples. A record's number is not used: it depends on row order."""
+    names = ["label"] if numbered else ["label", "id"]
+    columns = [Fields(batch).content_keys(), *(verbatim_keys(batch[name]) for name in names)]
+    return combine_keys(columns, seed)
+
+
+class Intake:
+    """How many records were read, which were rejected, and how many ids repeat."""
+
+    def __init__(self, numbered: bool) -> None:
+        self.read = 0
+        self.rejected: Counter[str] = Counter()
+        self.rejects: list[tuple[str, str]] = []
+        self._numbered = numbered
+        self._ids = [np.zeros(0, np.uint64)]
+        self._halvings = 0
+
+    def add(self, batch: pa.RecordBatch, is_rejected: pa.Array | None = None) -> None:
+        """Count a batch. By default the rejected records are those with a reason."""
+        self.read += len(batch)
+        is_rejected = batch["reason"].is_valid() if is_rejected is None else is_rejected
+        has_ids = "id" in batch.schema.names
+        if is_rejected.true_count:
+            reasons = batch["reason"].filter(is_rejected).to_pylist()
+            self.rejected.update(reasons)
+            ids = batch["id"].filter(is_rejected).fill_null("").to_pylist() if has_ids else []
+            self._name(list(zip(ids, reasons, strict=False)))
+        if has_ids and not self._numbered:
+            self._keep(combine_keys([verbatim_keys(batch["id"].drop_null())]))
+
+    def merge(self, other: Self) -> Self:
+        """Add the counts of other records."""
+        self.read += other.read
+        self.rejected += other.rejected
+        self._name(other.rejects)
+        self._halvings = max(self._halvings, other._halvings)
+        held, self._ids = np.concatenate(self._ids + other._ids), []
+        self._keep(held)
+        return self
+
+    def report(self) -> dict[str, Any]:
+        """The counts, as plain values."""
+        keys = np.sort(np.concatenate(self._ids))
+        return {
+            "read": self.read,
+            "rejected": dict(sorted(self.rejected.items())),
+            "some_rejected": [{"id": id, "reason": reason} for id, reason in self.rejects],
+            "repeated_ids": int((keys[1:] == keys[:-1]).sum()) << self._halvings,
+            "repeated_ids_estimated": self._halvings > 0,
+        }
+
+    def _name(self, rejects: list[tuple[str, str]]) -> None:
+        in_order = sorted(self.rejects + rejects, key=lambda one: (len(one[0]), one))
+        self.rejects = in_order[:_NAMED_REJECTS]
+
+    def _keep(self, keys: Array) -> None:
+        self._ids.append(keys[keys <= np.uint64(2**64 - 1 >> self._halvings)])
+        if sum(map(len, self._ids)) > EXACT_IDS and self._halvings < 64:
+            self._halvings += 1
+            held, self._ids = np.concatenate(self._ids), []
+            self._keep(held)
+
+
+class Census:
+    """The classes and the sizes of the usable records.
+
+    `lowest_keys` has each class's lowest record key, so that a sample can be sure to include it.
+    """
+
+    def __init__(self, numbered: bool, seed: int) -> None:
+        self.numbered, self.seed = numbered, seed
+        self.intake = Intake(numbered)
+        self.sizes: Counter[str] = Counter()
+        self.lowest_keys: dict[str, int] = {}
+        self.bytes: Counter[str] = Counter()
+        self.filled: Counter[str] = Counter()
+        self.schema = pa.schema([])
+        self._weight = 0
+
+    @property
+    def records(self) -> int:
+        """The number of usable records."""
+        return self.sizes.total()
+
+    @property
+    def mean_weight(self) -> float:
+        """The mean record weight, from an exact sum."""
+        return self._weight / _FRACTION / self.records if self._weight else 1.0
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        """Count a batch."""
+        self.intake.add(batch)
+        self.schema, batch = batch.schema, usable(batch)
+        keys = record_keys(batch, self.numbered, self.seed)
+        by_label = pa.table({"label": batch["label"], "key": keys}).group_by(
+            "label", use_threads=False
+        )
+        found = by_label.aggregate([("key", "count"), ("key", "min")]).to_pydict()
+        self.sizes.update(dict(zip(found["label"], found["key_count"], strict=True)))
+        self._lower(dict(zip(found["label"], found["key_min"], strict=True)))
+        for name in roles_of(batch.schema, "text") + roles_of(batch.schema, "image"):
+            lengths = pc.binary_length(batch[name]).fill_null(0).to_numpy()
+            self.bytes[name] += int(lengths.sum())
+            self.filled[name] += int(np.count_nonzero(lengths))
+        if "weight" in batch.schema.names:
+            fraction, whole = np.modf(batch["weight"].to_numpy())
+            self._weight += int(whole.astype(np.int64).sum()) * _FRACTION
+            self._weight += int(np.ceil(fraction * _FRACTION).astype(np.int64).sum())
+
+    def merge(self, other: Self) -> Self:
+        """Add the counts of other records."""
+        self.intake.merge(other.intake)
+        self.sizes += other.sizes
+        self.bytes += other.bytes
+        self.filled += other.filled
+        self._weight += other._weight
+        self._lower(other.lowest_keys)
+        return self
+
+    def report(self) -> dict[str, Any]:
+        """What became of the records, as plain values."""
+        intake = self.intake.report()
+        unused = self.intake.read - self.intake.rejected.total() - self.records
+        return intake | {"used": self.records, "without_label_or_weight": unused}
+
+    def damaged_labels(self) -> list[str]:
+        """Labels that look as if a spreadsheet dropped their zeros or made dates of them."""
+        digits = [label for label in self.sizes if label.isdecimal()]
+        mangled = [label for label in self.sizes if _MANGLED.fullmatch(label)]
+        damaged = mangled if 2 * len(mangled) < len(self.sizes) else []
+        if 2 * len(digits) > len(self.sizes):
+            longest = max(map(len, digits))
+            short = [label for label in digits if len(label) < longest]
+            if longest > 2 and 3 * len(short) <= len(digits):
+                damaged += short
+            damaged += [label for label in self.sizes if re.fullmatch(r"\d+\.0", label)]
+        return sorted(damaged)
+
+    def _lower(self, keys: dict[str, int]) -> None:
+        for label, key in keys.items():
+            if key < self.lowest_keys.get(label, 2**64):
+                self.lowest_keys[label] = key

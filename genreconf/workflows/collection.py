@@ -1,0 +1,138 @@
+"""Open a command's INPUT on the right engine."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import accumulate
+
+import pyarrow as pa
+
+from genreconf.engines.base import Engine, Records
+from genreconf.engines.local import LocalEngine
+from genreconf.errors import UserError
+from genreconf.inputs.files import expand, open_table, tables_below
+from genreconf.inputs.records import Columns, Source
+from genreconf.inputs.table import IMAGE, Table
+from genreconf.places import Place
+from genreconf.settings import Settings
+
+log = logging.getLogger(__name__)
+
+SPARK_TABLE = "table:"
+
+_FIRST_ROWS = 512
+
+
+@dataclass(frozen=True)
+class Collection:
+    """Records, the columns they came from, and whether their ids are just their numbers."""
+
+    records: Records
+    columns: Columns
+    numbered: bool
+    files: tuple[Place, ...] = ()
+
+
+def columns_for(
+    settings: Settings, labelled: bool, trained: dict[str, str] | None = None
+) -> Columns:
+    """The columns that the settings name. Others default to those a model was `trained` on."""
+    defaults = {"id": "id", "label": "label", "text0": "text", "image": IMAGE}
+    names = defaults if trained is None else {"id": "id"} | trained
+    for role, given in ("text", settings.text), ("category", settings.category):
+        expected = [name for name in names if name.startswith(role)]
+        if given and trained is not None and len(given) != len(expected):
+            raise UserError(
+                f"The model has {len(expected)} --{role} columns, but {len(given)} are given. "
+                f"It was trained on: {', '.join(names[name] for name in expected) or 'none'}."
+            )
+        names = names | {f"{role}{place}": name for place, name in enumerate(given)}
+    single = {"id": settings.id, "label": settings.label}
+    if labelled:
+        single |= {"weight": settings.weight, "group": settings.group}
+    names = names | {role: name for role, name in single.items() if name}
+    names |= {f"keep{place}": name for place, name in enumerate(settings.keep)}
+    columns = Columns(names, ("image",) if settings.id else ("image", "id"))
+    return columns if labelled else columns.without("label")
+
+
+@contextmanager
+def open_collection(settings: Settings, columns: Columns) -> Iterator[Collection]:
+    """Check the inputs' headers, and only then start an engine."""
+    settings.require("inputs")
+    names = [
+        one.removeprefix(SPARK_TABLE) for one in settings.inputs if one.startswith(SPARK_TABLE)
+    ]
+    if names:
+        if len(names) < len(settings.inputs) or settings.engine == "local":
+            raise UserError("Spark tables need the Spark engine, and cannot be mixed with files.")
+        from genreconf.engines.session import start
+        from genreconf.workflows.frames import open_frame, read_tables
+
+        with closing(start(settings.master, with_tables=True)) as spark:
+            yield open_frame(spark, read_tables(spark.spark, names, columns), columns)
+        return
+    files, tables = find_tables(settings, columns)
+    with closing(start_engine(settings)) as engine:
+        yield read_tables_on(engine, tables, columns, files)
+
+
+def start_engine(settings: Settings) -> Engine:
+    """The engine that the settings ask for."""
+    if settings.engine == "spark" or settings.master:
+        from genreconf.engines.session import start  # PySpark is slow to import.
+
+        return start(settings.master, with_tables=False)
+    return LocalEngine()
+
+
+def find_tables(settings: Settings, columns: Columns) -> tuple[list[Place], list[Table]]:
+    """The input files, each once, and their pieces."""
+    files: list[Place] = []
+    for location in settings.inputs:
+        for place in expand(location):
+            files += tables_below(place) if place.is_folder() else [place]
+    files = list(dict.fromkeys(files))
+    if not files:
+        raise UserError(f"There are no tables or documents in {', '.join(settings.inputs)}.")
+    wanted = columns.wanted(settings.encoding)
+    return files, [table for file in files for table in open_table(file, wanted)]
+
+
+def read_tables_on(
+    engine: Engine, tables: Sequence[Table], columns: Columns, files: Sequence[Place] = ()
+) -> Collection:
+    """The records of some tables, numbered through them all if they have no ids."""
+    if not any(IMAGE in table.columns for table in tables):
+        columns = columns.without("image")
+    has_id = [columns.names["id"] in table.columns for table in tables if "id" in columns.names]
+    firsts: Sequence[int | None] = [None] * len(tables)
+    if any(has_id) and not all(has_id):
+        raise UserError(
+            f"Only some of the files have a column {columns.names['id']!r}. Add it to the others, "
+            "or name another with --id."
+        )
+    numbered = bool(has_id) and not any(has_id)
+    if numbered:
+        log.info("There is no column %r, so records are numbered from 1", columns.names["id"])
+        counted = (
+            engine.read([_Size(table) for table in tables[:-1]]).batches() if tables[1:] else ()
+        )
+        firsts = list(accumulate((batch[0][0].as_py() for batch in counted), initial=1))
+    sources = [
+        Source(table, columns, first, _FIRST_ROWS if len(tables) < 8 else 1 << 16)
+        for table, first in zip(tables, firsts, strict=True)
+    ]
+    return Collection(engine.read(sources), columns, numbered, tuple(files))
+
+
+@dataclass(frozen=True)
+class _Size:
+    """A split whose one row is the number of rows of a table."""
+
+    table: Table
+    cheap: bool = False
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        yield pa.record_batch({"rows": [sum(map(len, self.table.batches()))]})

@@ -1,0 +1,93 @@
+"""`confusion`: the paper's tables from any classifier's predictions or counts."""
+
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.engines.base import Records
+from genreconf.errors import UserError
+from genreconf.inputs.records import Columns
+from genreconf.places import Place
+from genreconf.settings import Settings
+from genreconf.workflows.census import Intake
+from genreconf.workflows.collection import open_collection
+from genreconf.workflows.results import Results, check_results_folder
+from genreconf.workflows.scorecard import Counts, or_no_answer
+from genreconf.workflows.training import codebook_of
+
+UNNAMED = "classifier"
+
+_COUNT_UNIT = 10**6  # Counts may be weights, and are summed exactly in whole millionths.
+
+
+def confusion(settings: Settings) -> Results:
+    """The command."""
+    settings.require("inputs", "out")
+    out = Place.of(str(settings.out))
+    check_results_folder(out)
+    codebook = codebook_of(settings)
+    with open_collection(settings, confusion_columns(settings)) as collection:
+        counts, report = count_answers(collection.records)
+    results = Results.of(counts, settings.parts, codebook)
+    results.metrics["records"] = report
+    results.publish(out)
+    return results
+
+
+def confusion_columns(settings: Settings) -> Columns:
+    """The columns of labels, predictions, classifiers and counts."""
+    named = {role: getattr(settings, role) for role in ("predicted", "classifier", "count")}
+    return Columns(
+        {"label": settings.label or "label"} | {role: name for role, name in named.items() if name}
+    )
+
+
+def count_answers(records: Records) -> tuple[pa.Table, dict[str, object]]:
+    """Counts of `classifier`, `true` and `predicted`, and what became of the rows."""
+    tally = records.reduce(_Tally)
+    counts = tally.counts.table()
+    if not len(counts):
+        raise UserError("No row has a true label and a count above zero. Check --label.")
+    units = counts["count"].to_numpy()
+    is_whole = not (units % _COUNT_UNIT).any()
+    names = (
+        counts["classifier"] if "classifier" in counts.column_names else pa.repeat("", len(counts))
+    )
+    columns = {
+        "classifier": pc.if_else(pc.equal(names, ""), UNNAMED, names),
+        "true": counts["true"],
+        "predicted": or_no_answer(counts["predicted"].combine_chunks()),
+        "count": units // _COUNT_UNIT if is_whole else units / _COUNT_UNIT,
+    }
+    used = tally.intake.read - tally.intake.rejected.total() - tally.unlabelled
+    report = tally.intake.report() | {"used": used, "without_label_or_weight": tally.unlabelled}
+    return pa.table(columns), report
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.intake = Intake(numbered=True)
+        self.counts = Counts()
+        self.unlabelled = 0
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        self.intake.add(batch)
+        sound = batch["reason"].is_null()
+        good = pc.and_(sound, pc.not_equal(batch["label"], ""))
+        self.unlabelled += sound.true_count - good.true_count
+        batch = batch if good.true_count == len(batch) else batch.filter(good)
+        counts = (
+            np.asarray(batch["count"]) if "count" in batch.schema.names else np.ones(len(batch))
+        )
+        table = pa.table(batch).drop_columns("reason").rename_columns({"label": "true"})
+        keys = [name for name in table.column_names if name != "count"]
+        units = (counts * _COUNT_UNIT).round().astype(np.int64)
+        self.counts.add(table.select(keys).append_column("count", [units]))
+
+    def merge(self, other: Self) -> Self:
+        self.intake.merge(other.intake)
+        self.counts.merge(other.counts)
+        self.unlabelled += other.unlabelled
+        return self

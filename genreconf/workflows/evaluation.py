@@ -1,0 +1,174 @@
+"""`evaluate`: cross-validate a grid of classifiers, or test a trained model."""
+
+import logging
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from genreconf.analysis.metrics import overall_metrics
+from genreconf.coding.codebook import Codebook
+from genreconf.engines.base import Records
+from genreconf.errors import UserError
+from genreconf.places import Place
+from genreconf.settings import Settings
+from genreconf.storage import models
+from genreconf.workflows.census import Census, record_keys, usable
+from genreconf.workflows.coder import Coder
+from genreconf.workflows.collection import columns_for, open_collection
+from genreconf.workflows.folds import Folds, Job
+from genreconf.workflows.plain_chain import PlainChain
+from genreconf.workflows.plan import Plan
+from genreconf.workflows.prediction import coder_for
+from genreconf.workflows.results import Results, check_results_folder, stacked
+from genreconf.workflows.scorecard import Predicting, Scorecard
+from genreconf.workflows.training import codebook_of, fit, take_census, warn_of_labels
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(settings: Settings) -> Results:
+    """The command."""
+    settings.require("inputs", "out")
+    out = Place.of(str(settings.out))
+    check_results_folder(out)
+    results = _test_model(settings) if settings.model else _cross_validate(settings, out)
+    results.publish(out)
+    return results
+
+
+def _test_model(settings: Settings) -> Results:
+    coder = coder_for(models.load(Place.of(str(settings.model))), settings)
+    model = coder.model
+    with open_collection(settings, columns_for(settings, True, model.columns)) as collection:
+        log.info("Reading the records")
+        records = collection.records.kept()
+        census = take_census(records, collection.numbered, settings.seed)
+        if not census.records:
+            raise UserError(
+                "There are no labelled records to test on. Check the input and --label."
+            )
+        log.info("Coding %s records", f"{census.records:,}")
+        card = records.map(usable).reduce(partial(Scorecard, coder))
+    target = model.judge.thresholds.target if model.judge.thresholds else settings.target
+    settings = replace(settings, parts=settings.parts or model.parts, target_accuracy=target)
+    results = _results({_name(model.about): card}, census, settings, coder.book)
+    results.metrics["model"] = model.hash
+    return results
+
+
+def _cross_validate(settings: Settings, shelf: Place) -> Results:
+    codebook = codebook_of(settings)
+    with open_collection(settings, columns_for(settings, labelled=True)) as collection:
+        log.info("Reading the records")
+        records = collection.records.kept()
+        census = take_census(records, collection.numbered, settings.seed)
+        plans = [Plan.of(one, census, codebook, shelf) for one in settings.grid()]
+        warn_of_labels(plans[0], codebook)
+        named = {_name(vars(plan.settings) | {"features": plan.features}): plan for plan in plans}
+        samples = [
+            _score_sample(records.map(usable), named, codebook, sample)
+            for sample in range(settings.samples)
+        ]
+    accuracies = {
+        name: [overall_metrics(cards[name].counts.table())["accuracy"] for cards in samples]
+        for name in named
+    }
+    pooled = {name: reduce(Scorecard.merge, (cards[name] for cards in samples)) for name in named}
+    results = _results(pooled, census, settings, codebook)
+    results.metrics["folds"] = settings.folds
+    for name, metrics in results.metrics["classifiers"].items():
+        metrics["features"] = named[name].features
+        if settings.samples > 1:
+            _drop_intervals(metrics)  # Samples overlap, so their records are not independent.
+            metrics["sample_accuracies"] = own = accuracies[name]
+            metrics["mean_accuracy"], metrics["accuracy_sd"] = np.mean(own), np.std(own, ddof=1)
+    return results
+
+
+def _score_sample(
+    records: Records, plans: dict[str, Plan], codebook: Codebook | None, sample: int
+) -> dict[str, Scorecard]:
+    plan = next(iter(plans.values()))
+    settings, census = plan.settings, plan.census
+    share = min((settings.sample_size or census.records) / census.records, 1)
+    if share < 1:
+        seed = settings.seed + (sample + 1 << 32)
+        records = records.map(partial(_draw, share, census.numbered, seed))
+    log.info("Cross-validating in %d folds: %s", settings.folds, ", ".join(plans))
+    jobs = [
+        Job(fold, partial(_score_fold, one.settings, census.numbered, codebook, one.shelf))
+        for one in plans.values()
+        for fold in range(settings.folds)
+    ]
+    folds = Folds(settings.folds, settings.seed + sample, census.numbered)
+    cards = iter(folds.run(records, jobs, all(one.fits_a_worker(share) for one in plans.values())))
+    return {
+        name: reduce(Scorecard.merge, (next(cards) for _ in range(folds.count))) for name in plans
+    }
+
+
+def _draw(share: float, numbered: bool, seed: int, batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.filter(record_keys(batch, numbered, seed) < np.uint64(int(share * 2**64)))
+
+
+def _score_fold(
+    settings: Settings,
+    numbered: bool,
+    codebook: Codebook | None,
+    shelf: Place | None,
+    training: Records,
+    held_out: Records,
+) -> Scorecard:
+    """A fold is `train` and `predict`, from the census on, so nothing fitted sees the test."""
+    census = take_census(training, numbered, settings.seed)
+    if not census.records:
+        raise UserError("Cross-validation needs at least two records, in different groups.")
+    plan = Plan.of(settings, census, codebook, shelf)
+    coder: Predicting
+    if settings.hierarchy == "plain":
+        coder = PlainChain.fit(training, plan)
+    else:
+        coder = Coder(fit(training, plan, codebook, {}).model, settings.day)
+    return held_out.reduce(partial(Scorecard, coder)).detached()
+
+
+def _name(about: dict[str, Any]) -> str:
+    hierarchy = [] if about["hierarchy"] == "flat" else [about["hierarchy"]]
+    return "/".join([about["learner"], about["features"], about["weighting"], *hierarchy])
+
+
+def _results(
+    cards: dict[str, Scorecard], census: Census, settings: Settings, codebook: Codebook | None
+) -> Results:
+    counts = stacked({name: card.counts.table() for name, card in cards.items()})
+    results = Results.of(counts, settings.parts, codebook)
+    results.metrics.update(records=census.report(), target_accuracy=settings.target)
+    for name, card in cards.items():
+        results.metrics["classifiers"][name] |= card.metrics(settings.target)
+    curves = {
+        name: stacked({kind: one.curve() for kind, one in card.curves.items()}, "reliability")
+        for name, card in cards.items()
+    }
+    results.tables["coverage"] = stacked(curves)
+    metas = {name: card.curves["meta"] for name, card in cards.items() if "meta" in card.curves}
+    if metas:
+        results.tables["calibration"] = stacked(
+            {name: one.calibration() for name, one in metas.items()}
+        )
+    doubts = cards[results.metrics["best"]].doubts.table()
+    if doubts is not None:
+        results.tables["doubtful_labels"] = (
+            doubts if settings.examples else doubts.drop_columns("text")
+        )
+    return results
+
+
+def _drop_intervals(metrics: dict[str, Any]) -> None:
+    for name, value in list(metrics.items()):
+        if name.endswith("_interval"):
+            del metrics[name]
+        elif isinstance(value, dict):
+            _drop_intervals(value)

@@ -1,0 +1,198 @@
+"""Every choice that the census decides: classes, features, learners and samples."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.arrays import Array
+from genreconf.coding.codebook import Codebook
+from genreconf.coding.parts import Subclasses, Template
+from genreconf.errors import UserError
+from genreconf.features.featuriser import Channel
+from genreconf.inputs.records import roles_of
+from genreconf.learners.base import WEIGHT_UNIT
+from genreconf.places import Place
+from genreconf.settings import Settings
+from genreconf.workflows.census import Census, record_keys
+
+MAX_CLASSES = 100_000
+SHORT_TEXT = 250  # Bytes. A field that is this short on average gets character n-grams.
+WORKER_TERMS = 32_000_000  # The most terms that one task holds: about 400,000 short answers.
+CLASS_FLOOR = 20  # A sample keeps about this many records of every class that has them.
+
+_TERMS_PER_BYTE = {"words": 1 / 6, "pairs": 1 / 6, "chars": 2.5, "style": 1 / 20, "image": 1}
+_TERMS_PER_RECORD = 8
+
+
+class ViewPlan(NamedTuple):
+    """Some channels under one weighting, and the learners to fit to them."""
+
+    channels: tuple[Channel, ...]
+    weighting: str
+    learners: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to fit a classifier to a collection, or to some folds of it.
+
+    Attributes:
+        titles: The code book's titles, as extra training records.
+        shelf: Where workers store the shards of a large neighbour index.
+    """
+
+    settings: Settings
+    census: Census
+    classes: tuple[str, ...]
+    views: tuple[ViewPlan, ...]
+    titles: pa.RecordBatch
+    shelf: Place | None
+
+    @classmethod
+    def of(
+        cls, settings: Settings, census: Census, codebook: Codebook | None, shelf: Place | None
+    ) -> "Plan":
+        """Choose, or refuse records that nothing can be learned from."""
+        _require_learnable(census)
+        template = Template(settings.parts) if settings.parts else None
+        if template:
+            Subclasses(template, sorted(census.sizes)).require_fit()
+            template.positions(settings.order.split(",") if settings.order else [])
+        titles = _titles(census, codebook, template)
+        classes = tuple(sorted({*census.sizes, *titles["label"].to_pylist()}))
+        return cls(settings, census, classes, _views(settings, census), titles, shelf)
+
+    @cached_property
+    def subclasses(self) -> Subclasses | None:
+        """The parts of the classes."""
+        parts = self.settings.parts
+        return Subclasses(Template(parts), self.classes) if parts else None
+
+    @property
+    def part_numbers(self) -> Array:
+        """Classes x parts."""
+        return self.subclasses.numbers if self.subclasses else np.zeros((len(self.classes), 0), int)
+
+    @property
+    def channels(self) -> list[Channel]:
+        """The channels of all views."""
+        return list(dict.fromkeys(channel for view in self.views for channel in view.channels))
+
+    @property
+    def features(self) -> str:
+        """The kinds of feature, as `--features` would name them."""
+        kinds = (channel.kind for channel in self.channels if channel.kind != "category")
+        return "+".join(dict.fromkeys(kinds))
+
+    @property
+    def terms(self) -> int:
+        """About how many terms the records have in the largest view."""
+        sizes = (
+            sum(
+                self.census.bytes[one.column] * _TERMS_PER_BYTE.get(one.kind, 0) for one in channels
+            )
+            for channels, _, _ in self.views
+        )
+        return int(max(sizes)) + _TERMS_PER_RECORD * self.census.records
+
+    def fits_a_worker(self, share: float = 1) -> bool:
+        """Whether one task can hold this share of the records."""
+        return self.terms * share <= WORKER_TERMS
+
+    def class_numbers(self, batch: pa.RecordBatch | pa.Table) -> Array:
+        """Each record's place in `classes`."""
+        return np.asarray(pc.index_in(batch["label"], self._labels)).astype(np.int64)
+
+    def weights(self, batch: pa.RecordBatch | pa.Table) -> Array:
+        """Record weights as integers, with `WEIGHT_UNIT` for the mean."""
+        if "weight" not in batch.schema.names:
+            return np.full(len(batch), WEIGHT_UNIT, np.int64)
+        scaled = np.asarray(batch["weight"]) * (WEIGHT_UNIT / self.census.mean_weight)
+        return np.maximum(scaled.round(), 1).astype(np.int64)
+
+    def sample(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """As many records as fit a worker: the same share of each class, but some of every one."""
+        if self.fits_a_worker():
+            return batch
+        keys = record_keys(batch, self.census.numbered, self.census.seed)
+        return batch.filter(keys <= self._sample_limits[self.class_numbers(batch)])
+
+    @cached_property
+    def _labels(self) -> pa.Array:
+        return pa.array(self.classes, pa.string())
+
+    @cached_property
+    def _sample_limits(self) -> Array:
+        limits = []
+        for code in self.classes:
+            share = max(WORKER_TERMS / self.terms, CLASS_FLOOR / max(self.census.sizes[code], 1))
+            limit = max(int(share * 2**64), self.census.lowest_keys.get(code, 0))
+            limits.append(min(limit, 2**64 - 1))
+        return np.array(limits, np.uint64)
+
+
+def _require_learnable(census: Census) -> None:
+    if not census.records:
+        report = census.report()
+        raise UserError(
+            f"The training set is empty: of {report['read']:,} records, "
+            f"{census.intake.rejected.total():,} were rejected and "
+            f"{report['without_label_or_weight']:,} have no label or no weight. "
+            "Check the input and --label."
+        )
+    if not census.filled.total():
+        raise UserError("All the training texts are empty. Check --text.")
+    if len(census.sizes) > MAX_CLASSES:
+        raise UserError(
+            f"There are {len(census.sizes):,} different labels, and the limit is {MAX_CLASSES:,}. "
+            "Check that --label names the column of codes."
+        )
+
+
+def _is_short(census: Census, column: str) -> bool:
+    return census.bytes[column] <= SHORT_TEXT * census.filled[column]
+
+
+def _views(settings: Settings, census: Census) -> tuple[ViewPlan, ...]:
+    texts = roles_of(census.schema, "text")
+    categories = [Channel(name, "category") for name in roles_of(census.schema, "category")]
+
+    def channels(long_kinds: str) -> tuple[Channel, ...]:
+        chosen = []
+        for column in texts:
+            kinds = settings.features or (
+                "words+pairs+chars" if _is_short(census, column) else long_kinds
+            )
+            chosen += [Channel(column, kind) for kind in dict.fromkeys(kinds.split("+"))]
+        return (*chosen, *categories)
+
+    if settings.learner != "auto":
+        return (ViewPlan(channels("words"), settings.weighting, (settings.learner,)),)
+    # In short answers the commonest words often settle a subclass, and idf would mute them.
+    weighting = "tf" if all(_is_short(census, column) for column in texts) else "tfidf"
+    return (
+        ViewPlan(channels("words+pairs"), weighting, ("linear",)),
+        ViewPlan(channels("words"), settings.weighting, ("bayes", "neighbours")),
+    )
+
+
+def _titles(census: Census, codebook: Codebook | None, template: Template | None) -> pa.RecordBatch:
+    """Titles resemble short answers. Among documents only a code without records needs its own."""
+    codes = codebook.classes(census.sizes, template) if codebook else []
+    if not _is_short(census, "text0"):
+        codes = [code for code in codes if code not in census.sizes]
+    titled = {code: codebook.title(code) for code in codes if codebook and codebook.title(code)}
+    given = {
+        "id": ["code book"] * len(titled),
+        "label": list(titled),
+        "text0": list(titled.values()),
+        "weight": [census.mean_weight] * len(titled),
+    }
+    columns = [
+        pa.array(given.get(one.name, [None] * len(titled)), one.type) for one in census.schema
+    ]
+    return pa.record_batch(columns, census.schema)

@@ -1,0 +1,156 @@
+"""Score predictions against labels, in sums that merge across workers and folds."""
+
+from collections import Counter
+from typing import Any, Protocol, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.analysis.confusion import NO_ANSWER, add_up
+from genreconf.analysis.coverage import Histogram
+from genreconf.analysis.metrics import ratio, wilson
+from genreconf.coding.model import Model
+from genreconf.coding.parts import Template
+from genreconf.coding.reliability import Answers
+from genreconf.workflows.doubts import Doubts, doubt_rows
+
+_PENDING_ROWS = 1 << 19
+
+
+class Counts:
+    """Sparse counts of `true` against `predicted`, and of any further keys."""
+
+    def __init__(self) -> None:
+        self._tables: list[pa.Table] = []
+
+    def add(self, table: pa.Table) -> None:
+        """Add rows that each have a `count`."""
+        self._tables.append(add_up(table))
+        if sum(map(len, self._tables[1:])) > max(len(self._tables[0]), _PENDING_ROWS):
+            self._tables = [self.table()]
+
+    def merge(self, other: Self) -> Self:
+        """Add other counts."""
+        self._tables += other._tables
+        return self
+
+    def table(self) -> pa.Table:
+        """One row for each combination that occurs."""
+        return add_up(pa.concat_tables(self._tables))
+
+
+def or_no_answer(predicted: pa.Array) -> pa.Array:
+    """Predictions with the empty ones counted as a class of their own."""
+    empty = pc.equal(predicted, "")
+    return pc.if_else(empty, NO_ANSWER, predicted) if empty.true_count else predicted
+
+
+class Predicting(Protocol):
+    """What is scored: a `Coder`, or the plain chain."""
+
+    @property
+    def model(self) -> Model:
+        """The model to whose classes the answers refer."""
+
+    def code(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Answers]:
+        """Predictions, and the answers behind them."""
+
+
+class Scorecard:
+    """How one classifier did on labelled records."""
+
+    def __init__(self, coder: Predicting) -> None:
+        self._coder = coder
+        self.counts = Counts()
+        self.curves = {"threshold": Histogram()}
+        if coder.model.judge.meta:
+            self.curves["meta"] = Histogram()
+        self.doubts = Doubts()
+        self.tallies: Counter[str] = Counter()
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        """Predict and score usable records."""
+        predictions, answers = self._coder.code(batch)
+        labels, predicted = batch["label"], predictions["predicted"]
+        right = np.asarray(pc.equal(labels, predicted))
+        ones = np.ones(len(batch), np.int64)
+        self.counts.add(
+            pa.table({"true": labels, "predicted": or_no_answer(predicted), "count": ones})
+        )
+        for name, curve in self.curves.items():
+            curve.add(answers.confidence if name == "meta" else answers.margin, right)
+        if self._coder.model.judge.meta:
+            self.doubts.add(doubt_rows(batch), answers, pa.array(self._coder.model.classes))
+        suggestions = predictions["suggestions"]
+        suggested = pc.equal(suggestions.flatten(), labels.take(suggestions.value_parent_indices()))
+        is_auto = np.asarray(pc.equal(predictions["status"], "auto"))
+        is_partial = pc.equal(predictions["status"], "partial")
+        partials = predictions["partial"].filter(is_partial), labels.filter(is_partial)
+        self.tallies.update(
+            records=len(batch),
+            top5=suggested.true_count,
+            auto=int(is_auto.sum()),
+            auto_right=int(right[is_auto].sum()),
+            partial=is_partial.true_count,
+            partial_right=self._agreeing(*(column.to_pylist() for column in partials)),
+            invalid=pc.equal(predictions["reason"], "invalid_code").true_count,
+        )
+        if "weight" in batch.schema.names:  # In whole millionths, which add up in any order.
+            weights = (np.asarray(batch["weight"]) * 1e6).round().astype(np.int64).astype(object)
+            self.tallies.update(weight=weights.sum(), weight_right=weights[right].sum())
+
+    def merge(self, other: Self) -> Self:
+        """Add the scores of other records."""
+        self.counts.merge(other.counts)
+        self.doubts.merge(other.doubts)
+        self.tallies.update(other.tallies)
+        for name, curve in self.curves.items():
+            curve.merge(other.curves[name])
+        return self
+
+    def metrics(self, target: float) -> dict[str, Any]:
+        """The measures that need more than counts."""
+        tallies, records = self.tallies, self.tallies["records"]
+        metrics = _share("top5_accuracy", tallies["top5"], records)
+        if tallies["weight"]:
+            metrics["weighted_accuracy"] = tallies["weight_right"] / tallies["weight"]
+        for status in "auto", "partial":
+            metrics[f"{status}_share"] = tallies[status] / records
+            if tallies[status]:
+                metrics |= _share(f"{status}_accuracy", tallies[f"{status}_right"], tallies[status])
+        metrics["invalid_codes"] = tallies["invalid"]
+        metrics["reliability"] = {
+            name: {"area": curve.area(), "coverage_at_target": curve.coverage_at(target)}
+            for name, curve in self.curves.items()
+        }
+        if "meta" in self.curves:
+            metrics["calibration_error"] = self.curves["meta"].calibration_error()
+        return metrics
+
+    def detached(self) -> Self:
+        """The finished scores, no longer holding on to the model."""
+        vars(self).pop("_coder", None)
+        return self
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self.detached())
+
+    def _agreeing(self, partials: list[str], labels: list[str]) -> int:
+        """How many partial answers show only parts that the label has too."""
+        if not partials:
+            return 0
+        split = Template(str(self._coder.model.parts)).split
+        return sum(
+            count
+            for (partial, label), count in Counter(zip(partials, labels, strict=True)).items()
+            if (truth := split(label))
+            and all(
+                shown == true or shown[:1] == "?"
+                for shown, true in zip(split(partial) or (), truth, strict=True)
+            )
+        )
+
+
+def _share(name: str, part: int, total: int) -> dict[str, Any]:
+    return {name: float(ratio(part, total)), f"{name}_interval": wilson(part, total).tolist()}

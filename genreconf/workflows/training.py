@@ -1,0 +1,233 @@
+"""`train`: fit a classifier, judge its out-of-fold answers, and save the model."""
+
+import logging
+import math
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from genreconf.analysis.metrics import ratio, wilson
+from genreconf.arrays import Array
+from genreconf.coding.candidates import Candidates
+from genreconf.coding.classifier import Classifier
+from genreconf.coding.codebook import Codebook
+from genreconf.coding.model import Model
+from genreconf.coding.reliability import Judge
+from genreconf.engines.base import Records
+from genreconf.errors import UserError
+from genreconf.features.featuriser import Fields
+from genreconf.features.terms import combine_keys
+from genreconf.inputs.codebook import read_codebook
+from genreconf.places import Place
+from genreconf.settings import GRID, Settings, flag
+from genreconf.storage import models, tables
+from genreconf.storage.publish import check_folder
+from genreconf.workflows.census import Census, usable
+from genreconf.workflows.collection import Collection, columns_for, open_collection
+from genreconf.workflows.doubts import Doubts, doubt_rows
+from genreconf.workflows.examples import unit_keys
+from genreconf.workflows.folds import NO_FOLD, Folds, Job
+from genreconf.workflows.learning import fit_classifier
+from genreconf.workflows.plan import Plan
+
+log = logging.getLogger(__name__)
+
+INNER_FOLDS = 5
+HELD_OUT = 30_000  # Folds are answered until about this many records have been held out.
+
+_DOUBT_COLUMNS = ("id", "label", "predicted", "confidence", "doubt")
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A model, and what its training found."""
+
+    model: Model
+    census: Census
+    doubts: Doubts = field(default_factory=Doubts)
+
+
+def train(settings: Settings) -> Trained:
+    """The command."""
+    settings.require("inputs", "model")
+    folder = Place.of(str(settings.model))
+    check_folder(folder, [models.MANIFEST])
+    if settings.doubts:
+        if settings.reliability == "none":
+            raise UserError("--doubts needs held-out answers. Leave out --reliability none.")
+        tables.check_file(Place.of(settings.doubts), _DOUBT_COLUMNS)
+    require_one_model(settings)
+    codebook = codebook_of(settings)
+    with open_collection(settings, columns_for(settings, labelled=True)) as collection:
+        trained = fit_collection(collection, settings, codebook, folder)
+    model = models.save(trained.model, folder)
+    if settings.doubts and (doubts := trained.doubts.table()) is not None:
+        shown = doubts if settings.examples else doubts.drop_columns("text")
+        tables.write_file(Place.of(settings.doubts), [tables.for_people(shown, codebook)])
+    return Trained(model, trained.census)
+
+
+def require_one_model(settings: Settings) -> None:
+    """Refuse the settings that only `evaluate` takes."""
+    for name in GRID:
+        if "," in (getattr(settings, name) or ""):
+            raise UserError(f"A model has one {flag(name)}. To compare several, use evaluate.")
+    if settings.hierarchy == "plain":
+        raise UserError("--hierarchy plain invents codes, so only evaluate takes it. Use chain.")
+
+
+def codebook_of(settings: Settings) -> Codebook | None:
+    """The code book that the settings name."""
+    if not settings.codebook:
+        return None
+    return read_codebook(settings.codebook, settings.codebook_columns, settings.encoding)
+
+
+def take_census(records: Records, numbered: bool, seed: int) -> Census:
+    """The first pass."""
+    return records.reduce(partial(Census, numbered, seed))
+
+
+def fit_collection(
+    collection: Collection, settings: Settings, codebook: Codebook | None, shelf: Place | None
+) -> Trained:
+    """Fit a model to a collection, reporting progress and doubts about its labels."""
+    log.info("Reading the records")
+    records = collection.records.kept()
+    census = take_census(records, collection.numbered, settings.seed)
+    plan = Plan.of(settings, census, codebook, shelf)
+    warn_of_labels(plan, codebook)
+    log.info("Fitting %s to %s records", settings.learner, f"{census.records:,}")
+    remembered = collection.columns.names.items()
+    columns = {
+        role: name for role, name in remembered if not role.startswith(("keep", "weight", "group"))
+    }
+    return fit(records.map(usable), plan, codebook, columns)
+
+
+def warn_of_labels(plan: Plan, codebook: Codebook | None) -> None:
+    """Point out labels that look damaged, do not fit the template, or are not in the code book."""
+    unlisted = sorted(plan.census.sizes.keys() - codebook.entries.keys()) if codebook else []
+    for labels, fault in (
+        (plan.census.damaged_labels(), "look damaged by a spreadsheet; save codes as text"),
+        (plan.subclasses.special if plan.subclasses else [], "do not fit --parts and stay whole"),
+        (unlisted, "are not in the code book"),
+    ):
+        if labels:
+            some = ", ".join(labels[:10]) + (", ..." if labels[10:] else "")
+            log.warning("Labels that %s (%d): %s", fault, len(labels), some)
+
+
+def fit(
+    records: Records, plan: Plan, codebook: Codebook | None, columns: dict[str, str]
+) -> Trained:
+    """Fit a model to usable records."""
+    settings, census, doubts = plan.settings, plan.census, Doubts()
+    about = {
+        name: getattr(settings, name)
+        for name in ("learner", "weighting", "hierarchy", "reliability", "seed")
+    }
+    about |= {"features": plan.features, "records": census.records}
+    picks = settings.learner == "auto"
+    if settings.reliability == "none" and not picks:
+        classifier, judge = fit_classifier(records, plan), Judge(None, False, np.zeros(0, bool))
+    else:
+        classifier, held = _cross_fit(records, plan)
+        judge, answers = Judge.fit(
+            held.candidates,
+            held.truth,
+            held.units,
+            plan.part_numbers,
+            reliability=settings.reliability,
+            picks=picks,
+            target=settings.target,
+            seed=settings.seed,
+        )
+        doubts.add(held.rows, answers, pa.array(plan.classes))
+    model = Model(plan.classes, classifier, judge, settings.parts, codebook, columns, about)
+    return Trained(model, census, doubts)
+
+
+def expectations(judge: Judge) -> dict[str, Any]:
+    """What the held-out answers promise: their accuracy, and the shares coded at the target."""
+    held, thresholds = judge.held_out, judge.thresholds
+    if held is None or thresholds is None:
+        return {}
+    records, auto = len(held.right), held.confidence >= thresholds.whole
+    partial = ~auto & (held.rungs(thresholds.target)[0] >= thresholds.partial)
+    return {
+        "records": records,
+        "accuracy": float(ratio(held.right.sum(), records)),
+        "accuracy_interval": wilson(held.right.sum(), records).tolist(),
+        "target_accuracy": thresholds.target,
+        "auto_share": float(ratio(auto.sum(), records)),
+        "auto_accuracy": float(ratio(held.right[auto].sum(), auto.sum())),
+        "partial_share": float(ratio(partial.sum(), records)),
+    }
+
+
+class _Held(NamedTuple):
+    """Held-out records: their candidates, true classes, keys and `doubt_rows`."""
+
+    candidates: Candidates
+    truth: Array
+    keys: Array
+    units: Array
+    rows: pa.RecordBatch
+
+
+class _Answering:
+    """A pass that collects the candidates of held-out records."""
+
+    def __init__(self, classifier: Classifier, plan: Plan) -> None:
+        self._classifier, self._plan = classifier, plan
+        self.pieces: list[_Held] = []
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        settings, fields = self._plan.settings, Fields(batch)
+        with_clues = settings.reliability == "meta" or settings.learner == "auto"
+        truth = self._plan.class_numbers(batch)
+        keys = combine_keys([fields.content_keys(), truth.view(np.uint64)])
+        candidates = self._classifier.candidates(fields, with_clues)
+        units = unit_keys(batch, keys, settings.seed)
+        self.pieces.append(_Held(candidates, truth, keys, units, doubt_rows(batch)))
+
+    def merge(self, other: Self) -> Self:
+        self.pieces += other.pieces
+        return self
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"pieces": self.pieces}
+
+
+def _cross_fit(records: Records, plan: Plan) -> tuple[Classifier, _Held]:
+    """The classifier of all records, and out-of-fold candidates in an order set by content."""
+    size = plan.census.records
+    count = max(INNER_FOLDS, math.ceil(size / HELD_OUT))
+    answered = range(min(count, round(count * HELD_OUT / size)))
+    jobs: list[Job[Any]] = [Job(NO_FOLD, partial(_fit_all, plan))]
+    jobs += [Job(fold, partial(_answer_fold, plan)) for fold in answered]
+    folds = Folds(count, plan.settings.seed, plan.census.numbered)
+    classifier, *by_fold = folds.run(records, jobs, plan.fits_a_worker())
+    pieces = [piece for fold in by_fold for piece in fold]
+    candidates, truth, keys, units, rows = zip(*pieces, strict=True)
+    truth, keys, units = map(np.concatenate, (truth, keys, units))
+    order = np.lexsort((keys, units))  # It is stable, so equal records stay in order of fold.
+    ordered = (
+        Candidates.concatenate(candidates).take(order),
+        truth[order],
+        keys[order],
+        units[order],
+    )
+    return classifier, _Held(*ordered, pa.concat_batches(rows).take(order))
+
+
+def _fit_all(plan: Plan, training: Records, _: Records) -> Classifier:
+    return fit_classifier(training, plan)
+
+
+def _answer_fold(plan: Plan, training: Records, held_out: Records) -> list[_Held]:
+    return held_out.reduce(partial(_Answering, fit_classifier(training, plan), plan)).pieces
