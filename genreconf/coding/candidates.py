@@ -57,15 +57,18 @@ class Candidates(NamedTuple):
         classes: Records x candidates. For a single learner they are in its own order.
         scores: The first informed learner's score of each.
         clues: Records x candidates x clues, for the meta-classifier.
-        matched: The candidates that the record's very text had in training.
+        settled: The candidate that is the only code the record's very text had in training.
         familiar: The share of each record's terms that training saw; NaN if it has none.
+        by_kind: Records x candidates x kinds of feature, if several are combined: the scores of
+            each kind's first learner, and NaN where the record lacks that kind.
     """
 
     classes: Array
     scores: Array
     clues: Array
-    matched: Array
+    settled: Array
     familiar: Array
+    by_kind: Array
 
     def take(self, rows: Array) -> "Candidates":
         """Some of the records."""

@@ -99,29 +99,19 @@ def fit_stage_weights(scores: Array, targets: Targets, truth: Array, start: Arra
 
 
 @dataclass(frozen=True)
-class Pooled:
-    """A learner of groups of classes, read as one of classes: every class adds up its stages."""
+class Chain:
+    """A learner of `chain_targets`, decoded step by step, with a weight for each stage."""
 
     learner: Learner
     targets: Targets
     weights: Array
 
     def scores(self, vectors: Matrix) -> tuple[Array, ...]:
-        """Each class's score, and the learner's clues for the classes themselves."""
+        """Each class's score, impossible off the beam, and the learner's clues about classes."""
         scores, *clues = self.learner.scores(vectors)
-        classes = len(self.targets.paths)
-        return self._decode(scores), *(clue[:, :classes] for clue in clues)
-
-    def _decode(self, scores: Array) -> Array:
-        return _add_stages(scores, np.ascontiguousarray(self.targets.paths.T), self.weights)
-
-
-@dataclass(frozen=True)
-class Chain(Pooled):
-    """A learner of `chain_targets`, decoded step by step. Classes off the beam are impossible."""
-
-    def _decode(self, scores: Array) -> Array:
-        return _beam(scores, *self._tree, len(self.targets.paths), (len(self.weights) + 1) // 2)
+        classes, stages = self.targets.paths.shape
+        decoded = _beam(scores, *self._tree, classes, (stages + 1) // 2)
+        return decoded, *(clue[:, :classes] for clue in clues)
 
     @cached_property
     def _tree(self) -> tuple[Array, ...]:
@@ -140,16 +130,6 @@ class Chain(Pooled):
                 weights[targets, 1] = self.weights[steps + step - 1]
         children = np.argsort(parents, kind="stable")
         return np.searchsorted(parents[children], np.arange(root + 2)), children, twins, weights
-
-
-@kernel
-def _add_stages(scores: Array, stages: Array, weights: Array) -> Array:
-    totals = np.zeros((len(scores), stages.shape[1]), np.float32)
-    for row in range(len(scores)):
-        for stage in range(len(stages)):
-            for column in range(stages.shape[1]):
-                totals[row, column] += weights[stage] * scores[row, stages[stage, column]]
-    return totals
 
 
 @kernel

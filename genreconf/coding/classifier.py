@@ -15,8 +15,9 @@ from genreconf.coding.candidates import (
     scores_of,
     shortlist,
 )
-from genreconf.coding.chain import Pooled
-from genreconf.features.featuriser import Featuriser, Fields, Vectors
+from genreconf.coding.chain import Chain
+from genreconf.features.featuriser import Featuriser, Vectors
+from genreconf.features.fields import Fields
 from genreconf.learners.base import Learner
 
 _SCORES_AT_ONCE = 1 << 19  # Records x classes that are scored together.
@@ -30,6 +31,12 @@ class View:
 
     featuriser: Featuriser
     learners: tuple[Learner, ...]
+
+    @property
+    def kind(self) -> str:
+        """The paper's type of feature: `words`, `style` or `image`."""
+        channel = self.featuriser.channels[0]
+        return channel.kind if channel.is_measured else "words"
 
 
 @dataclass(frozen=True)
@@ -54,14 +61,14 @@ class Classifier:
         """The learners of one kind, also those inside chains, each with its featuriser."""
         for view in self.views:
             for outer in view.learners:
-                learner = outer.learner if isinstance(outer, Pooled) else outer
+                learner = outer.learner if isinstance(outer, Chain) else outer
                 if isinstance(learner, kind):
                     yield view.featuriser, learner
 
     def candidates(self, fields: Fields, with_clues: bool) -> Candidates:
         """Each record's candidates. Only the meta-classifier needs the clues."""
         vectors = [view.featuriser.vectors(fields) for view in self.views]
-        exact = self.exact.look_up(fields.equality_keys(), len(self.sizes)) if self.exact else None
+        exact = self.exact.look_up(fields.content_keys(), len(self.sizes)) if self.exact else None
         step = max(_SCORES_AT_ONCE // len(self.sizes), 64)
         pieces = []
         for start in range(0, max(len(fields.batch), 1), step):
@@ -73,33 +80,52 @@ class Classifier:
     def _candidates(
         self, vectors: list[Vectors], exact: Matrix | None, with_clues: bool
     ) -> Candidates:
-        opinions = []
+        opinions: list[Opinion] = []
+        leaders: dict[str, Opinion] = {}
         for view, own in zip(self.views, vectors, strict=True):
             for learner in view.learners:
                 scores, *extras = learner.scores(own.matrix)
                 opinions.append(Opinion(scores, extras, own.known.any(axis=1)))
+                leaders.setdefault(view.kind, opinions[-1])
         classes = shortlist(opinions, exact)
-        scores = scores_of(opinions[-1], classes)
-        for opinion in opinions[-2::-1]:
-            scores = np.where(opinion.informed[:, None], scores_of(opinion, classes), scores)
+        by_kind = np.stack(
+            [
+                np.where(one.informed[:, None], scores_of(one, classes), np.nan)
+                for one in leaders.values()
+            ],
+            axis=2,
+        )
+        first_informed = np.isfinite(by_kind[:, :1]).argmax(axis=2, keepdims=True)
+        scores = np.nan_to_num(np.take_along_axis(by_kind, first_informed, axis=2)[:, :, 0])
         matches = np.zeros(classes.shape, np.float32)
         if exact is not None and exact.nnz:
             matches = np.take_along_axis(exact.toarray(), classes, axis=1) * (classes >= 0)
-        clues = np.zeros((*classes.shape, 0), np.float32)
-        if with_clues:
-            by_candidate = [np.log1p(self.sizes[classes])]
-            for opinion in opinions:
-                by_candidate += describe(opinion, classes, self.groupings)
-            if exact is not None:
-                share = matches / np.maximum(matches.sum(axis=1, keepdims=True), 1e-6)
-                by_candidate += [np.log1p(matches), share, matches.any(axis=1, keepdims=True)]
-            for own in vectors:
-                by_record = np.log1p(own.terms.sum(axis=1)), *(own.known / own.terms.clip(1)).T
-                by_candidate += [clue[:, None] for clue in by_record]
-            clues = np.empty((len(by_candidate), *classes.shape), np.float32)
-            for place, clue in enumerate(by_candidate):
-                clues[place] = clue
-            clues = np.ascontiguousarray(clues.transpose(1, 2, 0))
+        clues = list(self._clues(classes, opinions, matches, vectors)) if with_clues else []
+        stacked = np.empty((len(clues), *classes.shape), np.float32)
+        for place, clue in enumerate(clues):
+            stacked[place] = clue
         familiar = np.max([one.known.sum(1) / one.terms.sum(1).clip(1) for one in vectors], axis=0)
         filled = np.any([one.terms.any(axis=1) for one in vectors], axis=0)
-        return Candidates(classes, scores, clues, matches > 0, np.where(filled, familiar, np.nan))
+        return Candidates(
+            classes,
+            scores,
+            np.ascontiguousarray(stacked.transpose(1, 2, 0)),
+            settled=(matches > 0) & (np.count_nonzero(matches, axis=1) == 1)[:, None],
+            familiar=np.where(filled, familiar, np.nan),
+            by_kind=by_kind if len(leaders) > 1 else by_kind[:, :, :0],
+        )
+
+    def _clues(
+        self, classes: Array, opinions: list[Opinion], matches: Array, vectors: list[Vectors]
+    ) -> Iterator[Array]:
+        """Arrays by record and candidate, or by record alone. Stored models rely on their order."""
+        yield np.log1p(self.sizes[classes])
+        for opinion in opinions:
+            yield from describe(opinion, classes, self.groupings)
+        if self.exact:
+            yield np.log1p(matches)
+            yield matches / np.maximum(matches.sum(axis=1, keepdims=True), 1e-6)
+            yield matches.any(axis=1, keepdims=True)
+        for own in vectors:
+            yield np.log1p(own.terms.sum(axis=1, keepdims=True))
+            yield from (own.known / own.terms.clip(1)).T[:, :, None]

@@ -4,6 +4,7 @@ A small network scores every candidate from its clues. A softmax over a record's
 one more outcome, "none of these", turns the scores into probabilities.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,15 +44,17 @@ class Meta:
             The meta-classifier, and each record's probabilities from the network that did not
             learn from it.
         """
-        seen = clues[present] if present.any() else np.zeros((1, clues.shape[2]))
+        some = slice(None, None, len(clues) // 4000 + 1)
+        seen = clues[some][present[some]] if present[some].any() else np.zeros((1, clues.shape[2]))
         means, spreads = seen.mean(axis=0, dtype=np.float64), seen.std(axis=0, dtype=np.float64)
         scales = np.where(spreads > 1e-4, 1 / np.maximum(spreads, 1e-4), 0)
         networks = np.zeros((FOLDS, len(means) + 2, _HIDDEN + 1), np.float32)
         meta = cls(means.astype(np.float32), scales.astype(np.float32), networks)
         inputs, counts = meta._inputs(clues), present.sum(axis=1)
         held_out = np.zeros(present.shape, np.float32)
-        random = np.random.RandomState(seed)
-        for fold, network in enumerate(networks):
+
+        def fit_fold(fold: int) -> None:
+            network, random = networks[fold], np.random.RandomState([seed, fold])
             network[:-2, :-1] = random.normal(0, len(means) ** -0.5, (len(means), _HIDDEN))
             rows, rest = np.flatnonzero((folds != fold) & (counts > 0)), folds == fold
             if len(rows):
@@ -59,6 +62,9 @@ class Meta:
                 batches = random.choice(rows, (steps, _BATCH))
                 _train(network, inputs, counts, right, batches, _PRIOR / len(rows))
             held_out[rest] = _predict(network, inputs[rest], counts[rest])
+
+        with ThreadPoolExecutor(FOLDS) as pool:
+            list(pool.map(fit_fold, range(FOLDS)))
         return meta, held_out
 
     def probabilities(self, clues: Array, present: Array) -> Array:

@@ -12,7 +12,7 @@ from genreconf.coding.classifier import Classifier
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.parts import Subclasses, Template
 from genreconf.coding.reliability import Answers, Judge
-from genreconf.features.featuriser import Fields
+from genreconf.features.fields import Fields
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Choose each record's answer, and decide whether it can be trusted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from genreconf.arrays import Array, softmax
+from genreconf.coding.arbiter import Arbiter
 from genreconf.coding.candidates import Candidates
 from genreconf.coding.meta import FOLDS, Meta
 from genreconf.coding.threshold import lowest_threshold
@@ -36,6 +37,20 @@ class Answers(NamedTuple):
     def standing(self) -> Array:
         """The confidence that thresholds are applied to: zero if the text is too strange."""
         return self.confidence * self.trusted
+
+
+class Lessons(NamedTuple):
+    """Out-of-fold candidates and their true classes.
+
+    `units` are keys that keep a group in one fold of the meta-classifier. A record that is not
+    real is a document with its text or its image taken away: it teaches the meta-classifier what
+    to make of a scan or a text file, and has no say in the thresholds.
+    """
+
+    candidates: Candidates
+    truth: Array
+    units: Array
+    is_real: Array
 
 
 class Ladder(NamedTuple):
@@ -88,41 +103,50 @@ class Judge:
 
     Attributes:
         meta: Without it, or with `by_margin`, confidence is the learner's margin.
+        arbiter: Decides close calls, if several kinds of feature are combined.
         picks: Whether the meta-classifier chooses the answer, or only judges the learner's.
         leading: The parts that mean something without the others.
     """
 
-    meta: Meta | None
-    picks: bool
-    leading: Array
+    meta: Meta | None = None
+    arbiter: Arbiter | None = None
+    picks: bool = False
     by_margin: bool = False
+    leading: Array = field(default_factory=lambda: np.zeros(0, bool))
     held_out: HeldOut | None = None
     thresholds: Thresholds | None = None
 
     @classmethod
     def fit(
         cls,
-        candidates: Candidates,
-        truth: Array,
-        units: Array,
+        lessons: Lessons,
         numbers: Array,
-        *,
         reliability: str,
         picks: bool,
         target: float,
         seed: int,
     ) -> tuple["Judge", Answers]:
-        """Learn from out-of-fold candidates, and return their answers too.
+        """Learn from out-of-fold candidates, and return the real records' answers too.
 
-        `units` are keys that keep a group's records in one fold of the meta-classifier.
         `numbers` is classes x parts.
         """
-        present = candidates.classes >= 0
-        meta, probabilities = None, None
+        meta, arbiter, probabilities = None, None, None
+        folds, real = lessons.units % FOLDS, np.flatnonzero(lessons.is_real)
+        candidates, truth = lessons.candidates, lessons.truth
         if picks or reliability == "meta":
             right = candidates.classes == truth[:, None]
-            meta, probabilities = Meta.fit(candidates.clues, present, right, units % FOLDS, seed)
-        judge = cls(meta, picks, np.zeros(0, bool), by_margin=reliability == "threshold")
+            meta, probabilities = Meta.fit(
+                candidates.clues, candidates.classes >= 0, right, folds, seed
+            )
+            probabilities = probabilities[real]
+        if len(real) < len(truth):
+            candidates, truth, folds = candidates.take(real), truth[real], folds[real]
+        if probabilities is not None and candidates.by_kind.shape[2]:
+            arbiter = Arbiter.fit(candidates, truth)
+            for own in (folds == fold for fold in range(FOLDS)):
+                blind = Arbiter.fit(candidates.take(~own), truth[~own])
+                probabilities[own] = blind.decide(candidates.take(own), probabilities[own])
+        judge = cls(meta, arbiter, picks, by_margin=reliability == "threshold")
         answers = judge._answers(candidates, probabilities)
         if reliability == "none":
             return judge, answers
@@ -144,6 +168,8 @@ class Judge:
         """Rank the candidates of new records."""
         present = candidates.classes >= 0
         probabilities = self.meta.probabilities(candidates.clues, present) if self.meta else None
+        if self.arbiter and probabilities is not None:
+            probabilities = self.arbiter.decide(candidates, probabilities)
         return self._answers(candidates, probabilities)
 
     def ladder(self, answers: Answers, numbers: Array) -> Ladder:
@@ -170,9 +196,7 @@ class Judge:
         if probabilities is None:
             probabilities = softmax(scores) * present
         if self.picks:
-            # In a coding index each text and code occur once, so out of fold an exact match is
-            # always wrong. Whatever the meta-classifier makes of that, a known text keeps its code.
-            rank = np.where(present, -probabilities - 2 * candidates.matched, 1)
+            rank = np.where(present, -probabilities - 2 * candidates.settled, 1)
             order = np.argsort(rank, axis=1, kind="stable")
             classes, probabilities, scores = (
                 np.take_along_axis(column, order, 1) for column in (classes, probabilities, scores)

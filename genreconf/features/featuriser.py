@@ -1,31 +1,20 @@
 """Turn a batch of records into one sparse vector each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
-from genreconf.arrays import Array, Matrix, matrix
-from genreconf.features import terms
-from genreconf.features.spelling import Spelled, spell
-from genreconf.features.tally import Tally
-from genreconf.features.vocabulary import Vocabulary, count_records
+from genreconf.arrays import Array, Matrix, kernel, matrix
+from genreconf.features.fields import Channel, Fields
+from genreconf.features.measures import Scaler
+from genreconf.features.vocabulary import Vocabulary
 
-# Each kind's share of a vector's squared length, before scaling to 1.
-SHARES = {"words": 1.0, "pairs": 1.0, "chars": 6.0, "category": 0.15}
-
-_TEXT_TERMS = {"words": terms.words, "pairs": terms.pairs, "chars": terms.chars}
-
-
-@dataclass(frozen=True)
-class Channel:
-    """One kind of feature from one column. Channels never share terms."""
-
-    column: str
-    kind: str
+# Each kind's part of a vector's squared length, before that is scaled to 1.
+SHARES = {"words": 1.0, "pairs": 1.0, "chars": 6.0, "style": 1.0, "image": 1.0}
+CATEGORY_SHARE = 0.15  # Relative to one whole text field.
 
 
 class Vectors(NamedTuple):
@@ -47,118 +36,59 @@ class Vectors(NamedTuple):
         return Vectors(part, self.terms[rows], self.known[rows])
 
 
-class Fields:
-    """A batch of records whose texts are spelled once, however many channels read them."""
-
-    def __init__(self, batch: pa.RecordBatch) -> None:
-        self.batch = batch
-        self._spelled: dict[str, Spelled] = {}
-        self._terms: dict[Channel, terms.Terms] = {}
-
-    def spelled(self, column: str) -> Spelled:
-        """A text column, normalised."""
-        if column not in self._spelled:
-            self._spelled[column] = spell(self.batch[column])
-        return self._spelled[column]
-
-    def content_keys(self) -> Array:
-        """A key for each record that differs whenever any of its features could."""
-        return terms.combine_keys(terms.verbatim_keys(self.batch[name]) for name in self._content())
-
-    def equality_keys(self) -> Array:
-        """Like `content_keys`, but blind to the case, spacing and punctuation of texts."""
-        return terms.combine_keys(
-            terms.spelled_keys(self.spelled(name))
-            if name.startswith("text")
-            else terms.verbatim_keys(self.batch[name])
-            for name in self._content()
-        )
-
-    def _content(self) -> list[str]:
-        names = self.batch.schema.names
-        return sorted(name for name in names if name.startswith(("text", "category", "image")))
-
-    def terms(self, channel: Channel) -> terms.Terms:
-        """A channel's terms."""
-        if channel not in self._terms:
-            self._terms[channel] = (
-                terms.category(self.batch[channel.column])
-                if channel.kind == "category"
-                else _TEXT_TERMS[channel.kind](self.spelled(channel.column))
-            )
-        return self._terms[channel]
-
-
-class TermCounts:
-    """How many training records hold each term of each channel."""
-
-    def __init__(self, channels: Iterable[Channel]) -> None:
-        self.records = 0
-        self.tallies = {channel: Tally() for channel in channels}
-
-    def add(self, fields: Fields) -> None:
-        """Count one more batch."""
-        self.records += fields.batch.num_rows
-        for channel, tally in self.tallies.items():
-            count_records(tally, fields.terms(channel))
-
-    def merge(self, other: Self) -> Self:
-        """Add the counts of other records."""
-        self.records += other.records
-        for channel, tally in self.tallies.items():
-            tally.merge(other.tallies[channel])
-        return self
-
-    def featuriser(self, channels: Sequence[Channel], weighting: str) -> "Featuriser":
-        """The featuriser of these records for some of the counted channels."""
-        vocabularies = tuple(
-            Vocabulary.fit(*self.tallies[channel].items(), self.records, weighting)
-            for channel in channels
-        )
-        return Featuriser(tuple(channels), vocabularies)
-
-
 @dataclass(frozen=True)
 class Featuriser:
     """Channels side by side, each scaled to its share of the vector."""
 
     channels: tuple[Channel, ...]
-    vocabularies: tuple[Vocabulary, ...]
+    encoders: tuple[Vocabulary | Scaler, ...]
 
     @property
     def width(self) -> int:
         """The number of columns of a vector."""
-        return sum(len(vocabulary.keys) for vocabulary in self.vocabularies)
+        return sum(encoder.width for encoder in self.encoders)
 
     def vectors(self, fields: Fields) -> Vectors:
         """Featurise a batch. Terms that training never saw are left out."""
-        rows = fields.batch.num_rows
-        blocks, squares = [], np.zeros(rows)
-        total, known = [], []
-        for channel, vocabulary, share in zip(
-            self.channels, self.vocabularies, self._shares(), strict=True
+        blocks, counts, squares = [], [], np.zeros(len(fields.batch))
+        for channel, encoder, share in zip(
+            self.channels, self.encoders, self._shares(), strict=True
         ):
-            found = fields.terms(channel)
-            block, known_here = vocabulary.vectors(found, share**0.5)
+            if isinstance(encoder, Scaler):
+                values, present, total, known = fields.measures(channel, encoder.words)
+                block = encoder.vectors(values, present, share**0.5)
+                known = known * (encoder.width > 0)
+            else:
+                terms = fields.terms(channel)
+                (block, known), total = encoder.vectors(terms, share**0.5), np.diff(terms.starts)
             blocks.append(block)
-            squares += share * (known_here > 0)
+            squares += share * (np.diff(block.indptr) > 0)
             if channel.kind != "category":
-                total.append(np.diff(found.starts))
-                known.append(known_here)
-        joined = sparse.hstack(blocks, format="csr") if len(blocks) > 1 else blocks[0]
-        if len(blocks) > 1:  # A record that lacks a channel is still of unit length.
-            joined.data /= np.repeat(np.sqrt(squares, dtype=np.float32), np.diff(joined.indptr))
-        return Vectors(joined, np.column_stack(total), np.column_stack(known))
+                counts.append((total, known))
+        joined = blocks[0]
+        if len(blocks) > 1:
+            joined = sparse.hstack(blocks, format="csr")
+            _rescale(joined.indptr, joined.data, squares)
+        return Vectors(joined, *map(np.column_stack, zip(*counts, strict=True)))
 
     def _shares(self) -> Array:
-        """A category's share is relative to one whole text field."""
-        shares = np.array([SHARES[channel.kind] for channel in self.channels])
-        is_category = np.array([channel.kind == "category" for channel in self.channels])
-        fields = {channel.column for channel in self.channels if channel.kind != "category"}
-        shares[is_category] *= shares[~is_category].sum() / len(fields)
+        own = [channel for channel in self.channels if channel.kind != "category"]
+        per_field = sum(SHARES[one.kind] for one in own) / len({one.column for one in own})
+        shares = np.array(
+            [SHARES.get(one.kind, CATEGORY_SHARE * per_field) for one in self.channels]
+        )
         return shares / shares.sum()
 
 
 def stack(blocks: Sequence[Matrix]) -> Matrix:
     """Vectors one below the other."""
     return sparse.vstack(blocks, format="csr") if len(blocks) > 1 else blocks[0]
+
+
+@kernel
+def _rescale(starts: Array, values: Array, squares: Array) -> None:
+    """Give unit length also to the records that lack a channel."""
+    for row in range(len(squares)):
+        if squares[row] < 0.999999:
+            for at in range(starts[row], starts[row + 1]):
+                values[at] /= np.sqrt(squares[row])

@@ -10,6 +10,7 @@ from genreconf.features.tally import Tally, add_to_slots, distinct_per_row, empt
 from genreconf.features.terms import Terms
 
 MAX_TERMS = 1 << 21
+IDF_POWERS = {"tf": 0.0, "mild": 0.3, "tfidf": 1.0}  # Only `auto` uses the mild form.
 
 
 def count_records(tally: Tally, terms: Terms) -> None:
@@ -31,14 +32,19 @@ class Vocabulary:
         """Keep the `MAX_TERMS` commonest of the rising `keys`; `holders` counts their records."""
         kept = np.argsort(-holders, kind="stable")[:MAX_TERMS]
         idf = 1 + np.log((1 + records) / (1 + holders[kept]))
-        factors = idf if weighting == "tfidf" else np.ones(len(kept))
-        return cls(keys[kept], factors.astype(np.float32), sublinear=weighting == "tfidf")
+        factors = idf ** IDF_POWERS[weighting]
+        return cls(keys[kept], factors.astype(np.float32), sublinear=weighting != "tf")
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.keys)
 
     def vectors(self, terms: Terms, length: float = 1.0) -> tuple[Matrix, Array]:
         """Rows of the given Euclidean length, and how many terms of each row were known."""
         numbers = look_up(self._slots, terms.keys)
         *parts, known = _weigh(numbers, terms.starts, self.factors, self.sublinear, length)
-        return matrix(*parts, width=len(self.keys)), known
+        return matrix(*parts, width=self.width), known
 
     @cached_property
     def _slots(self) -> Array:

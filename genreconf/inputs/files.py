@@ -1,4 +1,4 @@
-"""From INPUT arguments to the tables that they name."""
+"""From INPUT arguments to the tables and documents that they name."""
 
 import glob
 import logging
@@ -10,6 +10,7 @@ from pyarrow.fs import FileInfo
 
 from genreconf.errors import UserError
 from genreconf.inputs.delimited import Delimited
+from genreconf.inputs.documents import KINDS, Document
 from genreconf.inputs.json_lines import JsonLines
 from genreconf.inputs.parquet import Parquet
 from genreconf.inputs.table import Table, Wanted
@@ -25,7 +26,7 @@ READERS: dict[str, Callable[[Place, Wanted], Sequence[Table]]] = {
     **dict.fromkeys(("xlsx", "xlsm"), Sheet.open),
 }
 
-_HIDDEN = re.compile(r"(^|/)(\.|~\$|_[^/=]*(/|$))")
+_BOOKKEEPING = re.compile(r"_SUCCESS|\.genreconf|\..*\.crc")
 
 
 def extension(place: Place) -> str:
@@ -49,22 +50,79 @@ def expand(location: str) -> list[Place]:
     return matches
 
 
-def files_below(folder: Place) -> list[tuple[Place, FileInfo]]:
-    """All files in and below a folder."""
+def find_inputs(locations: Sequence[str], wanted: Wanted) -> tuple[list[Place], list[Document]]:
+    """The table files and the documents that INPUT arguments name, each once."""
+    tables: list[Place] = []
+    documents: list[Document] = []
+    for location in locations:
+        matches = expand(location)
+        root = _root_of(Place.of(location), matches)
+        for match in matches:
+            files = _files_below(match) if match.is_folder() else [(match, match.info())]
+            if (
+                len(matches) == 1
+                and not match.is_folder()
+                and KINDS.get(extension(match)) in (None, "text")
+            ):
+                tables.append(match)  # Named by itself, so it must be a table or get a message.
+                continue
+            if _are_documents([place for place, _ in files], match, wanted):
+                taken = [one for one in files if _is_document(one[0], match)]
+                documents += [Document.of(*one, root, wanted.encoding) for one in taken]
+            else:
+                taken = [one for one in files if _is_table_file(one[0], match)]
+                tables += [place for place, _ in taken]
+            _report_strays({place for place, _ in files} - {place for place, _ in taken})
+    if not tables and not documents:
+        raise UserError(f"There are no tables or documents in {', '.join(locations)}.")
+    return list(dict.fromkeys(tables)), list({one.place: one for one in documents}.values())
+
+
+def _root_of(named: Place, matches: Sequence[Place]) -> Place:
+    """The folder below which a document's path is its id: for a pattern, its fixed start."""
+    if matches == [named]:
+        return named if named.is_folder() else named.parent
+    while re.search(r"[*?\[]", named.path):
+        named = named.parent
+    return named
+
+
+def _files_below(folder: Place) -> list[tuple[Place, FileInfo]]:
     return [(place, info) for place, info in folder.listing(recursive=True) if info.is_file]
 
 
-def tables_below(folder: Place) -> list[Place]:
-    """The tables in and below a folder. Names such as `_SUCCESS` and `.DS_Store` do not count."""
-    start = len(folder.path) + 1
-    visible = [place for place, _ in files_below(folder) if not _HIDDEN.search(place.path[start:])]
-    tables = [place for place in visible if extension(place) in READERS]
-    if len(tables) < len(visible):
-        other = next(place for place in visible if extension(place) not in READERS)
-        log.warning(
-            "Passed over %d files that are no tables, such as %s", len(visible) - len(tables), other
-        )
-    return tables
+def _is_document(place: Place, folder: Place) -> bool:
+    hidden = re.search(r"/(\.|~\$|__MACOSX/)", place.path.removeprefix(folder.path))
+    return place.name.lower().rpartition(".")[2] in KINDS and not hidden
+
+
+def _is_table_file(place: Place, folder: Place) -> bool:
+    """Names such as `_SUCCESS` and `_temporary/` belong to the programs that wrote the tables."""
+    hidden = re.search(r"/(\.|~\$|_[^/=]*(/|$))", place.path.removeprefix(folder.path))
+    return extension(place) in READERS and not hidden
+
+
+def _are_documents(files: Sequence[Place], folder: Place, wanted: Wanted) -> bool:
+    """Whichever are more: documents or tables. The first `.txt` file speaks for all of those."""
+    texts = [place for place in files if extension(place) == "txt" and _is_document(place, folder)]
+    documents = sum(_is_document(place, folder) for place in files)
+    tables = sum(_is_table_file(place, folder) for place in files)
+    if texts and _is_table(texts[0], wanted):
+        return documents - len(texts) > tables
+    return documents > tables - len(texts)
+
+
+def _is_table(place: Place, wanted: Wanted) -> bool:
+    try:
+        return Delimited.open(place, wanted)[0].named > 1
+    except UserError:
+        return False
+
+
+def _report_strays(strays: set[Place]) -> None:
+    strays = {place for place in strays if not _BOOKKEEPING.fullmatch(place.name)}
+    if strays:
+        log.warning("Passed over %d stray files, such as %s", len(strays), min(strays))
 
 
 def open_table(place: Place, wanted: Wanted) -> Sequence[Table]:

@@ -17,6 +17,7 @@ from genreconf.errors import UserError, did_you_mean
 
 REJECTED = "_rejected"  # Why a row could not be read.
 IMAGE = "_image"  # The layout of a document's first page, in bytes.
+STAMP = "_stamp"  # Changes whenever a document's file does.
 
 MAX_ROW = 16 << 20  # Bytes in a row, and so in a field.
 HEADER_ROWS = 50  # The header is looked for in this many rows.

@@ -7,19 +7,24 @@ from functools import lru_cache, partial
 from typing import Any
 
 from genreconf.arrays import Matrix
+from genreconf.coding.arbiter import Arbiter
 from genreconf.coding.candidates import ExactMatches
-from genreconf.coding.chain import Chain, Pooled
+from genreconf.coding.chain import Chain
 from genreconf.coding.classifier import Classifier, View
 from genreconf.coding.codebook import Codebook, Entry
 from genreconf.coding.meta import Meta
 from genreconf.coding.model import Model
 from genreconf.coding.reliability import HeldOut, Judge, Thresholds
 from genreconf.errors import UserError
-from genreconf.features.featuriser import Channel, Featuriser
+from genreconf.features.featuriser import Featuriser
+from genreconf.features.fields import Channel
+from genreconf.features.measures import Scaler
 from genreconf.features.vocabulary import Vocabulary
 from genreconf.learners.base import Targets
 from genreconf.learners.bayes import Bayes
+from genreconf.learners.forest import Forest, SideBySide
 from genreconf.learners.linear import Linear
+from genreconf.learners.low_rank import LowRank
 from genreconf.learners.neighbours import Hits, Neighbours, Shard
 from genreconf.learners.postings import Postings
 from genreconf.learners.search import Index
@@ -34,9 +39,9 @@ _TYPES: dict[str, Callable[..., Any]] = {
     kind.__name__: kind
     for kind in (
         *(Model, Classifier, View, ExactMatches, Codebook, Entry),
-        *(Featuriser, Channel, Vocabulary),
-        *(Bayes, Linear, Neighbours, Shard, Index, Postings, Targets, Chain, Pooled),
-        *(Judge, Meta, HeldOut, Thresholds),
+        *(Featuriser, Channel, Vocabulary, Scaler),
+        *(Bayes, Linear, LowRank, Neighbours, Shard, Index, Postings, Targets, Chain),
+        *(Forest, SideBySide, Arbiter, Judge, Meta, HeldOut, Thresholds),
     )
 }
 

@@ -9,14 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
-from genreconf.features.featuriser import Fields
+from genreconf.features.fields import Fields
 from genreconf.features.terms import combine_keys, verbatim_keys
 from genreconf.inputs.records import roles_of
 
-EXACT_IDS = 1 << 21  # Past this many records, repeated ids are counted in a sample of ids.
+EXACT_KEYS = 1 << 21  # Past this many records, repeats are counted in a sample.
 
 _NAMED_REJECTS = 20
 _FRACTION = 1 << 30
+_LABEL_BITS = 16
 _MANGLED = re.compile(
     r"\d(\.\d+)?E\+\d+|\d{4}-\d\d-\d\d( .*)?|\d\d?/\d\d?/\d{2,4}"
     r"|(\d\d?-)?(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(-\d+)?"
@@ -31,11 +32,40 @@ def usable(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch if good.true_count == len(batch) else batch.filter(good)
 
 
-def record_keys(batch: pa.RecordBatch, numbered: bool, seed: int) -> Array:
+def record_keys(
+    batch: pa.RecordBatch, numbered: bool, seed: int, content: Array | None = None
+) -> Array:
     """Random keys for drawing samples. A record's number is not used: it depends on row order."""
     names = ["label"] if numbered else ["label", "id"]
-    columns = [Fields(batch).content_keys(), *(verbatim_keys(batch[name]) for name in names)]
-    return combine_keys(columns, seed)
+    content = Fields(batch).content_keys() if content is None else content
+    return combine_keys([content, *(verbatim_keys(batch[name]) for name in names)], seed)
+
+
+class KeySample:
+    """All keys that are added or, past `EXACT_KEYS`, the lowest half, quarter, eighth..."""
+
+    def __init__(self) -> None:
+        self.halvings = 0
+        self._pieces = [np.zeros(0, np.uint64)]
+
+    def add(self, keys: Array) -> None:
+        """Add evenly spread keys."""
+        self._pieces.append(keys[keys <= np.uint64(2**64 - 1 >> self.halvings)])
+        if sum(map(len, self._pieces)) > EXACT_KEYS and self.halvings < 64:
+            self._refill(self._pieces, self.halvings + 1)
+
+    def merge(self, other: Self) -> None:
+        """Add another sample."""
+        self._refill(self._pieces + other._pieces, max(self.halvings, other.halvings))
+
+    def repeats(self, ignored_bits: int = 0) -> int:
+        """How many keys equal an earlier one, apart from their lowest bits."""
+        keys = np.sort(np.concatenate(self._pieces)) >> np.uint64(ignored_bits)
+        return int((keys[1:] == keys[:-1]).sum()) << self.halvings
+
+    def _refill(self, pieces: list[Array], halvings: int) -> None:
+        self._pieces, self.halvings = [], halvings
+        self.add(np.concatenate(pieces))
 
 
 class Intake:
@@ -46,8 +76,7 @@ class Intake:
         self.rejected: Counter[str] = Counter()
         self.rejects: list[tuple[str, str]] = []
         self._numbered = numbered
-        self._ids = [np.zeros(0, np.uint64)]
-        self._halvings = 0
+        self._ids = KeySample()
 
     def add(self, batch: pa.RecordBatch, is_rejected: pa.Array | None = None) -> None:
         """Count a batch. By default the rejected records are those with a reason."""
@@ -60,39 +89,29 @@ class Intake:
             ids = batch["id"].filter(is_rejected).fill_null("").to_pylist() if has_ids else []
             self._name(list(zip(ids, reasons, strict=False)))
         if has_ids and not self._numbered:
-            self._keep(combine_keys([verbatim_keys(batch["id"].drop_null())]))
+            self._ids.add(combine_keys([verbatim_keys(batch["id"].drop_null())]))
 
     def merge(self, other: Self) -> Self:
         """Add the counts of other records."""
         self.read += other.read
         self.rejected += other.rejected
         self._name(other.rejects)
-        self._halvings = max(self._halvings, other._halvings)
-        held, self._ids = np.concatenate(self._ids + other._ids), []
-        self._keep(held)
+        self._ids.merge(other._ids)
         return self
 
     def report(self) -> dict[str, Any]:
         """The counts, as plain values."""
-        keys = np.sort(np.concatenate(self._ids))
         return {
             "read": self.read,
             "rejected": dict(sorted(self.rejected.items())),
             "some_rejected": [{"id": id, "reason": reason} for id, reason in self.rejects],
-            "repeated_ids": int((keys[1:] == keys[:-1]).sum()) << self._halvings,
-            "repeated_ids_estimated": self._halvings > 0,
+            "repeated_ids": self._ids.repeats(),
+            "repeated_ids_estimated": self._ids.halvings > 0,
         }
 
     def _name(self, rejects: list[tuple[str, str]]) -> None:
         in_order = sorted(self.rejects + rejects, key=lambda one: (len(one[0]), one))
         self.rejects = in_order[:_NAMED_REJECTS]
-
-    def _keep(self, keys: Array) -> None:
-        self._ids.append(keys[keys <= np.uint64(2**64 - 1 >> self._halvings)])
-        if sum(map(len, self._ids)) > EXACT_IDS and self._halvings < 64:
-            self._halvings += 1
-            held, self._ids = np.concatenate(self._ids), []
-            self._keep(held)
 
 
 class Census:
@@ -110,6 +129,7 @@ class Census:
         self.filled: Counter[str] = Counter()
         self.schema = pa.schema([])
         self._weight = 0
+        self._pairs = KeySample()
 
     @property
     def records(self) -> int:
@@ -121,11 +141,20 @@ class Census:
         """The mean record weight, from an exact sum."""
         return self._weight / _FRACTION / self.records if self._weight else 1.0
 
+    @property
+    def is_index(self) -> bool:
+        """Whether equal texts seldom share a code: a coding index lists each such pair once."""
+        same_code = self._pairs.repeats()
+        return 4 * same_code < self._pairs.repeats(_LABEL_BITS) - same_code
+
     def add(self, batch: pa.RecordBatch) -> None:
         """Count a batch."""
         self.intake.add(batch)
         self.schema, batch = batch.schema, usable(batch)
-        keys = record_keys(batch, self.numbered, self.seed)
+        content = Fields(batch).content_keys()
+        labels = verbatim_keys(batch["label"]) >> np.uint64(64 - _LABEL_BITS)
+        self._pairs.add(content << np.uint64(_LABEL_BITS) | labels)
+        keys = record_keys(batch, self.numbered, self.seed, content)
         by_label = pa.table({"label": batch["label"], "key": keys}).group_by(
             "label", use_threads=False
         )
@@ -148,6 +177,7 @@ class Census:
         self.bytes += other.bytes
         self.filled += other.filled
         self._weight += other._weight
+        self._pairs.merge(other._pairs)
         self._lower(other.lowest_keys)
         return self
 

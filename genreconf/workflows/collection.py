@@ -11,7 +11,8 @@ import pyarrow as pa
 from genreconf.engines.base import Engine, Records
 from genreconf.engines.local import LocalEngine
 from genreconf.errors import UserError
-from genreconf.inputs.files import expand, open_table, tables_below
+from genreconf.inputs.documents import Documents
+from genreconf.inputs.files import find_inputs, open_table
 from genreconf.inputs.records import Columns, Source
 from genreconf.inputs.table import IMAGE, Table
 from genreconf.places import Place
@@ -88,24 +89,19 @@ def start_engine(settings: Settings) -> Engine:
 
 
 def find_tables(settings: Settings, columns: Columns) -> tuple[list[Place], list[Table]]:
-    """The input files, each once, and their pieces."""
-    files: list[Place] = []
-    for location in settings.inputs:
-        for place in expand(location):
-            files += tables_below(place) if place.is_folder() else [place]
-    files = list(dict.fromkeys(files))
-    if not files:
-        raise UserError(f"There are no tables or documents in {', '.join(settings.inputs)}.")
+    """The input files and their pieces."""
     wanted = columns.wanted(settings.encoding)
-    return files, [table for file in files for table in open_table(file, wanted)]
+    files, documents = find_inputs(settings.inputs, wanted)
+    tables: list[Table] = [table for file in files for table in open_table(file, wanted)]
+    if documents:
+        tables += Documents.open(documents, wanted)
+    return files + [document.place for document in documents], tables
 
 
 def read_tables_on(
     engine: Engine, tables: Sequence[Table], columns: Columns, files: Sequence[Place] = ()
 ) -> Collection:
     """The records of some tables, numbered through them all if they have no ids."""
-    if not any(IMAGE in table.columns for table in tables):
-        columns = columns.without("image")
     has_id = [columns.names["id"] in table.columns for table in tables if "id" in columns.names]
     firsts: Sequence[int | None] = [None] * len(tables)
     if any(has_id) and not all(has_id):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from genreconf.analysis.confusion import confusion_tables
 from genreconf.analysis.metrics import overall_metrics
 from genreconf.coding.codebook import Codebook
 from genreconf.engines.base import Records
@@ -85,7 +86,20 @@ def _cross_validate(settings: Settings, shelf: Place) -> Results:
             _drop_intervals(metrics)  # Samples overlap, so their records are not independent.
             metrics["sample_accuracies"] = own = accuracies[name]
             metrics["mean_accuracy"], metrics["accuracy_sd"] = np.mean(own), np.std(own, ddof=1)
+    _compare_features(results, pooled)
     return results
+
+
+def _compare_features(results: Results, cards: dict[str, Scorecard]) -> None:
+    """The paper's Table 8: by type of feature, each represented by its most accurate classifier."""
+    ranked = sorted(results.metrics["classifiers"].items(), key=lambda item: -item[1]["accuracy"])
+    best = {metrics["features"]: name for name, metrics in reversed(ranked)}
+    if len(best) > 1:
+        counts = stacked({kind: cards[name].counts.table() for kind, name in best.items()})
+        results.tables["lowest_confusion_by_features"] = confusion_tables(counts)[
+            "lowest_confusion"
+        ]
+        results.metrics["compared"] = [best[kind] for kind in sorted(best)]
 
 
 def _score_sample(
@@ -97,13 +111,13 @@ def _score_sample(
     if share < 1:
         seed = settings.seed + (sample + 1 << 32)
         records = records.map(partial(_draw, share, census.numbered, seed))
-    log.info("Cross-validating in %d folds: %s", settings.folds, ", ".join(plans))
+    log.info("Cross-validating %d classifiers in %d folds", len(plans), settings.folds)
     jobs = [
         Job(fold, partial(_score_fold, one.settings, census.numbered, codebook, one.shelf))
         for one in plans.values()
         for fold in range(settings.folds)
     ]
-    folds = Folds(settings.folds, settings.seed + sample, census.numbered)
+    folds = Folds.of(settings.folds, settings.seed + sample, census)
     cards = iter(folds.run(records, jobs, all(one.fits_a_worker(share) for one in plans.values())))
     return {
         name: reduce(Scorecard.merge, (next(cards) for _ in range(folds.count))) for name in plans

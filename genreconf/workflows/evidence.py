@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from genreconf.arrays import Array
 from genreconf.coding.model import Model
-from genreconf.features.featuriser import Fields
+from genreconf.features.fields import Fields
 from genreconf.inputs.records import roles_of
 from genreconf.learners.base import IMPOSSIBLE
 from genreconf.learners.neighbours import Neighbours

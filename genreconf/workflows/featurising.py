@@ -1,23 +1,39 @@
 """`featurise`: parse a collection once, into Parquet that the other commands read quickly."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass
+from typing import ClassVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from genreconf.errors import UserError
+from genreconf.inputs.documents import Document, Documents
+from genreconf.inputs.files import find_inputs
+from genreconf.inputs.parquet import Parquet
 from genreconf.inputs.records import Columns
-from genreconf.inputs.table import REJECTED
+from genreconf.inputs.table import REJECTED, STAMP, Table, Wanted
 from genreconf.places import Place
 from genreconf.settings import Settings
 from genreconf.storage import tables
 from genreconf.storage.publish import check_folder, new_folder
 from genreconf.workflows.census import Intake
-from genreconf.workflows.collection import columns_for, open_collection
+from genreconf.workflows.collection import (
+    SPARK_TABLE,
+    Collection,
+    columns_for,
+    open_collection,
+    read_tables_on,
+    start_engine,
+)
 
 log = logging.getLogger(__name__)
 
 RECORDS = "records.parquet"
+
+_WORTH_RETRYING = ("timed_out", "parser_crashed", "unreadable_file")
 
 
 def featurise(settings: Settings) -> Intake:
@@ -25,19 +41,78 @@ def featurise(settings: Settings) -> Intake:
     settings.require("inputs", "out")
     out = Place.of(str(settings.out))
     check_folder(out, [RECORDS])
-    columns = columns_for(settings, labelled=True)
-    if not settings.label:
-        columns = Columns(columns.names, (*columns.optional, "label"))
-    with open_collection(settings, columns) as collection:
+    with _open(settings, out / RECORDS) as collection:
         if out / RECORDS in collection.files:
             raise UserError(f"{out} is also an input. Choose another --out.")
-        log.info("Parsing the records")
         intake = Intake(collection.numbered)
         with new_folder(out, last=RECORDS) as draft:
-            tables.write(
-                draft / RECORDS, _stored(collection.records.batches(), collection.columns, intake)
-            )
+            batches = _stored(collection.records.batches(), collection.columns, intake)
+            tables.write(draft / RECORDS, batches)
     return intake
+
+
+def _open(settings: Settings, stored: Place) -> AbstractContextManager[Collection]:
+    columns = columns_for(settings, labelled=True)
+    columns = Columns(columns.names, (*columns.optional, *["label"] * (not settings.label)))
+    if not settings.inputs[0].startswith(SPARK_TABLE):
+        files, documents = find_inputs(settings.inputs, columns.wanted(settings.encoding))
+        if not files:
+            stamped = Columns(columns.names | {"stamp": STAMP}, (*columns.optional, "stamp"))
+            return _open_documents(settings, stamped, documents, stored)
+    return open_collection(settings, columns)
+
+
+@contextmanager
+def _open_documents(
+    settings: Settings, columns: Columns, documents: Sequence[Document], stored: Place
+) -> Iterator[Collection]:
+    """The stored rows of the files that have not changed, and then the other files."""
+    wanted = columns.wanted(settings.encoding)
+    current = {_version(document.id, document.stamp) for document in documents}
+    unchanged = current & _stored_versions(stored)
+    pieces: list[Table] = []
+    if unchanged:
+        versions = pa.array(unchanged)
+        pieces += [_Unchanged(piece, versions) for piece in Parquet.open(stored, wanted)]
+    fresh = [one for one in documents if _version(one.id, one.stamp) not in unchanged]
+    log.info("Parsing %d new or changed files; %d are unchanged", len(fresh), len(unchanged))
+    with closing(start_engine(settings)) as engine:
+        yield read_tables_on(engine, pieces + list(Documents.open(fresh, wanted)), columns)
+
+
+def _version(id: str, stamp: str) -> str:
+    return f"{id}\0{stamp}"
+
+
+def _stored_versions(stored: Place) -> set[str]:
+    pieces = Parquet.open(stored, Wanted({}, ("id", STAMP))) if stored.exists() else []
+    return {
+        _version(row["id"], row[STAMP])
+        for piece in pieces
+        if {"id", STAMP} <= set(piece.columns)
+        for batch in piece.batches()
+        for row in batch.to_pylist()
+        if row[REJECTED] not in _WORTH_RETRYING
+    }
+
+
+@dataclass(frozen=True)
+class _Unchanged:
+    """The rows of a stored table whose id and stamp are among `versions`."""
+
+    table: Table
+    versions: pa.Array
+
+    cheap: ClassVar[bool] = True
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.table.columns
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        for batch in self.table.batches():
+            versions = pc.binary_join_element_wise(batch["id"], batch[STAMP], "\0")
+            yield batch.filter(pc.is_in(versions, self.versions))
 
 
 def _stored(
@@ -45,5 +120,7 @@ def _stored(
 ) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         intake.add(batch)
-        named = {name: batch[role] for role, name in reversed(columns.names.items())}
-        yield pa.record_batch(dict(reversed(named.items())) | {REJECTED: batch["reason"]})
+        named: dict[str, pa.Array] = {}
+        for role, name in columns.names.items():
+            named.setdefault(name, batch[role])
+        yield pa.record_batch(named | {REJECTED: batch["reason"]})

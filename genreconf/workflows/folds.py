@@ -11,10 +11,10 @@ import pyarrow as pa
 from genreconf.arrays import Array
 from genreconf.engines.base import R, R_co, Records, Task
 from genreconf.engines.local import LocalRecords
-from genreconf.features.featuriser import Fields
+from genreconf.features.fields import Fields
 from genreconf.features.terms import combine_keys, verbatim_keys
 from genreconf.inputs.records import sliced, whole
-from genreconf.workflows.census import record_keys
+from genreconf.workflows.census import Census, record_keys
 from genreconf.workflows.examples import unit_keys
 
 NO_FOLD = -1
@@ -30,11 +30,21 @@ class Job(Generic[R_co]):
 
 @dataclass(frozen=True)
 class Folds:
-    """A division of records that depends on their content and the seed, never on their order."""
+    """A division of records that depends on their content and the seed, never on their order.
+
+    With `by_text`, equal texts share a fold. A coding index needs that: it lists a text again only
+    to give it another code, so across folds an equal text would always mislead.
+    """
 
     count: int
     seed: int
     numbered: bool
+    by_text: bool
+
+    @classmethod
+    def of(cls, count: int, seed: int, census: Census) -> "Folds":
+        """The folds of a collection."""
+        return cls(count, seed, census.numbered, census.is_index)
 
     def run(self, records: Records, jobs: Sequence[Job[R]], fits_a_worker: bool) -> list[R]:
         """Small collections go whole to one task per job. On large ones each job makes passes."""
@@ -57,7 +67,7 @@ class Folds:
             keys = combine_keys([keys, verbatim_keys(batch["group"])])
         order = np.argsort(keys, kind="stable")
         keys[order] += (np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])).view("u8")
-        units = unit_keys(batch, keys, self.seed)
+        units = self._units(batch, keys)
         distinct, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
         strata = np.full(len(distinct), 2**64 - 1, np.uint64)
         np.minimum.at(strata, unit, labels)
@@ -69,10 +79,12 @@ class Folds:
         """Too many records to deal: a hash is stratified well enough at that size."""
         if fold == NO_FOLD:
             return batch.slice(0, 0) if inside else batch
-        units = unit_keys(
-            batch, record_keys(batch, self.numbered, self.seed), self.seed + self.count
-        )
+        units = self._units(batch, record_keys(batch, self.numbered, self.seed))
         return batch.filter((units % np.uint64(self.count) == fold) == inside)
+
+    def _units(self, batch: pa.RecordBatch, own: Array) -> Array:
+        keys = Fields(batch).equality_keys() if self.by_text else own
+        return unit_keys(batch, keys, self.seed + (self.count << 32))
 
     def _in_memory(self, job: Job[R], table: pa.Table) -> R:
         batch = whole(table)

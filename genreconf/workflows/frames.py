@@ -13,7 +13,7 @@ from pyspark.sql import functions as F  # noqa: N812
 from genreconf.engines.spark import Keyed, SparkEngine
 from genreconf.errors import UserError
 from genreconf.inputs.records import Columns, sliced
-from genreconf.inputs.table import IMAGE, batch_of
+from genreconf.inputs.table import batch_of
 from genreconf.workflows.collection import Collection
 
 _POSITION = "_position"
@@ -52,8 +52,6 @@ def select_wanted(frame: DataFrame, columns: Columns, source: str) -> DataFrame:
 def open_frame(engine: SparkEngine, frame: DataFrame, columns: Columns) -> Collection:
     """A DataFrame's records. Without ids they are numbered, at the cost of one more pass."""
     frame = select_wanted(frame, columns, "The DataFrame")
-    if IMAGE not in frame.columns:
-        columns = columns.without("image")
     numbered = "id" in columns.names and columns.names["id"] not in frame.columns
     firsts = None
     if numbered:

@@ -1,8 +1,8 @@
 """Fit a classifier: one pass for the vocabulary, one for Bayes, and tasks for other learners."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +12,19 @@ from genreconf.coding import chain
 from genreconf.coding.candidates import ExactMatches
 from genreconf.coding.classifier import Classifier, View
 from genreconf.engines.base import Records, Task
-from genreconf.features.featuriser import Featuriser, Fields, TermCounts
-from genreconf.inputs.records import sliced
+from genreconf.features.featuriser import Featuriser
+from genreconf.features.fields import Fields
+from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
 from genreconf.learners import bayes, linear, neighbours
 from genreconf.learners.base import WEIGHT_UNIT, Examples, Learner, Targets
+from genreconf.learners.descent import stage_weights
+from genreconf.learners.forest import Forest, SideBySide
+from genreconf.learners.low_rank import LowRank
 from genreconf.storage.models import StoredShard
 from genreconf.workflows.examples import Probe, condense, examples_of, names_of, with_titles
 from genreconf.workflows.plan import Plan
+
+Fit = Callable[[Examples], Learner]
 
 _INDEX_BYTES_PER_TERM = 12
 _STAGE_PRIOR = 0.1  # What a chain's earlier stages count for, until held-out records say more.
@@ -27,19 +33,22 @@ _STAGE_PRIOR = 0.1  # What a chain's earlier stages count for, until held-out re
 def fit_classifier(records: Records, plan: Plan) -> Classifier:
     """Fit the plan's learners to usable records."""
     survey = records.reduce(partial(_Survey, plan))
-    survey.count(plan.titles)
-    probe = survey.probe.condensed()
-    views, steps = [], []
-    for channels, weighting, names in plan.views:
-        featuriser = survey.terms.featuriser(channels, weighting)
+    counts, probe = survey.counts, survey.probe.condensed()
+    counts.add(Fields(plan.titles), plan.class_numbers(plan.titles))
+    start = partial(MeasureSums, counts.prolific_words())
+    sums = records.reduce(start) if any(one.is_measured for one in plan.channels) else start()
+    views: list[View] = []
+    steps: list[dict[int, float]] = []
+    for view in plan.views:
+        featuriser = fit_featuriser(view.channels, view.weighting, view.form, counts, sums)
         fitter = _Fitter(records, plan, featuriser, probe)
-        views.append(View(featuriser, tuple(map(fitter.fit, names))))
+        views.append(View(featuriser, tuple(map(fitter.fit, view.learners))))
         steps = steps or fitter.steps
     exact = None
     if plan.settings.learner == "auto":
         (exact,) = records.gather([Task(partial(_exact_matches, plan), plan.sample)])
     groupings = tuple(chain.shared_groups(plan.part_numbers))
-    return Classifier(tuple(views), survey.sizes, groupings, exact, tuple(steps))
+    return Classifier(tuple(views), counts.sizes, groupings, exact, tuple(steps))
 
 
 class _Survey:
@@ -47,24 +56,20 @@ class _Survey:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self.terms = TermCounts(plan.channels)
-        self.sizes = np.zeros(len(plan.classes), np.int64)
+        self.counts = TermCounts(plan.channels, len(plan.classes))
         self.probe = Probe(plan)
 
     def add(self, batch: pa.RecordBatch) -> None:
-        self.count(batch)
+        self.counts.add(Fields(batch), self._plan.class_numbers(batch))
         self.probe.add(batch)
 
-    def count(self, batch: pa.RecordBatch) -> None:
-        classes = self._plan.class_numbers(batch)
-        self.terms.add(Fields(batch))
-        self.sizes += np.bincount(classes, minlength=len(self.sizes))
-
     def merge(self, other: Self) -> Self:
-        self.terms.merge(other.terms)
-        self.sizes += other.sizes
+        self.counts.merge(other.counts)
         self.probe.merge(other.probe)
         return self
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"counts": self.counts, "probe": self.probe}
 
 
 class _ClassSums:
@@ -100,9 +105,15 @@ class _Fitter:
         self.steps: list[dict[int, float]] = []
 
     def fit(self, name: str) -> Learner:
-        if name in ("bayes", "complement"):
-            return self._bayes(complement=name == "complement")
-        return self._neighbours() if name == "neighbours" else self._linear()
+        fits: dict[str, Callable[[], Learner]] = {
+            "bayes": partial(self._bayes, complement=False),
+            "complement": partial(self._bayes, complement=True),
+            "neighbours": self._neighbours,
+            "linear": self._linear,
+            "low_rank": self._low_rank,
+            "forest": self._forest,
+        }
+        return fits[name]()
 
     def _bayes(self, complement: bool) -> Learner:
         smoothing, held_out = self._tune_bayes(complement)
@@ -135,19 +146,29 @@ class _Fitter:
         return chain.Chain(learner, targets, self._stage_weights(held_out, targets))
 
     def _linear(self) -> Learner:
-        targets, decoder = self._flat, None
-        if self._settings.learner == "auto" and self._plan.subclasses:
-            classes = np.arange(len(self._plan.classes))
-            groupings = [classes, *chain.shared_groups(self._plan.part_numbers)]
-            targets = Targets.of([(groups, 0 * groups) for groups in groupings])
-            decoder = chain.Pooled
-        elif self._chained:
-            targets, decoder = self._chain_targets(self._tune_bayes(False)[1]), chain.Chain
+        targets = self._chain_targets(self._tune_bayes(False)[1]) if self._chained else self._flat
         fit = partial(linear.Linear.fit, targets=targets, seed=self._settings.seed)
         (learner,) = self._on_workers([fit])
-        return decoder(learner, targets, linear.stage_weights(targets)) if decoder else learner
+        return chain.Chain(learner, targets, stage_weights(targets)) if self._chained else learner
 
-    def _on_workers(self, fits: Sequence[Any]) -> list[Learner]:
+    def _forest(self) -> Learner:
+        targets = self._chain_targets(self._tune_bayes(False)[1]) if self._chained else self._flat
+        stages = (groups - groups.min() for groups in targets.paths.T.astype(np.int64))
+        fit = partial(Forest.fit, seed=self._settings.seed)
+        forests = self._on_workers([partial(fit, groups=groups) for groups in stages])
+        if not self._chained:
+            return forests[0]
+        return chain.Chain(SideBySide(tuple(forests)), targets, stage_weights(targets))
+
+    def _low_rank(self) -> Learner:
+        classes = np.arange(len(self._plan.classes))
+        groupings = [classes, *chain.shared_groups(self._plan.part_numbers)]
+        targets = Targets.of([(groups, 0 * groups) for groups in groupings])
+        return self._on_workers([partial(LowRank.fit, targets=targets, seed=self._settings.seed)])[
+            0
+        ]
+
+    def _on_workers(self, fits: Sequence[Fit]) -> list[Learner]:
         run = partial(_fit_to_examples, self._plan, self._featuriser)
         return self._records.gather([Task(partial(run, fit), self._plan.sample) for fit in fits])
 
@@ -188,7 +209,7 @@ class _Fitter:
         return examples_of(self._probe_records, self._featuriser)
 
 
-def _fit_to_examples(plan: Plan, featuriser: Featuriser, fit: Any, table: pa.Table) -> Learner:
+def _fit_to_examples(plan: Plan, featuriser: Featuriser, fit: Fit, table: pa.Table) -> Learner:
     learner: Learner = fit(examples_of(condense(with_titles(table, plan.titles), plan), featuriser))
     return learner
 
@@ -210,5 +231,5 @@ def _shard(
 
 def _exact_matches(plan: Plan, table: pa.Table) -> ExactMatches:
     batch = with_titles(table, plan.titles)
-    keys = np.concatenate([Fields(piece).equality_keys() for piece in sliced([batch])])
+    keys = Fields(batch).content_keys()
     return ExactMatches.of(keys, plan.class_numbers(batch), plan.weights(batch) / WEIGHT_UNIT)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,28 +11,19 @@ from genreconf.arrays import Array
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.parts import Subclasses, Template
 from genreconf.errors import UserError
-from genreconf.features.featuriser import Channel
-from genreconf.inputs.records import roles_of
+from genreconf.features.fields import Channel
 from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.places import Place
-from genreconf.settings import Settings
+from genreconf.settings import FEATURES, Settings
 from genreconf.workflows.census import Census, record_keys
+from genreconf.workflows.views import ViewPlan, choose_views, is_short
 
 MAX_CLASSES = 100_000
-SHORT_TEXT = 250  # Bytes. A field that is this short on average gets character n-grams.
 WORKER_TERMS = 32_000_000  # The most terms that one task holds: about 400,000 short answers.
 CLASS_FLOOR = 20  # A sample keeps about this many records of every class that has them.
 
-_TERMS_PER_BYTE = {"words": 1 / 6, "pairs": 1 / 6, "chars": 2.5, "style": 1 / 20, "image": 1}
+_TERMS_PER_BYTE = {"words": 1 / 6, "pairs": 1 / 6, "chars": 2.5, "image": 1}
 _TERMS_PER_RECORD = 8
-
-
-class ViewPlan(NamedTuple):
-    """Some channels under one weighting, and the learners to fit to them."""
-
-    channels: tuple[Channel, ...]
-    weighting: str
-    learners: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -64,7 +54,7 @@ class Plan:
             template.positions(settings.order.split(",") if settings.order else [])
         titles = _titles(census, codebook, template)
         classes = tuple(sorted({*census.sizes, *titles["label"].to_pylist()}))
-        return cls(settings, census, classes, _views(settings, census), titles, shelf)
+        return cls(settings, census, classes, choose_views(settings, census), titles, shelf)
 
     @cached_property
     def subclasses(self) -> Subclasses | None:
@@ -86,7 +76,7 @@ class Plan:
     def features(self) -> str:
         """The kinds of feature, as `--features` would name them."""
         kinds = (channel.kind for channel in self.channels if channel.kind != "category")
-        return "+".join(dict.fromkeys(kinds))
+        return "+".join(sorted(set(kinds), key=FEATURES.index))
 
     @property
     def terms(self) -> int:
@@ -97,7 +87,8 @@ class Plan:
             )
             for channels, _, _ in self.views
         )
-        return int(max(sizes)) + _TERMS_PER_RECORD * self.census.records
+        styled = any(channel.kind == "style" for channel in self.channels)
+        return int(max(sizes)) + _TERMS_PER_RECORD * (50 if styled else 1) * self.census.records
 
     def fits_a_worker(self, share: float = 1) -> bool:
         """Whether one task can hold this share of the records."""
@@ -153,37 +144,10 @@ def _require_learnable(census: Census) -> None:
         )
 
 
-def _is_short(census: Census, column: str) -> bool:
-    return census.bytes[column] <= SHORT_TEXT * census.filled[column]
-
-
-def _views(settings: Settings, census: Census) -> tuple[ViewPlan, ...]:
-    texts = roles_of(census.schema, "text")
-    categories = [Channel(name, "category") for name in roles_of(census.schema, "category")]
-
-    def channels(long_kinds: str) -> tuple[Channel, ...]:
-        chosen = []
-        for column in texts:
-            kinds = settings.features or (
-                "words+pairs+chars" if _is_short(census, column) else long_kinds
-            )
-            chosen += [Channel(column, kind) for kind in dict.fromkeys(kinds.split("+"))]
-        return (*chosen, *categories)
-
-    if settings.learner != "auto":
-        return (ViewPlan(channels("words"), settings.weighting, (settings.learner,)),)
-    # In short answers the commonest words often settle a subclass, and idf would mute them.
-    weighting = "tf" if all(_is_short(census, column) for column in texts) else "tfidf"
-    return (
-        ViewPlan(channels("words+pairs"), weighting, ("linear",)),
-        ViewPlan(channels("words"), settings.weighting, ("bayes", "neighbours")),
-    )
-
-
 def _titles(census: Census, codebook: Codebook | None, template: Template | None) -> pa.RecordBatch:
     """Titles resemble short answers. Among documents only a code without records needs its own."""
     codes = codebook.classes(census.sizes, template) if codebook else []
-    if not _is_short(census, "text0"):
+    if not is_short(census, "text0"):
         codes = [code for code in codes if code not in census.sizes]
     titled = {code: codebook.title(code) for code in codes if codebook and codebook.title(code)}
     given = {

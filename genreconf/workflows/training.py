@@ -1,25 +1,18 @@
 """`train`: fit a classifier, judge its out-of-fold answers, and save the model."""
 
 import logging
-import math
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from genreconf.analysis.metrics import ratio, wilson
-from genreconf.arrays import Array
-from genreconf.coding.candidates import Candidates
-from genreconf.coding.classifier import Classifier
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.model import Model
 from genreconf.coding.reliability import Judge
 from genreconf.engines.base import Records
 from genreconf.errors import UserError
-from genreconf.features.featuriser import Fields
-from genreconf.features.terms import combine_keys
 from genreconf.inputs.codebook import read_codebook
 from genreconf.places import Place
 from genreconf.settings import GRID, Settings, flag
@@ -27,16 +20,12 @@ from genreconf.storage import models, tables
 from genreconf.storage.publish import check_folder
 from genreconf.workflows.census import Census, usable
 from genreconf.workflows.collection import Collection, columns_for, open_collection
-from genreconf.workflows.doubts import Doubts, doubt_rows
-from genreconf.workflows.examples import unit_keys
-from genreconf.workflows.folds import NO_FOLD, Folds, Job
+from genreconf.workflows.doubts import Doubts
 from genreconf.workflows.learning import fit_classifier
+from genreconf.workflows.lessons import cross_fit
 from genreconf.workflows.plan import Plan
 
 log = logging.getLogger(__name__)
-
-INNER_FOLDS = 5
-HELD_OUT = 30_000  # Folds are answered until about this many records have been held out.
 
 _DOUBT_COLUMNS = ("id", "label", "predicted", "confidence", "doubt")
 
@@ -133,20 +122,12 @@ def fit(
     about |= {"features": plan.features, "records": census.records}
     picks = settings.learner == "auto"
     if settings.reliability == "none" and not picks:
-        classifier, judge = fit_classifier(records, plan), Judge(None, False, np.zeros(0, bool))
+        classifier, judge = fit_classifier(records, plan), Judge()
     else:
-        classifier, held = _cross_fit(records, plan)
-        judge, answers = Judge.fit(
-            held.candidates,
-            held.truth,
-            held.units,
-            plan.part_numbers,
-            reliability=settings.reliability,
-            picks=picks,
-            target=settings.target,
-            seed=settings.seed,
-        )
-        doubts.add(held.rows, answers, pa.array(plan.classes))
+        classifier, lessons, rows = cross_fit(records, plan)
+        options = settings.reliability, picks, settings.target, settings.seed
+        judge, answers = Judge.fit(lessons, plan.part_numbers, *options)
+        doubts.add(rows, answers, pa.array(plan.classes))
     model = Model(plan.classes, classifier, judge, settings.parts, codebook, columns, about)
     return Trained(model, census, doubts)
 
@@ -167,67 +148,3 @@ def expectations(judge: Judge) -> dict[str, Any]:
         "auto_accuracy": float(ratio(held.right[auto].sum(), auto.sum())),
         "partial_share": float(ratio(partial.sum(), records)),
     }
-
-
-class _Held(NamedTuple):
-    """Held-out records: their candidates, true classes, keys and `doubt_rows`."""
-
-    candidates: Candidates
-    truth: Array
-    keys: Array
-    units: Array
-    rows: pa.RecordBatch
-
-
-class _Answering:
-    """A pass that collects the candidates of held-out records."""
-
-    def __init__(self, classifier: Classifier, plan: Plan) -> None:
-        self._classifier, self._plan = classifier, plan
-        self.pieces: list[_Held] = []
-
-    def add(self, batch: pa.RecordBatch) -> None:
-        settings, fields = self._plan.settings, Fields(batch)
-        with_clues = settings.reliability == "meta" or settings.learner == "auto"
-        truth = self._plan.class_numbers(batch)
-        keys = combine_keys([fields.content_keys(), truth.view(np.uint64)])
-        candidates = self._classifier.candidates(fields, with_clues)
-        units = unit_keys(batch, keys, settings.seed)
-        self.pieces.append(_Held(candidates, truth, keys, units, doubt_rows(batch)))
-
-    def merge(self, other: Self) -> Self:
-        self.pieces += other.pieces
-        return self
-
-    def __getstate__(self) -> dict[str, object]:
-        return {"pieces": self.pieces}
-
-
-def _cross_fit(records: Records, plan: Plan) -> tuple[Classifier, _Held]:
-    """The classifier of all records, and out-of-fold candidates in an order set by content."""
-    size = plan.census.records
-    count = max(INNER_FOLDS, math.ceil(size / HELD_OUT))
-    answered = range(min(count, round(count * HELD_OUT / size)))
-    jobs: list[Job[Any]] = [Job(NO_FOLD, partial(_fit_all, plan))]
-    jobs += [Job(fold, partial(_answer_fold, plan)) for fold in answered]
-    folds = Folds(count, plan.settings.seed, plan.census.numbered)
-    classifier, *by_fold = folds.run(records, jobs, plan.fits_a_worker())
-    pieces = [piece for fold in by_fold for piece in fold]
-    candidates, truth, keys, units, rows = zip(*pieces, strict=True)
-    truth, keys, units = map(np.concatenate, (truth, keys, units))
-    order = np.lexsort((keys, units))  # It is stable, so equal records stay in order of fold.
-    ordered = (
-        Candidates.concatenate(candidates).take(order),
-        truth[order],
-        keys[order],
-        units[order],
-    )
-    return classifier, _Held(*ordered, pa.concat_batches(rows).take(order))
-
-
-def _fit_all(plan: Plan, training: Records, _: Records) -> Classifier:
-    return fit_classifier(training, plan)
-
-
-def _answer_fold(plan: Plan, training: Records, held_out: Records) -> list[_Held]:
-    return held_out.reduce(partial(_Answering, fit_classifier(training, plan), plan)).pieces

@@ -1,0 +1,97 @@
+"""What featurisers learn from the training records, in sums that merge."""
+
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from genreconf.arrays import Array
+from genreconf.features import style
+from genreconf.features.featuriser import Featuriser
+from genreconf.features.fields import GRID_BYTES, Channel, Fields
+from genreconf.features.measures import Moments, Scaler
+from genreconf.features.tally import Tally
+from genreconf.features.vocabulary import Vocabulary, count_records
+
+
+class TermCounts:
+    """The first pass: how many records each class has, and how many hold each term."""
+
+    def __init__(self, channels: Iterable[Channel], classes: int) -> None:
+        self.sizes = np.zeros(classes, np.int64)
+        self._tallies = {channel: Tally() for channel in channels}
+        self._with_words = {
+            channel: self.sizes.copy() for channel in channels if channel.kind == "style"
+        }
+        self._items: dict[Channel, tuple[Array, Array]] = {}
+
+    def add(self, fields: Fields, classes: Array) -> None:
+        """Count one more batch."""
+        self.sizes += np.bincount(classes, minlength=len(self.sizes))
+        for channel, tally in self._tallies.items():
+            if channel.kind == "style":
+                words = fields.terms(Channel(channel.column, "words"))
+                style.count_by_class(tally, words, classes)
+                np.add.at(self._with_words[channel], classes, np.diff(words.starts) > 0)
+            elif not channel.is_measured:
+                count_records(tally, fields.terms(channel))
+
+    def merge(self, other: Self) -> Self:
+        """Add the counts of other records."""
+        self.sizes += other.sizes
+        for channel, tally in self._tallies.items():
+            tally.merge(other._tallies[channel])
+        for channel, sizes in self._with_words.items():
+            sizes += other._with_words[channel]
+        return self
+
+    def prolific_words(self) -> dict[Channel, Array]:
+        """The words of each measured channel: none for a page image."""
+        return {
+            channel: style.prolific_words(tally, self._with_words.get(channel, self.sizes))
+            for channel, tally in self._tallies.items()
+            if channel.is_measured
+        }
+
+    def vocabulary(self, channel: Channel, weighting: str) -> Vocabulary:
+        """The vocabulary of a channel of terms."""
+        if channel not in self._items:
+            self._items[channel] = self._tallies[channel].items()
+        return Vocabulary.fit(*self._items[channel], int(self.sizes.sum()), weighting)
+
+
+class MeasureSums:
+    """The second pass, if any channel is measured: the moments of its measures."""
+
+    def __init__(self, words: dict[Channel, Array]) -> None:
+        self._words = words
+        self._moments = {channel: Moments() for channel in words}
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        """Add one more batch."""
+        fields = Fields(batch)
+        for channel, moments in self._moments.items():
+            moments.add(fields.measures(channel, self._words[channel]).values)
+
+    def merge(self, other: Self) -> Self:
+        """Add the sums of other records."""
+        for channel, moments in self._moments.items():
+            moments.merge(other._moments[channel])
+        return self
+
+    def scaler(self, channel: Channel, form: str) -> Scaler:
+        """The scaler of a measured channel."""
+        muted = GRID_BYTES if channel.kind == "image" else 0
+        return Scaler.fit(self._moments[channel], form, self._words[channel], muted)
+
+
+def fit_featuriser(
+    channels: Sequence[Channel], weighting: str, form: str, counts: TermCounts, sums: MeasureSums
+) -> Featuriser:
+    """A featuriser with its terms under `weighting` and its measures in `form`."""
+    encoders = (
+        sums.scaler(channel, form) if channel.is_measured else counts.vocabulary(channel, weighting)
+        for channel in channels
+    )
+    return Featuriser(tuple(channels), tuple(encoders))

@@ -1,0 +1,160 @@
+"""A softmax classifier whose weights are the product of two thin matrices.
+
+Terms and classes are points in one small space, so a term can speak for a class that it never met,
+through the terms that it keeps company with. A class's point is the weighted sum of its own and of
+its groups'. `auto` uses it beside the sparse linear learner, whose errors are different.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from genreconf.arrays import Array, Matrix, kernel
+from genreconf.learners.base import IMPOSSIBLE, Examples, Targets
+from genreconf.learners.descent import pulls, schedule, stage_weights
+
+RANK = 128
+MAX_TERMS = 1 << 17  # Only the commonest terms get a point.
+
+_MARGIN = 5.0
+_TERM_RATE, _CLASS_RATE = 3.0, 0.01
+_EPOCHS, _VISITS = 4, 80_000
+_KEPT = 0.5  # Each visit sees this share of an example's terms, which regularises and saves time.
+_TOGETHER = 4  # Records scored at once, so that the classes' points are fetched less often.
+_SETTLE = 256  # Classes' points move once in this many visits.
+_MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's, for the generator that drops terms.
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """Term t is the point `terms[rows[t]]`, unless that is -1. `classes` is rank x classes."""
+
+    rows: Array
+    terms: Array
+    classes: Array
+    offsets: Array
+
+    @classmethod
+    def fit(cls, examples: Examples, targets: Targets, seed: int) -> "LowRank":
+        """Fit on one core. The result depends on the examples and the seed alone."""
+        vectors, count = examples.vectors, len(targets.paths)
+        holders = np.bincount(vectors.indices, minlength=vectors.shape[1])
+        common = np.argsort(-holders, kind="stable")[:MAX_TERMS]
+        rows = np.full(len(holders), -1, np.int32)
+        rows[common] = np.arange(len(common))
+        seen = np.bincount(examples.classes, minlength=count) > 0
+        offsets = np.where(seen, 0, IMPOSSIBLE).astype(np.float32)
+        terms, classes = np.zeros((len(common), RANK), "f4"), np.zeros((RANK, count), "f4")
+        start = np.random.RandomState(seed).normal(0, RANK**-0.5, (targets.width, RANK))
+        _descend(
+            (vectors.indptr, rows[vectors.indices], vectors.data, examples.classes),
+            *schedule(examples.weights, _EPOCHS, _VISITS, seed + 1),
+            (terms, classes, offsets),
+            (start.astype(np.float32), targets.paths, stage_weights(targets)),
+        )
+        return cls(rows, terms, classes, offsets)
+
+    def scores(self, vectors: Matrix) -> tuple[Array]:
+        """Each class's score."""
+        entries = vectors.indptr, self.rows[vectors.indices], vectors.data
+        return (_scores(*entries, self.terms, self.classes, self.offsets),)
+
+
+@kernel
+def _add(totals: Array, row: int, factor: float, addends: Array, other_row: int) -> None:
+    """Add a multiple of one point to another. Taking rows as views would cost more than the sum."""
+    for axis in range(totals.shape[1]):
+        totals[np.uint64(row), axis] += np.float32(factor) * addends[np.uint64(other_row), axis]
+
+
+@kernel
+def _multiply(points: Array, classes: Array, offsets: Array, scores: Array) -> None:
+    """`scores = points @ classes + offsets`. Unlike BLAS, it treats every row alike."""
+    for row in range(len(points)):
+        for at in range(len(offsets)):
+            scores[row, at] = offsets[at]
+    for first in range(0, len(classes), 4):
+        w, x, y, z = classes[first], classes[first + 1], classes[first + 2], classes[first + 3]
+        for row in range(len(points)):
+            a, b = points[row, first], points[row, first + 1]
+            c, d = points[row, first + 2], points[row, first + 3]
+            for at in range(len(offsets)):
+                scores[row, at] += (a * w[at] + b * x[at]) + (c * y[at] + d * z[at])
+
+
+@kernel
+def _scores(
+    starts: Array, rows: Array, values: Array, terms: Array, classes: Array, offsets: Array
+) -> Array:
+    points = np.zeros((len(starts) - 1, len(classes)), np.float32)
+    for record in range(len(points)):
+        for at in range(starts[record], starts[record + 1]):
+            if rows[at] >= 0:
+                _add(points, record, values[at], terms, rows[at])
+    scores = np.empty((len(points), len(offsets)), np.float32)
+    for first in range(0, len(points), _TOGETHER):
+        some = slice(first, first + _TOGETHER)
+        _multiply(points[some], classes, offsets, scores[some])
+    return scores
+
+
+@kernel
+def _settle(groups: tuple[Array, ...], moves: Array, by_class: Array, classes: Array) -> None:
+    """Pass the classes' moves on to their groups, and add up the classes' points afresh."""
+    points, paths, weights = groups
+    for column in range(len(paths)):
+        for stage in range(len(weights)):
+            _add(points, paths[column, stage], weights[stage], moves, column)
+    moves[:], by_class[:] = 0, 0
+    for column in range(len(paths)):
+        for stage in range(len(weights)):
+            _add(by_class, column, weights[stage], points, paths[column, stage])
+    for axis in range(len(classes)):
+        for column in range(len(paths)):
+            classes[axis, column] = by_class[column, axis]
+
+
+@kernel
+def _thin(first: int, last: int, rows: Array, visit: int, kept: Array) -> int:
+    """List a random `_KEPT` of the entries from `first` to `last`. Returns how many."""
+    state, count = np.uint64(visit) * _MULTIPLIER, 0
+    for at in range(first, last):
+        state = state * _MULTIPLIER + np.uint64(1)
+        kept[count] = at
+        count += (rows[at] >= 0) & (state >> np.uint64(40) < _KEPT * 2**24)
+    return count
+
+
+@kernel
+def _descend(
+    examples: tuple[Array, ...],
+    visits: Array,
+    steps: Array,
+    model: tuple[Array, ...],
+    groups: tuple[Array, ...],
+) -> None:
+    starts, rows, values, truths = examples
+    terms, classes, offsets = model
+    by_class, moves = np.zeros((2, len(offsets), len(classes)), np.float32)
+    points, slopes = np.zeros((2, _TOGETHER, len(classes)), np.float32)
+    scores = np.empty((_TOGETHER, len(offsets)), np.float32)
+    rivals = np.empty(len(offsets) + 1, np.int64)
+    kept, counts = np.empty((_TOGETHER, len(terms) + 1), np.int32), np.empty(_TOGETHER, np.int64)
+    for first in range(0, len(visits), _TOGETHER):
+        if first % _SETTLE == 0:
+            _settle(groups, moves, by_class, classes)
+        points[:], slopes[:] = 0, 0
+        some = visits[first : first + _TOGETHER]
+        for one, example in enumerate(some):
+            counts[one] = _thin(starts[example], starts[example + 1], rows, first + one, kept[one])
+            for at in kept[one, : counts[one]]:
+                _add(points, one, values[at] / _KEPT, terms, rows[at])
+        _multiply(points, classes, offsets, scores)
+        for one, example in enumerate(some):
+            for rival in pulls(scores[one], truths[example], _MARGIN, rivals):
+                pull = steps[first + one] * scores[one, rival]
+                _add(slopes, one, pull, by_class, rival)
+                _add(moves, rival, pull * _CLASS_RATE, points, one)
+            for at in kept[one, : counts[one]]:
+                _add(terms, rows[at], values[at] * _TERM_RATE / _KEPT, slopes, one)
+    _settle(groups, moves, by_class, classes)

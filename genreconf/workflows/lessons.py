@@ -1,0 +1,101 @@
+"""Fit a classifier, and collect the out-of-fold candidates that its judge learns from."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from genreconf.arrays import Array
+from genreconf.coding.candidates import Candidates
+from genreconf.coding.classifier import Classifier
+from genreconf.coding.reliability import Lessons
+from genreconf.engines.base import Records
+from genreconf.features.fields import Fields
+from genreconf.features.terms import combine_keys
+from genreconf.workflows.doubts import doubt_rows
+from genreconf.workflows.examples import unit_keys
+from genreconf.workflows.folds import NO_FOLD, Folds, Job
+from genreconf.workflows.learning import fit_classifier
+from genreconf.workflows.plan import Plan
+
+INNER_FOLDS = 5
+LARGEST_FOLD = 30_000
+
+# Each fold costs a fit, so past these numbers of records fewer folds are answered.
+_ANSWERED = (20_000, 5), (100_000, 3), (math.inf, 1)
+
+
+def cross_fit(records: Records, plan: Plan) -> tuple[Classifier, Lessons, pa.RecordBatch]:
+    """The classifier of all records; lessons in an order set by content; the real ones' rows."""
+    size = plan.census.records
+    answered = next(folds for most, folds in _ANSWERED if size <= most)
+    jobs: list[Job[Any]] = [Job(NO_FOLD, partial(_fit_all, plan))]
+    jobs += [Job(fold, partial(_answer_fold, plan)) for fold in range(answered)]
+    folds = Folds.of(
+        max(INNER_FOLDS, math.ceil(size / LARGEST_FOLD)), plan.settings.seed, plan.census
+    )
+    classifier, *by_fold = folds.run(records, jobs, plan.fits_a_worker())
+    candidates, rows, *columns = zip(*(piece for fold in by_fold for piece in fold), strict=True)
+    truth, units, keys, variants = map(np.concatenate, columns)
+    order = np.lexsort((keys, units, variants))  # Stable, so equal records stay in order of fold.
+    is_real = variants[order] == 0
+    lessons = Lessons(
+        Candidates.concatenate(candidates).take(order), truth[order], units[order], is_real
+    )
+    return classifier, lessons, pa.concat_batches(rows).take(order[is_real])
+
+
+class _Piece(NamedTuple):
+    candidates: Candidates
+    rows: pa.RecordBatch
+    truth: Array
+    units: Array
+    keys: Array
+    variants: Array
+
+
+class _Answering:
+    """A pass that collects the candidates of held-out records."""
+
+    def __init__(self, classifier: Classifier, plan: Plan) -> None:
+        self._classifier, self._plan = classifier, plan
+        self.pieces: list[_Piece] = []
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        settings = self._plan.settings
+        with_clues = settings.reliability == "meta" or settings.learner == "auto"
+        truth = self._plan.class_numbers(batch)
+        keys = combine_keys([Fields(batch).content_keys(), truth.view(np.uint64)])
+        about = doubt_rows(batch), truth, unit_keys(batch, keys, settings.seed), keys
+        for variant, shown in enumerate(self._variants(batch)):
+            candidates = self._classifier.candidates(Fields(shown), with_clues)
+            self.pieces.append(_Piece(candidates, *about, np.full(len(batch), variant)))
+
+    def merge(self, other: Self) -> Self:
+        self.pieces += other.pieces
+        return self
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"pieces": self.pieces}
+
+    def _variants(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        """The records as they are and, if text and image are combined, without each in turn."""
+        yield batch
+        kinds = {view.kind for view in self._classifier.views}
+        for role in ("text", "image") if kinds > {"image"} else ():
+            columns = [
+                pa.nulls(len(batch), column.type) if name.startswith(role) else column
+                for name, column in zip(batch.schema.names, batch.columns, strict=True)
+            ]
+            yield pa.record_batch(columns, batch.schema)
+
+
+def _fit_all(plan: Plan, training: Records, _: Records) -> Classifier:
+    return fit_classifier(training, plan)
+
+
+def _answer_fold(plan: Plan, training: Records, held_out: Records) -> list[_Piece]:
+    return held_out.reduce(partial(_Answering, fit_classifier(training, plan), plan)).pieces
