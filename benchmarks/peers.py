@@ -15,7 +15,7 @@ THREADS = os.cpu_count()
 
 
 def read(path):
-    if path.endswith(".parquet"):
+    if path.endswith(".parquet") or os.path.isdir(path):
         return pd.read_parquet(path)
     if ".jsonl" in path:
         return pd.read_json(path, lines=True, dtype=False)

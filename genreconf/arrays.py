@@ -1,7 +1,7 @@
 """Array types and the compiler decorator that the array packages share."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias
 
 import numba
 import numpy as np
@@ -11,10 +11,8 @@ from scipy import sparse
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = sparse.csr_array
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
-
-def kernel(function: _Function) -> _Function:
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a hot loop. It releases the GIL, and keeps strict floating-point order.
 
     The cache notices changes to a kernel's own file only: after editing a kernel that another
@@ -25,7 +23,7 @@ def kernel(function: _Function) -> _Function:
         compiled.enable_caching()
     except RuntimeError:  # Nowhere to write: compile once per process.
         pass
-    return cast(_Function, compiled)
+    return compiled
 
 
 def matrix(values: Array, columns: Array, starts: Array, width: int) -> Matrix:

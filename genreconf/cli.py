@@ -15,7 +15,7 @@ log = logging.getLogger("genreconf")
 
 
 class Command(NamedTuple):
-    """A command is the function of its name in `workflows.<module>`, then one in `summaries`."""
+    """A command is the function of its name in `module`, then one in `summaries`."""
 
     module: str
     summary: str
@@ -25,34 +25,49 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "train": Command(
-        "training",
+        "workflows.training",
         "trained",
         "Fit a model, and say how accurate it is and how much it will code automatically.",
         "coded.csv --label code --model model",
     ),
     "predict": Command(
-        "prediction",
+        "workflows.prediction",
         "predicted",
         "Code records: one output row for each, with a confidence and a status.",
         "new.csv --model model --out coded.csv",
     ),
     "evaluate": Command(
-        "evaluation",
+        "workflows.evaluation",
         "evaluated",
         "Cross-validate classifiers, or test a --model, and analyse their confusion.",
         "coded.csv --label code --learner bayes,neighbours --weighting tf,tfidf --out results",
     ),
     "confusion": Command(
-        "confusion",
+        "workflows.confusion",
         "evaluated",
         "Work out belief and error impact from any classifier's predictions or counts.",
         "answers.csv --label code --predicted guess --out results",
     ),
     "featurise": Command(
-        "featurising",
+        "workflows.featurising",
         "featurised",
         "Parse a collection once, into a folder that the other commands take as INPUT.",
         "archive --out parsed",
+    ),
+    "nightly": Command(
+        "nightly.run",
+        "published",
+        "Take in decisions, code the night's records, write sheets, audit, retrain and publish.",
+        "--config nightly.toml",
+    ),
+    "models": Command(
+        "nightly.run", "listed", "List a nightly job's models.", "--config nightly.toml"
+    ),
+    "rollback": Command(
+        "nightly.run",
+        "listed",
+        "Make a nightly job's earlier model current.",
+        "--config nightly.toml",
     ),
 }
 
@@ -94,14 +109,13 @@ def _run(arguments: Sequence[str], engine: str | None) -> int:
         if name not in OPTIONS[option].commands:
             log.warning("%s has no effect on %s", flag(option), name)
     values = {"engine": engine} | (read_config(config) if config else {}) | given
-    values.pop("nightly", None)
     settings, command = Settings.of(values), COMMANDS[name]
-    result = getattr(import_module(f"genreconf.workflows.{command.module}"), name)(settings)
+    result = getattr(import_module(f"genreconf.{command.module}"), name)(settings)
     lines: Iterable[str] = getattr(import_module("genreconf.summaries"), command.summary)(
         result, settings
     )
     print(*lines, sep="\n")
-    return 0
+    return getattr(result, "exit_status", 0)
 
 
 def _parser() -> argparse.ArgumentParser:

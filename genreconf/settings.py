@@ -40,13 +40,52 @@ def _option(default: Any, *arguments: Any, **keywords: Any) -> Any:
 
 
 @dataclass(frozen=True)
+class Night:
+    """The `[nightly]` table of a config file."""
+
+    home: str
+    training: tuple[str, ...]
+    inbox: str
+    corrections: str = ""
+    retrain_days: int = 7
+    audit_size: int = 200
+    review_rows: int = 100_000
+
+    @classmethod
+    def of(cls, table: Any, config: str) -> "Night":
+        """Check a table, and make its paths relative to the file."""
+        kinds = {one.name: int if one.type is int else str for one in fields(cls)}
+        if not isinstance(table, dict):
+            raise UserError(f"nightly in {config} must be a table, headed [nightly].")
+        values: dict[str, Any] = {}
+        for key, value in table.items():
+            name, where = key.replace("-", "_"), f"{key!r} under [nightly] in {config}"
+            if name not in kinds:
+                hint = " Move it above [nightly]." if name in OPTIONS else did_you_mean(name, kinds)
+                raise UserError(f"{where} is not one of its keys.{hint}")
+            listed = value if name == "training" and isinstance(value, list) else [value]
+            if kinds[name] is int:
+                if type(value) is not int or not 0 <= value <= 1_000_000:
+                    raise UserError(f"{where} must be a whole number from 0 to 1000000.")
+            elif all(isinstance(one, str) and one for one in listed):
+                paths = tuple(beside(config, one) for one in listed)
+                value = paths if name == "training" else paths[0]
+            else:
+                raise UserError(f"{where} must be a path.")
+            values[name] = value
+        if missing := [name for name in ("home", "training", "inbox") if not values.get(name)]:
+            raise UserError(f"[nightly] in {config} lacks {', '.join(missing)}. Add it.")
+        return cls(**values)
+
+
+@dataclass(frozen=True)
 class Settings:
     """The options of one run. None means "not given": the data or the model decides."""
 
     # fmt: off
     inputs: tuple[str, ...] = _option(
         (), list, "INPUT", "files, globs, folders or URIs; table:db.name for a Spark table",
-        _ALL, is_path=True)
+        ("train", "predict", "evaluate", "confusion", "featurise"), is_path=True)
     model: str | None = _option(
         None, str, "DIR", "the model's folder", ("train", "predict", "evaluate"), is_path=True)
     out: str | None = _option(
@@ -122,6 +161,12 @@ class Settings:
     master: str | None = _option(None, str, "URL", "the Spark master; implies Spark", _ALL)
     shard_size: int = _option(
         512, int, "MB", "the largest neighbour index that is kept in one piece", _FITTING)
+
+    again: bool = _option(
+        False, bool, "", "publish the date anew even if its inputs have not changed", ("nightly",))
+    to: str | None = _option(
+        None, str, "HASH", "the model to make current (the one before)", ("rollback",))
+    nightly: Night | None = None
     # fmt: on
 
     def __post_init__(self) -> None:
@@ -169,6 +214,13 @@ class Settings:
         """The target accuracy of a new model."""
         return self.target_accuracy or 0.9
 
+    @property
+    def night(self) -> Night:
+        """The settings of the nightly job."""
+        if self.nightly is None:
+            raise UserError("This command needs --config FILE, with a [nightly] table in it.")
+        return self.nightly
+
     def require(self, *names: str) -> None:
         """Refuse to run without these options."""
         for name in names:
@@ -184,7 +236,9 @@ class Settings:
             yield replace(self, **single | {"features": single["features"] or None})
 
 
-OPTIONS: dict[str, Option] = {one.name: one.metadata["option"] for one in fields(Settings)}
+OPTIONS: dict[str, Option] = {
+    one.name: one.metadata["option"] for one in fields(Settings) if one.metadata
+}
 
 
 def flag(name: str) -> str:
@@ -193,7 +247,7 @@ def flag(name: str) -> str:
 
 
 def read_config(path: str) -> dict[str, Any]:
-    """The keys of a TOML file, with paths made relative to it. `[nightly]` stays a table."""
+    """The keys of a TOML file, with paths made relative to it."""
     try:
         table = tomllib.loads(Path(path).read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -204,6 +258,8 @@ def read_config(path: str) -> dict[str, Any]:
         if OPTIONS[name].is_path:
             paths = [beside(path, one) for one in ([value] if isinstance(value, str) else value)]
             config[name] = paths[0] if isinstance(value, str) else paths
+    if "nightly" in config:
+        config["nightly"] = Night.of(config["nightly"], path)
     return config
 
 
@@ -215,6 +271,8 @@ def beside(config: str, path: str) -> str:
 
 
 def _convert(name: str, value: Any, where: str = "") -> Any:
+    if isinstance(value, Night):
+        return value
     if name not in OPTIONS:
         raise UserError(f"{name!r}{where} is not an option.{did_you_mean(name, OPTIONS)}")
     kind = OPTIONS[name].kind

@@ -1,7 +1,7 @@
 """What each command prints when it is done."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +15,9 @@ from genreconf.workflows.coder import STATUSES
 from genreconf.workflows.prediction import Outcome
 from genreconf.workflows.results import Results
 from genreconf.workflows.training import Trained, expectations
+
+if TYPE_CHECKING:
+    from genreconf.nightly.run import Published
 
 FEW_CLASSES = 12  # With no more classes than this, whole tables are printed.
 
@@ -88,6 +91,45 @@ def evaluated(results: Results, settings: Settings) -> Iterator[str]:
         )
     yield from _confusions(results)
     yield f"\nWrote {settings.out}"
+
+
+def published(run: "Published", settings: Settings) -> Iterator[str]:
+    """A night's counts, audits, retraining and alarms."""
+    manifest, audit = run.manifest, run.manifest["audit"]
+    if not run.new:
+        yield "This date was run with the same inputs before, so nothing has changed."
+    counts = ", ".join(f"{count:,} {status}" for status, count in manifest["counts"].items())
+    yield f"{manifest['date']}: {manifest['rows_read']:,} records, by model {manifest['model']}: {counts}."
+    yield f"{manifest['review_rows']:,} texts to review and {manifest['audit_rows']:,} records to audit."
+    if left := manifest["review_rows_left_out"]:
+        yield f"{left:,} rarer texts did not fit the sheet. The predictions have them."
+    if audit["records"]:
+        accuracy = _with_interval(audit | {"accuracy_interval": audit["interval"]})
+        yield f"Audited accuracy: {accuracy} on {audit['records']:,} records."
+    if problems := manifest["sheet_problems"]:
+        yield f"Problems in returned sheets: {len(problems):,}. The manifest lists them all."
+        yield from (f"  {problem}" for problem in problems[-10:])
+    if manifest["retraining"]:
+        yield manifest["retraining"]
+    yield from (f"ALARM: {alarm}" for alarm in manifest["alarms"])
+    yield f"Published {run.folder / 'manifest.json'}"
+
+
+def listed(registry: dict[str, Any], settings: Settings) -> Iterator[str]:
+    """A nightly job's models, oldest first."""
+    rows = [("model", "trained", "decisions", "held-out accuracy", "checks right", "")]
+    for one in registry["models"]:
+        state = (
+            "current"
+            if one["hash"] == registry["current"]
+            else ""
+            if one["promoted"]
+            else "refused"
+        )
+        accuracy = f"{one['held_out']['accuracy']:.1%}" if one["held_out"] else "-"
+        checks = f"{one['right']} against {one['current_right']}" if "checked" in one else "-"
+        rows.append((one["hash"], one["date"], f"{one['decisions']:,}", accuracy, checks, state))
+    yield from _table(rows, align="<") if rows[1:] else ["There is no model yet."]
 
 
 def _confusions(results: Results) -> Iterator[str]:

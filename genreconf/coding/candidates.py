@@ -33,6 +33,13 @@ class ExactMatches:
         sums = np.bincount(cell, weights).astype(np.float32)
         return cls(distinct, starts.astype(np.int32), cells.astype(np.int32), sums)
 
+    def plus(self, keys: Array, classes: Array) -> "ExactMatches":
+        """These matches, and more records of weight 1."""
+        own = self.keys[row_numbers(self.starts)], self.classes, self.weights
+        return self.of(
+            *map(np.concatenate, zip(own, (keys, classes, np.ones(len(keys))), strict=True))
+        )
+
     def look_up(self, keys: Array, classes: int) -> Matrix:
         """Records x classes, with the weights of equal texts."""
         places = np.searchsorted(self.keys, keys)
@@ -93,6 +100,8 @@ def shortlist(opinions: Sequence[Opinion], exact: Matrix | None) -> Array:
     classes = best_columns(merit, CANDIDATES)
     possible = np.take_along_axis(merit, classes, axis=1) > IMPOSSIBLE / 2
     informed = np.any([opinion.informed for opinion in opinions], axis=0)
+    if exact is not None:
+        informed |= np.diff(exact.indptr) > 0
     return np.where(possible & informed[:, None], classes, -1)
 
 

@@ -47,7 +47,7 @@ class Classifier:
         views: The learners, the most trusted first.
         sizes: Each class's number of training records.
         groupings: Ways in which classes share subclasses, each with a number for every class.
-        exact: The codes of known texts, if the learners are combined.
+        exact: The codes of known texts, for `auto` and the nightly run.
         steps: For a chain, each step's accuracy by part, the part that it took first.
     """
 
@@ -87,7 +87,8 @@ class Classifier:
                 scores, *extras = learner.scores(own.matrix)
                 opinions.append(Opinion(scores, extras, own.known.any(axis=1)))
                 leaders.setdefault(view.kind, opinions[-1])
-        classes = shortlist(opinions, exact)
+        filled = np.any([one.terms.any(axis=1) for one in vectors], axis=0)
+        classes = np.where(filled[:, None], shortlist(opinions, exact), -1)
         by_kind = np.stack(
             [
                 np.where(one.informed[:, None], scores_of(one, classes), np.nan)
@@ -105,7 +106,6 @@ class Classifier:
         for place, clue in enumerate(clues):
             stacked[place] = clue
         familiar = np.max([one.known.sum(1) / one.terms.sum(1).clip(1) for one in vectors], axis=0)
-        filled = np.any([one.terms.any(axis=1) for one in vectors], axis=0)
         return Candidates(
             classes,
             scores,

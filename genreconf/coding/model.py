@@ -46,6 +46,12 @@ class Model:
         """Classes x parts."""
         return self.subclasses.numbers if self.subclasses else np.zeros((len(self.classes), 0), int)
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options that it was trained with, as far as it records them."""
+        names = "learner", "weighting", "hierarchy", "reliability", "seed"
+        return {name: self.about[name] for name in names} | {"parts": self.parts}
+
     def answers(self, batch: pa.RecordBatch) -> Answers:
         """Answer a batch of records. Equal ones are scored once."""
         _, first, equal = np.unique(Fields(batch).content_keys(), True, True)

@@ -201,7 +201,7 @@ class Judge:
             classes, probabilities, scores = (
                 np.take_along_axis(column, order, 1) for column in (classes, probabilities, scores)
             )
-            margin *= scores[:, 0] == 0
+        margin *= scores[:, 0] == 0  # The learner gives no lead to an answer that is not its own.
         confidence = _rounded(probabilities[:, 0]) if self.meta and not self.by_margin else margin
         return Answers(classes, probabilities, confidence, margin, candidates.familiar)
 

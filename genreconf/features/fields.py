@@ -1,5 +1,6 @@
 """A batch of records, read as terms, measures and keys."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +38,11 @@ class Measured(NamedTuple):
     known: Array
 
 
+def content_columns(schema: pa.Schema) -> list[str]:
+    """The columns that features come from."""
+    return sorted(name for name in schema.names if re.fullmatch(r"(text|category)\d*|image", name))
+
+
 class Fields:
     """Each text is spelled once, however many channels read it."""
 
@@ -69,7 +75,9 @@ class Fields:
 
     def content_keys(self) -> Array:
         """A key for each record that differs whenever any of its features could."""
-        return terms.combine_keys(terms.verbatim_keys(self.batch[name]) for name in self._content())
+        return terms.combine_keys(
+            terms.verbatim_keys(self.batch[name]) for name in content_columns(self.batch.schema)
+        )
 
     def equality_keys(self) -> Array:
         """Like `content_keys`, but blind to the case, spacing and punctuation of texts."""
@@ -77,12 +85,8 @@ class Fields:
             terms.spelled_keys(self._spell(name))
             if name.startswith("text")
             else terms.verbatim_keys(self.batch[name])
-            for name in self._content()
+            for name in content_columns(self.batch.schema)
         )
-
-    def _content(self) -> list[str]:
-        names = self.batch.schema.names
-        return sorted(name for name in names if name.startswith(("text", "category", "image")))
 
     def _spell(self, column: str) -> Spelled:
         if column not in self._spelled:

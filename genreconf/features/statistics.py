@@ -11,8 +11,8 @@ from genreconf.features import style
 from genreconf.features.featuriser import Featuriser
 from genreconf.features.fields import GRID_BYTES, Channel, Fields
 from genreconf.features.measures import Moments, Scaler
-from genreconf.features.tally import Tally
 from genreconf.features.vocabulary import Vocabulary, count_records
+from genreconf.tally import Tally
 
 
 class TermCounts:

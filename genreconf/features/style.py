@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from genreconf.arrays import Array, kernel, row_numbers
 from genreconf.features.spelling import utf8_buffers
-from genreconf.features.tally import Tally, distinct_per_row
 from genreconf.features.terms import Terms
+from genreconf.tally import Tally, distinct_per_row
 
 PROLIFIC_SHARE = 0.75  # Kim and Ross's rule.
 MAX_WORDS = 1000

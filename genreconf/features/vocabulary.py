@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from genreconf.arrays import Array, Matrix, kernel, matrix
-from genreconf.features.tally import Tally, add_to_slots, distinct_per_row, empty_slots, look_up
 from genreconf.features.terms import Terms
+from genreconf.tally import Tally, add_to_slots, distinct_per_row, empty_slots, look_up
 
 MAX_TERMS = 1 << 21
 IDF_POWERS = {"tf": 0.0, "mild": 0.3, "tfidf": 1.0}  # Only `auto` uses the mild form.

@@ -78,6 +78,17 @@ def find_inputs(locations: Sequence[str], wanted: Wanted) -> tuple[list[Place], 
     return list(dict.fromkeys(tables)), list({one.place: one for one in documents}.values())
 
 
+def visible_files(place: Place) -> list[tuple[Place, FileInfo]]:
+    """A file itself, or the tables and documents in and below a folder."""
+    if place.exists() and not place.is_folder():
+        return [(place, place.info())]
+    return [
+        one
+        for one in _files_below(place)
+        if _is_table_file(one[0], place) or _is_document(one[0], place)
+    ]
+
+
 def _root_of(named: Place, matches: Sequence[Place]) -> Place:
     """The folder below which a document's path is its id: for a pattern, its fixed start."""
     if matches == [named]:

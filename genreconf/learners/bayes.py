@@ -15,9 +15,9 @@ from typing import Self
 import numpy as np
 
 from genreconf.arrays import Array, Matrix, kernel, matrix, row_numbers
-from genreconf.features.tally import Tally
 from genreconf.learners.base import IMPOSSIBLE, WEIGHT_UNIT, Examples, Targets
 from genreconf.learners.postings import Postings
+from genreconf.tally import Tally
 
 VALUE_UNIT = 1 << 22  # Feature values are summed as multiples of one over this.
 SMOOTHINGS = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3, 1.0, 3.0)

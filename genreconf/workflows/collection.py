@@ -62,30 +62,33 @@ def columns_for(
 def open_collection(settings: Settings, columns: Columns) -> Iterator[Collection]:
     """Check the inputs' headers, and only then start an engine."""
     settings.require("inputs")
-    names = [
-        one.removeprefix(SPARK_TABLE) for one in settings.inputs if one.startswith(SPARK_TABLE)
-    ]
-    if names:
-        if len(names) < len(settings.inputs) or settings.engine == "local":
-            raise UserError("Spark tables need the Spark engine, and cannot be mixed with files.")
-        from genreconf.engines.session import start
-        from genreconf.workflows.frames import open_frame, read_tables
-
-        with closing(start(settings.master, with_tables=True)) as spark:
-            yield open_frame(spark, read_tables(spark.spark, names, columns), columns)
-        return
-    files, tables = find_tables(settings, columns)
+    names = _spark_tables(settings)
+    if names and len(names) < len(settings.inputs):
+        raise UserError("Spark tables cannot be mixed with files. Give one kind of INPUT.")
+    files, tables = ([], []) if names else find_tables(settings, columns)
     with closing(start_engine(settings)) as engine:
-        yield read_tables_on(engine, tables, columns, files)
+        if names:
+            from genreconf.workflows.spark_tables import open_tables
+
+            yield open_tables(engine, names, columns)
+        else:
+            yield read_tables_on(engine, tables, columns, files)
 
 
 def start_engine(settings: Settings) -> Engine:
     """The engine that the settings ask for."""
-    if settings.engine == "spark" or settings.master:
+    with_tables = bool(_spark_tables(settings))
+    if with_tables and settings.engine == "local":
+        raise UserError("Only Spark can read a Spark table. Leave out --engine local.")
+    if with_tables or settings.engine == "spark" or settings.master:
         from genreconf.engines.session import start  # PySpark is slow to import.
 
-        return start(settings.master, with_tables=False)
+        return start(settings.master, with_tables)
     return LocalEngine()
+
+
+def _spark_tables(settings: Settings) -> list[str]:
+    return [one.removeprefix(SPARK_TABLE) for one in settings.inputs if one.startswith(SPARK_TABLE)]
 
 
 def find_tables(settings: Settings, columns: Columns) -> tuple[list[Place], list[Table]]:

@@ -56,7 +56,7 @@ class Probe:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._limit = np.uint64(int(_PROBE_SHARE * 2**64))
-        self._pieces = [self._marked(plan.titles.slice(0, 0))]
+        self._pieces = [self._marked(plan.extra.slice(0, 0))]
 
     def add(self, batch: pa.RecordBatch) -> None:
         """Consider more records."""
@@ -93,9 +93,9 @@ def unit_keys(batch: pa.RecordBatch, own: Array, seed: int) -> Array:
     return combine_keys([own], seed)
 
 
-def with_titles(table: pa.Table, titles: pa.RecordBatch) -> pa.RecordBatch:
-    """A task's records and the code book's titles, as one batch."""
-    return pa.concat_batches([whole(table), titles])
+def with_extra(table: pa.Table, extra: pa.RecordBatch) -> pa.RecordBatch:
+    """A task's records and the plan's extra ones, as one batch."""
+    return pa.concat_batches([whole(table), extra])
 
 
 def _annotate(batch: pa.RecordBatch, plan: Plan) -> pa.RecordBatch:

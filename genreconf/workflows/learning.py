@@ -21,7 +21,7 @@ from genreconf.learners.descent import stage_weights
 from genreconf.learners.forest import Forest, SideBySide
 from genreconf.learners.low_rank import LowRank
 from genreconf.storage.models import StoredShard
-from genreconf.workflows.examples import Probe, condense, examples_of, names_of, with_titles
+from genreconf.workflows.examples import Probe, condense, examples_of, names_of, with_extra
 from genreconf.workflows.plan import Plan
 
 Fit = Callable[[Examples], Learner]
@@ -34,7 +34,7 @@ def fit_classifier(records: Records, plan: Plan) -> Classifier:
     """Fit the plan's learners to usable records."""
     survey = records.reduce(partial(_Survey, plan))
     counts, probe = survey.counts, survey.probe.condensed()
-    counts.add(Fields(plan.titles), plan.class_numbers(plan.titles))
+    counts.add(Fields(plan.extra), plan.class_numbers(plan.extra))
     start = partial(MeasureSums, counts.prolific_words())
     sums = records.reduce(start) if any(one.is_measured for one in plan.channels) else start()
     views: list[View] = []
@@ -45,7 +45,7 @@ def fit_classifier(records: Records, plan: Plan) -> Classifier:
         views.append(View(featuriser, tuple(map(fitter.fit, view.learners))))
         steps = steps or fitter.steps
     exact = None
-    if plan.settings.learner == "auto":
+    if plan.recall:
         (exact,) = records.gather([Task(partial(_exact_matches, plan), plan.sample)])
     groupings = tuple(chain.shared_groups(plan.part_numbers))
     return Classifier(tuple(views), counts.sizes, groupings, exact, tuple(steps))
@@ -201,7 +201,7 @@ class _Fitter:
     def _counts(self) -> bayes.Counts:
         start = partial(_ClassSums, self._plan, self._featuriser)
         sums = start()
-        sums.add(self._plan.titles)
+        sums.add(self._plan.extra)
         return self._records.reduce(start).merge(sums).sums.counts()
 
     @cached_property
@@ -210,7 +210,7 @@ class _Fitter:
 
 
 def _fit_to_examples(plan: Plan, featuriser: Featuriser, fit: Fit, table: pa.Table) -> Learner:
-    learner: Learner = fit(examples_of(condense(with_titles(table, plan.titles), plan), featuriser))
+    learner: Learner = fit(examples_of(condense(with_extra(table, plan.extra), plan), featuriser))
     return learner
 
 
@@ -223,13 +223,13 @@ def _select_shard(plan: Plan, shards: int, number: int, batch: pa.RecordBatch) -
 def _shard(
     plan: Plan, featuriser: Featuriser, shards: int, number: int, table: pa.Table
 ) -> neighbours.Searchable:
-    titles = _select_shard(plan, shards, number, plan.titles) if shards > 1 else plan.titles
-    condensed = condense(with_titles(table, titles), plan)
+    extra = _select_shard(plan, shards, number, plan.extra) if shards > 1 else plan.extra
+    condensed = condense(with_extra(table, extra), plan)
     shard = neighbours.Shard.of(examples_of(condensed, featuriser), names_of(condensed, plan))
     return StoredShard.of(shard, plan.shelf) if shards > 1 and plan.shelf else shard
 
 
 def _exact_matches(plan: Plan, table: pa.Table) -> ExactMatches:
-    batch = with_titles(table, plan.titles)
+    batch = with_extra(table, plan.extra)
     keys = Fields(batch).content_keys()
     return ExactMatches.of(keys, plan.class_numbers(batch), plan.weights(batch) / WEIGHT_UNIT)

@@ -71,7 +71,9 @@ class PlainChain:
         }
         columns = {name: pa.array(column, pa.string()) for name, column in predictions.items()}
         columns["suggestions"] = pa.array([[code] for code in codes], pa.list_(pa.string()))
-        return pa.record_batch(columns), answers._replace(margin=margin)
+        return pa.record_batch(columns), answers._replace(
+            margin=margin, probabilities=0 * answers.probabilities
+        )
 
     def _merge(self, values: list[str]) -> str:
         special = (

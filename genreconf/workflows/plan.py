@@ -31,7 +31,8 @@ class Plan:
     """How to fit a classifier to a collection, or to some folds of it.
 
     Attributes:
-        titles: The code book's titles, as extra training records.
+        extra: Records that are learned from but never held out: code book titles and decisions.
+        recall: Whether to keep the codes of known texts.
         shelf: Where workers store the shards of a large neighbour index.
     """
 
@@ -39,12 +40,18 @@ class Plan:
     census: Census
     classes: tuple[str, ...]
     views: tuple[ViewPlan, ...]
-    titles: pa.RecordBatch
+    extra: pa.RecordBatch
+    recall: bool
     shelf: Place | None
 
     @classmethod
     def of(
-        cls, settings: Settings, census: Census, codebook: Codebook | None, shelf: Place | None
+        cls,
+        settings: Settings,
+        census: Census,
+        codebook: Codebook | None,
+        shelf: Place | None,
+        decided: pa.RecordBatch | None = None,
     ) -> "Plan":
         """Choose, or refuse records that nothing can be learned from."""
         _require_learnable(census)
@@ -52,9 +59,18 @@ class Plan:
         if template:
             Subclasses(template, sorted(census.sizes)).require_fit()
             template.positions(settings.order.split(",") if settings.order else [])
-        titles = _titles(census, codebook, template)
-        classes = tuple(sorted({*census.sizes, *titles["label"].to_pylist()}))
-        return cls(settings, census, classes, choose_views(settings, census), titles, shelf)
+        extras = [_titles(census, codebook, template), *([decided] if decided else [])]
+        extra = pa.concat_batches([_as_records(one, census) for one in extras])
+        classes = tuple(sorted({*census.sizes, *extra["label"].to_pylist()}))
+        return cls(
+            settings,
+            census,
+            classes,
+            choose_views(settings, census),
+            extra,
+            settings.learner == "auto" or decided is not None,
+            shelf,
+        )
 
     @cached_property
     def subclasses(self) -> Subclasses | None:
@@ -150,13 +166,20 @@ def _titles(census: Census, codebook: Codebook | None, template: Template | None
     if not is_short(census, "text0"):
         codes = [code for code in codes if code not in census.sizes]
     titled = {code: codebook.title(code) for code in codes if codebook and codebook.title(code)}
-    given = {
+    columns = {
         "id": ["code book"] * len(titled),
         "label": list(titled),
         "text0": list(titled.values()),
-        "weight": [census.mean_weight] * len(titled),
     }
+    return pa.record_batch(columns)
+
+
+def _as_records(given: pa.RecordBatch, census: Census) -> pa.RecordBatch:
+    """With the training records' columns, and the mean weight."""
     columns = [
-        pa.array(given.get(one.name, [None] * len(titled)), one.type) for one in census.schema
+        given[one.name]
+        if one.name in given.schema.names
+        else pa.repeat(census.mean_weight if one.name == "weight" else None, len(given))
+        for one in census.schema
     ]
-    return pa.record_batch(columns, census.schema)
+    return pa.record_batch(columns, census.schema.names).cast(census.schema)

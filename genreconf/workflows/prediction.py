@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.coding.model import Model
+from genreconf.coding.reliability import Answers
 from genreconf.errors import UserError
 from genreconf.places import Place
 from genreconf.settings import Settings
@@ -62,6 +63,10 @@ class Predictor:
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The predictions, then any evidence, then the kept columns."""
+        return self.code(batch)[0]
+
+    def code(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Answers]:
+        """The output rows, and the answers behind them."""
         predictions, answers = self.coder.code(batch)
         if self.explain:
             model, best = self.coder.model, answers.classes[:, 0]
@@ -71,7 +76,7 @@ class Predictor:
         for place, name in enumerate(self.keep):
             if name not in predictions.schema.names:
                 predictions = predictions.append_column(name, batch[f"keep{place}"])
-        return predictions
+        return predictions, answers
 
 
 def coder_for(model: Model, settings: Settings) -> Coder:

@@ -15,10 +15,12 @@ from genreconf.coding.codebook import Codebook
 from genreconf.coding.parts import Subclasses, Template
 from genreconf.errors import UserError
 from genreconf.places import Place
+from genreconf.report.page import render
 from genreconf.storage import tables as storage
 from genreconf.storage.publish import check_folder, new_folder
 
 METRICS = "metrics.json"
+REPORT = "report.html"
 EMPTY_PART = "(empty)"
 
 _NAMES = ("counts", "belief", "error_impact", "pairs", "lowest_confusion", "classes")
@@ -56,7 +58,7 @@ class Results:
         best = max(classifiers, key=lambda name: classifiers[name]["accuracy"])
         return cls(tables, by_part, {"best": best, "classifiers": classifiers}, codebook)
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, night: dict[str, Any] | None = None) -> None:
         """Write everything into a local folder."""
         for name, table in self.tables.items():
             storage.write(folder / f"{name}.csv", [storage.for_people(table, self.codebook)])
@@ -66,6 +68,9 @@ class Results:
                 storage.write(folder / "parts" / part / f"{name}.csv", [titled])
         text = json.dumps(self.metrics, indent=1, ensure_ascii=False)
         (folder / METRICS).write_text(text + "\n", "utf-8")
+        title_of = self.codebook.title if self.codebook else lambda _: ""
+        page = render(self.tables, self.parts, self.metrics, title_of, night)
+        (folder / REPORT).write_text(page, "utf-8")
 
     def publish(self, folder: Place) -> None:
         """Replace any earlier results in a folder."""
@@ -77,7 +82,7 @@ def check_results_folder(folder: Place) -> None:
     """Refuse, before any work is done, a folder whose files would be overwritten."""
     if (folder / "model.json").exists():
         raise UserError(f"{folder} holds a model. Choose another folder for the results.")
-    check_folder(folder, [METRICS, "report.html", *(f"{name}.csv" for name in _NAMES)])
+    check_folder(folder, [METRICS, REPORT, *(f"{name}.csv" for name in _NAMES)])
 
 
 def stacked(tables: dict[str, pa.Table], key: str = "classifier") -> pa.Table:

@@ -66,6 +66,7 @@ class Scorecard:
         self.curves = {"threshold": Histogram()}
         if coder.model.judge.meta:
             self.curves["meta"] = Histogram()
+        self._aims = coder.model.judge.thresholds is not None
         self.doubts = Doubts()
         self.tallies: Counter[str] = Counter()
 
@@ -80,8 +81,7 @@ class Scorecard:
         )
         for name, curve in self.curves.items():
             curve.add(answers.confidence if name == "meta" else answers.margin, right)
-        if self._coder.model.judge.meta:
-            self.doubts.add(doubt_rows(batch), answers, pa.array(self._coder.model.classes))
+        self.doubts.add(doubt_rows(batch), answers, pa.array(self._coder.model.classes))
         suggestions = predictions["suggestions"]
         suggested = pc.equal(suggestions.flatten(), labels.take(suggestions.value_parent_indices()))
         is_auto = np.asarray(pc.equal(predictions["status"], "auto"))
@@ -119,6 +119,7 @@ class Scorecard:
             metrics[f"{status}_share"] = tallies[status] / records
             if tallies[status]:
                 metrics |= _share(f"{status}_accuracy", tallies[f"{status}_right"], tallies[status])
+        metrics["aims_at_target"] = self._aims
         metrics["invalid_codes"] = tallies["invalid"]
         metrics["reliability"] = {
             name: {"area": curve.area(), "coverage_at_target": curve.coverage_at(target)}

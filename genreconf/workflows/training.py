@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from genreconf.analysis.metrics import ratio, wilson
@@ -81,13 +82,17 @@ def take_census(records: Records, numbered: bool, seed: int) -> Census:
 
 
 def fit_collection(
-    collection: Collection, settings: Settings, codebook: Codebook | None, shelf: Place | None
+    collection: Collection,
+    settings: Settings,
+    codebook: Codebook | None,
+    shelf: Place | None,
+    decided: pa.RecordBatch | None = None,
 ) -> Trained:
     """Fit a model to a collection, reporting progress and doubts about its labels."""
     log.info("Reading the records")
     records = collection.records.kept()
     census = take_census(records, collection.numbered, settings.seed)
-    plan = Plan.of(settings, census, codebook, shelf)
+    plan = Plan.of(settings, census, codebook, shelf, decided)
     warn_of_labels(plan, codebook)
     log.info("Fitting %s to %s records", settings.learner, f"{census.records:,}")
     remembered = collection.columns.names.items()
@@ -128,6 +133,9 @@ def fit(
         options = settings.reliability, picks, settings.target, settings.seed
         judge, answers = Judge.fit(lessons, plan.part_numbers, *options)
         doubts.add(rows, answers, pa.array(plan.classes))
+        about["unknown_terms"] = round(
+            float(np.nansum(1 - answers.familiar)) / max(len(rows), 1), 4
+        )
     model = Model(plan.classes, classifier, judge, settings.parts, codebook, columns, about)
     return Trained(model, census, doubts)
 

@@ -7,9 +7,10 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 from pyspark.errors import AnalysisException, ParseException
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F  # noqa: N812
 
+from genreconf.engines.base import Engine
 from genreconf.engines.spark import Keyed, SparkEngine
 from genreconf.errors import UserError
 from genreconf.inputs.records import Columns, sliced
@@ -20,16 +21,17 @@ _POSITION = "_position"
 _PARTITION_BITS = 33  # How `monotonically_increasing_id` lays out its numbers.
 
 
-def read_tables(spark: SparkSession, names: Sequence[str], columns: Columns) -> DataFrame:
-    """The wanted columns of some tables, one after the other."""
+def open_tables(engine: Engine, names: Sequence[str], columns: Columns) -> Collection:
+    """The records of some tables, one after the other."""
+    assert isinstance(engine, SparkEngine)
     frames = []
     for name in names:
         try:
-            frames.append(select_wanted(spark.table(name), columns, f"Table {name}"))
+            frames.append(select_wanted(engine.spark.table(name), columns, f"Table {name}"))
         except (AnalysisException, ParseException) as error:
             cause = str(error).splitlines()[0]
             raise UserError(f"Cannot read table {name}: {cause}") from None
-    return functools.reduce(_union, frames)
+    return open_frame(engine, functools.reduce(_union, frames), columns)
 
 
 def _union(first: DataFrame, second: DataFrame) -> DataFrame:

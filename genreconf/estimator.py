@@ -1,0 +1,192 @@
+"""A scikit-learn classifier over texts or a DataFrame."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+from genreconf.arrays import Array
+from genreconf.coding.model import Model
+from genreconf.engines.local import LocalEngine
+from genreconf.errors import UserError
+from genreconf.inputs.memory import InMemory, texts_of
+from genreconf.inputs.records import Columns
+from genreconf.places import Place
+from genreconf.settings import Settings
+from genreconf.storage import models
+from genreconf.workflows.collection import Collection, columns_for, read_tables_on
+from genreconf.workflows.prediction import Predictor, coder_for
+from genreconf.workflows.training import codebook_of, fit_collection, require_one_model
+
+
+class GenreConfClassifier(ClassifierMixin, BaseEstimator):
+    """Classifies texts, and says how far each answer can be trusted.
+
+    The keywords are the options of `genreconf train`. `X` is a sequence of texts, or a DataFrame
+    with the columns that `text` and `category` name.
+
+    Attributes:
+        classes_: The labels, sorted, including any that only the code book has.
+        model_: The model, the same as the command's.
+    """
+
+    def __init__(
+        self,
+        *,
+        id: str | None = None,
+        label: str | None = None,
+        text: str | Sequence[str] | None = None,
+        category: str | Sequence[str] | None = None,
+        weight: str | None = None,
+        group: str | None = None,
+        learner: str = "auto",
+        features: str | None = None,
+        weighting: str = "tfidf",
+        neighbours: int = 20,
+        parts: str | None = None,
+        hierarchy: str = "flat",
+        order: str | None = None,
+        codebook: str | None = None,
+        codebook_columns: str = "code,title",
+        date: str | None = None,
+        reliability: str = "meta",
+        target_accuracy: float | None = None,
+        examples: bool = True,
+        seed: int = 0,
+    ) -> None:
+        self.id = id
+        self.label = label
+        self.text = text
+        self.category = category
+        self.weight = weight
+        self.group = group
+        self.learner = learner
+        self.features = features
+        self.weighting = weighting
+        self.neighbours = neighbours
+        self.parts = parts
+        self.hierarchy = hierarchy
+        self.order = order
+        self.codebook = codebook
+        self.codebook_columns = codebook_columns
+        self.date = date
+        self.reliability = reliability
+        self.target_accuracy = target_accuracy
+        self.examples = examples
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train. Without `y`, the labels are the DataFrame's `label` column."""
+        settings = Settings.of(self.get_params())
+        require_one_model(settings)
+        frame, settings = _frame(X, settings, None)
+        extras = {"label": y, "weight": sample_weight, "group": groups}
+        check_consistent_length(frame, *extras.values())
+        for role, values in extras.items():
+            if values is not None:
+                name = getattr(settings, role) or role
+                frame = frame.assign(**{name: column_or_1d(np.asarray(values, object))})
+                settings = replace(settings, **{role: name})
+        collection = _collection(frame, columns_for(settings, labelled=True))
+        trained = fit_collection(collection, settings, codebook_of(settings), None)
+        labels = frame[collection.columns.names["label"]] if y is None else column_or_1d(y)
+        return self._adopt(models.with_hash(trained.model), pd.Series(labels).dropna().unique())
+
+    def predict(self, X: Any) -> Array:
+        """The best labels. With no evidence at all: "", or for numbers one below all labels."""
+        is_number = self.classes_.dtype.kind in "iufb"
+        nothing = min(int(self.classes_.min()), 0) - 1 if is_number else ""
+        best = self._answers(X)[0][:, 0]
+        labels = self.classes_[self._places[best]]
+        return np.where(best < 0, nothing, labels) if (best < 0).any() else labels
+
+    def predict_proba(self, X: Any) -> Array:
+        """Records x `classes_`. The chance that no candidate is right is spread over all classes."""
+        classes, odds = self._answers(X)
+        dense = np.zeros((len(classes), len(self.classes_) + 1))
+        np.put_along_axis(dense, np.where(classes < 0, -1, self._places[classes]), odds, axis=1)
+        dense = dense[:, :-1]
+        dense += (1 - dense.sum(axis=1, keepdims=True)).clip(0) / dense.shape[1]
+        return dense / dense.sum(axis=1, keepdims=True)
+
+    def code(self, X: Any) -> pd.DataFrame:
+        """The rows that `genreconf predict` would write, with statuses and suggestions."""
+        records, settings = self._records(X)
+        predictor = Predictor(coder_for(self.model_, settings))
+        coded = pa.Table.from_batches(records.records.map(predictor).batches()).to_pandas()
+        return coded.set_axis(X.index) if isinstance(X, pd.Series | pd.DataFrame) else coded
+
+    def save(self, folder: str) -> None:
+        """Write the model as `genreconf train` does."""
+        check_is_fitted(self)
+        models.save(self.model_, Place.of(str(folder)))
+
+    @classmethod
+    def load(cls, folder: str) -> Self:
+        """Open a model from any interface. Its labels are text."""
+        model = models.load(Place.of(str(folder)))
+        return cls(**model.options)._adopt(model, np.array(model.classes, object))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.one_d_array = True
+        return tags
+
+    def _adopt(self, model: Model, labels: Any) -> Self:
+        given = dict(
+            zip(
+                (text.strip() for text in texts_of("label", labels).to_pylist()),
+                labels,
+                strict=True,
+            )
+        )
+        is_number = np.asarray(labels).dtype.kind in "iuf"
+        as_label = np.asarray(labels).dtype.type if is_number else str
+        in_model_order = [
+            given[code] if code in given else as_label(code) for code in model.classes
+        ]
+        dtype = object if isinstance(in_model_order[0], str) else None
+        self.classes_, self._places = np.unique(
+            np.array(in_model_order, dtype), return_inverse=True
+        )
+        self.model_ = model
+        return self
+
+    def _records(self, X: Any) -> tuple[Collection, Settings]:
+        check_is_fitted(self)
+        frame, settings = _frame(X, Settings.of(self.get_params()), self.model_.columns["text0"])
+        return _collection(frame, columns_for(settings, False, self.model_.columns)), settings
+
+    def _answers(self, X: Any) -> tuple[Array, Array]:
+        """Records x candidates: class numbers, and probabilities that fall along each row."""
+
+        def answer(batch: pa.RecordBatch) -> pa.RecordBatch:
+            answers = self.model_.answers(batch)
+            odds = -np.sort(-answers.probabilities, axis=1)
+            return pa.record_batch({"class": answers.classes.ravel(), "odds": odds.ravel()})
+
+        table = pa.Table.from_batches(self._records(X)[0].records.map(answer).batches())
+        return table["class"].to_numpy().reshape(len(X), -1), table["odds"].to_numpy().reshape(
+            len(X), -1
+        )
+
+
+def _frame(X: Any, settings: Settings, trained_on: str | None) -> tuple[pd.DataFrame, Settings]:
+    """`X` as a DataFrame. A single column is the text, whatever its name."""
+    if isinstance(X, str) or not hasattr(X, "__len__") or not len(X):
+        raise UserError("X must be a sequence of texts or a DataFrame, with at least one record.")
+    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
+    if frame.shape[1] == 1:
+        own = frame.columns[0] if isinstance(frame.columns[0], str) else "text"
+        name = settings.text[0] if settings.text else trained_on or own
+        return frame.set_axis([name], axis=1), replace(settings, text=settings.text or (name,))
+    return frame.rename(columns=str), settings
+
+
+def _collection(frame: pd.DataFrame, columns: Columns) -> Collection:
+    return read_tables_on(LocalEngine(), [InMemory.of(frame, columns.wanted())], columns)

@@ -1,0 +1,210 @@
+"""A `pyspark.ml` Estimator, its Model, and an Evaluator for labels that are text."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from typing import Any, Self
+
+import pyarrow as pa
+from pyspark.ml import Estimator, Model
+from pyspark.ml.evaluation import Evaluator
+from pyspark.ml.param import Param, Params
+from pyspark.ml.util import (
+    DefaultParamsReadable,
+    DefaultParamsReader,
+    DefaultParamsWritable,
+    DefaultParamsWriter,
+    MLReadable,
+    MLReader,
+    MLWritable,
+    MLWriter,
+)
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F  # noqa: N812
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import NumericType, StructType
+
+from genreconf.coding import model as core
+from genreconf.engines.shipping import Parcel
+from genreconf.engines.spark import SparkEngine
+from genreconf.errors import UserError, did_you_mean
+from genreconf.inputs.records import Columns, sliced
+from genreconf.inputs.table import batch_of
+from genreconf.places import Place
+from genreconf.settings import OPTIONS, Settings
+from genreconf.storage import models
+from genreconf.workflows.collection import columns_for
+from genreconf.workflows.prediction import Predictor, coder_for
+from genreconf.workflows.spark_tables import column_named, open_frame
+from genreconf.workflows.training import codebook_of, fit_collection, require_one_model
+
+
+def _param(name: str, about: str = "") -> Param[Any]:
+    return Param(Params._dummy(), name, about or OPTIONS[name].help)
+
+
+class _Keywords(Params):
+    """Params that are set by keyword."""
+
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__()
+        self.setParams(**keywords)
+
+    def setParams(self, **keywords: Any) -> Self:  # noqa: N802
+        """Set some params."""
+        for name in keywords:
+            if not self.hasParam(name):
+                hint = did_you_mean(name, (param.name for param in self.params))
+                raise UserError(f"{name!r} is not a parameter of {type(self).__name__}.{hint}")
+        return self._set(**keywords)
+
+    def _given(self, name: str, default: Any) -> Any:
+        return self.getOrDefault(name) if self.isSet(name) else default
+
+
+class _Options(_Keywords):
+    """The options of `genreconf train`, under the same names."""
+
+    id = _param("id")
+    label = _param("label")
+    text = _param("text")
+    category = _param("category")
+    weight = _param("weight")
+    group = _param("group")
+    learner = _param("learner")
+    features = _param("features")
+    weighting = _param("weighting")
+    neighbours = _param("neighbours")
+    parts = _param("parts")
+    hierarchy = _param("hierarchy")
+    order = _param("order")
+    codebook = _param("codebook")
+    codebook_columns = _param("codebook_columns")
+    date = _param("date")
+    reliability = _param("reliability")
+    target_accuracy = _param("target_accuracy")
+    examples = _param("examples")
+    seed = _param("seed")
+    prefix = _param("prefix", "put before the names of the added columns")
+
+    def _settings(self) -> Settings:
+        given = {param.name: value for param, value in self.extractParamMap().items()}
+        return Settings.of(given | {"prefix": None})
+
+
+class GenreConfModel(_Options, Model, MLReadable["GenreConfModel"], MLWritable):
+    """Adds the columns of `genreconf predict` to a DataFrame, and keeps its own.
+
+    If the DataFrame has a numeric label column, `prediction` is added too, for MLlib's evaluators.
+    """
+
+    model: core.Model
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        settings, prefix = self._settings(), self._given("prefix", "")
+        columns = columns_for(settings, False, self.model.columns)
+        columns = Columns(columns.names, ("id", "image"))
+        places = columns.wanted().find(dataset.columns, "The DataFrame")
+        predictor = Predictor(coder_for(self.model, settings))
+        added = predictor(columns.empty()).drop_columns("id").schema
+        names = [prefix + name for name in added.names]
+        if clashes := sorted(set(names) & set(dataset.columns)):
+            raise UserError(f"The DataFrame has a column {clashes[0]!r} already. Set prefix.")
+        fields = from_arrow_schema(pa.schema(zip(names, added.types, strict=True))).fields
+        with closing(SparkEngine(dataset.sparkSession)) as engine:
+            work = partial(_add_predictions, engine.ship(predictor), columns, places, names)
+        coded = dataset.mapInArrow(work, StructType([*dataset.schema.fields, *fields]))
+        label = settings.label or self.model.columns["label"]
+        if label in dataset.columns and isinstance(dataset.schema[label].dataType, NumericType):
+            text = column_named(prefix + "predicted")
+            number = F.when(text == "", -1.0).otherwise(text.cast("double"))
+            return coded.withColumn(prefix + "prediction", number)
+        return coded
+
+    def write(self) -> MLWriter:
+        """A writer of a folder that the command and the scikit-learn classifier also open."""
+        return _ModelWriter(self)
+
+    @classmethod
+    def read(cls) -> "_ModelReader":
+        """A reader of a model from any interface."""
+        return _ModelReader()
+
+
+class GenreConfClassifier(
+    _Options,
+    Estimator[GenreConfModel],
+    DefaultParamsReadable["GenreConfClassifier"],
+    DefaultParamsWritable,
+):
+    """Fits a `GenreConfModel` to columns of text. The keywords are the options of `train`."""
+
+    def _fit(self, dataset: DataFrame) -> GenreConfModel:
+        settings = self._settings()
+        require_one_model(settings)
+        with closing(SparkEngine(dataset.sparkSession)) as engine:
+            collection = open_frame(engine, dataset, columns_for(settings, labelled=True))
+            trained = fit_collection(collection, settings, codebook_of(settings), None)
+        fitted = self._copyValues(GenreConfModel())
+        fitted.clear(fitted.codebook)  # The model holds the book, and needs its file no more.
+        fitted.model = models.with_hash(trained.model)
+        return fitted
+
+
+class GenreConfEvaluator(
+    _Keywords, Evaluator, DefaultParamsReadable["GenreConfEvaluator"], DefaultParamsWritable
+):
+    """Scores a transformed DataFrame, for `CrossValidator`."""
+
+    label = _param("label")
+    prefix = _param("prefix", "the model's prefix")
+    metric = _param(
+        "metric", "accuracy (the default), or auto_share: the share coded automatically"
+    )
+
+    def _evaluate(self, dataset: DataFrame) -> float:
+        prefix, metric = self._given("prefix", ""), self._given("metric", "accuracy")
+        label = column_named(self._given("label", "label"))
+        if metric not in ("accuracy", "auto_share"):
+            raise UserError(f"metric cannot be {metric!r}. Choose accuracy or auto_share.")
+        if metric == "auto_share":
+            good = column_named(prefix + "status") == "auto"
+        elif prefix + "prediction" in dataset.columns:
+            good = column_named(prefix + "prediction") == label
+        else:
+            good = column_named(prefix + "predicted") == F.trim(label)
+        return float(dataset.select(F.avg(good.cast("double"))).collect()[0][0] or 0)
+
+
+class _ModelWriter(MLWriter):
+    def __init__(self, instance: GenreConfModel) -> None:
+        super().__init__()
+        self._instance = instance
+
+    def saveImpl(self, path: str) -> None:  # noqa: N802
+        DefaultParamsWriter(self._instance).saveImpl(path)
+        models.save(self._instance.model, Place.of(path))
+
+
+class _ModelReader(MLReader[GenreConfModel]):
+    def load(self, path: str) -> GenreConfModel:
+        has_params = (Place.of(path) / "metadata").exists()
+        loaded = DefaultParamsReader(GenreConfModel).load(path) if has_params else GenreConfModel()
+        loaded.model = models.load(Place.of(path))
+        return loaded
+
+
+def _add_predictions(
+    predictor: Parcel,
+    columns: Columns,
+    places: dict[str, int],
+    names: list[str],
+    partition: Iterable[pa.RecordBatch],
+) -> Iterator[pa.RecordBatch]:
+    predict = predictor.open()
+    for rows in sliced(partition):
+        records = columns.records(
+            batch_of({name: rows[at] for name, at in places.items()}, len(rows))
+        )
+        added = predict(records).drop_columns("id").columns
+        yield pa.record_batch([*rows.columns, *added], [*rows.schema.names, *names])

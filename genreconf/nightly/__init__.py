@@ -1,0 +1,1 @@
+"""The nightly run: code, review, correct, audit and retrain."""

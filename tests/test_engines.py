@@ -1,0 +1,155 @@
+"""The contract that both engines keep, and that their results are the same."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+import synthetic
+from pages import write_pdf
+from pyspark import cloudpickle
+from support import QUICK, read_json, read_rows, shuffled, write_csv
+
+from genreconf.engines import local
+from genreconf.engines.base import Task
+from genreconf.engines.spark import SparkEngine
+from genreconf.errors import UserError
+
+SPARK = "--engine", "spark"
+
+cloudpickle.register_pickle_by_value(__import__(__name__))  # Workers cannot import tests.
+
+
+@dataclass(frozen=True)
+class Numbers:
+    start: int
+    stop: int
+    cheap: bool = False
+
+    def batches(self):
+        for start in range(self.start, max(self.stop, self.start + 1), 7):
+            if start < 0:
+                raise UserError("Negative.")
+            yield pa.record_batch(
+                {"n": pa.array(range(start, min(start + 7, self.stop)), pa.int64())}
+            )
+
+
+class Seen(list):
+    def add(self, batch):
+        self.extend(batch["n"].to_pylist())
+
+    def merge(self, other):
+        return Seen(self + other)
+
+
+def multiples(factor, batch):
+    return batch.filter(batch["n"].to_numpy() % factor == 0)
+
+
+@pytest.fixture(params=["local", "spark"])
+def engine(request, monkeypatch):
+    monkeypatch.setattr(local, "KEPT_IN_MEMORY", 200)
+    made = (
+        local.LocalEngine(2)
+        if request.param == "local"
+        else SparkEngine(request.getfixturevalue("spark"))
+    )
+    with closing(made):
+        yield made
+
+
+@pytest.mark.parametrize("ends", [[0, 100], [0, 0, 3, 50, 100], list(range(101))], ids=len)
+def test_every_operation_sees_each_record_once(engine, ends):
+    read = engine.read([Numbers(*pair) for pair in zip(ends, ends[1:], strict=False)])
+    evens = list(range(0, 100, 2))
+    for records in read.map(partial(multiples, 2)), read.kept().map(partial(multiples, 2)):
+        assert [n for batch in records.batches() for n in batch["n"].to_pylist()] == evens
+        assert sorted(records.reduce(Seen)) == evens
+    tasks = [
+        Task(lambda table: pc.sum(table["n"]).as_py(), partial(multiples, n)) for n in (1, 3, 50)
+    ]
+    assert records.gather([*tasks, Task(len, lambda batch: batch[:0])]) == [2450, 816, 50, 0]
+
+
+def test_a_readers_message_reaches_the_caller(engine):
+    records = engine.read([Numbers(0, 20), Numbers(-1, 5)])
+    for work in (
+        lambda: records.kept().reduce(Seen),
+        lambda: records.gather([Task(len)]),
+        lambda: list(records.batches()),
+    ):
+        with pytest.raises(UserError, match=r"^Negative\.$"):
+            work()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        (),
+        ("--learner", "neighbours", "--shard-size", 1, "--hierarchy", "chain"),
+        QUICK,
+        ("--learner", "forest", "--reliability", "none"),
+    ],
+    ids=["auto", "sharded chain", "bayes", "forest"],
+)
+def test_models_and_predictions_are_the_same_on_both_engines(run, spark, example, options):
+    rows = synthetic.records(1500)
+    for number in range(7):
+        write_csv(f"parts/{number}.csv", shuffled(rows)[number::7])
+    options = "--label", "code", "--parts", synthetic.PARTS, *options
+    run("train", write_csv("whole.csv", rows), "--model", "a", *options)
+    run("train", "parts", "--model", "b", *options, *SPARK)
+    assert read_json("a/model.json") == read_json("b/model.json")
+    run("predict", example / "coded.csv", "--model", "a", "--out", "a.csv")
+    run("predict", example / "coded.csv", "--model", "b", "--out", "b.csv", *SPARK)
+    assert Path("a.csv").read_bytes() == Path("b.csv").read_bytes()
+
+
+def test_results_are_the_same_on_both_engines(run, spark, example):
+    options = "--label", "code", "--learner", "bayes,neighbours", "--folds", 2
+    for out, engine in ("a", ()), ("b", SPARK):
+        run("evaluate", example / "small.csv", *options, "--out", out, *engine)
+        run(
+            "confusion",
+            f"{out}/counts.csv",
+            "--label",
+            "true",
+            "--classifier",
+            "classifier",
+            "--count",
+            "count",
+            "--out",
+            f"{out}/again",
+            *engine,
+        )
+        assert read_rows(f"{out}/again/pairs.csv") == read_rows(f"{out}/pairs.csv")
+    for path in Path("a").rglob("*.*"):
+        assert path.read_bytes() == Path("b", *path.parts[1:]).read_bytes(), path
+
+
+def test_documents_are_parsed_on_the_workers(run, spark):
+    for genre in "form", "letter":
+        write_pdf(Path(f"sorted/{genre}/1.pdf"), genre, 0)
+    run("featurise", "sorted", "--out", "a")
+    run("featurise", "sorted", "--out", "b", *SPARK)
+    assert read_rows("a/records.parquet") == read_rows("b/records.parquet")
+
+
+def test_a_spark_table_as_input(run, spark):
+    rows = [(text, float(code)) for text, code in [("nurse", 110), ("welder", 72)] * 3]
+    spark.createDataFrame(rows, "Text string, code double").write.saveAsTable("answers")
+    run("train", "table:default.answers", "--label", "code", "--model", "m", *QUICK)
+    run("predict", "table:answers", "--model", "m", "--out", "out.csv", "--keep", "code")
+    found = read_rows("out.csv")
+    assert [row["id"] for row in found] == list("123456")
+    assert (
+        sorted((row["predicted"], row["code"]) for row in found)
+        == [("110", "110")] * 3 + [("72", "72")] * 3
+    )
+    assert "Cannot read table absent" in run.refuses(
+        "predict", "table:absent", "--model", "m", "--out", "o.csv"
+    )

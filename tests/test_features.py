@@ -1,0 +1,139 @@
+import re
+import unicodedata
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from genreconf.features import style, terms
+from genreconf.features.fields import Channel, Fields
+from genreconf.features.spelling import SPACELESS, spell
+from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
+from genreconf.tally import Tally
+
+TEXTS = st.lists(st.text("abcé ,.-1", max_size=30), min_size=1, max_size=12)
+
+
+def spelled(text):
+    points = spell(pa.array([text])).points
+    return "".join(chr(point & ~SPACELESS) if point else " " for point in points).split()
+
+
+def vectors(texts, *channels, weighting="tfidf", **more):
+    fields = Fields(pa.record_batch({"text": texts} | more))
+    counts = TermCounts(channels, 1)
+    counts.add(fields, np.zeros(len(texts), int))
+    featuriser = fit_featuriser(channels, weighting, "split", counts, MeasureSums({}))
+    return featuriser.vectors(fields).matrix.toarray()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Staff NURSE, part-time", ["staff", "nurse", "part", "time"]),
+        ("Straße STRASSE", ["strasse", "strasse"]),
+        ("cafe\u0301 caf\u00e9", ["caf\u00e9", "caf\u00e9"]),
+        ("ﬁnal ＡＢＣ", ["final", "abc"]),
+        ("İzmir", ["izmir"]),
+        ("ΟΔΟΣ οδος", ["οδοσ", "οδοσ"]),
+        ("हिन्दी शिक्षक", ["हिन्दी", "शिक्षक"]),
+        ("C++, C# or C", ["c++", "c#", "or", "c"]),
+        ("R&D 50% €5", ["r", "&", "d", "50", "%", "€", "5"]),
+        ("soft\u00adware", ["software"]),
+        ("???", []),
+        (None, []),
+    ],
+)
+def test_words(text, words):
+    assert spelled(text) == words
+
+
+@given(st.text(st.characters(max_codepoint=0x3100, categories=["L", "M", "N", "Zs"]), max_size=12))
+def test_composed_and_decomposed_texts_are_spelled_alike(text):
+    assert spelled(unicodedata.normalize("NFC", text)) == spelled(
+        unicodedata.normalize("NFD", text)
+    )
+
+
+@given(st.lists(st.none() | st.text(max_size=8), min_size=2, max_size=8))
+def test_a_text_is_spelled_alike_in_any_batch(texts):
+    together = spell(pa.array(texts, pa.large_string())[1:])
+    for text, start, end in zip(texts[1:], together.starts, together.starts[1:], strict=False):
+        assert (
+            together.points[start:end].tolist() == spell(pa.array([text], "string")).points.tolist()
+        )
+
+
+def test_scripts_without_spaces_give_characters_and_their_pairs():
+    whole, part = (
+        set(terms.words(spell(pa.array([text]))).keys) for text in ("病院看護師", "看護")
+    )
+    assert (len(whole), len(part)) == (9, 3)
+    assert part < whole
+
+
+def grams(text):
+    padded = [f" {word} " for word in re.findall(r"\w+", text)]
+    return [one[at : at + n] for one in padded for n in (3, 4, 5) for at in range(len(one) - n + 1)]
+
+
+def pairs(text):
+    words = re.findall(r"\w+", text)
+    return list(zip(["", *words], [*words, ""], strict=True)) if words else []
+
+
+@pytest.mark.parametrize("weighting", ["tf", "tfidf"])
+@pytest.mark.parametrize(
+    ("kind", "analyzer"),
+    [("words", re.compile(r"\w+").findall), ("chars", grams), ("pairs", pairs)],
+)
+@given(TEXTS)
+def test_vectors_equal_scikit_learns(kind, analyzer, weighting, texts):
+    texts, idf = [*texts, "cab"], weighting == "tfidf"
+    reference = TfidfVectorizer(analyzer=analyzer, use_idf=idf, sublinear_tf=idf).fit_transform(
+        texts
+    )
+    ours = vectors(texts, Channel("text", kind), weighting=weighting)
+    assert ours.shape == reference.shape
+    np.testing.assert_allclose(ours @ ours.T, (reference @ reference.T).toarray(), atol=1e-5)
+
+
+def test_fields_keep_separate_terms_and_every_vector_has_unit_length():
+    channels = Channel("text", "words"), Channel("other", "words"), Channel("kind", "category")
+    ours = vectors(["nurse", "", "nurse"], *channels, other=["", "nurse", "x"], kind=["a", "", "a"])
+    assert ours[0] @ ours[1] == 0
+    np.testing.assert_allclose((ours**2).sum(axis=1), 1, atol=1e-6)
+
+
+@given(
+    st.lists(st.lists(st.tuples(st.integers(0, 2**64 - 1) | st.integers(0, 5), st.integers(1, 9))))
+)
+def test_tallies_merge_like_counters(parts):
+    total, reference = Tally(), Counter()
+    for part in parts:
+        own = Tally()
+        own.add(*np.array(part, np.uint64).reshape(-1, 2).T.copy())
+        total.merge(own)
+        for key, amount in part:
+            reference[key] += amount
+    assert list(zip(*total.items(), strict=True)) == sorted(reference.items())
+
+
+def test_style_words_are_those_in_three_quarters_of_some_class():
+    texts = ["the cat", "the cat", "the dog cat", "a dog", "of dog", "of emu"]
+    tally, classes = Tally(), np.array([0, 0, 0, 0, 1, 1])
+    style.count_by_class(tally, terms.words(spell(pa.array(texts))), classes)
+    prolific = style.prolific_words(tally, np.bincount(classes))
+    asked = pa.array(["the", "cat", "of", "dog", "a", "emu"])
+    assert style.measure(asked, terms.words(spell(asked)), prolific)[1].tolist() == [
+        1,
+        1,
+        1,
+        0,
+        0,
+        0,
+    ]

@@ -1,0 +1,151 @@
+import random
+
+import numpy as np
+import pytest
+import synthetic
+from support import only_classifier, read_rows
+
+from genreconf.arrays import softmax
+from genreconf.coding.arbiter import Arbiter
+from genreconf.coding.candidates import Candidates
+from genreconf.coding.meta import Meta
+from genreconf.coding.threshold import NEVER, fewest_records, lowest_threshold
+
+
+@pytest.mark.parametrize(
+    "chance",
+    [lambda rank: 1 - 0.5 * rank, lambda rank: 0.895 + 0 * rank],
+    ids=["falling", "just short"],
+)
+def test_the_target_is_missed_at_most_one_time_in_twenty(chance):
+    draw, misses, shares = np.random.default_rng(0), 0, []
+    for _ in range(400):
+        ranks = draw.random(2000)
+        threshold = lowest_threshold(1 - ranks, draw.random(2000) < chance(ranks), 0.9)
+        shares.append(max(1 - threshold, 0))
+        misses += threshold != NEVER and chance(shares[-1] / 2) < 0.9
+    assert misses <= 0.05 * 400 + 5
+    assert np.mean(shares) > 0.2 or chance(0) < 0.9  # With hindsight, 0.4 could be coded.
+
+
+def test_the_fewest_records_are_enough_and_one_less_is_not():
+    fewest = fewest_records(0.9)
+    for count, threshold in (fewest, 0.5), (fewest - 1, NEVER):
+        assert lowest_threshold(np.full(count, 0.5), np.ones(count, bool), 0.9) == threshold
+
+
+def test_the_meta_classifier_recovers_true_probabilities():
+    draw = np.random.default_rng(0)
+    clues = draw.normal(size=(6000, 3, 4)).astype(np.float32)
+    truth = softmax(np.column_stack([2 * clues[:, :, 0] - abs(clues[:, :, 1]), np.zeros(6000)]))
+    right = (truth.cumsum(axis=1) < draw.random((6000, 1))).sum(axis=1)[:, None] == np.arange(3)
+    present = np.ones((6000, 3), bool)
+    meta, held_out = Meta.fit(clues, present, right, np.arange(6000) % 3, seed=0)
+    assert abs(held_out - truth[:, :3]).mean() < 0.03
+    assert abs(meta.probabilities(clues, present) - truth[:, :3]).mean() < 0.03
+
+
+def test_a_close_call_goes_to_the_kind_of_feature_that_confuses_the_pair_least():
+    def candidates(by_kind):
+        count = len(by_kind)
+        return Candidates(
+            np.tile([0, 1], (count, 1)), *[np.zeros(count)] * 4, np.array(by_kind, float)
+        )
+
+    # Kind 0 always says class 0. Kind 1 tells the classes apart.
+    agree, differ = [[0, 0], [-1, -1]], [[0, -1], [-1, 0]]
+    arbiter = Arbiter.fit(candidates([agree, differ]), np.array([0, 1]))
+    decided = arbiter.decide(candidates([differ, differ]), np.array([[0.5, 0.45], [0.9, 0.1]]))
+    assert decided.tolist() == [[0.45, 0.5], [0.9, 0.1]]
+
+
+@pytest.mark.parametrize("target", [0.9, 0.95])
+def test_auto_and_partial_answers_meet_another_target_without_retraining(
+    run, example, model, target
+):
+    run(
+        "evaluate",
+        example / "test.csv",
+        "--model",
+        model,
+        "--target-accuracy",
+        target,
+        "--out",
+        "out",
+    )
+    metrics = only_classifier("out")
+    assert metrics["auto_share"] > 0.6
+    assert metrics["auto_accuracy_interval"][1] > target
+    assert metrics.get("partial_accuracy_interval", [1, 1])[1] > target
+    assert metrics["calibration_error"] < 0.05
+
+
+def test_statuses_reasons_and_suggestions(run, model):
+    texts = [
+        "bachelor of nursing",
+        "nursing",
+        "",
+        "???",
+        "xqzv",
+        "βγδ εζη θικ λμν ξοπ ρστ υφχ ψωα nu",
+    ]
+    rows = run.predict(texts, "--explain", "--target-accuracy", 0.95, model=model)
+    assert [(row["status"], row["reason"]) for row in rows] == [
+        ("auto", ""),
+        ("partial", "low_confidence"),
+        *[("review", "no_text")] * 2,
+        *[("review", "unknown_words")] * 2,
+    ]
+    assert rows[0]["suggestions"].split(" | ")[0] == rows[0]["predicted"] == "528110-1-NVT-NVT"
+    assert len(rows[0]["suggestions"].split(" | ")) == 5
+    assert rows[1]["partial"].startswith("??8110-1")
+    assert [(row["predicted"], row["confidence"]) for row in rows[2:5]] == [("", "0")] * 3
+    assert rows[0]["nearest"].startswith("1.00 528110-1-NVT-NVT")
+    assert rows[0]["words"].split(" | ")[0].endswith("nursing")
+
+
+@pytest.mark.parametrize("learner", ["bayes", "neighbours", "linear", "auto"])
+@pytest.mark.parametrize("reliability", ["meta", "threshold", "none"])
+def test_an_unknown_word_is_not_given_the_commonest_code(run, learner, reliability):
+    rows = [(n, "nurse", "1") for n in range(99)] + [(99, "welder", "2")]
+    run.train(rows, "--learner", learner, "--reliability", reliability)
+    nurse, unknown = run.predict(["nurse", "xqzv"])
+    assert (nurse["predicted"], nurse["status"]) == ("1", "auto")
+    assert (unknown["predicted"], unknown["status"]) == ("", "review")
+
+
+def test_with_too_little_evidence_nothing_is_auto(run):
+    assert "Nothing will be coded automatically" in run.train(synthetic.records(30))
+    assert run.predict(["MSc nursing"])[0]["reason"] == "too_little_evidence"
+
+
+def test_in_a_coding_index_a_known_text_keeps_its_code_and_the_target_holds(run):
+    """Half the texts are listed under two codes, and new texts are never in the index."""
+    draw = random.Random(0)
+
+    def index(first):
+        for number in range(first, first + 600):
+            trade = draw.randrange(6)
+            text = f"trade{'abcdef'[trade] * 4} no{number}"
+            yield from (
+                (f"{number}-{code}", text, code) for code in {trade, draw.choice([trade, 9])}
+            )
+
+    rows = list(index(0))
+    assert "Nothing will be coded" in run.train(rows)
+    single = [row for row in rows if sum(other[1] == row[1] for other in rows) == 1]
+    assert [row["predicted"] for row in run.predict([row[1] for row in single])] == [
+        str(row[2]) for row in single
+    ]
+
+
+def test_wrong_labels_head_the_list_of_doubts(run):
+    trades = ["nurse", "welder", "baker"]
+    rows = [(n, f"{trades[n % 3]} grade {n}", trades[n % 3]) for n in range(300)]
+    run.train([*rows, ("bad", "=welder grade 1000", "nurse")], "--doubts", "doubts.csv")
+    first = read_rows("doubts.csv")[0]
+    assert (first["id"], first["predicted"], first["text"]) == (
+        "bad",
+        "welder",
+        "'=welder grade 1000",
+    )

@@ -1,0 +1,85 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import QUICK, ROOT, read_json, read_rows
+
+from genreconf.storage import publish
+
+STORED = sorted((ROOT / "tests" / "stored").glob("*/"))
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[:-100])
+
+
+def flip(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def edit(**changes):
+    return lambda path: path.write_text(json.dumps(read_json(path) | changes))
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("arrays-*", cut, "is cut short"),
+        ("arrays-*", Path.unlink, "is missing"),
+        ("arrays-*", flip, "was altered"),
+        ("model.json", cut, "is cut short"),
+        ("model.json", Path.unlink, "has no model.json"),
+        ("model.json", edit(content=[]), "was altered"),
+        ("model.json", edit(version=2), "newer format"),
+    ],
+)
+def test_a_damaged_model_is_refused_with_the_cause(run, example, model, name, damage, message):
+    shutil.copytree(model, "m")
+    damage(next(Path("m").glob(name)))
+    assert message in run.refuses("predict", example / "new.csv", "--model", "m", "--out", "o.csv")
+
+
+@pytest.mark.parametrize("step", range(4))
+def test_a_save_that_dies_at_any_step_leaves_a_whole_model(run, monkeypatch, step):
+    run.train([(1, "nurse", "old")], *QUICK)
+    puts, put = iter(range(9)), publish._put
+
+    def dying(*arguments):
+        if next(puts) == step:
+            raise OSError("No space left on device")
+        put(*arguments)
+
+    Path("train.csv").write_text("id,text,code\n1,nurse ward,new\n")
+    monkeypatch.setattr(publish, "_put", dying)
+    run("train", "train.csv", "--label", "code", "--model", "model", *QUICK, status=1)
+    assert run.predict(["nurse"])[0]["predicted"] == ("new" if step == 3 else "old")
+
+
+def test_without_examples_a_model_holds_no_text(run):
+    for options, is_there in ((), True), (("--no-examples",), False):
+        run.train([(1, "confidential", "a")], *options)
+        assert (
+            any(b"confidential" in path.read_bytes() for path in Path("model").iterdir())
+            == is_there
+        )
+
+
+@pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
+def test_models_of_released_formats_give_the_answers_that_they_gave(run, folder):
+    run(
+        "predict",
+        folder / "expected.jsonl",
+        "--model",
+        folder,
+        "--out",
+        "out.jsonl",
+        "--keep",
+        "text",
+    )
+    for found, expected in zip(
+        read_rows("out.jsonl"), read_rows(folder / "expected.jsonl"), strict=True
+    ):
+        assert found == expected | {"confidence": pytest.approx(expected["confidence"], abs=1e-4)}

@@ -1,0 +1,227 @@
+import csv
+import datetime
+import gzip
+import io
+from pathlib import Path
+
+import openpyxl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pyarrow import parquet
+from support import QUICK, write_csv
+
+from genreconf.errors import UserError
+from genreconf.inputs import lines, table
+from genreconf.inputs.codebook import read_codebook
+from genreconf.inputs.numbers import read_numbers
+from genreconf.settings import Settings
+from genreconf.workflows.collection import columns_for, open_collection
+
+CLEAN = [("1", "nurse, ward", "0110", None), ("2", "Köchin", "110", None)]
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def read(*inputs, **options):
+    settings = Settings.of({"inputs": inputs, "label": "code"} | options)
+    with open_collection(settings, columns_for(settings, labelled=True)) as collection:
+        rows = [row for batch in collection.records.batches() for row in batch.to_pylist()]
+    return [(row["id"], row["text0"], row["label"], row["reason"]) for row in rows]
+
+
+def saved(content, name="t.csv"):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return name
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '\ufeffid,text,code\r\n1,"nurse, ward",0110\r\n2,Köchin,110\r\n',
+        'id,text,code\r1,"nurse, ward",0110\r2,Köchin,110',
+        "id;text;code\n1;nurse, ward;0110\n2;Köchin;110\n",
+        "id\ttext\tcode\n1\tnurse, ward\t0110\n2\tKöchin\t110\n",
+        "sep=|\nid|text|code\n1|nurse, ward|0110\n2|Köchin|110\n",
+        "Survey of 2024, wave 2\n\nid;text;code\n1;nurse, ward;0110\n2;Köchin;110\n",
+        'id,text,code\n\n1,"nurse, ward",0110\n,,\n  \n2,Köchin,110\n\n',
+        'id,text,code,,\n1,"nurse, ward",0110,,\n2,Köchin,110\n',
+        'id,text,code\n1,"nurse, ward",0110,\n2,Köchin,110,\n',
+        ' ID ,Text,CODE \n1,"nurse, ward", 0110 \n2,Köchin,110\n',
+        'id, text, code\n1, "nurse, ward", 0110\n2, Köchin, 110\n',
+        'code,other,text,id\n0110,x,"nurse, ward",1\n110,y,Köchin,2\n',
+    ],
+)
+def test_a_csv_as_people_save_it(content):
+    assert read(saved(content)) == CLEAN
+
+
+@pytest.mark.parametrize("name", ["T.CSV", "t.txt", "a b/[1] 表.csv", "t.csv.gz"])
+def test_file_names(name):
+    content = 'id,text,code\n1,"nurse, ward",0110\n2,Köchin,110\n'.encode()
+    assert read(saved(gzip.compress(content) if name.endswith(".gz") else content, name)) == CLEAN
+
+
+@given(
+    st.lists(st.text('a é,;"\r\n', max_size=12), max_size=20),
+    st.sampled_from(",;\t"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.integers(5, 60),
+)
+def test_any_regular_csv_is_read_intact_wherever_its_blocks_end(
+    monkeypatch, texts, delimiter, quoting, block
+):
+    monkeypatch.setattr(lines.Lines.__init__, "__defaults__", (block,))
+    rows, content = [(str(n), text, "c") for n, text in enumerate(texts)], io.StringIO()
+    csv.writer(content, delimiter=delimiter, quoting=quoting).writerows(
+        [("id", "text", "code"), *rows]
+    )
+    assert read(saved(content.getvalue())) == [(*row, None) for row in rows]
+
+
+def test_malformed_rows_are_rejected_in_place_and_cost_no_others():
+    content = (
+        'id,text,code\n1,a,b,c\n2,a\n3,"open,c\n4,5" pipe,c\n5,"Best" cook,c\n6,"open,c\n7,end,c\n'
+    )
+    rows = read(saved(content.replace('5" pipe', 'a 5" pipe')))
+    assert [row[0] for row in rows] == list("1234567")
+    assert [row[3] for row in rows] == [
+        *["malformed_row"] * 2,
+        "unclosed_quote",
+        None,
+        None,
+        "unclosed_quote",
+        None,
+    ]
+    assert [rows[3][1], rows[4][1]] == ['a 5" pipe', "Best cook"]
+
+
+def test_an_empty_line_in_a_single_column_is_a_record():
+    assert [row[:2] for row in read(saved("text\na\n\nb\n"), label="text")] == [
+        ("1", "a"),
+        ("2", ""),
+        ("3", "b"),
+    ]
+
+
+def test_several_files_are_numbered_through_and_may_order_their_columns_differently():
+    saved("text,code\na,1\nb,2\n", "in/1.csv")
+    saved("code;text\n3;c\n", "in/2.txt")
+    saved("", "in/_SUCCESS")
+    expected = [("1", "a", "1", None), ("2", "b", "2", None), ("3", "c", "3", None)]
+    assert read("in") == read("in/[12].*") == read("in", "in/1.csv") == expected
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 3), ("utf-16", 1)])
+def test_other_encodings_need_the_option(encoding, line):
+    name = saved('id,text,code\n1,"nurse, ward",0110\n2,Köchin,110\n'.encode(encoding))
+    with pytest.raises(UserError, match=rf"t\.csv, line {line}: .*--encoding"):
+        read(name)
+    assert read(name, encoding=encoding) == CLEAN
+
+
+@pytest.mark.parametrize("start", ["", '"'])
+def test_a_row_past_the_limit_is_refused(start):
+    filler = ("x" * 99 + ("\n" if start else "x")) * (table.MAX_ROW // 70)
+    with pytest.raises(UserError, match="line 3: a row is longer than the limit"):
+        read(saved(f"id,text,code\n1,a,b\n2,{start}{filler},c\n"))
+
+
+def test_json_lines():
+    content = (
+        '\ufeff{"id": 1, "text": "a", "code": 110.0}\n\n{"ID": "2", "text": null, "code": 11.10}\r\n'
+        '{"id": "3", "text": ["a"], "code": "1"}\n{"id": "4", "text": "cut\n' + "[" * 100_000 + "\n"
+    )
+    rows = read(saved(content, "t.jsonl"))
+    assert rows[:2] == [("1", "a", "110", None), ("2", None, "11.10", None)]
+    assert [row[3] for row in rows[2:]] == ["malformed_row"] * 3
+
+
+def test_partitioned_parquet_with_numbers():
+    for code in "0110", "a%2Fb":
+        Path(f"t/code={code}").mkdir(parents=True)
+        parquet.write_table(pa.table({"id": [1e15], "text": ["a"]}), f"t/code={code}/part.parquet")
+    assert read("t") == [("1" + "0" * 15, "a", code, None) for code in ("0110", "a/b")]
+
+
+def test_a_workbook_reads_as_it_is_shown():
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the code", "text"])
+    sheet = book.create_sheet("Data")
+    for row in (
+        ["Title"],
+        [],
+        ["Id", "Text", "Code"],
+        [1, "a", 110],
+        [],
+        [2.0, "b", 110.0],
+        [3, 7, 111011],
+        [4, "d", "#N/A"],
+    ):
+        sheet.append(row)
+    sheet["C4"].number_format, sheet["C7"].number_format = "0000", r"00\-0000.00"
+    book.save("t.xlsx")
+    rows = read("t.xlsx")
+    assert rows[:3] == [
+        ("1", "a", "0110", None),
+        ("2", "b", "110", None),
+        ("3", "7", "11-1011.00", None),
+    ]
+    assert rows[3][3] == "cell_error"
+    book.copy_worksheet(sheet)
+    book.save("t.xlsx")
+    with pytest.raises(UserError, match="several sheets"):
+        read("t.xlsx")
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.xlsx", "t.csv.gz", "t.jsonl", "t.sav"])
+def test_an_unreadable_file_is_named(name):
+    with pytest.raises(UserError, match=name):
+        read(saved("not what it says\n", name))
+
+
+def test_weights_as_people_write_them():
+    texts = pa.array(
+        ["1.5", " 0,25", "1.234,5", "1,234.5", "1 234,5", "2e1", "-1", "x", "inf", None]
+    )
+    assert str(read_numbers(texts, "w", False).tolist()) == str(
+        [1.5, 0.25, *[1234.5] * 3, 20.0, *[float("nan")] * 4]
+    )
+    with pytest.raises(UserError, match=r"could be 1234 or 1\.234"):
+        read(saved("id;text;code;w\n1;a;b;1,234\n"), weight="w")
+    rows = read(saved("id;text;code;w\n1;a;b;1,234\n2;a;b;0,5\n3;a;b;heavy\n"), weight="w")
+    assert [row[3] for row in rows] == [None, None, "bad_weight"]
+
+
+@pytest.mark.parametrize(
+    "date",
+    [
+        "2020-12-31",
+        "31.12.2020",
+        "31/12/2020",
+        "12/31/2020",
+        "31 Dec 2020",
+        "2020",
+        datetime.datetime(2020, 12, 31),
+    ],
+)
+def test_code_book_dates(date):
+    write_csv("b.csv", [("1", "One", date)], ("code", "title", "Valid_To"))
+    assert read_codebook("b.csv", "code,title", "utf-8").entries["1"][0].valid_to == "2020-12-31"
+
+
+def test_an_ambiguous_date_is_refused():
+    write_csv("b.csv", [("1", "One", "01/02/2020")], ("code", "title", "valid_to"))
+    with pytest.raises(UserError, match="day first or month first"):
+        read_codebook("b.csv", "code,title", "utf-8")
+
+
+def test_labels_that_a_spreadsheet_damaged_are_pointed_out(run):
+    codes = ["2221", "7212", "5120", "2341", "3112", "110", "Nov-11"]
+    run.train([(code, "text", code) for code in codes], *QUICK)
+    assert "spreadsheet; save codes as text (2): 110, Nov-11" in run.log
