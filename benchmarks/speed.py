@@ -13,9 +13,9 @@ from genreconf.features import terms
 from genreconf.features.fields import Channel, Fields
 from genreconf.features.spelling import spell
 from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
-from genreconf.features.vocabulary import Vocabulary, count_records
+from genreconf.features.vocabulary import Vocabulary
 from genreconf.settings import Settings
-from genreconf.tally import Tally
+from genreconf.tally import RowTally
 from genreconf.workflows.prediction import predict
 from genreconf.workflows.training import train
 
@@ -84,9 +84,9 @@ def tokenise(bench):
     def ours(texts, kind):
         step = len(texts) * 2**20 // texts.nbytes
         found = [kind(spell(texts[at : at + step])) for at in range(0, len(texts), step)]
-        tally = Tally()
+        tally = RowTally()
         for piece in found:
-            count_records(tally, piece)
+            tally.add_rows(*piece)
         vocabulary = Vocabulary.fit(*tally.items(), len(texts), "tf")
         return [vocabulary.vectors(piece) for piece in found]
 

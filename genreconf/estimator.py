@@ -99,9 +99,9 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """The best labels. With no evidence at all: "", or for numbers one below all labels."""
+        best = self._answers(X)[0][:, 0]
         is_number = self.classes_.dtype.kind in "iufb"
         nothing = min(int(self.classes_.min()), 0) - 1 if is_number else ""
-        best = self._answers(X)[0][:, 0]
         labels = self.classes_[self._places[best]]
         return np.where(best < 0, nothing, labels) if (best < 0).any() else labels
 

@@ -1,5 +1,6 @@
 """Exact integer sums by 64-bit key, which merge in any order."""
 
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -7,14 +8,16 @@ import numpy as np
 from genreconf.arrays import Array, kernel
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
-_STEP = 1 << 17  # Keys added between checks that the table has room.
+_COUNT_BITS = np.uint64(40)
+_COUNT = np.uint64(2**40 - 1)
+_STEP = 1 << 16  # Keys added between checks that the table has room.
 
 
 class Tally:
     """A growing hash table from keys to sums of positive integers."""
 
     def __init__(self) -> None:
-        self._slots = empty_slots(0)
+        self._slots = _empty_slots(0)
         self._size = 0
 
     def add(self, keys: Array, amounts: Array) -> None:
@@ -23,7 +26,7 @@ class Tally:
         for start in range(0, len(keys), _STEP):
             step = slice(start, start + _STEP)
             self._reserve(len(keys[step]))
-            self._size += add_to_slots(self._slots, keys[step], amounts[step])
+            self._size += _add_to_slots(self._slots, keys[step], amounts[step])
 
     def merge(self, other: Self) -> Self:
         """Add another tally to this one."""
@@ -50,12 +53,41 @@ class Tally:
         return self._entries()
 
     def __setstate__(self, entries: tuple[Array, Array], more: int = 0) -> None:
-        self._slots = empty_slots(len(entries[0]) + more)
-        self._size = add_to_slots(self._slots, *entries)
+        self._slots = _empty_slots(len(entries[0]) + more)
+        self._size = _add_to_slots(self._slots, *entries)
 
 
-def empty_slots(keys: int) -> Array:
-    """A table of (key, value) slots, at most half full with `keys` keys. Value 0 marks a free one."""
+class RowTally(Tally):
+    """For each key, the number of rows that hold it."""
+
+    _last_row = 0
+
+    def add_rows(self, keys: Array, starts: Array) -> None:
+        """Count the rows of a ragged array."""
+        ends = np.searchsorted(starts, np.arange(_STEP, starts[-1], _STEP)).tolist()
+        for first, last in pairwise([0, *ends, len(starts) - 1]):
+            if self._last_row + last - first >= 1 << 24:
+                self.__setstate__(self._entries())  # Clear the stamps before they run out.
+                self._last_row = 0
+            self._reserve(int(starts[last] - starts[first]))
+            rows = starts[first : last + 1]
+            self._size += _add_once_per_row(self._slots, keys, rows, self._last_row + 1)
+            self._last_row += last - first
+
+    def _entries(self) -> tuple[Array, Array]:
+        keys, values = super()._entries()
+        return keys, values & _COUNT
+
+
+def numbered_slots(keys: Array) -> Array:
+    """Slots in which to `look_up` the places of distinct keys, counting from 1."""
+    slots = _empty_slots(len(keys))
+    _add_to_slots(slots, keys, np.arange(1, len(keys) + 1, dtype=np.uint64))
+    return slots
+
+
+def _empty_slots(keys: int) -> Array:
+    """(key, value) slots that `keys` keys fill at most half. A value of 0 marks a free one."""
     return np.zeros((1 << (2 * keys + 1).bit_length(), 2), np.uint64)
 
 
@@ -70,7 +102,7 @@ def _slot_of(slots: Array, key: np.uint64) -> np.uint64:
 
 
 @kernel
-def add_to_slots(slots: Array, keys: Array, amounts: Array) -> int:
+def _add_to_slots(slots: Array, keys: Array, amounts: Array) -> int:
     """Add the amounts to their keys' values. Returns how many keys were new."""
     new = 0
     for at in range(len(keys)):
@@ -91,23 +123,15 @@ def look_up(slots: Array, keys: Array) -> Array:
 
 
 @kernel
-def distinct_per_row(keys: Array, starts: Array) -> Array:
-    """The keys, with each row's repeats left out."""
-    longest = 0
+def _add_once_per_row(slots: Array, keys: Array, starts: Array, first_row: int) -> int:
+    """A value's high bits hold the last row that added to it, and the low ones its count."""
+    new = 0
     for row in range(len(starts) - 1):
-        longest = max(longest, starts[row + 1] - starts[row])
-    scratch = np.empty((8 * longest + 1, 2), np.uint64)
-    distinct = np.empty(len(keys) + 1, np.uint64)
-    end = 0
-    for row in range(len(starts) - 1):
-        size = 1
-        while size < 4 * (starts[row + 1] - starts[row]):
-            size *= 2
-        seen = scratch[:size]
-        seen.reshape(-1)[:] = 0
+        stamp = np.uint64(first_row + row) << _COUNT_BITS
         for key in keys[starts[row] : starts[row + 1]]:
-            slot = _slot_of(seen, key)
-            distinct[np.uint64(end)] = key
-            end += seen[slot, 1] == 0
-            seen[slot, 0], seen[slot, 1] = key, 1
-    return distinct[:end]
+            slot = _slot_of(slots, key)
+            value = slots[slot, 1]
+            new += value == 0
+            slots[slot, 0] = key
+            slots[slot, 1] = stamp | (value & _COUNT) + np.uint64(value & ~_COUNT != stamp)
+    return new

@@ -4,7 +4,7 @@ import sys
 import pytest
 import synthetic
 from hypothesis import HealthCheck, settings
-from support import Command, write_csv
+from support import ROOT, Command, write_csv
 
 # Kernels compile on first use, so no example has a deadline.
 settings.register_profile(
@@ -16,6 +16,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+os.environ["PYTHONPATH"] = str(ROOT / "tests")  # For Spark's workers.
 os.environ["PYSPARK_PYTHON"] = sys.executable
 
 

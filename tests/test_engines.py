@@ -1,16 +1,14 @@
 """The contract that both engines keep, and that their results are the same."""
 
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 import synthetic
+from numbers_split import Numbers, Seen, multiples
 from pages import write_pdf
-from pyspark import cloudpickle
 from support import QUICK, read_json, read_rows, shuffled, write_csv
 
 from genreconf.engines import local
@@ -19,35 +17,6 @@ from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError
 
 SPARK = "--engine", "spark"
-
-cloudpickle.register_pickle_by_value(__import__(__name__))  # Workers cannot import tests.
-
-
-@dataclass(frozen=True)
-class Numbers:
-    start: int
-    stop: int
-    cheap: bool = False
-
-    def batches(self):
-        for start in range(self.start, max(self.stop, self.start + 1), 7):
-            if start < 0:
-                raise UserError("Negative.")
-            yield pa.record_batch(
-                {"n": pa.array(range(start, min(start + 7, self.stop)), pa.int64())}
-            )
-
-
-class Seen(list):
-    def add(self, batch):
-        self.extend(batch["n"].to_pylist())
-
-    def merge(self, other):
-        return Seen(self + other)
-
-
-def multiples(factor, batch):
-    return batch.filter(batch["n"].to_numpy() % factor == 0)
 
 
 @pytest.fixture(params=["local", "spark"])

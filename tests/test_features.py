@@ -13,7 +13,7 @@ from genreconf.features import style, terms
 from genreconf.features.fields import Channel, Fields
 from genreconf.features.spelling import SPACELESS, spell
 from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
-from genreconf.tally import Tally
+from genreconf.tally import RowTally, Tally
 
 TEXTS = st.lists(st.text("abcé ,.-1", max_size=30), min_size=1, max_size=12)
 
@@ -125,7 +125,7 @@ def test_tallies_merge_like_counters(parts):
 
 def test_style_words_are_those_in_three_quarters_of_some_class():
     texts = ["the cat", "the cat", "the dog cat", "a dog", "of dog", "of emu"]
-    tally, classes = Tally(), np.array([0, 0, 0, 0, 1, 1])
+    tally, classes = RowTally(), np.array([0, 0, 0, 0, 1, 1])
     style.count_by_class(tally, terms.words(spell(pa.array(texts))), classes)
     prolific = style.prolific_words(tally, np.bincount(classes))
     asked = pa.array(["the", "cat", "of", "dog", "a", "emu"])

@@ -1,20 +1,18 @@
 """Count the pairs of values in two long columns."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array, kernel
+from genreconf.threads import ordered_map
 
 _DENSE_CELLS = 1 << 24
 
 
 def count_pairs(first: pa.Array, second: pa.Array) -> tuple[pa.Array, pa.Array, Array]:
     """Each pair that occurs, and how often. Values may be of any one type, or null."""
-    with ThreadPoolExecutor(2) as pool:
-        (rows, row_values), (columns, column_values) = pool.map(_numbered, (first, second))
+    (rows, row_values), (columns, column_values) = ordered_map(_numbered, (first, second), 2)
     width = len(column_values)
     if len(row_values) * width <= _DENSE_CELLS:
         counts = _count(rows, columns, len(row_values), width)

@@ -4,12 +4,12 @@ A small network scores every candidate from its clues. A softmax over a record's
 one more outcome, "none of these", turns the scores into probabilities.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from genreconf.arrays import Array, kernel
+from genreconf.threads import ordered_map
 
 FOLDS = 3
 
@@ -63,8 +63,7 @@ class Meta:
                 _train(network, inputs, counts, right, batches, _PRIOR / len(rows))
             held_out[rest] = _predict(network, inputs[rest], counts[rest])
 
-        with ThreadPoolExecutor(FOLDS) as pool:
-            list(pool.map(fit_fold, range(FOLDS)))
+        list(ordered_map(fit_fold, range(FOLDS), threads=FOLDS))
         return meta, held_out
 
     def probabilities(self, clues: Array, present: Array) -> Array:

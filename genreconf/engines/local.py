@@ -8,21 +8,18 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import pyarrow as pa
 
 from genreconf.engines.base import R, S, Split, Step, Task, apply, from_bytes, to_bytes
+from genreconf.threads import ordered_map
 
 log = logging.getLogger(__name__)
 
 KEPT_IN_MEMORY = 128 << 20  # Kept records past this many bytes go to a temporary file.
 
 _PROGRESS_SECONDS = 10
-
-T = TypeVar("T")
 
 
 class LocalEngine:
@@ -67,7 +64,7 @@ class LocalRecords:
                 summaries[thread] = start()
             summaries[thread].add(apply(self.steps, batch))
 
-        deque(_ordered_map(add, _counted(self.source()), self.threads), maxlen=0)
+        deque(ordered_map(add, _counted(self.source()), self.threads), maxlen=0)
         return functools.reduce(lambda total, part: total.merge(part), summaries.values())
 
     def gather(self, tasks: Sequence[Task[R]]) -> list[R]:
@@ -78,7 +75,7 @@ class LocalRecords:
             return task.run(pa.Table.from_batches(batches))
 
         results, due = [], time.monotonic() + _PROGRESS_SECONDS
-        for result in _ordered_map(run, tasks, self.threads):
+        for result in ordered_map(run, tasks, self.threads):
             results.append(result)
             if self.threads > 1 and time.monotonic() > due:
                 log.info("  %d of %d tasks done", len(results), len(tasks))
@@ -88,7 +85,7 @@ class LocalRecords:
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The batches in order, with the steps run a few batches ahead."""
         work = functools.partial(apply, self.steps)
-        return _ordered_map(work, _counted(self.source()), self.threads if self.steps else 1)
+        return ordered_map(work, _counted(self.source()), self.threads if self.steps else 1)
 
 
 class _Spool:
@@ -134,25 +131,7 @@ def _read(splits: Sequence[Split], threads: int) -> Iterator[pa.RecordBatch]:
                 break
         return itertools.chain(first, batches)
 
-    return itertools.chain.from_iterable(_ordered_map(start, splits, min(threads, len(splits))))
-
-
-def _ordered_map(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """Like `Executor.map`, but only a few items ahead of the consumer."""
-    if threads == 1:
-        yield from map(work, items)
-        return
-    pool = ThreadPoolExecutor(threads)
-    try:
-        pending: deque[Future[R]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return itertools.chain.from_iterable(ordered_map(start, splits, min(threads, len(splits))))
 
 
 def _counted(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

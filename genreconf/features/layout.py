@@ -62,7 +62,9 @@ def _upright(ink: Pixels) -> Pixels:
 
 def _strips(ink: Pixels) -> Pixels:
     """The mean ink of each row of pixels, in columns about half an inch wide."""
-    return 255 * _pool(ink, len(ink), max(ink.shape[1] // _STRIP, 1))
+    spare = ink.shape[1] % _STRIP
+    whole = ink[:, spare // 2 :][:, : ink.shape[1] - spare].reshape(len(ink), -1, _STRIP)
+    return np.einsum("rsp->rs", whole, dtype=np.uint16) / np.float32(_STRIP)
 
 
 def _skew(ink: Pixels) -> float:
@@ -103,14 +105,17 @@ def _measures(ink: Pixels) -> Iterator[Any]:
     signed = ink.astype(np.int16)
     edges = [abs(np.diff(signed, axis=axis)).astype(np.uint8) for axis in (0, 1)]
     for layer in ink, *edges:
-        yield from (_pool(layer, *shape) for shape in ((1, 1), (3, 3), (10, 8), (40, 1), (1, 24)))
-    rows, columns = (np.flatnonzero(inked.mean(axis=axis) > 0.005) for axis in (1, 0))
+        fine = _pool(layer, 120, 24)
+        for high, wide in (1, 1), (3, 3), (10, 8), (40, 1), (1, 24):
+            yield fine.reshape(high, 120 // high, wide, 24 // wide).mean(axis=(1, 3))
+    profiles = [inked.view(np.uint8).sum(axis, np.uint16) / inked.shape[axis] for axis in (1, 0)]
+    rows, columns = (np.flatnonzero(profile > 0.005) for profile in profiles)
     for used, size in (rows, height), (columns, width):
         yield np.percentile(used if len(used) else [0], [0, 25, 50, 75, 100]) / size
         yield len(used) / size
-    for axis in 0, 1:
-        yield np.percentile(inked.mean(axis=axis), [10, 25, 50, 75, 90, 97, 100])
-        yield _runs((inked.mean(axis=axis) > 0.005)[None])
+    for profile in profiles:
+        yield np.percentile(profile, [10, 25, 50, 75, 90, 97, 100])
+        yield _runs((profile > 0.005)[None])
     yield from _line_ends(inked)
     for band in np.array_split(ink, 3):
         yield np.bincount(band[::2, ::2].ravel() >> 5, minlength=8)[1:] / band[::2, ::2].size
@@ -122,14 +127,8 @@ def _measures(ink: Pixels) -> Iterator[Any]:
 
 def _pool(layer: Pixels, rows: int, columns: int) -> Pixels:
     """The mean of each cell of a grid, from 0 to 1."""
-    tops, lefts = (
-        np.arange(cells + 1) * size // cells
-        for cells, size in zip((rows, columns), layer.shape, strict=True)
-    )
-    sums = np.add.reduceat(layer, lefts[:-1], axis=1, dtype=np.uint32)
-    return np.add.reduceat(sums, tops[:-1], axis=0) / (
-        255 * np.outer(np.diff(tops), np.diff(lefts)).clip(1)
-    )
+    floats = Image.fromarray(layer.astype(np.float32))
+    return np.asarray(floats.resize((columns, rows), Image.Resampling.BOX)) / 255
 
 
 def _line_ends(inked: Pixels) -> Iterator[Pixels]:
@@ -157,8 +156,8 @@ def _patterns(inked: Pixels) -> Pixels:
     """The share of each 2 x 3 and 3 x 2 pattern that has ink: print, pen and photo differ."""
     shares = []
     for pixels in inked.view(np.uint8), inked.view(np.uint8).T:
-        pairs = pixels[:-1] | pixels[1:] << 1
-        codes = (pairs[:, :-2] | pairs[:, 1:-1] << 2 | pairs[:, 2:] << 4).ravel(order="K")
-        counts = np.bincount(codes[codes > 0], minlength=64)[1:]
+        pairs = pixels[:-1] + pixels[1:] * 2
+        codes = (pairs[:, :-2] + pairs[:, 1:-1] * 4 + pairs[:, 2:] * 16).ravel(order="K")
+        counts = np.array(Image.fromarray(codes[None]).histogram()[1:64])
         shares.append(counts / max(counts.sum(), 1))
     return np.concatenate(shares)

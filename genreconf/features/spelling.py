@@ -27,6 +27,7 @@ _INVISIBLE = 1 << 25  # Soft hyphens, joiners and variation selectors.
 _CONTEXTUAL = 1 << 26  # Its folded form depends on its neighbours, or is several code points.
 _MET = 1 << 27
 
+_LARGE = pa.large_string(), pa.large_binary()
 _SPACELESS_SCRIPTS = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANM")
 
 
@@ -40,29 +41,36 @@ class Spelled(NamedTuple):
 def spell(texts: pa.Array) -> Spelled:
     """Fold and split a column of strings. A null is an empty text."""
     data, offsets = utf8_buffers(texts)
-    if len(data) and data.max() >= 0x80:
-        for point in _unmet_points(data, _TABLE):
-            _TABLE[point] = _entry(chr(point))
-        contextual = _has_contextual_point(data, offsets, _TABLE)
-        if contextual.any():
-            folded = [_fold(text) for text in texts.filter(contextual).to_pylist()]
-            texts = pc.replace_with_mask(texts, pa.array(contextual), pa.array(folded, texts.type))
-            data, offsets = utf8_buffers(texts)
-            for point in _unmet_points(data, _TABLE):
-                _TABLE[point] = _entry(chr(point))
+    if len(rows := _contextual_rows(data, offsets)):
+        chosen = np.bincount(rows, minlength=len(texts)) > 0
+        folded = [_fold(text) for text in texts.filter(chosen).to_pylist()]
+        texts = pc.replace_with_mask(texts, pa.array(chosen), pa.array(folded, texts.type))
+        data, offsets = utf8_buffers(texts)
+        _contextual_rows(data, offsets)
     return Spelled(*_spell(data, offsets, _TABLE))
 
 
 def utf8_buffers(texts: pa.Array) -> tuple[Array, Array]:
-    """The bytes of a string column, not copied, and each row's offset into them."""
-    texts = texts.cast(pa.large_binary())
-    if texts.null_count:
-        texts = texts.fill_null(b"")
-    _, offset_buffer, data_buffer = texts.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1, texts.offset * 8)
-    data = np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
+    """The bytes of a string or binary column, not copied, and each row's offset into them."""
+    if texts.null_count == len(texts):
+        data, offsets = np.zeros(0, np.uint8), np.zeros(len(texts) + 1, np.int64)
+    else:
+        texts = texts.fill_null("") if texts.null_count else texts
+        _, offset_buffer, data_buffer = texts.buffers()
+        kind = np.dtype(np.int64 if texts.type in _LARGE else np.int32)
+        offsets = np.frombuffer(offset_buffer, kind, len(texts) + 1, texts.offset * kind.itemsize)
+        data = np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
     data.flags.writeable = False
-    return data, offsets - offsets[0]
+    return data, offsets - np.int64(offsets[0])
+
+
+def _contextual_rows(data: Array, offsets: Array) -> Array:
+    """Enter any new code points in the table, and list the row of each contextual one."""
+    places = np.flatnonzero(data >= 0xC0)
+    points = _decode_all(data, places)
+    for point in set(points[_TABLE[points] == 0].tolist()):
+        _TABLE[point] = _entry(chr(point))
+    return np.searchsorted(offsets, places[_TABLE[points] & _CONTEXTUAL != 0], side="right") - 1
 
 
 def _fold(text: str) -> str:
@@ -108,26 +116,11 @@ def _decode(data: Array, at: int) -> tuple[int, int]:
 
 
 @kernel
-def _unmet_points(data: Array, table: Array) -> Array:
-    unmet = np.zeros(len(table), np.bool_)
-    found = [0][:0]
-    for at in range(len(data)):
-        if data[at] >= 0xC0:
-            point, _ = _decode(data, at)
-            if table[point] == 0 and not unmet[point]:
-                unmet[point] = True
-                found.append(point)
-    return np.array(found)
-
-
-@kernel
-def _has_contextual_point(data: Array, offsets: Array, table: Array) -> Array:
-    found = np.zeros(len(offsets) - 1, np.bool_)
-    for row in range(len(found)):
-        for at in range(offsets[row], offsets[row + 1]):
-            if data[at] >= 0xC0 and table[_decode(data, at)[0]] & _CONTEXTUAL:
-                found[row] = True
-    return found
+def _decode_all(data: Array, places: Array) -> Array:
+    points = np.empty(len(places), np.int32)
+    for number, at in enumerate(places):
+        points[number] = _decode(data, at)[0]
+    return points
 
 
 @kernel

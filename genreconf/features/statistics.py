@@ -11,8 +11,8 @@ from genreconf.features import style
 from genreconf.features.featuriser import Featuriser
 from genreconf.features.fields import GRID_BYTES, Channel, Fields
 from genreconf.features.measures import Moments, Scaler
-from genreconf.features.vocabulary import Vocabulary, count_records
-from genreconf.tally import Tally
+from genreconf.features.vocabulary import Vocabulary
+from genreconf.tally import RowTally
 
 
 class TermCounts:
@@ -20,7 +20,7 @@ class TermCounts:
 
     def __init__(self, channels: Iterable[Channel], classes: int) -> None:
         self.sizes = np.zeros(classes, np.int64)
-        self._tallies = {channel: Tally() for channel in channels}
+        self._tallies = {channel: RowTally() for channel in channels}
         self._with_words = {
             channel: self.sizes.copy() for channel in channels if channel.kind == "style"
         }
@@ -35,7 +35,7 @@ class TermCounts:
                 style.count_by_class(tally, words, classes)
                 np.add.at(self._with_words[channel], classes, np.diff(words.starts) > 0)
             elif not channel.is_measured:
-                count_records(tally, fields.terms(channel))
+                tally.add_rows(*fields.terms(channel))
 
     def merge(self, other: Self) -> Self:
         """Add the counts of other records."""

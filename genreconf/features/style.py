@@ -9,7 +9,7 @@ import pyarrow as pa
 from genreconf.arrays import Array, kernel, row_numbers
 from genreconf.features.spelling import utf8_buffers
 from genreconf.features.terms import Terms
-from genreconf.tally import Tally, distinct_per_row
+from genreconf.tally import RowTally, look_up, numbered_slots
 
 PROLIFIC_SHARE = 0.75  # Kim and Ross's rule.
 MAX_WORDS = 1000
@@ -24,14 +24,13 @@ _KINDS = int(_KIND.max()) + 1
 _LINE_BINS = 8
 
 
-def count_by_class(tally: Tally, words: Terms, classes: Array) -> None:
+def count_by_class(tally: RowTally, words: Terms, classes: Array) -> None:
     """Add to each word and class the number of its records that hold the word."""
     own = classes[row_numbers(words.starts)].view(np.uint64)
-    keys = distinct_per_row(words.keys >> _CLASS_BITS << _CLASS_BITS | own, words.starts)
-    tally.add(keys, np.ones(len(keys), np.uint64))
+    tally.add_rows(words.keys >> _CLASS_BITS << _CLASS_BITS | own, words.starts)
 
 
-def prolific_words(tally: Tally, class_sizes: Array) -> Array:
+def prolific_words(tally: RowTally, class_sizes: Array) -> Array:
     """The rising keys of the words in at least `PROLIFIC_SHARE` of some class's records."""
     keys, holders = tally.items()
     words, word = np.unique(keys >> _CLASS_BITS, return_inverse=True)
@@ -43,13 +42,9 @@ def prolific_words(tally: Tally, class_sizes: Array) -> Array:
 
 def measure(texts: pa.Array, words: Terms, prolific: Array) -> tuple[Array, Array]:
     """Records x measures as bytes, and how many of each record's words are prolific ones."""
-    rows, keys = row_numbers(words.starts), words.keys >> _CLASS_BITS
-    places = np.searchsorted(prolific, keys)
-    listed = np.append(prolific, np.uint64(2**63))[places] == keys
-    shape = len(texts), len(prolific)
-    counts = np.bincount(
-        rows[listed] * shape[1] + places[listed], minlength=np.prod(shape)
-    ).reshape(shape)
+    counts = _count_words(
+        numbered_slots(prolific), words.keys >> _CLASS_BITS, words.starts, len(prolific)
+    )
     totals = np.diff(words.starts)[:, None].clip(1)
     shares = np.column_stack([8 * counts / totals, *_shape(texts, totals)])
     return (255 * np.sqrt(shares.clip(0, 1))).round().astype(np.uint8), counts.sum(axis=1)
@@ -63,6 +58,13 @@ def _shape(texts: pa.Array, words: Array) -> Iterator[Array]:
     yield size / words / 20
     yield kinds / size.clip(1) * np.where(np.arange(_KINDS) > _NEWLINE, 8, 1)
     yield from (counts / lines for counts in (lengths, firsts, lasts))
+
+
+def _count_words(slots: Array, keys: Array, starts: Array, listed: int) -> Array:
+    cells = row_numbers(starts) * (listed + 1) + look_up(slots, keys)
+    return np.bincount(cells, minlength=(len(starts) - 1) * (listed + 1)).reshape(-1, listed + 1)[
+        :, 1:
+    ]
 
 
 @kernel

@@ -95,22 +95,24 @@ def _words(points: Array, starts: Array) -> tuple[Array, Array]:
     key_starts = np.zeros(len(starts), np.int64)
     end = 0
     for row in range(len(starts) - 1):
-        key, previous = _EMPTY, GAP
+        key, previous = np.uint64(0), GAP
         for point in points[starts[row] : starts[row + 1]]:
             keys[np.uint64(end)] = key
             if point & SPACELESS:
-                end += key != _EMPTY
+                end += key != 0
                 if previous & SPACELESS:
-                    keys[end] = _extend(_extend(_EMPTY, previous), point)
+                    keys[end] = np.uint64(previous) * _ODD + np.uint64(point)
                     end += 1
-                keys[end] = _extend(_EMPTY, point)
-                end, key = end + 1, _EMPTY
+                keys[end], key = point, np.uint64(0)
+                end += 1
             else:
-                end += (point == GAP) & (key != _EMPTY)
-                key = _extend(key, point)
-                key ^= (key ^ _EMPTY) * np.uint64(point == GAP)  # Start afresh, with no branch.
+                # Each step waits for the last, so it is kept short, and has no branch.
+                end += (point == GAP) & (key != 0)
+                key = (key * _ODD + np.uint64(point)) & np.uint64(-np.int64(point != GAP))
             previous = point
         key_starts[row + 1] = end
+    for at in range(end):
+        keys[at] = _extend(_EMPTY, keys[at])
     return keys[:end], key_starts
 
 

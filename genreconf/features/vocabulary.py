@@ -7,16 +7,10 @@ import numpy as np
 
 from genreconf.arrays import Array, Matrix, kernel, matrix
 from genreconf.features.terms import Terms
-from genreconf.tally import Tally, add_to_slots, distinct_per_row, empty_slots, look_up
+from genreconf.tally import look_up, numbered_slots
 
 MAX_TERMS = 1 << 21
 IDF_POWERS = {"tf": 0.0, "mild": 0.3, "tfidf": 1.0}  # Only `auto` uses the mild form.
-
-
-def count_records(tally: Tally, terms: Terms) -> None:
-    """Add to each term's tally the number of records that hold it."""
-    keys = distinct_per_row(*terms)
-    tally.add(keys, np.ones(len(keys), np.uint64))
 
 
 @dataclass(frozen=True)
@@ -48,9 +42,7 @@ class Vocabulary:
 
     @cached_property
     def _slots(self) -> Array:
-        slots = empty_slots(len(self.keys))
-        add_to_slots(slots, self.keys, np.arange(1, len(self.keys) + 1, dtype=np.uint64))
-        return slots
+        return numbered_slots(self.keys)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_slots"}

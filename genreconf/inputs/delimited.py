@@ -7,8 +7,9 @@ block goes row by row through Python's strict reader, which can say which rows a
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import ClassVar
 
@@ -27,10 +28,12 @@ from genreconf.inputs.table import (
     too_long,
 )
 from genreconf.places import Place
+from genreconf.threads import ordered_map
 
 DELIMITERS = ",;\t|"
 
 _QUOTE = ord('"')
+_MOST_THREADS = 4  # More would wait for the one that reads.
 _HEAD_BYTES = 1 << 18
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW))
@@ -86,29 +89,41 @@ class Delimited:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, in order."""
+        threads = min(pa.cpu_count(), _MOST_THREADS)
+        return ordered_map(lambda parse: parse(), self._parsings(), threads)
+
+    def _parsings(self) -> Iterator[Callable[[], pa.RecordBatch]]:
+        """Find where blocks of whole rows end. Regular ones can then be parsed side by side."""
         lines = Lines(self.place, self.encoding)
         rest = b""
         for block in lines:
             start = max(self.skip - lines.offset, 0)
             data = rest + block[start:] if rest or start else block
-            parsed, used = self._by_arrow(data) or self._by_row(data, last=False)
-            yield from parsed
-            rest = data[used:]
+            if end := None if self.padded else _end_of_regular_rows(data, self.delimiter):
+                yield partial(self._parse_regular, data, end)
+            else:
+                batch, end = self._by_row(data, last=False)
+                yield partial(pa.record_batch, batch)
+            rest = data[end:]
             if len(rest) > MAX_ROW:
                 raise too_long(self.place, lines.line_at(lines.offset + len(block) - len(rest)))
-        yield from self._by_row(rest, last=True)[0]
+        yield partial(pa.record_batch, self._by_row(rest, last=True)[0])
 
-    def _by_arrow(self, data: bytes) -> tuple[list[pa.RecordBatch], int] | None:
-        """The whole rows of `data` and their length in bytes, unless any is irregular."""
-        end = None if self.padded else _end_of_regular_rows(data, self.delimiter)
-        if not end:
-            return None
+    def _parse_regular(self, data: bytes, end: int) -> pa.RecordBatch:
+        return self._by_arrow(data, end) or self._by_row(data[:end], last=True)[0]
+
+    def _by_arrow(self, data: bytes, end: int) -> pa.RecordBatch | None:
+        """The rows before `end`, unless some do not fit the header or may be empty."""
         numbers = sorted({*self.places.values(), *range(self.named, self.width)})
         types = dict.fromkeys(map(str, numbers), pa.string())
         try:
             table = arrow_csv.read_csv(
                 pa.BufferReader(pa.py_buffer(data).slice(0, end)),
-                arrow_csv.ReadOptions(column_names=list(map(str, range(self.width)))),
+                arrow_csv.ReadOptions(
+                    column_names=list(map(str, range(self.width))),
+                    use_threads=False,
+                    block_size=end + 1,
+                ),
                 arrow_csv.ParseOptions(
                     delimiter=self.delimiter,
                     newlines_in_values=b'"' in data,
@@ -117,7 +132,7 @@ class Delimited:
                 arrow_csv.ConvertOptions(
                     check_utf8=False, column_types=types, include_columns=list(types)
                 ),
-            )
+            ).combine_chunks()
         except pa.ArrowInvalid:
             return None
         spilled = (table[str(at)] for at in range(self.named, self.width))
@@ -125,13 +140,11 @@ class Delimited:
             return None
         if self.width > 1 and _has_blank_row(table):
             return None
-        return [
-            batch_of({name: batch[str(at)] for name, at in self.places.items()}, len(batch))
-            for batch in table.to_batches()
-        ], end
+        columns = {name: table[str(at)].chunk(0) for name, at in self.places.items() if len(table)}
+        return batch_of(columns, len(table))
 
-    def _by_row(self, data: bytes, last: bool) -> tuple[list[pa.RecordBatch], int]:
-        """Like `_by_arrow`, for any rows. A quote still open at the end is left for later."""
+    def _by_row(self, data: bytes, last: bool) -> tuple[pa.RecordBatch, int]:
+        """Any rows, and their length in bytes. A quote still open at the end is left for later."""
         lines = list(_lines_of(data))
         rows, reasons = [], []
         source = _Cursor(lines)
@@ -157,7 +170,7 @@ class Delimited:
             rows.append([cells[at] if at < len(cells) else None for at in self.places.values()])
             reasons.append(reason)
         unused = len("".join(lines[start:]).encode())
-        return [batch_of_rows(self.columns, rows, reasons)], len(data) - unused
+        return batch_of_rows(self.columns, rows, reasons), len(data) - unused
 
     def _reader(
         self, lines: Iterator[str], strict: bool = False, quoting: int = csv.QUOTE_MINIMAL

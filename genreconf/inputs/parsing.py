@@ -7,6 +7,7 @@ It imports little, so that such a process starts quickly.
 import codecs
 import os
 import sys
+import unicodedata
 import warnings
 from contextlib import closing
 from multiprocessing.connection import Connection
@@ -79,7 +80,8 @@ def _pdf(path: str) -> Parsed:
                 text += page.get_textpage().get_text_range() + "\n"
             if len(text) >= MAX_CHARACTERS:
                 break
-    return Parsed(_tidy(text[:MAX_CHARACTERS]), image)
+    # Ligatures are undone here once, and not at each pass over the text.
+    return Parsed(_tidy(unicodedata.normalize("NFKC", text[:MAX_CHARACTERS])), image)
 
 
 def _image(path: str) -> Parsed:

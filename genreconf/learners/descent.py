@@ -7,7 +7,7 @@ from genreconf.learners.base import WEIGHT_UNIT, Targets
 
 GROUP_WEIGHT = 0.4  # How much a group of classes counts, beside the class's own target.
 
-_MOST_EPOCHS = 20
+_MOST_EPOCHS = 10
 _HEAVIEST = 16  # No example counts for more than this many records.
 _NEGLIGIBLE = 0.003  # Classes less likely than this are not pushed down.
 

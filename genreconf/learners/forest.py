@@ -8,7 +8,7 @@ import numpy as np
 from genreconf.arrays import Array, Matrix, kernel
 from genreconf.learners.base import IMPOSSIBLE, WEIGHT_UNIT, Examples, Learner
 
-TREES = 16, 100  # The fewest and the most: large problems get fewer.
+TREES = 16, 64  # The fewest and the most: large problems get fewer.
 MAX_COLUMNS = 1 << 14  # Only the commonest terms are split on.
 
 _WORK = 50_000_000  # Trees x examples x classes.

@@ -21,7 +21,8 @@ _TERM_RATE, _CLASS_RATE = 3.0, 0.01
 _EPOCHS, _VISITS = 4, 80_000
 _KEPT = 0.5  # Each visit sees this share of an example's terms, which regularises and saves time.
 _TOGETHER = 4  # Records scored at once, so that the classes' points are fetched less often.
-_SETTLE = 256  # Classes' points move once in this many visits.
+_SETTLE = 256  # Classes' points move once in this many visits, or sooner if classes are few.
+_FURTHEST = 0.3  # How far a point moves at once. Without a limit, common classes' points diverge.
 _MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's, for the generator that drops terms.
 
 
@@ -103,8 +104,12 @@ def _settle(groups: tuple[Array, ...], moves: Array, by_class: Array, classes: A
     """Pass the classes' moves on to their groups, and add up the classes' points afresh."""
     points, paths, weights = groups
     for column in range(len(paths)):
-        for stage in range(len(weights)):
-            _add(points, paths[column, stage], weights[stage], moves, column)
+        squares = np.float32(0)
+        for axis in range(moves.shape[1]):
+            squares += moves[column, axis] ** 2
+        share = min(_FURTHEST / np.sqrt(squares), 1.0)
+        for stage in range(len(weights) if squares else 0):
+            _add(points, paths[column, stage], share * weights[stage], moves, column)
     moves[:], by_class[:] = 0, 0
     for column in range(len(paths)):
         for stage in range(len(weights)):
@@ -140,8 +145,9 @@ def _descend(
     scores = np.empty((_TOGETHER, len(offsets)), np.float32)
     rivals = np.empty(len(offsets) + 1, np.int64)
     kept, counts = np.empty((_TOGETHER, len(terms) + 1), np.int32), np.empty(_TOGETHER, np.int64)
+    interval = min(_SETTLE, (len(offsets) // 4 + 1) * _TOGETHER)
     for first in range(0, len(visits), _TOGETHER):
-        if first % _SETTLE == 0:
+        if first % interval == 0:
             _settle(groups, moves, by_class, classes)
         points[:], slopes[:] = 0, 0
         some = visits[first : first + _TOGETHER]

@@ -72,6 +72,8 @@ def choose_views(settings: Settings, census: Census) -> tuple[ViewPlan, ...]:
     measured = [kind for kind in named if kind in _MEASURED]
     if has_images and not named:
         measured = list(_MEASURED) if has_texts else ["image"]
+    elif not named and not any(is_short(census, column) for column in texts):
+        views.append(ViewPlan(channels([], ["style"]), settings.weighting, ("linear",)))
     for kind in measured:
         views.append(
             ViewPlan(channels([kind], [kind]), settings.weighting, ("linear", "neighbours"))
