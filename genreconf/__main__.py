@@ -18,7 +18,7 @@ class _NoPandas:
 
 def run() -> NoReturn:
     """Run a command and exit. What is saved here is a third of a small job's time."""
-    sys.meta_path.insert(0, _NoPandas)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _NoPandas)
     gc.set_threshold(200_000)
     status = main()
     gc.freeze()

@@ -91,7 +91,7 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator):
             if values is not None:
                 name = getattr(settings, role) or role
                 frame = frame.assign(**{name: column_or_1d(np.asarray(values, object))})
-                settings = replace(settings, **{role: name})
+                settings = Settings.of(vars(settings) | {role: name})
         collection = _collection(frame, columns_for(settings, labelled=True))
         trained = fit_collection(collection, settings, codebook_of(settings), None)
         labels = frame[collection.columns.names["label"]] if y is None else column_or_1d(y)
@@ -106,7 +106,7 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator):
         return np.where(best < 0, nothing, labels) if (best < 0).any() else labels
 
     def predict_proba(self, X: Any) -> Array:
-        """Records x `classes_`. The chance that no candidate is right is spread over all classes."""
+        """Records x `classes_`. The chance that no candidate is right is shared by all."""
         classes, odds = self._answers(X)
         dense = np.zeros((len(classes), len(self.classes_) + 1))
         np.put_along_axis(dense, np.where(classes < 0, -1, self._places[classes]), odds, axis=1)

@@ -188,8 +188,9 @@ class _ModelWriter(MLWriter):
 
 class _ModelReader(MLReader[GenreConfModel]):
     def load(self, path: str) -> GenreConfModel:
-        has_params = (Place.of(path) / "metadata").exists()
-        loaded = DefaultParamsReader(GenreConfModel).load(path) if has_params else GenreConfModel()
+        loaded = GenreConfModel()
+        if (Place.of(path) / "metadata").exists():
+            loaded = DefaultParamsReader(GenreConfModel).load(path)  # type: ignore[arg-type]
         loaded.model = models.load(Place.of(path))
         return loaded
 

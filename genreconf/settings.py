@@ -233,7 +233,8 @@ class Settings:
         lists = [dict.fromkeys((getattr(self, name) or "").split(",")) for name in GRID]
         for values in itertools.product(*lists):
             single: dict[str, Any] = dict(zip(GRID, values, strict=True))
-            yield replace(self, **single | {"features": single["features"] or None})
+            single["features"] = single["features"] or None
+            yield replace(self, **single)
 
 
 OPTIONS: dict[str, Option] = {
@@ -288,7 +289,7 @@ def _convert(name: str, value: Any, where: str = "") -> Any:
         if name in (*GRID, "order", "codebook_columns"):
             value = ",".join(value)
     if type(value) is kind is not list or (kind is float and type(value) is int):
-        return value.replace(" ", "") if name in (*GRID, "order") else value
+        return str(value).replace(" ", "") if name in (*GRID, "order") else value
     wanted = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
     raise UserError(
         f"{name}{where} is {value!r}, but must be {wanted.get(kind, 'a list of text')}."

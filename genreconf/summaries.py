@@ -38,13 +38,15 @@ def trained(result: Trained, settings: Settings) -> Iterator[str]:
         if expected["auto_share"]:
             yield (
                 f"At a target accuracy of {target:.1%}, expect {expected['auto_share']:.1%} to be "
-                f"coded automatically (held out, {expected['auto_accuracy']:.1%} of those were right)."
+                f"coded automatically. Held out, {expected['auto_accuracy']:.1%} of those were "
+                "right."
             )
         else:
             yield (
-                f"Nothing will be coded automatically: there is too little evidence that any answers "
-                f"reach {target:.1%}. That takes at least {fewest_records(target):,} held-out answers, "
-                "nearly all right. Add training records or lower --target-accuracy."
+                "Nothing will be coded automatically: there is too little evidence that any "
+                f"answers reach {target:.1%}. That takes at least {fewest_records(target):,} "
+                "confident held-out answers, nearly all right. Add training records or lower "
+                "--target-accuracy."
             )
         if expected["partial_share"]:
             yield f"Expect a reliable partial code for another {expected['partial_share']:.1%}."
@@ -99,8 +101,8 @@ def published(run: "Published", settings: Settings) -> Iterator[str]:
     if not run.new:
         yield "This date was run with the same inputs before, so nothing has changed."
     counts = ", ".join(f"{count:,} {status}" for status, count in manifest["counts"].items())
-    yield f"{manifest['date']}: {manifest['rows_read']:,} records, by model {manifest['model']}: {counts}."
-    yield f"{manifest['review_rows']:,} texts to review and {manifest['audit_rows']:,} records to audit."
+    yield "{date}: {rows_read:,} records, by model {model}: ".format_map(manifest) + f"{counts}."
+    yield "{review_rows:,} texts to review, and {audit_rows:,} to audit.".format_map(manifest)
     if left := manifest["review_rows_left_out"]:
         yield f"{left:,} rarer texts did not fit the sheet. The predictions have them."
     if audit["records"]:

@@ -14,11 +14,11 @@ _STEP = 1 << 16  # Keys added between checks that the table has room.
 
 
 class Tally:
-    """A growing hash table from keys to sums of positive integers."""
+    """A growing hash table from keys to sums of positive integers. It has `size` keys."""
 
     def __init__(self) -> None:
         self._slots = _empty_slots(0)
-        self._size = 0
+        self.size = 0
 
     def add(self, keys: Array, amounts: Array) -> None:
         """Add `amounts[i]` to the sum of `keys[i]`."""
@@ -26,12 +26,12 @@ class Tally:
         for start in range(0, len(keys), _STEP):
             step = slice(start, start + _STEP)
             self._reserve(len(keys[step]))
-            self._size += _add_to_slots(self._slots, keys[step], amounts[step])
+            self.size += _add_to_slots(self._slots, keys[step], amounts[step])
 
     def merge(self, other: Self) -> Self:
         """Add another tally to this one."""
         # Slots are in hash order: added to a table that is too small, they would pile up.
-        self._reserve(other._size)
+        self._reserve(other.size)
         self.add(*other._entries())
         return self
 
@@ -46,7 +46,7 @@ class Tally:
         return self._slots[used, 0], self._slots[used, 1]
 
     def _reserve(self, more: int) -> None:
-        if 3 * (self._size + more) > 2 * len(self._slots):
+        if 3 * (self.size + more) > 2 * len(self._slots):
             self.__setstate__(self._entries(), more)
 
     def __getstate__(self) -> tuple[Array, Array]:
@@ -54,7 +54,7 @@ class Tally:
 
     def __setstate__(self, entries: tuple[Array, Array], more: int = 0) -> None:
         self._slots = _empty_slots(len(entries[0]) + more)
-        self._size = _add_to_slots(self._slots, *entries)
+        self.size = _add_to_slots(self._slots, *entries)
 
 
 class RowTally(Tally):
@@ -71,7 +71,7 @@ class RowTally(Tally):
                 self._last_row = 0
             self._reserve(int(starts[last] - starts[first]))
             rows = starts[first : last + 1]
-            self._size += _add_once_per_row(self._slots, keys, rows, self._last_row + 1)
+            self.size += _add_once_per_row(self._slots, keys, rows, self._last_row + 1)
             self._last_row += last - first
 
     def _entries(self) -> tuple[Array, Array]:

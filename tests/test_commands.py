@@ -12,7 +12,7 @@ import pytest
 import synthetic
 from support import QUICK, only_classifier, read_json, read_rows, shuffled, write_csv, write_table
 
-from genreconf.workflows import census, plan
+from genreconf.workflows import census, class_counts, plan
 from genreconf.workflows.folds import Folds
 
 AWKWARD = ["0110", "110", "-0004", "NA", "null", "1e3", "11-1011.00", "a, b/c", "看護師"]
@@ -88,9 +88,12 @@ def test_order_and_files_change_neither_the_model_nor_the_predictions(run, learn
 
 def test_past_a_workers_capacity_samples_are_still_blind_to_order(run, monkeypatch):
     monkeypatch.setattr(plan, "WORKER_TERMS", 30_000)
+    monkeypatch.setattr(plan, "VOCABULARY_TERMS", 90_000)
+    monkeypatch.setattr(class_counts, "MAX_CELLS", 15_000)
     monkeypatch.setattr(census, "EXACT_KEYS", 200)
     rows = [*synthetic.records(1500), ("last", "beekeeping", "rare")]
     run.train(rows, model="a")
+    assert "in 4 passes" in run.log
     run.train(shuffled(rows), model="b")
     assert read_json("a/model.json") == read_json("b/model.json")
     run.train(rows, "--learner", "linear")
@@ -238,6 +241,6 @@ def test_a_failure_halfway_leaves_the_earlier_output(run, model):
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, json; from genreconf.cli import _parser; _parser(); print(json.dumps(list(sys.modules)))"
+    script = "import sys, json, genreconf.cli as c; c._parser(); print(json.dumps([*sys.modules]))"
     modules = json.loads(subprocess.check_output([sys.executable, "-c", script]))
     assert not {"numpy", "pyarrow", "pyspark"} & set(modules)

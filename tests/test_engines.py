@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow.compute as pc
@@ -33,7 +34,7 @@ def engine(request, monkeypatch):
 
 @pytest.mark.parametrize("ends", [[0, 100], [0, 0, 3, 50, 100], list(range(101))], ids=len)
 def test_every_operation_sees_each_record_once(engine, ends):
-    read = engine.read([Numbers(*pair) for pair in zip(ends, ends[1:], strict=False)])
+    read = engine.read([Numbers(*pair) for pair in pairwise(ends)])
     evens = list(range(0, 100, 2))
     for records in read.map(partial(multiples, 2)), read.kept().map(partial(multiples, 2)):
         assert [n for batch in records.batches() for n in batch["n"].to_pylist()] == evens

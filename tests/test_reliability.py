@@ -149,3 +149,19 @@ def test_wrong_labels_head_the_list_of_doubts(run):
         "welder",
         "'=welder grade 1000",
     )
+
+
+def test_invisible_differences_change_no_answer(run):
+    run.train([(n, f"Köchin {n % 9}", n % 4) for n in range(200)])
+    rows = run.predict(["Köchin 3", " Ko\u0308chin\u00a03 ", "Köchin\t 3\0"])
+    assert len({(row["predicted"], row["confidence"]) for row in rows}) == 1
+
+
+def test_with_one_record_per_code_the_nearest_still_wins(run):
+    names = [
+        f"{first}{second}ist"
+        for first in ("alp", "bru", "cor", "dys")
+        for second in ("ok", "im", "ub")
+    ]
+    run.train([(name, f"{name} trade", name) for name in names])
+    assert [row["predicted"] for row in run.predict(names)] == names

@@ -86,9 +86,10 @@ def test_any_regular_csv_is_read_intact_wherever_its_blocks_end(
 
 def test_malformed_rows_are_rejected_in_place_and_cost_no_others():
     content = (
-        'id,text,code\n1,a,b,c\n2,a\n3,"open,c\n4,5" pipe,c\n5,"Best" cook,c\n6,"open,c\n7,end,c\n'
+        'id,text,code\n1,a,b,c\n2,a\n3,"open,c\n4,a 5" pipe,c\n'
+    content += '5,"Best" cook,c\n6,"open,c\n7,end,c\n'
     )
-    rows = read(saved(content.replace('5" pipe', 'a 5" pipe')))
+    rows = read(saved(content))
     assert [row[0] for row in rows] == list("1234567")
     assert [row[3] for row in rows] == [
         *["malformed_row"] * 2,
@@ -187,7 +188,7 @@ def test_an_unreadable_file_is_named(name):
 
 def test_weights_as_people_write_them():
     texts = pa.array(
-        ["1.5", " 0,25", "1.234,5", "1,234.5", "1 234,5", "2e1", "-1", "x", "inf", None]
+        ["1.5", " 0,25", "1.234,5", "1,234.5", "1 234,5", "２e1", "-1", "x", "inf", None]
     )
     assert str(read_numbers(texts, "w", False).tolist()) == str(
         [1.5, 0.25, *[1234.5] * 3, 20.0, *[float("nan")] * 4]

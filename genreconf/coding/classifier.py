@@ -68,7 +68,7 @@ class Classifier:
     def candidates(self, fields: Fields, with_clues: bool) -> Candidates:
         """Each record's candidates. Only the meta-classifier needs the clues."""
         vectors = [view.featuriser.vectors(fields) for view in self.views]
-        exact = self.exact.look_up(fields.content_keys(), len(self.sizes)) if self.exact else None
+        exact = self.exact.look_up(fields.exact_keys(), len(self.sizes)) if self.exact else None
         step = max(_SCORES_AT_ONCE // len(self.sizes), 64)
         pieces = []
         for start in range(0, max(len(fields.batch), 1), step):
@@ -85,7 +85,7 @@ class Classifier:
         for view, own in zip(self.views, vectors, strict=True):
             for learner in view.learners:
                 scores, *extras = learner.scores(own.matrix)
-                opinions.append(Opinion(scores, extras, own.known.any(axis=1)))
+                opinions.append(Opinion(scores, extras, own.known.sum(axis=1) > 0))
                 leaders.setdefault(view.kind, opinions[-1])
         filled = np.any([one.terms.any(axis=1) for one in vectors], axis=0)
         classes = np.where(filled[:, None], shortlist(opinions, exact), -1)
@@ -105,7 +105,12 @@ class Classifier:
         stacked = np.empty((len(clues), *classes.shape), np.float32)
         for place, clue in enumerate(clues):
             stacked[place] = clue
-        familiar = np.max([one.known.sum(1) / one.terms.sum(1).clip(1) for one in vectors], axis=0)
+        shares = [
+            own.known.sum(axis=1) / own.terms.sum(axis=1).clip(1)
+            for view, own in zip(self.views, vectors, strict=True)
+            if view.kind != "style"  # Its words are few by design.
+        ]
+        familiar = np.max(shares, axis=0) if shares else 1.0 * vectors[0].known.any(axis=1)
         return Candidates(
             classes,
             scores,
@@ -125,7 +130,7 @@ class Classifier:
         if self.exact:
             yield np.log1p(matches)
             yield matches / np.maximum(matches.sum(axis=1, keepdims=True), 1e-6)
-            yield matches.any(axis=1, keepdims=True)
+            yield matches.max(axis=1, keepdims=True) > 0
         for own in vectors:
             yield np.log1p(own.terms.sum(axis=1, keepdims=True))
             yield from (own.known / own.terms.clip(1)).T[:, :, None]

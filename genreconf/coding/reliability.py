@@ -12,6 +12,7 @@ from genreconf.coding.meta import FOLDS, Meta
 from genreconf.coding.threshold import lowest_threshold
 
 LEAST_FAMILIAR = 0.15  # A text with a smaller share of known terms is never reliable.
+FEWEST_TO_PICK = 100
 
 _DECIMALS = 6
 
@@ -44,13 +45,15 @@ class Lessons(NamedTuple):
 
     `units` are keys that keep a group in one fold of the meta-classifier. A record that is not
     real is a document with its text or its image taken away: it teaches the meta-classifier what
-    to make of a scan or a text file, and has no say in the thresholds.
+    to make of a scan or a text file, and has no say in the thresholds. Nor has a record that is not
+    `is_unseen`, because it helped to tune the learners.
     """
 
     candidates: Candidates
     truth: Array
     units: Array
     is_real: Array
+    is_unseen: Array
 
 
 class Ladder(NamedTuple):
@@ -141,7 +144,9 @@ class Judge:
             probabilities = probabilities[real]
         if len(real) < len(truth):
             candidates, truth, folds = candidates.take(real), truth[real], folds[real]
-        if probabilities is not None and candidates.by_kind.shape[2]:
+        # With few right candidates to learn from, the learners' joint ranking is the better guide.
+        picks &= int((candidates.classes == truth[:, None]).sum()) >= FEWEST_TO_PICK
+        if picks and probabilities is not None and candidates.by_kind.shape[2]:
             arbiter = Arbiter.fit(candidates, truth)
             for own in (folds == fold for fold in range(FOLDS)):
                 blind = Arbiter.fit(candidates.take(~own), truth[~own])
@@ -155,7 +160,8 @@ class Judge:
         ladder = judge.ladder(answers, numbers)
         rung_right = np.logical_and.accumulate(np.take_along_axis(agree, ladder.parts, 1), axis=1)
         right = answers.classes[:, 0] == truth
-        held_out = HeldOut(answers.standing, right, ladder.confidence, rung_right)
+        outcomes = answers.standing, right, ladder.confidence, rung_right
+        held_out = HeldOut(*(column[lessons.is_unseen[real]] for column in outcomes))
         return replace(judge, held_out=held_out, thresholds=held_out.thresholds(target)), answers
 
     def aiming_at(self, target: float) -> "Judge":

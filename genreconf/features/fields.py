@@ -1,6 +1,7 @@
 """A batch of records, read as terms, measures and keys."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -75,16 +76,19 @@ class Fields:
 
     def content_keys(self) -> Array:
         """A key for each record that differs whenever any of its features could."""
-        return terms.combine_keys(
-            terms.verbatim_keys(self.batch[name]) for name in content_columns(self.batch.schema)
-        )
+        return self._keys(lambda name: terms.verbatim_keys(self.batch[name]))
+
+    def exact_keys(self) -> Array:
+        """Keys that are blind to what a reader cannot see: spacing, and Unicode's twin forms."""
+        return self._keys(lambda name: terms.visible_keys(self.batch[name]))
 
     def equality_keys(self) -> Array:
-        """Like `content_keys`, but blind to the case, spacing and punctuation of texts."""
+        """Keys that are also blind to case and punctuation."""
+        return self._keys(lambda name: terms.spelled_keys(self._spell(name)))
+
+    def _keys(self, of_text: Callable[[str], Array]) -> Array:
         return terms.combine_keys(
-            terms.spelled_keys(self._spell(name))
-            if name.startswith("text")
-            else terms.verbatim_keys(self.batch[name])
+            of_text(name) if name.startswith("text") else terms.verbatim_keys(self.batch[name])
             for name in content_columns(self.batch.schema)
         )
 

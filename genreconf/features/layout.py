@@ -86,7 +86,7 @@ def _right_way_up(ink: Pixels) -> float:
     Lines start flush and end ragged, a line's ink fades in at its top but stops at its baseline,
     and pages fill from the top.
     """
-    filled = (ink > _INKED).any(axis=1)
+    filled = ink.max(axis=1) > _INKED
     rows = ink[filled] > _INKED
     starts, ends = (np.bincount(side.argmax(axis=1) // 2) for side in (rows, rows[:, ::-1]))
     flush = ((starts**2).sum() - (ends**2).sum()) / max(len(rows), 1) ** 2

@@ -54,13 +54,12 @@ class Scaler:
     @classmethod
     def fit(cls, moments: Moments, form: str, words: Array, muted: int = 0) -> "Scaler":
         """The first `muted` measures count, all together, for a tenth of the others."""
-        means, squares = (
-            moments.sums / np.float64(moments.records) if moments.records else np.zeros((2, 0))
-        )
+        sums = moments.sums if moments.records else np.zeros((2, 0))
+        means, squares = np.divide(sums, max(moments.records, 1))
         spreads = np.sqrt(np.maximum(squares - means**2, _LEAST_SPREAD**2))
-        emphasis = np.ones(len(means))
+        emphasis = np.ones(len(means), np.float32)
         emphasis[:muted] = np.sqrt(0.1 * abs(len(means) - muted) / max(muted, 1))
-        return cls(*(one.astype(np.float32) for one in (means, spreads, emphasis)), form, words)
+        return cls(means.astype(np.float32), spreads.astype(np.float32), emphasis, form, words)
 
     @property
     def width(self) -> int:
@@ -76,7 +75,7 @@ class Scaler:
             entries, parts = values / np.float32(255), np.zeros(values.shape, np.int32)
         else:
             binned = self.form == "bins"
-            parts = sum(scores > edge for edge in (BIN_EDGES if binned else (0,)))
+            parts = np.sum([scores > edge for edge in (BIN_EDGES if binned else (0,))], axis=0)
             entries = self.emphasis * (np.ones_like(scores) if binned else abs(scores))
             norms = np.sqrt((entries**2).sum(axis=1, keepdims=True))
             entries *= np.float32(length) / norms.clip(1e-9)

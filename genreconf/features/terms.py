@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from genreconf.arrays import Array, kernel
 from genreconf.features.spelling import GAP, SPACELESS, Spelled, utf8_buffers
@@ -52,6 +53,16 @@ def verbatim_keys(values: pa.Array) -> Array:
     return _hash_rows(*utf8_buffers(values))
 
 
+def visible_keys(texts: pa.Array) -> Array:
+    """One key for each text, blind to spacing and to how its characters are encoded."""
+    foreign = pc.invert(pc.string_is_ascii(texts)).fill_null(False)
+    if foreign.true_count:
+        texts = pc.replace_with_mask(
+            texts, foreign, pc.utf8_normalize(texts.filter(foreign), "NFKD")
+        )
+    return _hash_visible(*utf8_buffers(texts))
+
+
 def spelled_keys(texts: Spelled) -> Array:
     """One key for each text, blind to case, spacing and punctuation."""
     return _hash_rows(*texts)
@@ -86,6 +97,19 @@ def _hash_rows(values: Array, starts: Array) -> Array:
         for value in own[len(own) // 4 * 4 :]:
             a = _extend(a, value)
         keys[row] = _extend(_extend(_extend(_extend(_EMPTY, a), b), c), d)
+    return keys
+
+
+@kernel
+def _hash_visible(data: Array, starts: Array) -> Array:
+    keys = np.full(len(starts) - 1, _EMPTY)
+    for row in range(len(keys)):
+        key, after_space = _EMPTY, False
+        for byte in data[starts[row] : starts[row + 1]]:
+            if byte > 32:
+                key = _extend(key, byte + 256 * (after_space and key != _EMPTY))
+            after_space = byte <= 32
+        keys[row] = key
     return keys
 
 

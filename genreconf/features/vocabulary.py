@@ -37,8 +37,10 @@ class Vocabulary:
     def vectors(self, terms: Terms, length: float = 1.0) -> tuple[Matrix, Array]:
         """Rows of the given Euclidean length, and how many terms of each row were known."""
         numbers = look_up(self._slots, terms.keys)
-        *parts, known = _weigh(numbers, terms.starts, self.factors, self.sublinear, length)
-        return matrix(*parts, width=self.width), known
+        values, columns, starts, known = _weigh(
+            numbers, terms.starts, self.factors, self.sublinear, length
+        )
+        return matrix(values, columns, starts, self.width), known
 
     @cached_property
     def _slots(self) -> Array:

@@ -63,7 +63,7 @@ def _date(text: str, day_first: bool | None, is_end: bool, where: str) -> str:
         return ""
     if re.fullmatch(r"\d{4}", text):
         return text + ("-12-31" if is_end else "-01-01")
-    formats = _FORMATS
+    formats: tuple[str, ...] = _FORMATS
     if slashed := _SLASHED.fullmatch(text):
         if day_first is None and int(slashed[1]) != int(slashed[2]):
             raise UserError(

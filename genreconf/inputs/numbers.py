@@ -1,6 +1,7 @@
 """Weights and counts, as people write them."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ _SPELLINGS = (  # Each with its grouping marks and its decimal mark.
     (re.compile(r"\d*,\d+([eE][+-]?\d{1,3})?"), "", ","),
     (re.compile(r"\d{1,3}(,\d{3})+(\.\d+)?"), ",", "."),
     (re.compile(r"\d{1,3}(\.\d{3})+(,\d+)?"), ".", ","),
-    (re.compile(r"\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?"), " \u00a0\u202f'\u2019", ","),
+    (re.compile(r"\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?"), " '\u2019", ","),
 )
 
 
@@ -44,6 +45,9 @@ def shows_decimal_comma(texts: pa.Array) -> bool:
 
 
 def _read(text: str, column: str, decimal_comma: bool) -> float:
+    text = unicodedata.normalize("NFKC", text)
+    if re.match(_PLAIN, text):
+        return float(text)
     if not decimal_comma and _AMBIGUOUS.fullmatch(text):
         raise UserError(
             f"{text!r} in column {column!r} could be {text.replace(',', '')} or "

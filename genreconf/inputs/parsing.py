@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 import pypdfium2 as pdfium
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from genreconf.features import layout
 
@@ -50,7 +50,7 @@ def parse(path: str, kind: str, encoding: str) -> Parsed:
     except pdfium.PdfiumError as error:
         locked = error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY)
         return Parsed(reason="locked_file" if locked else "damaged_file")
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         return Parsed(reason="wrong_format")
     except (Image.DecompressionBombError, Image.DecompressionBombWarning, MemoryError):
         return Parsed(reason="too_large")

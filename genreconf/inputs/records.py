@@ -43,7 +43,7 @@ class Columns:
         return type(self)(names, self.optional)
 
     def records(self, batch: pa.RecordBatch, decimal_comma: bool = False) -> pa.RecordBatch:
-        """A reader's batch as records. Codes lose their padding, but ids and texts stay as given."""
+        """A reader's batch as records. Codes lose their padding; ids and texts stay as given."""
         reason = batch[REJECTED]
         if reason.null_count < len(reason):
             reason = pc.if_else(pc.equal(reason, ""), None, reason)

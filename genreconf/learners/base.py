@@ -67,7 +67,7 @@ class Targets:
     def membership(self, dtype: type) -> Matrix:
         """Classes x targets, with a 1 where the class belongs to the target."""
         classes, stages = self.paths.shape
-        ones = np.ones(self.paths.size, dtype)
+        ones: Array = np.ones(self.paths.size, dtype)
         return matrix(ones, self.paths.ravel(), np.arange(classes + 1) * stages, self.width)
 
 

@@ -21,7 +21,7 @@ from genreconf.tally import Tally
 
 VALUE_UNIT = 1 << 22  # Feature values are summed as multiples of one over this.
 SMOOTHINGS = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3, 1.0, 3.0)
-FEWEST_PROBES = 30  # With fewer held-out records than this, defaults are safer than tuning.
+USUAL_SMOOTHING, USUAL_COMPLEMENT_SMOOTHING = 3e-3, 0.3
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,14 @@ class Counts:
         sums = Sums(*self.terms.shape)
         sums.add(examples.vectors, examples.classes, examples.weights)
         part = sums.counts()
-        return Counts(self.terms - part.terms, self.classes - part.classes)
+        terms = self.terms - part.terms
+        terms.data.clip(0, out=terms.data)  # A cell that was left out for size would go negative.
+        terms.eliminate_zeros()
+        return Counts(terms, self.classes - part.classes)
+
+    def plus(self, other: "Counts") -> "Counts":
+        """The counts of both."""
+        return Counts(self.terms + other.terms, self.classes + other.classes)
 
     def grouped(self, targets: Targets) -> "Counts":
         """The counts of groups of classes."""
@@ -63,9 +70,17 @@ class Sums:
         self._classes += other._classes
         return self
 
-    def counts(self) -> Counts:
-        """The sums so far."""
+    @property
+    def cells(self) -> int:
+        """How many pairs of a term and a class have occurred."""
+        return self._cells.size
+
+    def counts(self, most: int | None = None) -> Counts:
+        """The sums so far, or the `most` largest of them."""
         cells, sums = self._cells.items()
+        if most is not None and len(cells) > most:
+            kept = np.sort(np.argsort(-sums, kind="stable")[:most])
+            cells, sums = cells[kept], sums[kept]
         lengths = np.bincount((cells >> np.uint64(32)).view(np.int64), minlength=self._terms)
         starts = np.concatenate([[0], np.cumsum(lengths)])
         classes = cells.astype(np.uint32)
@@ -114,11 +129,9 @@ def held_out_scores(counts: Counts, probe: Examples, smoothing: float, complemen
     return Bayes.fit(counts, smoothing, complement).scores(vectors)[0]
 
 
-def choose_smoothing(counts: Counts, probe: Examples, complement: bool) -> float:
+def choose_smoothing(counts: Counts, probe: Examples, start: float, complement: bool) -> float:
     """Climb `SMOOTHINGS` to the best mean reciprocal rank of the probe, which `counts` lack."""
-    place = SMOOTHINGS.index(0.3 if complement else 3e-3)
-    if len(probe.classes) < FEWEST_PROBES:
-        return SMOOTHINGS[place]
+    place = SMOOTHINGS.index(start)
 
     @cache
     def merit(place: int) -> float:

@@ -79,7 +79,7 @@ class Forest:
         return cls(roots, columns, thresholds, lefts, rights, starts, targets, shares, offsets)
 
     def scores(self, vectors: Matrix) -> tuple[Array]:
-        """Twice the log of each target's share of the votes, which suits the other learners' scale."""
+        """Twice the log of each target's share of the votes: about the other learners' scale."""
         votes = np.full((vectors.shape[0], len(self.offsets)), _NO_VOTES, np.float32)
         nodes = self.columns, self.thresholds, self.lefts, self.rights
         entries = vectors.indptr, vectors.indices, vectors.data

@@ -96,8 +96,9 @@ def _select(hits: Hits, places: Array, queries: Array) -> Hits:
 
 
 def _merge(first: Hits, second: Hits, count: int) -> Hits:
-    columns = (np.concatenate(pair) for pair in zip(first[1:5], second[1:5], strict=True))
-    both = Hits(first.starts + second.starts, *columns, pa.concat_arrays([first[5], second[5]]))
+    columns = [np.concatenate(pair) for pair in zip(first[1:5], second[1:5], strict=True)]
+    names = pa.concat_arrays([first.names, second.names])
+    both = Hits._make([first.starts + second.starts, *columns, names])
     queries = np.concatenate([row_numbers(first.starts), row_numbers(second.starts)])
     order = np.argsort(queries, kind="stable")
     kept = _cut_rows(both.starts, both.similarities[order], both.copies[order], count)

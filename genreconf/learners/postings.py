@@ -32,7 +32,8 @@ class Postings:
         lengths[lengths >= max(width * DENSE_SHARE, 2)] = width
         starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
         values = table.data.astype(np.float32, copy=False)
-        return cls(starts, *_fill(table.indptr, table.indices, values, starts, width), width)
+        targets, values = _fill(table.indptr, table.indices, values, starts, width)
+        return cls(starts, targets, values, width)
 
     @property
     def arrays(self) -> tuple[Array, Array, Array]:

@@ -95,9 +95,7 @@ def drift(
     if tonight.records < _FEWEST_RECORDS:
         return
     if alike.records >= _FEWEST_RECORDS:
-        now, before, z = _compare(
-            tonight.auto, tonight.auto, tonight.records, alike.auto, alike.auto, alike.records
-        )
+        now, before, z = _compare(*((one.auto, one.auto, one.records) for one in (tonight, alike)))
         if z < -DRIFT_Z and before - now > min(_LEAST_FALL_IN_SHARE, before / 2):
             yield f"The share coded automatically fell from {before:.1%} to {now:.1%}."
     if usual.records < _FEWEST_RECORDS:
@@ -105,23 +103,16 @@ def drift(
         if trained is not None and now - trained > _LEAST_RISE_ON_TRAINING:
             yield f"Unknown words rose from {trained:.1%} of terms in training to {now:.1%}."
         return
-    now, before, z = _compare(
-        *(n for one in (tonight, usual) for n in (one.unknown, one.unknown_squares, one.records))
-    )
+    sums = ((one.unknown, one.unknown_squares, one.records) for one in (tonight, usual))
+    now, before, z = _compare(*sums)
     if z > DRIFT_Z and now - before > _LEAST_RISE_IN_UNKNOWN:
         yield f"Unknown words rose from {before:.1%} of terms to {now:.1%}."
     yield from _mix(tonight.codes, usual.codes)
 
 
-def _compare(
-    total: float,
-    squares: float,
-    count: int,
-    other_total: float,
-    other_squares: float,
-    other_count: int,
-) -> tuple[float, float, float]:
-    """Two means, and their difference in standard errors."""
+def _compare(*samples: tuple[float, float, int]) -> tuple[float, float, float]:
+    """Two means and their difference in standard errors, from sums, sums of squares and counts."""
+    (total, squares, count), (other_total, other_squares, other_count) = samples
     mean, other = total / count, other_total / other_count
     everyone = count + other_count
     variance = (squares + other_squares) / everyone - ((total + other_total) / everyone) ** 2
@@ -150,4 +141,5 @@ def _mix(tonight: dict[str, int], usual: dict[str, int]) -> Iterator[str]:
     now, before = counts / totals[:, None]
     if codes and z > DRIFT_Z and abs(now - before).sum() / 2 > _LEAST_SHIFT_IN_MIX:
         most = abs(now - before)[:-1].argmax()
-        yield f"The mix of codes shifted: {codes[most]} went from {before[most]:.1%} to {now[most]:.1%}."
+        change = f"from {before[most]:.1%} to {now[most]:.1%}"
+        yield f"The mix of codes shifted: {codes[most]} went {change}."

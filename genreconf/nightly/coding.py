@@ -23,7 +23,7 @@ def recalling(model: Model, lessons: pa.RecordBatch, learned: Array) -> Model:
     new, exact = new.filter(classes.is_valid()), model.classifier.exact
     if not len(new) or exact is None:
         return model
-    exact = exact.plus(Fields(new).content_keys(), np.asarray(classes.drop_null()))
+    exact = exact.plus(Fields(new).exact_keys(), np.asarray(classes.drop_null()))
     return replace(model, classifier=replace(model.classifier, exact=exact))
 
 

@@ -30,7 +30,7 @@ _STORE = "decisions.parquet"
 
 def record_keys(batch: pa.RecordBatch) -> Array:
     """A record is the same one if its id and its content are."""
-    return combine_keys([verbatim_keys(batch["id"]), Fields(batch).content_keys()])
+    return combine_keys([verbatim_keys(batch["id"]), Fields(batch).exact_keys()])
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Decisions:
         """
         rows = self.standing()
         by_row = pc.if_else(pc.equal(rows["ref"], ""), rows["id"], rows["ref"])
-        judgements = combine_keys([verbatim_keys(by_row), Fields(rows).content_keys()])
+        judgements = combine_keys([verbatim_keys(by_row), Fields(rows).exact_keys()])
         keys = combine_keys([judgements, verbatim_keys(rows["label"])])
         return rows.append_column("lesson", pa.array(keys)).take(_last_of_each(judgements))
 

@@ -87,7 +87,7 @@ class Trainer:
 
 
 def _checks(lessons: pa.RecordBatch, learned: Array) -> Array:
-    """Some decisions that the current model has not learned, drawn so that equal texts stay together."""
+    """Some decisions that the current model has not learned. Equal texts stay together."""
     new = ~np.isin(lessons["lesson"].to_numpy(), learned)
     draws = combine_keys([Fields(lessons).equality_keys()], len(learned))
     wanted = int(min(max(new.sum() * CHECKED_SHARE, FEWEST_CHECKS), MOST_CHECKS))

@@ -189,7 +189,7 @@ class _Run:
         }, profile
 
     def _report(self, manifest: Json, decisions: Decisions, draft: Path) -> None:
-        """Add the audits' figures and alarm to the manifest, and write their tables and the page."""
+        """Add the audits to the manifest, and write their tables and the page."""
         audits = decisions.audits()
         right = np.asarray(pc.equal(audits["label"], audits["predicted"]))
         manifest["audit"] = {"records": len(right), "right": int(right.sum())}

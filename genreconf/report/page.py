@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.analysis.confusion import NO_ANSWER
+from genreconf.analysis.confusion import NO_ANSWER, TIE
 from genreconf.report.charts import COLOURS, Line, line_chart
 
 Tables = Mapping[str, pa.Table]
 
 WHOLE_MAP = 26  # With more classes than this, a heatmap shows only the most confused ones.
 PAIRS = 12
-DOUBTS = 15
+LOWEST = 15
+DOUBTS = 12
 
 _PART_MAP = 14
+_FEWEST_IN_BIN = 10
 _MEASURES = ("counts", "count"), ("belief", "normalised"), ("error_impact", "normalised")
 
 
@@ -70,7 +72,7 @@ def _analysis(
         "ranked": ranked,
         "heatmaps": heatmaps,
         "pairs": _pairs(tables, best, errors, doubts),
-        "lowest": _lowest(tables, errors) if len(ranked) > 1 else [],
+        "lowest": _lowest(tables, errors, list(metrics["classifiers"])) if len(ranked) > 1 else [],
         "doubts": doubts[:DOUBTS] if "calibration_error" in ranked[0][1] else [],
         "has_texts": any("text" in row for row in doubts[:1]),
         **_charts(tables, [name for name, _ in ranked], metrics.get("target_accuracy", 0.9)),
@@ -126,11 +128,21 @@ def _pairs(
     ]
 
 
-def _lowest(tables: Tables, errors: Counter[tuple[str, str]]) -> list[dict[str, str]]:
+def _lowest(
+    tables: Tables, errors: Counter[tuple[str, str]], names: Sequence[str]
+) -> list[dict[str, str]]:
+    """The worst pairs' rows, with what all classifiers' names have in common left out."""
     table = tables.get("lowest_confusion_by_features", tables["lowest_confusion"])
     pairs = list(zip(table["class_a"].to_pylist(), table["class_b"].to_pylist(), strict=True))
-    worst = sorted(range(len(pairs)), key=lambda row: -errors[pairs[row]])[: 2 * PAIRS]
-    return table.take(pa.array(worst, pa.int64())).to_pylist()
+    real = (row for row, pair in enumerate(pairs) if NO_ANSWER not in pair)
+    worst = sorted(real, key=lambda row: -errors[pairs[row]])[:LOWEST]
+    common = set.intersection(*(set(name.split("/")) for name in names))
+    short = {name: "/".join(one for one in name.split("/") if one not in common) for name in names}
+    rows: list[dict[str, str]] = table.take(pa.array(worst, pa.int64())).to_pylist()
+    for row in rows:
+        for column in table.column_names[2:]:
+            row[column] = TIE.join(short.get(name) or name for name in row[column].split(TIE))
+    return rows
 
 
 def _charts(tables: Tables, ranked: Sequence[str], target: float) -> dict[str, Any]:
@@ -143,7 +155,7 @@ def _charts(tables: Tables, ranked: Sequence[str], target: float) -> dict[str, A
     calibrations = {
         name: _line(rows)
         for name in (ranked if "calibration" in tables else ())
-        if (rows := _rows(tables["calibration"], name, "confidence", "accuracy"))
+        if (rows := _rows(_filled_bins(tables["calibration"]), name, "confidence", "accuracy"))
     }
     charts: dict[str, Any] = {"coverage": None, "calibration": None}
     if curves:
@@ -155,6 +167,10 @@ def _charts(tables: Tables, ranked: Sequence[str], target: float) -> dict[str, A
         svg = line_chart(calibrations, "Confidence", "Share right", ((0, 1), (0, 1)), dots=True)
         charts["calibration"] = svg, list(calibrations)[: len(COLOURS)]
     return charts
+
+
+def _filled_bins(calibration: pa.Table) -> pa.Table:
+    return calibration.filter(pc.greater_equal(calibration["records"], _FEWEST_IN_BIN))
 
 
 def _line(points: Sequence[Sequence[float]]) -> Line:

@@ -20,11 +20,12 @@ _SCHEMAS = "http://schemas.openxmlformats.org"
 _MAIN = f'xmlns="{_SCHEMAS}/spreadsheetml/2006/main"'
 _LINKS = f"{_SCHEMAS}/officeDocument/2006/relationships"
 _TYPE = "application/vnd.openxmlformats-"
+_SHEET_TYPE = f"{_TYPE}officedocument.spreadsheetml"
 _PARTS = {
     "[Content_Types].xml": f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
     f'<Default Extension="rels" ContentType="{_TYPE}package.relationships+xml"/>'
     + "".join(
-        f'<Override PartName="/xl/{name}.xml" ContentType="{_TYPE}officedocument.spreadsheetml.{kind}+xml"/>'
+        f'<Override PartName="/xl/{name}.xml" ContentType="{_SHEET_TYPE}.{kind}+xml"/>'
         for name, kind in (
             ("workbook", "sheet.main"),
             ("worksheets/sheet1", "worksheet"),
@@ -69,8 +70,8 @@ _ESCAPES = (
 def write_sheet(path: Path, table: pa.Table, widths: Mapping[str, int]) -> None:
     """Write up to `MAX_ROWS` rows. Columns hold text or numbers, and `widths` are in characters."""
     columns = "".join(
-        f'<col min="{place}" max="{place}" width="{widths.get(name, 14)}" style="1" customWidth="1"/>'
-        for place, name in enumerate(table.column_names, start=1)
+        f'<col min="{at}" max="{at}" width="{widths.get(name, 14)}" style="1" customWidth="1"/>'
+        for at, name in enumerate(table.column_names, start=1)
     )
     header = pa.RecordBatch.from_arrays([[name] for name in table.column_names], table.column_names)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +16,7 @@ from genreconf.errors import UserError
 from genreconf.places import Place
 from genreconf.storage.publish import new_file
 
-Rows = pa.RecordBatch | pa.Table
+Rows: TypeAlias = pa.RecordBatch | pa.Table
 
 _FORMATS = ("csv", "jsonl", "parquet")
 _CODE_COLUMNS = ("true", "predicted", "class", "class_a", "class_b", "label")

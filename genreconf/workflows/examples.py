@@ -21,7 +21,7 @@ _PROBE_SHARE = 0.2
 
 
 def condense(batch: pa.RecordBatch, plan: Plan) -> pa.RecordBatch:
-    """One row for each content and class, with `class`, `content`, `units` of weight and `copies`."""
+    """One row for each `content` and `class`, with its `units` of weight and its `copies`."""
     return _join_equal(_annotate(batch, plan), ["class", "content"])
 
 
@@ -37,9 +37,7 @@ def excerpts(batch: pa.RecordBatch) -> pa.Array:
         pc.utf8_slice_codeunits(batch[name], 0, EXCERPT) for name in roles_of(batch.schema, "text")
     )
     joined = pc.binary_join_element_wise(*texts, " / ", null_handling="replace")
-    for control in "\r\n\t":
-        joined = pc.replace_substring(joined, control, " ")
-    return joined
+    return pc.replace_substring_regex(joined, r"[\x00-\x1f]+", " ")
 
 
 def names_of(condensed: pa.RecordBatch, plan: Plan) -> pa.Array:
@@ -80,9 +78,14 @@ class Probe:
         return {"_pieces": [pa.concat_batches([self.condensed()])]}
 
     def _marked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        units = unit_keys(batch, Fields(batch).content_keys(), self._plan.settings.seed + 1)
+        units = probe_keys(batch, self._plan)
         low = units <= self._limit
         return _annotate(batch.filter(low), self._plan).append_column("unit", pa.array(units[low]))
+
+
+def probe_keys(batch: pa.RecordBatch, plan: Plan) -> Array:
+    """The keys by which the probe is drawn."""
+    return unit_keys(batch, Fields(batch).content_keys(), plan.settings.seed + 1)
 
 
 def unit_keys(batch: pa.RecordBatch, own: Array, seed: int) -> Array:

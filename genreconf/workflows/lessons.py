@@ -1,7 +1,7 @@
 """Fit a classifier, and collect the out-of-fold candidates that its judge learns from."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -16,10 +16,11 @@ from genreconf.engines.base import Records
 from genreconf.features.fields import Fields
 from genreconf.features.terms import combine_keys
 from genreconf.workflows.doubts import doubt_rows
-from genreconf.workflows.examples import unit_keys
+from genreconf.workflows.examples import probe_keys, unit_keys
 from genreconf.workflows.folds import NO_FOLD, Folds, Job
-from genreconf.workflows.learning import fit_classifier
+from genreconf.workflows.learning import Fitted, fit_classifier
 from genreconf.workflows.plan import Plan
+from genreconf.workflows.tuning import Tuning, is_tuned
 
 INNER_FOLDS = 5
 LARGEST_FOLD = 30_000
@@ -32,20 +33,27 @@ def cross_fit(records: Records, plan: Plan) -> tuple[Classifier, Lessons, pa.Rec
     """The classifier of all records; lessons in an order set by content; the real ones' rows."""
     size = plan.census.records
     answered = next(folds for most, folds in _ANSWERED if size <= most)
-    jobs: list[Job[Any]] = [Job(NO_FOLD, partial(_fit_all, plan))]
-    jobs += [Job(fold, partial(_answer_fold, plan)) for fold in range(answered)]
     folds = Folds.of(
         max(INNER_FOLDS, math.ceil(size / LARGEST_FOLD)), plan.settings.seed, plan.census
     )
-    classifier, *by_fold = folds.run(records, jobs, plan.fits_a_worker())
-    candidates, rows, *columns = zip(*(piece for fold in by_fold for piece in fold), strict=True)
-    truth, units, keys, variants = map(np.concatenate, columns)
-    order = np.lexsort((keys, units, variants))  # Stable, so equal records stay in order of fold.
-    is_real = variants[order] == 0
-    lessons = Lessons(
-        Candidates.concatenate(candidates).take(order), truth[order], units[order], is_real
+    # The folds take the final classifier's tuning, so that their scores are on its scale.
+    fitted = fit_classifier(records, plan) if is_tuned(plan) else None
+    answer = partial(_answer_fold, plan, fitted.tunings if fitted else ())
+    jobs: list[Job[Any]] = [] if fitted else [Job(NO_FOLD, partial(_fit_all, plan))]
+    by_fold = folds.run(
+        records, jobs + [Job(fold, answer) for fold in range(answered)], plan.fits_a_worker()
     )
-    return classifier, lessons, pa.concat_batches(rows).take(order[is_real])
+    classifier, _, probe_limit = fitted or by_fold.pop(0)
+    candidates, rows, *columns = zip(*(piece for fold in by_fold for piece in fold), strict=True)
+    truth, units, keys, probed, variants = map(np.concatenate, columns)
+    order = np.lexsort((keys, units, variants))  # Stable, so equal records stay in order of fold.
+    is_real, is_unseen = variants[order] == 0, probed[order] > np.uint64(probe_limit)
+    ordered = Candidates.concatenate(candidates).take(order), truth[order], units[order]
+    return (
+        classifier,
+        Lessons(*ordered, is_real, is_unseen),
+        pa.concat_batches(rows).take(order[is_real]),
+    )
 
 
 class _Piece(NamedTuple):
@@ -54,6 +62,7 @@ class _Piece(NamedTuple):
     truth: Array
     units: Array
     keys: Array
+    probe_keys: Array
     variants: Array
 
 
@@ -69,7 +78,13 @@ class _Answering:
         with_clues = settings.reliability == "meta" or settings.learner == "auto"
         truth = self._plan.class_numbers(batch)
         keys = combine_keys([Fields(batch).content_keys(), truth.view(np.uint64)])
-        about = doubt_rows(batch), truth, unit_keys(batch, keys, settings.seed), keys
+        about = (
+            doubt_rows(batch),
+            truth,
+            unit_keys(batch, keys, settings.seed),
+            keys,
+            probe_keys(batch, self._plan),
+        )
         for variant, shown in enumerate(self._variants(batch)):
             candidates = self._classifier.candidates(Fields(shown), with_clues)
             self.pieces.append(_Piece(candidates, *about, np.full(len(batch), variant)))
@@ -93,9 +108,12 @@ class _Answering:
             yield pa.record_batch(columns, batch.schema)
 
 
-def _fit_all(plan: Plan, training: Records, _: Records) -> Classifier:
+def _fit_all(plan: Plan, training: Records, _: Records) -> Fitted:
     return fit_classifier(training, plan)
 
 
-def _answer_fold(plan: Plan, training: Records, held_out: Records) -> list[_Piece]:
-    return held_out.reduce(partial(_Answering, fit_classifier(training, plan), plan)).pieces
+def _answer_fold(
+    plan: Plan, tunings: Sequence[Tuning], training: Records, held_out: Records
+) -> list[_Piece]:
+    classifier = fit_classifier(training, plan, tunings).classifier
+    return held_out.reduce(partial(_Answering, classifier, plan)).pieces

@@ -20,6 +20,7 @@ from genreconf.workflows.views import ViewPlan, choose_views, is_short
 
 MAX_CLASSES = 100_000
 WORKER_TERMS = 32_000_000  # The most terms that one task holds: about 400,000 short answers.
+VOCABULARY_TERMS = 100_000_000  # Past this many terms, the vocabulary comes from a sample.
 CLASS_FLOOR = 20  # A sample keeps about this many records of every class that has them.
 
 _TERMS_PER_BYTE = {"words": 1 / 6, "pairs": 1 / 6, "chars": 2.5, "image": 1}
@@ -123,23 +124,31 @@ class Plan:
 
     def sample(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """As many records as fit a worker: the same share of each class, but some of every one."""
-        if self.fits_a_worker():
+        return self._draw(batch, WORKER_TERMS)
+
+    def vocabulary_sample(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The records whose terms make up the vocabulary: a larger sample of the same kind."""
+        return self._draw(batch, VOCABULARY_TERMS)
+
+    def _draw(self, batch: pa.RecordBatch, terms: int) -> pa.RecordBatch:
+        if self.terms <= terms:
             return batch
         keys = record_keys(batch, self.census.numbered, self.census.seed)
-        return batch.filter(keys <= self._sample_limits[self.class_numbers(batch)])
+        floors = self._class_floors[self.class_numbers(batch)]
+        return batch.filter((keys < np.uint64((terms << 64) // self.terms)) | (keys <= floors))
 
     @cached_property
     def _labels(self) -> pa.Array:
         return pa.array(self.classes, pa.string())
 
     @cached_property
-    def _sample_limits(self) -> Array:
-        limits = []
+    def _class_floors(self) -> Array:
+        """For each class, a key that about `CLASS_FLOOR` of its records lie below, never none."""
+        floors = []
         for code in self.classes:
-            share = max(WORKER_TERMS / self.terms, CLASS_FLOOR / max(self.census.sizes[code], 1))
-            limit = max(int(share * 2**64), self.census.lowest_keys.get(code, 0))
-            limits.append(min(limit, 2**64 - 1))
-        return np.array(limits, np.uint64)
+            even = (CLASS_FLOOR << 64) // max(self.census.sizes[code], 1)
+            floors.append(min(max(even, self.census.lowest_keys.get(code, 0)), 2**64 - 1))
+        return np.array(floors, np.uint64)
 
 
 def _require_learnable(census: Census) -> None:

@@ -116,5 +116,5 @@ def _hierarchical(counts: pa.Table, template: Template) -> dict[str, float]:
         code: list(filter(None, template.split(code) or [code])) for code in {*true, *predicted}
     }
     paths[NO_ANSWER] = []
-    by_row = ([paths[code] for code in codes] for codes in (true, predicted))
-    return hierarchical_metrics(*by_row, counts["count"].to_pylist())
+    truths, answers = ([paths[code] for code in codes] for codes in (true, predicted))
+    return hierarchical_metrics(truths, answers, counts["count"].to_pylist())

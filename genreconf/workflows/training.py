@@ -127,7 +127,7 @@ def fit(
     about |= {"features": plan.features, "records": census.records}
     picks = settings.learner == "auto"
     if settings.reliability == "none" and not picks:
-        classifier, judge = fit_classifier(records, plan), Judge()
+        classifier, judge = fit_classifier(records, plan).classifier, Judge()
     else:
         classifier, lessons, rows = cross_fit(records, plan)
         options = settings.reliability, picks, settings.target, settings.seed

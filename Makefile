@@ -1,0 +1,62 @@
+# Every target sets up what it needs in .venv. Only Python 3.11 or later has to be there.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+PIP := -m pip install --quiet --disable-pip-version-check
+WITH_TOOLS := . scripts/tools.sh &&
+DEMO := var/synthetic
+
+.PHONY: demo test test-cluster test-spark35 test-connect archive bench lock clean
+
+demo: .venv/installed
+	$(BIN)/python examples/synthetic.py $(DEMO)
+	$(BIN)/genreconf train $(DEMO)/coded.csv --config conf/synthetic.toml --model $(DEMO)/model
+	$(BIN)/genreconf predict $(DEMO)/new.csv --model $(DEMO)/model --out $(DEMO)/predictions.csv
+	$(BIN)/genreconf evaluate $(DEMO)/coded.csv --config conf/synthetic.toml --folds 5 \
+		--learner auto,bayes,neighbours --out $(DEMO)/results
+	@echo "Open $(DEMO)/results/report.html"
+
+test: .venv/with-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check --quiet .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(WITH_TOOLS) $(BIN)/pytest --quiet -n 2 --dist loadfile
+
+test-cluster: .venv/with-test archive
+	$(WITH_TOOLS) $(BIN)/pytest --quiet -m cluster
+
+test-spark35: .venv-spark35/installed
+	$(WITH_TOOLS) .venv-spark35/bin/pytest --quiet tests/test_engines.py tests/test_ml.py
+
+test-connect: .venv/with-test
+	$(BIN)/python $(PIP) -c requirements.lock 'pyspark[connect]'
+	$(WITH_TOOLS) TEST_SPARK_CONNECT=1 $(BIN)/pytest --quiet tests/test_engines.py
+
+archive: .venv/installed
+	$(BIN)/python scripts/archive.py dist/genreconf-env.tar.gz
+
+bench: .venv/with-test .venv/with-bench
+	$(WITH_TOOLS) $(BIN)/python benchmarks/run.py $(DATA) $(CASES)
+
+lock: .venv/installed
+	$(BIN)/python $(PIP) uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header \
+		--no-annotate pyproject.toml -o requirements.lock
+
+clean:
+	find genreconf -name __pycache__ -prune -exec rm -r {} +
+	rm -rf build dist var
+
+.venv/installed: pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(PIP) -c requirements.lock -e .
+	touch $@
+
+.venv/with-%: .venv/installed
+	$(BIN)/python $(PIP) -c requirements.lock -e '.[$*]'
+	touch $@
+
+.venv-spark35/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-spark35
+	.venv-spark35/bin/python $(PIP) -e . 'pyspark[sql]==3.5.*' 'pandas<3' setuptools hypothesis pytest
+	touch $@
