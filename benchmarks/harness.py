@@ -105,8 +105,8 @@ def timed(work):
     return Cost(time.perf_counter() - start)
 
 
-def process(*command, **environment):
-    """Run a program. Its memory is the peak of its whole tree, sampled ten times a second."""
+def process(*command, also=list, allowed=(0,), **environment):
+    """Run a program. Its memory is the peak of its whole tree, and of `also`, sampled."""
     peaks, done = {"all": 0}, threading.Event()
     start = time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
@@ -115,11 +115,12 @@ def process(*command, **environment):
         )
 
         def watch():
-            while not done.wait(0.1):
+            while not done.wait(0.2):
                 with suppress(psutil.Error):
                     root = psutil.Process(child.pid)
                     sizes = [
-                        (_role(one), one.memory_info().rss) for one in [root, *root.children(True)]
+                        (_role(one), one.memory_info().rss)
+                        for one in [root, *root.children(True), *also()]
                     ]
                     for role, size in [*sizes, ("all", sum(size for _, size in sizes))]:
                         peaks[role] = max(peaks.get(role, 0), size / 2**20)
@@ -128,7 +129,7 @@ def process(*command, **environment):
         child.wait()
         seconds = time.perf_counter() - start
         done.set()
-        if child.returncode:
+        if child.returncode not in allowed:
             log.seek(0)
             raise RuntimeError(f"{command} failed:\n{log.read()[-3000:]}")
     return Cost(seconds, peaks.pop("all"), peaks)
@@ -141,8 +142,8 @@ def _role(one):
     return "Python worker" if "pyspark.daemon" in line else "Python driver"
 
 
-def genreconf(*arguments):
-    return process(sys.executable, "-m", "genreconf", *arguments)
+def genreconf(*arguments, allowed=(0,)):
+    return process(sys.executable, "-m", "genreconf", *arguments, allowed=allowed)
 
 
 def spark_submit(script, *arguments, options=("--driver-memory", "8g")):

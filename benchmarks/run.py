@@ -2,14 +2,21 @@
 
 import argparse
 import os
+import sys
+from pathlib import Path
 
 os.environ.setdefault("POLARS_MAX_THREADS", "1")  # It is only compared per core.
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+sys.path.append(str(Path(__file__).parent.parent / "tests"))  # For its cluster and S3 server.
 
+import nights
+import quality
+import scale
 import speed
 from harness import Bench, row
 
-SUITES = (speed,)
+SUITES = speed, quality, scale, nights
 
 if __name__ == "__main__":
     names = [case.__name__ for suite in SUITES for case in suite.CASES]

@@ -91,9 +91,6 @@ def _connect(root: str) -> tuple[fs.FileSystem, str]:
     """A file system, and the prefix that its paths have, such as the bucket."""
     if not root:
         return fs.LocalFileSystem(), ""
-    if re.fullmatch("s3://[^?@]+", root) and "AWS_ENDPOINT_URL" in os.environ:
-        # `from_uri` would ask Amazon for the bucket's region, whatever the endpoint.
-        return fs.S3FileSystem(), root.removeprefix("s3://")
     try:
         files, prefix = fs.FileSystem.from_uri(root)
     except (OSError, pa.ArrowException) as error:

@@ -67,6 +67,7 @@ def s3():
         keys = dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "x")
         yield keys | {
             "AWS_ENDPOINT_URL": address,
+            "AWS_ENDPOINT_URL_S3": address,
             "AWS_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
         }

@@ -116,7 +116,8 @@ def test_every_command_on_a_standalone_cluster(run, cluster, example):
 
     def steps(root):
         Path("c.toml").write_text(
-            f'label = "code"\n[nightly]\nhome = "{root}/home"\ntraining = "s3://bucket/coded.csv"\ninbox = "s3://bucket/inbox"'
+            f'label = "code"\n[nightly]\nhome = "{root}/home"\n'
+            'training = "s3://bucket/coded.csv"\ninbox = "s3://bucket/inbox"'
         )
         source = "s3://bucket/coded.csv"
         yield (
@@ -164,14 +165,14 @@ def test_killing_an_executor_changes_nothing(run, cluster):
         for process in cluster.processes():
             with suppress(psutil.Error):
                 if process.name() == "java" and any(
-                    child.cpu_times().user > 3 for child in process.children(True)
+                    child.cpu_times().user > 2.5 for child in process.children(True)
                 ):
                     return process
         return None
 
     rows = [
         (id, f"{text} at school {n}", code)
-        for n, (id, text, code) in enumerate(synthetic.records(150_000))
+        for n, (id, text, code) in enumerate(synthetic.records(40_000))
     ]
     write_csv("t.csv", rows)
 

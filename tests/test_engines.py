@@ -45,6 +45,13 @@ def test_every_operation_sees_each_record_once(engine, ends):
     assert records.gather([*tasks, Task(len, lambda batch: batch[:0])]) == [2450, 816, 50, 0]
 
 
+def test_large_results_come_back_whole(engine):
+    records = engine.read([Numbers(0, 9)])
+    assert records.gather([Task(lambda _: bytes(range(256)) * 300_000)]) == [
+        bytes(range(256)) * 300_000
+    ]
+
+
 def test_a_readers_message_reaches_the_caller(engine):
     records = engine.read([Numbers(0, 20), Numbers(-1, 5)])
     for work in (

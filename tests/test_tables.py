@@ -85,10 +85,8 @@ def test_any_regular_csv_is_read_intact_wherever_its_blocks_end(
 
 
 def test_malformed_rows_are_rejected_in_place_and_cost_no_others():
-    content = (
-        'id,text,code\n1,a,b,c\n2,a\n3,"open,c\n4,a 5" pipe,c\n'
+    content = 'id,text,code\n1,a,b,c\n2,a\n3,"open,c\n4,a 5" pipe,c\n'
     content += '5,"Best" cook,c\n6,"open,c\n7,end,c\n'
-    )
     rows = read(saved(content))
     assert [row[0] for row in rows] == list("1234567")
     assert [row[3] for row in rows] == [
@@ -135,7 +133,8 @@ def test_a_row_past_the_limit_is_refused(start):
 
 def test_json_lines():
     content = (
-        '\ufeff{"id": 1, "text": "a", "code": 110.0}\n\n{"ID": "2", "text": null, "code": 11.10}\r\n'
+        '\ufeff{"id": 1, "text": "a", "code": 110.0}\n\n'
+        '{"ID": "2", "text": null, "code": 11.10}\r\n'
         '{"id": "3", "text": ["a"], "code": "1"}\n{"id": "4", "text": "cut\n' + "[" * 100_000 + "\n"
     )
     rows = read(saved(content, "t.jsonl"))

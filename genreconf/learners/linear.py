@@ -12,7 +12,7 @@ import numpy as np
 from genreconf.arrays import Array, Matrix, kernel, one_hot
 from genreconf.learners.base import IMPOSSIBLE, Examples, Targets
 from genreconf.learners.descent import GROUP_WEIGHT, pulls, schedule
-from genreconf.learners.postings import Postings, accumulate
+from genreconf.learners.postings import Postings, accumulate, span
 
 _MARGIN = 6.0
 _RATE = 6.0
@@ -98,10 +98,10 @@ def _step(
     starts, targets, weights = table
     for at in range(len(terms)):
         value = values[at]
-        first, last = np.uint64(starts[terms[at]]), np.uint64(starts[terms[at] + 1])
-        if last - first != len(gradient):
-            for entry in range(first, last):
-                weights[entry] += value * gradient[targets[entry]]
+        first, listed, length = span(starts, terms[at])
+        if length != len(gradient):
+            for entry in range(length):
+                weights[first + entry] += value * gradient[targets[listed + entry]]
         elif 8 * len(moved) < len(gradient):
             for target in moved:
                 weights[first + target] += value * gradient[target]

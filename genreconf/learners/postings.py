@@ -17,7 +17,10 @@ DENSE_SHARE = 1 / 6
 
 @dataclass(frozen=True)
 class Postings:
-    """Term t has `values[starts[t]:starts[t + 1]]` for the same slice of `targets`."""
+    """Term t's `values` start at `starts[t, 0]`, and its `targets` at `starts[t, 1]`.
+
+    A term with `width` values has one for every target, and lists none.
+    """
 
     starts: Array
     targets: Array
@@ -27,10 +30,11 @@ class Postings:
     @classmethod
     def of(cls, table: Matrix) -> "Postings":
         """From a terms x targets matrix."""
-        width = table.shape[1]
-        lengths = np.diff(table.indptr)
-        lengths[lengths >= max(width * DENSE_SHARE, 2)] = width
-        starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+        width, lengths = table.shape[1], np.diff(table.indptr)
+        is_dense = lengths >= width * DENSE_SHARE
+        starts = np.zeros((len(lengths) + 1, 2), np.int64)
+        np.cumsum(np.where(is_dense, width, lengths), out=starts[1:, 0])
+        np.cumsum(np.where(is_dense, 0, lengths), out=starts[1:, 1])
         values = table.data.astype(np.float32, copy=False)
         targets, values = _fill(table.indptr, table.indices, values, starts, width)
         return cls(starts, targets, values, width)
@@ -51,13 +55,20 @@ def accumulate(terms: Array, weights: Array, table: tuple[Array, ...], sums: Arr
     starts, targets, values = table
     for at in range(len(terms)):
         weight = weights[at]
-        first, last = np.uint64(starts[terms[at]]), np.uint64(starts[terms[at] + 1])
-        if last - first == len(sums):
-            for target in range(np.uint64(len(sums))):
+        first, listed, length = span(starts, terms[at])
+        if length == len(sums):
+            for target in range(length):
                 sums[target] += sums.dtype.type(weight * values[first + target])
         else:
-            for entry in range(first, last):
-                sums[targets[entry]] += sums.dtype.type(weight * values[entry])
+            for entry in range(length):
+                sums[targets[listed + entry]] += sums.dtype.type(weight * values[first + entry])
+
+
+@kernel
+def span(starts: Array, term: int) -> tuple[np.uint64, np.uint64, np.uint64]:
+    """Where a term's values and targets start, and how many values it has."""
+    first, listed = starts[np.uint64(term), 0], starts[np.uint64(term), 1]
+    return np.uint64(first), np.uint64(listed), np.uint64(starts[np.uint64(term + 1), 0] - first)
 
 
 @kernel
@@ -75,14 +86,14 @@ def _product(
 def _fill(
     rows: Array, columns: Array, entries: Array, starts: Array, width: int
 ) -> tuple[Array, Array]:
-    targets = np.empty(starts[-1], np.uint32)
-    values = np.zeros(starts[-1], np.float32)
+    targets = np.empty(starts[-1, 1], np.uint32)
+    values = np.zeros(starts[-1, 0], np.float32)
     for term in range(len(rows) - 1):
-        first = starts[term]
-        dense = starts[term + 1] - first == width
-        for target in range(width if dense else 0):
-            targets[first + target] = target
-        for entry in range(rows[term], rows[term + 1]):
-            at = first + (columns[entry] if dense else entry - rows[term])
-            targets[at], values[at] = columns[entry], entries[entry]
+        first, listed = starts[term, 0], starts[term, 1]
+        is_dense = starts[term + 1, 0] - first == width
+        for place, entry in enumerate(range(rows[term], rows[term + 1])):
+            if is_dense:
+                values[first + columns[entry]] = entries[entry]
+            else:
+                targets[listed + place], values[first + place] = columns[entry], entries[entry]
     return targets, values

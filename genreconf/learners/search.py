@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from genreconf.arrays import Array, Matrix, kernel
-from genreconf.learners.postings import Postings, accumulate
+from genreconf.learners.postings import Postings, accumulate, span
 
 ONE = 1 << 29  # The similarity of equal vectors.
 COMMON_SHARE = 1 / 64  # A term in this share of the examples is common.
@@ -163,7 +163,7 @@ def _search(
         for term, weight in zip(skipped, skipped_weights):  # noqa: B905
             query[common_numbers[term]] = weight
             squares += float(weight) ** 2
-            postings += min(table[0][term + 1] - table[0][term], size // 6)
+            postings += min(int(np.int64(span(table[0], term)[2])), size // 6)
         reach = np.int32(np.ceil(np.sqrt(squares) * 1.001 / _LENGTH_STEPS))
         budget = min(postings // _VISIT_COST, size)
 

@@ -1,0 +1,171 @@
+"""The nightly run on jobads, with its true labels playing the coders."""
+
+import datetime
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
+
+import openpyxl
+import pandas as pd
+import peers
+import pyarrow as pa
+import services
+from harness import PARTS, genreconf, row
+from pyarrow import parquet
+
+from genreconf.cli import main
+from genreconf.places import Place
+
+HEADER = "Measurement", "Result"
+
+
+class Job:
+    """A nightly job in a scratch folder."""
+
+    def __init__(self, bench, name, training, home=None, options="", nightly=""):
+        self.folder = bench.scratch / name
+        (self.folder / "back").mkdir(parents=True)
+        self.records = pd.concat(
+            peers.read(bench.file("jobads", side)) for side in ("train", "test")
+        ).sample(frac=1, random_state=0)
+        self.truth = self.records.set_index("id").code
+        self.records[:training].to_csv(self.folder / "coded.csv", index=False)
+        self.home, self.config = Place.of(home or str(self.folder / "home")), self.folder / "c.toml"
+        self.config.write_text(
+            f'label = "code"\nparts = "{PARTS["jobads"]}"\ntarget-accuracy = 0.7\n{options}\n'
+            f'[nightly]\nhome = "{self.home}"\ntraining = "coded.csv"\ninbox = "in/{{date}}"\n'
+            f'corrections = "back"\n{nightly}\n'
+        )
+
+    def deliver(self, day, records):
+        """Fill a night's inbox, and return the arguments that run it."""
+        folder = self.folder / "in" / date(day)
+        folder.mkdir(parents=True)
+        records[["id", "text"]].to_csv(folder / "records.csv", index=False)
+        return ["nightly", "--config", str(self.config), "--date", date(day)]
+
+    def manifest(self, day):
+        place = self.home / "runs" / date(day) / "manifest.json"
+        return json.loads(place.read()) if place.exists() else None
+
+    def output(self, day, name):
+        return pa.BufferReader(
+            (self.home / "runs" / date(day) / self.manifest(day)["outputs"][name]).read()
+        )
+
+    def fill_in(self, day):
+        for name in "review", "audit":
+            header, *rows = openpyxl.load_workbook(self.output(day, name)).active.values
+            sheet = pd.DataFrame(rows, columns=header)
+            sheet.assign(decision=sheet.id.map(self.truth)).to_csv(
+                self.folder / "back" / f"{name}-{day}.csv", index=False
+            )
+
+
+def date(day):
+    return str(datetime.date(2025, 1, 1) + datetime.timedelta(day))
+
+
+def quietly(arguments):
+    with open(os.devnull, "w") as nothing, redirect_stdout(nothing), redirect_stderr(nothing):
+        return main(arguments)
+
+
+def month(bench):
+    job, shares, alarms = Job(bench, "month", 6000), [], 0
+    for day in range(30):
+        alarms += quietly(job.deliver(day, job.records[6000 + 800 * day :][:800])) == 3
+        job.fill_in(day)
+        shares.append(job.manifest(day)["counts"]["auto"] / 800)
+    weeks = ", ".join(f"{sum(shares[at : at + 7]) / 7:.1%}" for at in range(0, 28, 7))
+    audit = job.manifest(29)["audit"]
+    row("Share coded in weeks 1 to 4, at a target of 0.7", weeks)
+    row("Audited accuracy", f"{audit['accuracy']:.3f} on {audit['records']:,} records")
+    row("Alarms in 30 nights", alarms)
+    status = quietly(
+        job.deliver(30, peers.read(bench.file("naics", "test")).sample(800, random_state=0))
+    )
+    row(
+        "Night 31, with naics in the inbox",
+        f"exit {status}: {' '.join(job.manifest(30)['alarms'])}",
+    )
+
+
+def kills(bench):
+    """Each night takes in sheets and retrains. It is killed once, checked, and run again."""
+    with services.s3() as environment:
+        os.environ.update(environment)
+        for name, home in ("disk", None), ("S3", "s3://bucket/home"):
+            job = Job(bench, f"kills-{name}", 1500, home, 'learner = "bayes"', "retrain-days = 1")
+            draw, seconds, killed, day, published = random.Random(0), None, 0, 0, {}
+            while killed < 50:
+                records = job.records[1500 + 200 * day :][:200]
+                arguments, start = job.deliver(day, records), time.monotonic()
+                with subprocess.Popen(
+                    [sys.executable, "-m", "genreconf", *arguments],
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                ) as run:
+                    try:
+                        run.wait(seconds and draw.uniform(0.3, 1) * seconds)
+                        seconds = time.monotonic() - start if day else None
+                    except subprocess.TimeoutExpired:
+                        run.kill()
+                        killed += 1
+                for again in False, True:
+                    assert not again or quietly(arguments) in (0, 3)
+                    if again or job.manifest(day):
+                        assert (
+                            parquet.read_table(job.output(day, "predictions"))["id"].to_pylist()
+                            == records.id.tolist()
+                        )
+                        assert all(
+                            job.output(day, one).size() for one in ("review", "audit", "report")
+                        )
+                published[day] = job.manifest(day)
+                job.fill_in(day)
+                day += 1
+            assert all(job.manifest(day) == manifest for day, manifest in published.items())
+            row(f"50 kills on {name}", f"every record once in each of {day} nights")
+
+
+def night_cost(bench):
+    job = Job(bench, "cost", 24_000, nightly="retrain-days = 1000")
+    quietly(job.deliver(0, job.records[:0]))
+    many = job.records.sample(100_000, replace=True, random_state=0)
+    many = many.assign(
+        id=range(len(many)),
+        text=many.text
+        + " "
+        + job.records.text.str.split()
+        .str[-1]
+        .sample(len(many), replace=True, random_state=1)
+        .to_numpy(),
+    )
+    arguments, model = job.deliver(400, many), job.home / "models" / job.manifest(0)["model"]
+    inbox = job.folder / "in" / date(400)
+    plain = bench.median(
+        lambda: genreconf("predict", inbox, "--model", model, "--out", job.folder / "out.parquet")
+    )
+    night = bench.median(partial(genreconf, *arguments, "--again", allowed=(0, 3)))
+    row(
+        "100,000 records: night; predict",
+        f"{night}; {plain} ({night.seconds / plain.seconds:.2f}x)",
+    )
+    for day in range(1, 301):
+        arguments = job.deliver(day, job.records[24_000:].sample(200, random_state=day))
+        if day in (3, 300):
+            row(
+                f"Night {day}, 200 records a night, all sheets returned",
+                bench.median(partial(genreconf, *arguments, "--again", allowed=(0, 3))),
+            )
+        quietly(arguments)
+        job.fill_in(day)
+
+
+CASES = [month, kills, night_cost]
