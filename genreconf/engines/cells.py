@@ -3,8 +3,10 @@
 The JVM shuffles and caches such cells without looking at the records inside them.
 """
 
+import gc
 import pickle
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import groupby
 from typing import Any, TypeAlias
 
@@ -32,6 +34,14 @@ def run_stage(work: Parcel, partition: Iterable[pa.RecordBatch]) -> Iterator[pa.
             yield _row(key, data)
     except UserError as error:
         yield _row(_FAILED, str(error).encode())
+    _freeze_once()
+
+
+@cache
+def _freeze_once() -> None:
+    """PySpark collects garbage after every task. Spare it Numba's objects: 0.1 s each time."""
+    gc.collect()
+    gc.freeze()
 
 
 def cells_of(partition: Iterable[pa.RecordBatch]) -> Cells:
