@@ -94,9 +94,10 @@ def pairs(text):
 @given(TEXTS)
 def test_vectors_equal_scikit_learns(kind, analyzer, weighting, texts):
     texts, idf = [*texts, "cab"], weighting == "tfidf"
-    reference = TfidfVectorizer(analyzer=analyzer, use_idf=idf, sublinear_tf=idf).fit_transform(
-        texts
-    )
+    vectoriser = TfidfVectorizer(analyzer=analyzer, use_idf=idf, sublinear_tf=idf).fit(texts)
+    if idf and kind == "chars":
+        vectoriser.idf_ = np.sqrt(vectoriser.idf_)
+    reference = vectoriser.transform(texts)
     ours = vectors(texts, Channel("text", kind), weighting=weighting)
     assert ours.shape == reference.shape
     np.testing.assert_allclose(ours @ ours.T, (reference @ reference.T).toarray(), atol=1e-5)

@@ -56,6 +56,8 @@ class TermCounts:
 
     def vocabulary(self, channel: Channel, weighting: str) -> Vocabulary:
         """The vocabulary of a channel of terms."""
+        if channel.kind == "chars" and weighting == "tfidf":
+            weighting = "root"  # A rare word has many rare n-grams, which would drown the rest.
         if channel not in self._items:
             self._items[channel] = self._tallies[channel].items()
         return Vocabulary.fit(*self._items[channel], int(self.sizes.sum()), weighting)

@@ -10,7 +10,7 @@ from genreconf.features.terms import Terms
 from genreconf.tally import look_up, numbered_slots
 
 MAX_TERMS = 1 << 21
-IDF_POWERS = {"tf": 0.0, "mild": 0.3, "tfidf": 1.0}  # Only `auto` uses the mild form.
+IDF_POWERS = {"tf": 0.0, "mild": 0.3, "root": 0.5, "tfidf": 1.0}
 
 
 @dataclass(frozen=True)
