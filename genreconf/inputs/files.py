@@ -26,6 +26,21 @@ READERS: dict[str, Callable[[Place, Wanted], Sequence[Table]]] = {
     **dict.fromkeys(("xlsx", "xlsm"), Sheet.open),
 }
 
+# In a folder these get a message, since passing over them would lose their records.
+_OTHER_TABLES = {
+    "xls",
+    "xlsb",
+    "ods",
+    "sav",
+    "dta",
+    "sas7bdat",
+    "avro",
+    "orc",
+    "zip",
+    "bz2",
+    "xz",
+    "zst",
+}
 _BOOKKEEPING = re.compile(r"_SUCCESS|\.genreconf|\..*\.crc")
 
 
@@ -110,7 +125,7 @@ def _is_document(place: Place, folder: Place) -> bool:
 def _is_table_file(place: Place, folder: Place) -> bool:
     """Names such as `_SUCCESS` and `_temporary/` belong to the programs that wrote the tables."""
     hidden = re.search(r"/(\.|~\$|_[^/=]*(/|$))", place.path.removeprefix(folder.path))
-    return extension(place) in READERS and not hidden
+    return (extension(place) in READERS or extension(place) in _OTHER_TABLES) and not hidden
 
 
 def _are_documents(files: Sequence[Place], folder: Place, wanted: Wanted) -> bool:

@@ -227,8 +227,12 @@ def _checksums(location: str, role: str) -> list[Json]:
         matches = expand(location)
     except UserError as error:
         raise UserError(f"The {role} is missing. {error}") from None
+    files = [file for match in matches for file in visible_files(match)]
+    others = (one for match in matches for one, info in match.listing(True) if info.size)
+    if not files and (other := next((one for one in others if one.name[0] not in "._"), None)):
+        raise UserError(f"The {role} holds nothing of a known type, only files like {other}.")
     listed = []
-    for place, info in (file for match in matches for file in visible_files(match)):
+    for place, info in files:
         with place.open() as file:
             digest = hashlib.sha256()
             while block := file.read(4 << 20):

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.features.fields import content_columns
+from genreconf.inputs.records import roles_of
+from genreconf.inputs.table import plain_name
 from genreconf.storage import tables
 from genreconf.storage.sheets import write_sheet
 from genreconf.tally import Tally
@@ -19,6 +21,8 @@ from genreconf.workflows.coder import SUGGESTIONS
 
 RECORDS = "sheet_records.parquet"
 REVIEW, AUDIT = "review.xlsx", "audit.xlsx"
+
+_OWN_COLUMNS = ("id", "records", "decision", "confidence", "reason", "partial", "ref")
 
 
 class Sheets:
@@ -63,10 +67,8 @@ class Sheets:
             everyone = spool.read_all()
             places = pc.index_in(everyone["text_key"], chosen)
             waiting, places = everyone.filter(places.is_valid()), np.asarray(places.drop_null())
-        in_order = pc.sort_indices(
-            pa.table({"place": places, "id": waiting["id"]}),
-            [("place", "ascending"), ("id", "ascending")],
-        )
+        by_text = pa.table({"place": places, "id": waiting["id"]})
+        in_order = pc.sort_indices(by_text, [("place", "ascending"), ("id", "ascending")])
         firsts = in_order.take(np.searchsorted(np.sort(places), np.arange(len(chosen))))
         refs = _refs(f"{run}/R", len(chosen))
         review = waiting.take(firsts)
@@ -108,10 +110,12 @@ def _blank(table: pa.Table) -> pa.Array:
 
 
 def _shown(table: pa.Table, names: dict[str, str]) -> dict[str, pa.Array]:
-    roles = [role for role in content_columns(table.schema) if role != "image"]
-    return {"id": table["id"]} | {
-        names[role]: table[role] for role in sorted(roles, key=lambda role: role[0] != "t")
-    }
+    """The id, the texts and the categories, under the user's names where those are free."""
+    shown = {"id": table["id"]}
+    for role in roles_of(table.schema, "text") + roles_of(table.schema, "category"):
+        is_taken = plain_name(names[role]) in _OWN_COLUMNS or names[role] in shown
+        shown[f"{names[role]} ({role})" if is_taken else names[role]] = table[role]
+    return shown
 
 
 def _titled(suggestions: pa.Array, place: int, title_of: Callable[[str], str]) -> pa.Array:
