@@ -11,12 +11,13 @@ os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
 sys.path.append(str(Path(__file__).parent.parent / "tests"))  # For its cluster and S3 server.
 
 import nights
+import overheads
 import quality
 import scale
 import speed
 from harness import Bench, row
 
-SUITES = speed, quality, scale, nights
+SUITES = speed, overheads, quality, scale, nights
 
 if __name__ == "__main__":
     names = [case.__name__ for suite in SUITES for case in suite.CASES]

@@ -1,0 +1,94 @@
+"""What our own options and front ends cost, beside the plain command."""
+
+from functools import partial
+
+import peers
+from harness import PARTS, genreconf, row
+from speed import ALONE, session
+
+from genreconf.estimator import GenreConfClassifier
+from genreconf.report.page import render
+from genreconf.settings import Settings
+from genreconf.workflows.evaluation import evaluate
+from genreconf.workflows.prediction import predict
+from genreconf.workflows.training import train
+
+HEADER = "Work", "Time", "Beside", "Ratio"
+SEVEN_PARTS = "{a:1}{b:1}-{c:1}{d:1}{e:1}{f:1}.{g}"
+
+
+def against(work, cost, base):
+    row(
+        work, f"{cost.seconds:.2f} s", f"{base.seconds:.2f} s", f"{cost.seconds / base.seconds:.2f}"
+    )
+
+
+def chain_cost(bench):
+    model, out = bench.scratch / "model", bench.scratch / "out.parquet"
+    for learner in "bayes", "neighbours":
+        costs = []
+        for hierarchy in "chain", "flat":
+            options = "--learner", learner, "--parts", SEVEN_PARTS, "--hierarchy", hierarchy, *ALONE
+            fitting = (
+                "train",
+                bench.file("onet", "train"),
+                "--label",
+                "code",
+                "--model",
+                model,
+                *options,
+            )
+            coding = "predict", bench.file("onet", "test"), "--model", model, "--out", out
+            costs.append([bench.median(partial(genreconf, *one)) for one in (fitting, coding)])
+        for command, chain, flat in zip(("train", "predict"), *costs, strict=True):
+            against(f"{learner} `{command}`, onet: a chain of 7 parts beside flat", chain, flat)
+
+
+def interfaces(bench):
+    """All warm, so that no side pays for imports or for starting Spark."""
+    from genreconf import ml
+
+    files = [bench.repeated("jobads", side, 1) for side in ("train", "test")]
+    model, out = str(bench.scratch / "model"), str(bench.scratch / "out.parquet")
+
+    def command(engine):
+        train(Settings.of({"inputs": files[0], "label": "code", "model": model, "engine": engine}))
+        predict(Settings.of({"inputs": files[1], "model": model, "out": out, "engine": engine}))
+
+    def estimator():
+        GenreConfClassifier(label="code").fit(peers.read(files[0])).code(peers.read(files[1]))
+
+    def pipeline():
+        fitted = ml.GenreConfClassifier(label="code").fit(spark.read.parquet(files[0]))
+        fitted.transform(spark.read.parquet(files[1])).write.parquet(f"{out}.ml", "overwrite")
+
+    against(
+        "scikit-learn beside the command, jobads",
+        bench.warm(estimator),
+        bench.warm(partial(command, "local")),
+    )
+    spark = session()
+    against(
+        "`pyspark.ml` beside the command on Spark, jobads",
+        bench.warm(pipeline),
+        bench.warm(partial(command, "spark")),
+    )
+    spark.stop()
+
+
+def report(bench):
+    out = bench.scratch / "results"
+    options = {"inputs": bench.file("naics", "train"), "label": "code", "parts": PARTS["naics"]}
+    results = evaluate(
+        Settings.of(options | {"learner": "bayes,neighbours", "folds": 2, "out": out})
+    )
+    cost = bench.warm(partial(render, results.tables, results.parts, results.metrics, str))
+    row(
+        f"The naics report, {(out / 'report.html').stat().st_size / 1e6:.2f} MB, after imports",
+        cost,
+        "",
+        "",
+    )
+
+
+CASES = [chain_cost, interfaces, report]
