@@ -31,7 +31,7 @@ def demo(run):
     return run
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: page.name)
 def test_commands(demo, page):
     for genre in WORDS if page.name == "archive.md" else ():
         write_pdf(Path("unsorted", f"{genre}.pdf"), genre, 99)
