@@ -25,6 +25,7 @@ CLASS_FLOOR = 20  # A sample keeps about this many records of every class that h
 
 _TERMS_PER_BYTE = {"words": 1 / 6, "pairs": 1 / 6, "chars": 2.5, "image": 1}
 _TERMS_PER_RECORD = 8
+_TERMS_PER_STYLED_RECORD = 400  # Style has about this many measures, however short the text.
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Plan:
         kinds = (channel.kind for channel in self.channels if channel.kind != "category")
         return "+".join(sorted(set(kinds), key=FEATURES.index))
 
-    @property
+    @cached_property
     def terms(self) -> int:
         """About how many terms the records have in the largest view."""
         sizes = (
@@ -105,7 +106,8 @@ class Plan:
             for channels, _, _ in self.views
         )
         styled = any(channel.kind == "style" for channel in self.channels)
-        return int(max(sizes)) + _TERMS_PER_RECORD * (50 if styled else 1) * self.census.records
+        per_record = _TERMS_PER_STYLED_RECORD if styled else _TERMS_PER_RECORD
+        return int(max(sizes)) + per_record * self.census.records
 
     def fits_a_worker(self, share: float = 1) -> bool:
         """Whether one task can hold this share of the records."""
