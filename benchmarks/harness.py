@@ -118,10 +118,7 @@ def process(*command, also=list, allowed=(0,), **environment):
             while not done.wait(0.2):
                 with suppress(psutil.Error):
                     root = psutil.Process(child.pid)
-                    sizes = [
-                        (_role(one), one.memory_info().rss)
-                        for one in [root, *root.children(True), *also()]
-                    ]
+                    sizes = list(_sizes([root, *root.children(True), *also()]))
                     for role, size in [*sizes, ("all", sum(size for _, size in sizes))]:
                         peaks[role] = max(peaks.get(role, 0), size / 2**20)
 
@@ -131,8 +128,14 @@ def process(*command, also=list, allowed=(0,), **environment):
         done.set()
         if child.returncode not in allowed:
             log.seek(0)
-            raise RuntimeError(f"{command} failed:\n{log.read()[-3000:]}")
+            raise RuntimeError(f"{command} failed:\n{log.read()[-30_000:]}")
     return Cost(seconds, peaks.pop("all"), peaks)
+
+
+def _sizes(processes):
+    for one in processes:
+        with suppress(psutil.Error):
+            yield _role(one), one.memory_info().rss
 
 
 def _role(one):

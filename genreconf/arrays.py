@@ -5,11 +5,22 @@ from typing import Any, TypeAlias
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 from scipy import sparse
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = sparse.csr_array
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, but a hit does not load the compiler, which takes 0.15 s and 50 MB."""
+
+    def load_overload(self, signature: object, context: object) -> object:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -20,7 +31,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     compiled = numba.njit(function, nogil=True, error_model="numpy")
     try:
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     except RuntimeError:  # Nowhere to write: compile once per process.
         pass
     return compiled

@@ -12,22 +12,25 @@ from numbers_split import Numbers, Seen, multiples
 from pages import write_pdf
 from support import QUICK, read_json, read_rows, shuffled, write_csv
 
-from genreconf.engines import local
+from genreconf.engines import cells, local
 from genreconf.engines.base import Task
+from genreconf.engines.frames import FrameCells
+from genreconf.engines.rdds import RddCells
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError
 
 SPARK = "--engine", "spark"
 
 
-@pytest.fixture(params=["local", "spark"])
+@pytest.fixture(params=["local", "spark", "frames"])
 def engine(request, monkeypatch):
     monkeypatch.setattr(local, "KEPT_IN_MEMORY", 200)
-    made = (
-        local.LocalEngine(2)
-        if request.param == "local"
-        else SparkEngine(request.getfixturevalue("spark"))
-    )
+    monkeypatch.setattr(cells, "FETCH_BYTES", 8000)
+    made = local.LocalEngine(2)
+    if request.param != "local":
+        made = SparkEngine(spark := request.getfixturevalue("spark"))
+    if request.param == "frames":  # As on Connect.
+        monkeypatch.setattr(RddCells, "numbers", lambda _, *size: FrameCells.numbers(spark, *size))
     with closing(made):
         yield made
 
@@ -130,3 +133,11 @@ def test_a_spark_table_as_input(run, spark):
     assert "Cannot read table absent" in run.refuses(
         "predict", "table:absent", "--model", "m", "--out", "o.csv"
     )
+
+
+def test_a_spark_table_without_rows(run, spark):
+    run.train([(1, "nurse", "a")], *QUICK)
+    spark.createDataFrame([], "text string, code string").write.saveAsTable("nothing")
+    run("predict", "table:nothing", "--model", "model", "--out", "out.csv")
+    assert read_rows("out.csv") == []
+    assert "is empty" in run.refuses("train", "table:nothing", "--label", "code", "--model", "m")

@@ -1,25 +1,27 @@
-"""How Arrow batches and results travel through Spark: as rows of a key and a binary cell.
+"""How batches and results travel through Spark: as cells of a key and some bytes.
 
-The JVM shuffles and caches such cells without looking at the records inside them.
+The JVM shuffles and caches cells without looking at the records inside them.
 """
 
 import gc
 import pickle
-from collections.abc import Iterable, Iterator
-from functools import cache
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from itertools import groupby
-from typing import Any, TypeAlias
+from operator import itemgetter
+from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F  # noqa: N812
 
 from genreconf.engines.shipping import Parcel
 from genreconf.errors import UserError
 
-Cells: TypeAlias = Iterator[tuple[int, Any]]
+Cell: TypeAlias = tuple[int, Any]
+Work: TypeAlias = Callable[[Iterable[Any]], Iterator[Cell]]
+"""Makes cells of a partition."""
 
-SCHEMA = "key long, data binary"
 FETCH_BYTES = 32 << 20  # What the driver's JVM is asked to hold at a time.
 
 _FAILED = -1  # The key of a cell that holds the message of a `UserError`.
@@ -27,13 +29,31 @@ _PIECE_BYTES = 8 << 20
 _PIECE_BITS = 16
 
 
-def run_stage(work: Parcel, partition: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+class Cells(Protocol):
+    """Partitions of cells on the executors: in an RDD, or in a DataFrame."""
+
+    def stage(self, work: Work) -> "Cells":
+        """The cells that `work` makes of each partition."""
+
+    def shuffle(self, work: Work, partitions: int, route: Callable[[int], int]) -> "Cells":
+        """A stage whose cells each go to partition `route(key) % partitions`."""
+
+    def store(self) -> tuple["Cells", dict[int, int]]:
+        """Work the cells out, and keep them on the executors' disks. Gives each key's bytes."""
+
+    def free(self) -> None:
+        """Let go of stored cells."""
+
+    def collect(self, streamed: bool) -> Iterable[Cell]:
+        """Bring the cells to the driver, all at once or else partition by partition."""
+
+
+def run_shipped(work: Parcel, partition: Iterable[Any]) -> Iterator[Cell]:
     """A `UserError` travels on as a cell, since Spark would retry it and bury it in tracebacks."""
     try:
-        for key, data in work.open()(partition):
-            yield _row(key, data)
+        yield from work.open()(partition)
     except UserError as error:
-        yield _row(_FAILED, str(error).encode())
+        yield _FAILED, str(error).encode()
     _freeze_once()
 
 
@@ -44,65 +64,57 @@ def _freeze_once() -> None:
     gc.freeze()
 
 
-def cells_of(partition: Iterable[pa.RecordBatch]) -> Cells:
-    """The cells of a partition, on a worker."""
-    rows = (row for batch in partition for row in zip(batch["key"], batch["data"], strict=True))
-    return _checked((key.as_py(), data.as_buffer()) for key, data in rows)
+def checked(cells: Iterable[Cell]) -> Iterator[Cell]:
+    """The cells, unless one holds an earlier stage's `UserError`."""
+    for key, data in cells:
+        if key == _FAILED:
+            raise UserError(bytes(data).decode())
+        yield key, data
 
 
-def pack(number: int, value: object) -> Cells:
-    """A numbered value of any size, as small cells."""
-    data = pa.py_buffer(pickle.dumps(value, protocol=5))
-    for key, start in enumerate(range(0, len(data), _PIECE_BYTES), start=number << _PIECE_BITS):
-        yield key, data[start : start + _PIECE_BYTES]
+def ranges(sizes: dict[int, int], count: int) -> tuple[int, Callable[[int], int]]:
+    """Up to `count` ranges of keys, about equal in bytes: how many there are, and a key's range."""
+    firsts: dict[int, int] = {}
+    before, total = 0, sum(sizes.values())
+    for key in sorted(sizes):
+        firsts.setdefault((before + sizes[key] // 2) * count // (total + 1), key)
+        before += sizes[key]
+    return len(firsts), partial(bisect_right, list(firsts.values())[1:])
 
 
-def unpack(cells: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
-    """The inverse of `pack`, for cells in order of key."""
-    for number, pieces in groupby(cells, key=lambda cell: cell[0] >> _PIECE_BITS):
-        yield number, pickle.loads(b"".join(data for _, data in pieces))
-
-
-def number_of_value() -> Column:
-    """What keeps a packed value's cells together in a shuffle."""
-    return F.shiftright("key", _PIECE_BITS)
-
-
-def fetch(cached: DataFrame, inline_bytes: int) -> Cells:
-    """Bring cached cells to the driver in order of key, a few at a time.
-
-    One job works them all out and lists them, with those of at most `inline_bytes`. The listing
-    also serves as a check: when its JVM runs out of memory, PySpark ends a fetch early in silence.
-    """
-    size = F.length("data")
-    listing = F.collect_list(F.struct("key", F.when(size <= inline_bytes, F.col("data")), size))
-    listed = cached.agg(listing).collect()[0][0]
-    rows: Iterable[Any] = sorted(listed, key=lambda row: row[0])
-    if any(row[1] is None for row in listed):
-        partitions = sum(row[2] for row in listed) // FETCH_BYTES + 1
-        if partitions == 1:
-            rows = sorted(cached.collect(), key=lambda row: row[0])
-        else:
-            ranges = cached.repartitionByRange(partitions, "key").sortWithinPartitions("key")
-            rows = ranges.toLocalIterator()
+def in_order(stored: Cells, sizes: dict[int, int]) -> Iterator[Cell]:
+    """Bring stored cells to the driver in order of key, about `FETCH_BYTES` at a time."""
+    count, route = ranges(sizes, sum(sizes.values()) // FETCH_BYTES + 1)
+    ordered = stored.shuffle(iter, count, route) if count > 1 else stored
     fetched = 0
-    for cell in _checked((row[0], row[1]) for row in rows):
-        fetched += 1
-        yield cell
-    if fetched != len(listed):
+    for _, some in groupby(ordered.collect(streamed=count > 1), lambda cell: route(cell[0])):
+        for cell in checked(sorted(some, key=itemgetter(0))):
+            fetched += 1
+            yield cell
+    if fetched != len(sizes):  # When its JVM runs out of memory, PySpark ends a fetch in silence.
         raise OSError(
             "Spark did not deliver all results. Raise spark.driver.memory, and run again."
         )
 
 
-def _row(key: int, data: bytes | pa.Buffer) -> pa.RecordBatch:
-    offsets = pa.array([0, len(data)], pa.int32()).buffers()[1]
-    column = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
-    return pa.record_batch({"key": pa.array([key], pa.int64()), "data": column})
+def pack(number: int, value: object) -> Iterator[Cell]:
+    """A numbered value of any size, as small cells. A key is (number, pieces, piece)."""
+    data = pa.py_buffer(pickle.dumps(value, protocol=5))
+    starts = range(0, len(data), _PIECE_BYTES)
+    for key, start in enumerate(starts, (number << _PIECE_BITS | len(starts)) << _PIECE_BITS):
+        yield key, data[start : start + _PIECE_BYTES]
 
 
-def _checked(cells: Iterable[tuple[int, Any]]) -> Cells:
-    for key, data in cells:
-        if key == _FAILED:
-            raise UserError(bytes(data).decode())
-        yield key, data
+def number_of(key: int) -> int:
+    """The number of the value that a packed cell belongs to."""
+    return key >> 2 * _PIECE_BITS
+
+
+def unpack(cells: Iterable[Cell]) -> Iterator[tuple[int, Any]]:
+    """The inverse of `pack`, for cells in any order. Each value comes as soon as it is whole."""
+    waiting: dict[int, list[Cell]] = defaultdict(list)
+    for key, data in checked(cells):
+        number, pieces = divmod(key >> _PIECE_BITS, 1 << _PIECE_BITS)
+        waiting[number].append((key, data))
+        if len(waiting[number]) == pieces:
+            yield number, pickle.loads(b"".join(piece for _, piece in sorted(waiting.pop(number))))

@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -17,8 +18,11 @@ from genreconf.threads import ordered_map
 
 log = logging.getLogger(__name__)
 
+Source: TypeAlias = Callable[[], Iterable[pa.RecordBatch]]
+
 KEPT_IN_MEMORY = 128 << 20  # Kept records past this many bytes go to a temporary file.
 
+_SOURCES_PER_THREAD = 2
 _PROGRESS_SECONDS = 10
 
 
@@ -30,8 +34,8 @@ class LocalEngine:
 
     def read(self, splits: Sequence[Split]) -> "LocalRecords":
         """The records of the splits, in order."""
-        source = functools.partial(_read, splits, self._threads)
-        return LocalRecords(source, self._threads, cheap=all(split.cheap for split in splits))
+        sources = [split.batches for split in splits]
+        return LocalRecords(sources, self._threads, cheap=all(split.cheap for split in splits))
 
     def close(self) -> None:
         """Nothing outlives its collection."""
@@ -39,9 +43,9 @@ class LocalEngine:
 
 @dataclass(frozen=True)
 class LocalRecords:
-    """The batches of `source`, after `steps`."""
+    """The batches of `sources`, after `steps`."""
 
-    source: Callable[[], Iterable[pa.RecordBatch]]
+    sources: Sequence[Source]
     threads: int = 1
     cheap: bool = True
     steps: tuple[Step, ...] = ()
@@ -52,40 +56,50 @@ class LocalRecords:
 
     def kept(self) -> "LocalRecords":
         """The same records, read once."""
-        return self if self.cheap else replace(self, source=_Spool(self.source()), cheap=True)
+        return self if self.cheap else replace(self, sources=[_Spool(self._read())], cheap=True)
 
     def reduce(self, start: Callable[[], S]) -> S:
-        """Each thread keeps a summary of its own."""
+        """Each thread keeps a summary of its own, and also reads if the sources are enough."""
         summaries: dict[int, S] = {}
 
-        def add(batch: pa.RecordBatch) -> None:
+        def add(batches: Iterable[pa.RecordBatch]) -> int:
             thread = threading.get_ident()
             if thread not in summaries:
                 summaries[thread] = start()
-            summaries[thread].add(apply(self.steps, batch))
+            records = 0
+            for batch in batches:
+                summaries[thread].add(apply(self.steps, batch))
+                records += len(batch)
+            return records
 
-        deque(ordered_map(add, _counted(self.source()), self.threads), maxlen=0)
+        enough = self.cheap and len(self.sources) >= _SOURCES_PER_THREAD * self.threads
+        shares = (read() for read in self.sources) if enough else ([one] for one in self._read())
+        deque(_reported(ordered_map(add, shares, self.threads), int, "records"), maxlen=0)
         return functools.reduce(lambda total, part: total.merge(part), summaries.values())
 
     def gather(self, tasks: Sequence[Task[R]]) -> list[R]:
         """Each task makes its own pass, so only the running ones hold records."""
 
         def run(task: Task[R]) -> R:
-            batches = (task.select(apply(self.steps, batch)) for batch in self.source())
+            batches = (task.select(apply(self.steps, batch)) for batch in self._read())
             return task.run(pa.Table.from_batches(batches))
 
-        results, due = [], time.monotonic() + _PROGRESS_SECONDS
-        for result in ordered_map(run, tasks, self.threads):
-            results.append(result)
-            if self.threads > 1 and time.monotonic() > due:
-                log.info("  %d of %d tasks done", len(results), len(tasks))
-                due = time.monotonic() + _PROGRESS_SECONDS
-        return results
+        results = ordered_map(run, tasks, self.threads)
+        if self.threads > 1:  # Tasks within a task run on one thread, and keep quiet.
+            results = _reported(results, lambda _: 1, f"of {len(tasks)} tasks")
+        return list(results)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The batches in order, with the steps run a few batches ahead."""
         work = functools.partial(apply, self.steps)
-        return ordered_map(work, _counted(self.source()), self.threads if self.steps else 1)
+        return ordered_map(
+            work, _reported(self._read(), len, "records"), self.threads if self.steps else 1
+        )
+
+    def _read(self) -> Iterator[pa.RecordBatch]:
+        """Chain the sources. Each is started early, so that short ones are read in parallel."""
+        threads = min(self.threads, len(self.sources))
+        return itertools.chain.from_iterable(ordered_map(_started, self.sources, threads))
 
 
 class _Spool:
@@ -96,7 +110,7 @@ class _Spool:
         self._spans: list[tuple[int, int]] = []
         self._lock = threading.Lock()
         size = 0
-        for batch in _counted(batches):
+        for batch in _reported(batches, len, "records"):
             size += batch.nbytes
             if size <= KEPT_IN_MEMORY:
                 self._held.append(batch)
@@ -120,26 +134,22 @@ class _Spool:
             self._file.close()
 
 
-def _read(splits: Sequence[Split], threads: int) -> Iterator[pa.RecordBatch]:
-    """Chain the splits. Each is started ahead of time, so that short ones are read in parallel."""
-
-    def start(split: Split) -> Iterator[pa.RecordBatch]:
-        batches, first = split.batches(), []
-        for batch in batches:
-            first.append(batch)
-            if len(batch):
-                break
-        return itertools.chain(first, batches)
-
-    return itertools.chain.from_iterable(ordered_map(start, splits, min(threads, len(splits))))
-
-
-def _counted(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Report progress on a long pass."""
-    records, due = 0, time.monotonic() + _PROGRESS_SECONDS
+def _started(source: Source) -> Iterator[pa.RecordBatch]:
+    """A source's batches, of which the first that has records is read already."""
+    batches, first = iter(source()), []
     for batch in batches:
-        yield batch
-        records += len(batch)
+        first.append(batch)
+        if len(batch):
+            break
+    return itertools.chain(first, batches)
+
+
+def _reported(items: Iterable[R], size: Callable[[R], int], what: str) -> Iterator[R]:
+    """Report progress on a long pass."""
+    done, due = 0, time.monotonic() + _PROGRESS_SECONDS
+    for item in items:
+        yield item
+        done += size(item)
         if time.monotonic() > due:
-            log.info("  %s records so far", f"{records:,}")
+            log.info("  %s %s so far", f"{done:,}", what)
             due = time.monotonic() + _PROGRESS_SECONDS

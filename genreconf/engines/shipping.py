@@ -9,12 +9,12 @@ import hashlib
 import mmap
 import os
 import pickle
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from pyspark import cloudpickle
-from pyspark.sql import SparkSession
 
 INLINE_BYTES = 1 << 19
 
@@ -30,8 +30,8 @@ class Parcel:
     spans: tuple[tuple[int, int], ...] = ()
 
     @classmethod
-    def of(cls, value: object, spark: SparkSession, folder: str) -> "Parcel":
-        """Ship a value, through a file in `folder` if it is large."""
+    def of(cls, value: object, folder: str, add_file: Callable[[str], None]) -> "Parcel":
+        """Ship a value. A large one is written in `folder`, and given to Spark's `add_file`."""
         buffers: list[pickle.PickleBuffer] = []
         pickled = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         pieces = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
@@ -46,20 +46,12 @@ class Parcel:
         path = os.path.join(folder, f"genreconf-{digest.hexdigest()[:24]}.bin")
         if not os.path.exists(path):
             os.replace(file.name, path)
-            if is_connect(spark):
-                spark.addArtifact(path, file=True)
-            else:
-                spark.sparkContext.addFile(path)
+            add_file(path)
         return cls(name=os.path.basename(path), spans=tuple(spans))
 
     def open(self) -> Any:
         """The value, on a worker."""
         return _open(self.name, self.spans) if self.name else pickle.loads(self.inline)
-
-
-def is_connect(spark: SparkSession) -> bool:
-    """Whether this is a Spark Connect session, which has no `sparkContext`."""
-    return ".connect." in type(spark).__module__
 
 
 @lru_cache(maxsize=1)

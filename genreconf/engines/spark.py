@@ -1,7 +1,7 @@
 """The Spark engine.
 
-Workers read the files themselves, with the same readers as the local engine. Every stage is a
-`mapInArrow` that gives cells, each of which holds a whole batch or a piece of a result.
+Workers read the files themselves, with the same readers as the local engine. Every stage makes
+cells, each of which holds a whole batch or a piece of a result.
 """
 
 import tempfile
@@ -12,62 +12,72 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 import pyarrow as pa
-from pyspark import StorageLevel, TaskContext
+from pyspark import SparkContext, TaskContext
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F  # noqa: N812
 
 from genreconf.engines import cells
 from genreconf.engines.base import R, S, Split, Step, Task, apply, from_bytes, summarise, to_bytes
-from genreconf.engines.cells import Cells
-from genreconf.engines.shipping import Parcel, is_connect
+from genreconf.engines.cells import Cell, Cells, Work
+from genreconf.engines.frames import FrameCells
+from genreconf.engines.rdds import RddCells
+from genreconf.engines.shipping import Parcel
 
-Partition: TypeAlias = Iterable[pa.RecordBatch]
 Keyed: TypeAlias = Iterator[tuple[int, pa.RecordBatch]]
 """Batches, each with a key that gives its place in the input."""
-Opener: TypeAlias = Callable[[Partition], Keyed]
-"""Turns a partition of a DataFrame into batches of records."""
+Opener: TypeAlias = Callable[[Iterable[Any]], Keyed]
+"""Turns a partition into batches of records."""
+
+Conversion: TypeAlias = Callable[[int, Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+"""Turns a DataFrame's partition, by its number and its rows, into at least one batch of records."""
 
 _FAN_IN = 8  # The driver merges at most this many summaries, and each worker about as many.
 _TASKS_PER_CORE = 4
-_CELLS_PER_PARTITION = 128  # Of about a megabyte each.
+_PARTITION_BYTES = 128 << 20
+_BATCH_BITS = 32  # A batch's key is the number of its split or partition, and then its own.
+
+_FOLDERS_IN_USE: list[tempfile.TemporaryDirectory[str]] = []
 
 
 class SparkEngine:
-    """Runs on a session, which it stops at the end only if it `owns` it."""
+    """Runs on a session or a bare context, which it stops at the end only if it `owns` it."""
 
-    def __init__(self, spark: SparkSession, owns: bool = False) -> None:
-        self.spark = spark
-        self._owns = owns
+    def __init__(self, spark: SparkSession | SparkContext, owns: bool = False) -> None:
+        self.spark, self._owns = spark, owns
+        is_classic = isinstance(spark, SparkSession) and ".connect." not in type(spark).__module__
+        self._cluster = spark.sparkContext if is_classic else spark  # type: ignore[union-attr]
         self._folder = tempfile.TemporaryDirectory(prefix="genreconf-")
-        self._cached: list[DataFrame] = []
-        self._keys: dict[int, list[int]] = {}
+        self._stored: list[Cells] = []
 
     @property
     def cores(self) -> int:
         """How many tasks run at once. Connect does not tell, so there it is a setting."""
-        if is_connect(self.spark):
-            return int(self.spark.conf.get("spark.default.parallelism", None) or 8)
-        return self.spark.sparkContext.defaultParallelism
+        if isinstance(self._cluster, SparkContext):
+            return self._cluster.defaultParallelism
+        return int(self._cluster.conf.get("spark.default.parallelism", None) or 8)
 
     def read(self, splits: Sequence[Split]) -> "SparkRecords":
         """The records of the splits. If these are fewer than the cores, batches are dealt out."""
         cheap = all(split.cheap for split in splits)
-        partitions = min(
-            len(splits), max(self.cores * (1 if cheap else _TASKS_PER_CORE), len(splits) // 8)
+        count = len(splits)
+        partitions = min(count, max(self.cores * (1 if cheap else _TASKS_PER_CORE), count // 8))
+        numbers: Cells = (
+            RddCells.numbers(self._cluster, count, partitions)
+            if isinstance(self._cluster, SparkContext)
+            else FrameCells.numbers(self._cluster, count, partitions)
         )
-        frame = self.spark.range(len(splits), numPartitions=partitions)
-        opener = partial(_open_splits, splits)
-        return SparkRecords(self, frame, opener, partitions, cheap=cheap)
+        return SparkRecords(self, numbers, partial(_open_splits, splits), partitions, cheap)
 
-    def read_frame(self, frame: DataFrame, opener: Opener) -> "SparkRecords":
-        """The records that `opener` makes of a DataFrame."""
-        partitions = self.cores if is_connect(self.spark) else frame.rdd.getNumPartitions()
-        return SparkRecords(self, frame, opener, partitions, cheap=False)
+    def read_frame(self, frame: DataFrame, convert: Conversion) -> "SparkRecords":
+        """A DataFrame's rows, converted to records."""
+        is_classic = isinstance(self._cluster, SparkContext)
+        partitions = frame.rdd.getNumPartitions() if is_classic else self.cores
+        source = FrameCells(frame if partitions else frame.repartition(1), iter)
+        return SparkRecords(self, source, partial(_open_rows, convert), partitions, cheap=False)
 
     def close(self) -> None:
-        """Free the cached records and shipped files."""
-        for frame in self._cached:
-            frame.unpersist()
+        """Free the stored records and shipped files."""
+        for stored in self._stored:
+            stored.free()
         if self._owns:
             self.spark.stop()
             self._folder.cleanup()
@@ -76,42 +86,35 @@ class SparkEngine:
 
     def ship(self, value: object) -> Parcel:
         """Make a value available to the workers."""
-        return Parcel.of(value, self.spark, self._folder.name)
+        cluster = self._cluster
+        if isinstance(cluster, SparkContext):
+            return Parcel.of(value, self._folder.name, cluster.addFile)
+        return Parcel.of(value, self._folder.name, partial(cluster.addArtifact, file=True))
 
-    def stage(self, frame: DataFrame, work: Callable[[Partition], Cells]) -> DataFrame:
-        """The cells that `work` makes of each partition."""
-        return frame.mapInArrow(partial(cells.run_stage, self.ship(work)), cells.SCHEMA)
+    def work(self, function: Callable[..., Iterator[Cell]], *arguments: object) -> Work:
+        """A function of some arguments and then a partition, shipped."""
+        return partial(cells.run_shipped, self.ship(partial(function, *arguments)))
 
-    def fetch(self, frame: DataFrame, values: int | None = None) -> Cells:
-        """Stream cells to the driver. A known number of small `values` takes a single job."""
-        inline_bytes = min(cells.FETCH_BYTES // values, 4 << 20) if values else 0
-        yield from cells.fetch(self.cache(frame), inline_bytes)
-        self._cached.pop(self._cached.index(frame)).unpersist()
+    def store(self, made: Cells) -> tuple[Cells, dict[int, int]]:
+        """Keep cells until the engine is closed."""
+        stored, sizes = made.store()
+        self._stored.append(stored)
+        return stored, sizes
 
-    def cache(self, frame: DataFrame) -> DataFrame:
-        """Keep cells on the executors' disks until the engine is closed."""
-        self._cached.append(frame.persist(StorageLevel.DISK_ONLY))
-        return frame
-
-    def keys_apart(self, count: int) -> list[int]:
-        """Keys that Spark's hash sends to `count` different partitions."""
-        if count not in self._keys:
-            keys = self.spark.range(64 * count, numPartitions=1).select("id", F.hash("id"))
-            self._keys[count] = list(
-                {hashed % count: key for key, hashed in keys.collect()}.values()
-            )
-        return self._keys[count]
-
-
-_FOLDERS_IN_USE: list[tempfile.TemporaryDirectory[str]] = []
+    def fetch(self, made: Cells) -> Iterator[Cell]:
+        """Work out all cells on the executors, then stream them to the driver in order of key."""
+        stored, sizes = self.store(made)
+        yield from cells.in_order(stored, sizes)
+        self._stored.remove(stored)
+        stored.free()
 
 
 @dataclass(frozen=True)
 class SparkRecords:
-    """The batches that `opener` makes of each partition of `frame`, after `steps`."""
+    """The batches that `opener` makes of each partition of `source`, after `steps`."""
 
     engine: SparkEngine
-    frame: DataFrame
+    source: Cells
     opener: Opener
     partitions: int
     cheap: bool
@@ -125,84 +128,85 @@ class SparkRecords:
         """The same records, read once and spread evenly over the cores."""
         if self.cheap and self.partitions >= self.engine.cores:
             return self
-        read = self.engine.cache(self._cells(steps=()))
-        partitions = max(self.engine.cores, read.count() // _CELLS_PER_PARTITION)
-        dealt = self.engine.cache(read.repartition(partitions))
+        read, sizes = self.engine.store(self.source.stage(self._work(_to_cells, ())))
+        wanted = max(self.engine.cores, sum(sizes.values()) // _PARTITION_BYTES)
+        partitions, route = cells.ranges(sizes, wanted)
+        dealt, _ = self.engine.store(read.shuffle(iter, partitions, route))
         return SparkRecords(self.engine, dealt, _open_cells, partitions, True, self.steps)
 
     def reduce(self, start: Callable[[], S]) -> S:
         """Summaries are merged on the workers until few are left."""
-        work = partial(_summarise, self.opener, self.steps, start)
-        summaries, count = self.engine.stage(self.frame, work), self.partitions
+        source, work, count = (
+            self.source,
+            self._work(_summarise, self.steps, start),
+            self.partitions,
+        )
         while count > _FAN_IN:
             count = -(-count // _FAN_IN)
-            together = summaries.repartition(count, cells.number_of_value())
-            summaries = self.engine.stage(together.sortWithinPartitions("key"), _merge)
-        total: S = _merged(self.engine.fetch(summaries, count))
+            source, work = source.shuffle(work, count, cells.number_of), self.engine.work(_merge)
+        total: S = _merged(self.engine.fetch(source.stage(work)))
         return total
 
     def gather(self, tasks: Sequence[Task[R]]) -> list[R]:
         """One shuffle brings each task its records."""
-        by_key = dict(zip(self.engine.keys_apart(len(tasks)), tasks, strict=True))
-        selects = {key: task.select for key, task in by_key.items()}
-        sent = self.engine.stage(self.frame, partial(_send, self.opener, self.steps, selects))
-        done = self.engine.stage(sent.repartition(len(tasks), "key"), partial(_run_task, by_key))
-        results = dict(cells.unpack(self.engine.fetch(done, len(tasks))))
-        return [results[key] for key in by_key]
+        send = self._work(_send, self.steps, [task.select for task in tasks])
+        done = self.source.shuffle(send, len(tasks), int).stage(self.engine.work(_run_task, tasks))
+        return [result for _, result in cells.unpack(self.engine.fetch(done))]
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Work out all batches on the executors, then fetch them a few at a time."""
-        spread, cores = self, self.engine.cores
-        if self.steps and self.partitions < cores:
-            spread = replace(
-                self, frame=self._cells(steps=()).repartition(cores), opener=_open_cells
-            )
-        return (from_bytes(data) for _, data in self.engine.fetch(spread._cells(self.steps)))
+        spread = self.kept() if self.steps and self.partitions < self.engine.cores else self
+        made = spread.source.stage(spread._work(_to_cells, self.steps))
+        return (from_bytes(data) for _, data in self.engine.fetch(made))
 
-    def _cells(self, steps: Sequence[Step]) -> DataFrame:
-        return self.engine.stage(self.frame, partial(_to_cells, self.opener, steps))
+    def _work(self, function: Callable[..., Iterator[Cell]], *arguments: object) -> Work:
+        return self.engine.work(function, self.opener, *arguments)
 
 
-def _open_splits(splits: Sequence[Split], partition: Partition) -> Keyed:
-    for numbers in partition:
-        for number in numbers["id"].to_pylist():
-            yield from enumerate(splits[number].batches(), start=number << 32)
+def _open_splits(splits: Sequence[Split], partition: Iterable[Cell]) -> Keyed:
+    for number, _ in partition:
+        yield from enumerate(splits[number].batches(), start=number << _BATCH_BITS)
 
 
-def _open_cells(partition: Partition) -> Keyed:
-    return ((key, from_bytes(data)) for key, data in cells.cells_of(partition))
+def _open_rows(convert: Conversion, partition: Iterable[pa.RecordBatch]) -> Keyed:
+    number = _partition_number()
+    return enumerate(convert(number, partition), start=number << _BATCH_BITS)
 
 
-def _to_cells(opener: Opener, steps: Sequence[Step], partition: Partition) -> Cells:
+def _open_cells(partition: Iterable[Cell]) -> Keyed:
+    return ((key, from_bytes(data)) for key, data in cells.checked(partition))
+
+
+def _to_cells(opener: Opener, steps: Sequence[Step], partition: Iterable[Any]) -> Iterator[Cell]:
     return ((key, to_bytes(apply(steps, batch))) for key, batch in opener(partition))
 
 
 def _summarise(
-    opener: Opener, steps: Sequence[Step], start: Callable[[], S], partition: Partition
-) -> Cells:
+    opener: Opener, steps: Sequence[Step], start: Callable[[], S], partition: Iterable[Any]
+) -> Iterator[Cell]:
     batches = (apply(steps, batch) for _, batch in opener(partition))
     return cells.pack(_partition_number(), summarise(start, batches))
 
 
-def _merge(partition: Partition) -> Cells:
-    summaries = cells.cells_of(partition)
+def _merge(partition: Iterable[Cell]) -> Iterator[Cell]:
+    summaries = iter(partition)
     for first in summaries:  # A partition may have none.
         yield from cells.pack(_partition_number(), _merged(chain([first], summaries)))
 
 
-def _merged(packed: Iterable[tuple[int, Any]]) -> Any:
+def _merged(packed: Iterable[Cell]) -> Any:
     return reduce(lambda total, part: total.merge(part), (one for _, one in cells.unpack(packed)))
 
 
 def _send(
-    opener: Opener, steps: Sequence[Step], selects: dict[int, Step], partition: Partition
-) -> Cells:
+    opener: Opener, steps: Sequence[Step], selects: Sequence[Step], partition: Iterable[Any]
+) -> Iterator[Cell]:
     for _, batch in opener(partition):
         ready = apply(steps, batch)
-        yield from ((key, to_bytes(select(ready))) for key, select in selects.items())
+        yield from enumerate(to_bytes(select(ready)) for select in selects)
 
 
-def _run_task(tasks: dict[int, Task[Any]], partition: Partition) -> Cells:
+def _run_task(tasks: Sequence[Task[Any]], partition: Iterable[Cell]) -> Iterator[Cell]:
     keys, batches = zip(*_open_cells(partition), strict=True)
     return cells.pack(keys[0], tasks[keys[0]].run(pa.Table.from_batches(batches)))
 

@@ -76,7 +76,7 @@ class Fields:
 
     def content_keys(self) -> Array:
         """A key for each record that differs whenever any of its features could."""
-        return self._keys(lambda name: terms.verbatim_keys(self.batch[name]))
+        return self._keys(lambda name: terms.fingerprints(self.batch[name]))
 
     def exact_keys(self) -> Array:
         """Keys that are blind to what a reader cannot see: spacing, and Unicode's twin forms."""

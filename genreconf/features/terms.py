@@ -15,6 +15,7 @@ from genreconf.features.spelling import GAP, SPACELESS, Spelled, utf8_buffers
 
 SHORTEST_GRAM, LONGEST_GRAM = 3, 5
 
+_LONG_VALUE = 256  # Bytes.
 _EMPTY = np.uint64(0xCBF29CE484222325)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -53,6 +54,11 @@ def verbatim_keys(values: pa.Array) -> Array:
     return _hash_rows(*utf8_buffers(values))
 
 
+def fingerprints(values: pa.Array) -> Array:
+    """Like `verbatim_keys`, but long values are hashed 8 bytes at a time. Never store these."""
+    return _fingerprint_rows(*utf8_buffers(values))
+
+
 def visible_keys(texts: pa.Array) -> Array:
     """One key for each text, blind to spacing and to how its characters are encoded."""
     foreign = pc.invert(pc.string_is_ascii(texts)).fill_null(False)
@@ -85,18 +91,34 @@ def _extend(key: np.uint64, value: np.uint64) -> np.uint64:
 
 
 @kernel
+def _hash(values: Array) -> np.uint64:
+    """Four interleaved hashes, since one chain of multiplications would stall."""
+    a = b = c = d = _EMPTY + np.uint64(len(values))
+    for block in range(len(values) // 4):
+        a, b = _extend(a, values[4 * block]), _extend(b, values[4 * block + 1])
+        c, d = _extend(c, values[4 * block + 2]), _extend(d, values[4 * block + 3])
+    for value in values[len(values) // 4 * 4 :]:
+        a = _extend(a, value)
+    return _extend(_extend(_extend(_extend(_EMPTY, a), b), c), d)
+
+
+@kernel
 def _hash_rows(values: Array, starts: Array) -> Array:
-    """Four interleaved hashes per row, since one chain of multiplications would stall."""
     keys = np.empty(len(starts) - 1, np.uint64)
     for row in range(len(keys)):
-        own = values[starts[row] : starts[row + 1]]
-        a = b = c = d = _EMPTY + np.uint64(len(own))
-        for block in range(len(own) // 4):
-            a, b = _extend(a, own[4 * block]), _extend(b, own[4 * block + 1])
-            c, d = _extend(c, own[4 * block + 2]), _extend(d, own[4 * block + 3])
-        for value in own[len(own) // 4 * 4 :]:
-            a = _extend(a, value)
-        keys[row] = _extend(_extend(_extend(_extend(_EMPTY, a), b), c), d)
+        keys[row] = _hash(values[starts[row] : starts[row + 1]])
+    return keys
+
+
+@kernel
+def _fingerprint_rows(data: Array, starts: Array) -> Array:
+    keys = np.empty(len(starts) - 1, np.uint64)
+    for row in range(len(keys)):
+        first, last = starts[row], starts[row + 1]
+        rest = last - (last - first) % 8 if last - first >= _LONG_VALUE else first
+        keys[row] = _hash(data[rest:last])
+        if rest > first:
+            keys[row] = _extend(keys[row], _hash(data[first:rest].view(np.uint64)))
     return keys
 
 
@@ -132,7 +154,7 @@ def _words(points: Array, starts: Array) -> tuple[Array, Array]:
             else:
                 # Each step waits for the last, so it is kept short, and has no branch.
                 end += (point == GAP) & (key != 0)
-                key = (key * _ODD + np.uint64(point)) & np.uint64(-np.int64(point != GAP))
+                key = key * (_ODD & np.uint64(-np.int64(point != GAP))) + np.uint64(point)
             previous = point
         key_starts[row + 1] = end
     for at in range(end):

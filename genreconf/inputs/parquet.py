@@ -18,7 +18,7 @@ PIECE_BYTES = 32 << 20  # Row groups are joined into pieces of about this size.
 
 _PARTITION = re.compile(r"(?<=/)([^/=]+)=([^/]*)(?=/)")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_FIRST_ROWS = 64
+_FIRST_ROWS, _MOST_ROWS = 64, 1 << 17
 
 
 @dataclass(frozen=True)
@@ -68,16 +68,22 @@ class Parquet:
             return
         names = list(dict.fromkeys(self.stored.values()))
         with _reading(self.place) as file:
-            # Sizes in the metadata are those of encoded values, so the first rows are measured.
             groups = list(self.row_groups)
-            first = next(file.iter_batches(_FIRST_ROWS, groups, names, use_threads=False), None)
-            row_bytes = first.nbytes // len(first) + 1 if first else 1
-            rows = min(max(BATCH_BYTES // row_bytes, 1), 1 << 17)
-            for batch in file.iter_batches(rows, groups, names, use_threads=False):
+            least = max(_encoded_row_bytes(file.metadata.row_group(one), names) for one in groups)
+            for batch in file.iter_batches(_FIRST_ROWS, groups, names, use_threads=False):
+                # Decoded rows can be far larger than encoded ones, so each batch sizes the next.
+                row_bytes = max(batch.nbytes // max(len(batch), 1), least) + 1
+                file.reader.set_batch_size(min(BATCH_BYTES // row_bytes + 1, _MOST_ROWS))
                 columns = {name: batch[own] for name, own in self.stored.items()}
                 for name, value in self.constant.items():
                     columns[name] = pa.repeat(pa.scalar(value, pa.string()), len(batch))
                 yield batch_of(columns, len(batch))
+
+
+def _encoded_row_bytes(group: parquet.RowGroupMetaData, names: Sequence[str]) -> int:
+    columns = map(group.column, range(group.num_columns))
+    size = sum(one.total_uncompressed_size for one in columns if one.path_in_schema in names)
+    return size // max(group.num_rows, 1)
 
 
 @contextmanager

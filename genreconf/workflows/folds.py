@@ -94,4 +94,4 @@ class Folds:
 
 def in_memory(batch: pa.RecordBatch) -> Records:
     """Records that are worked on where they are, on one thread."""
-    return LocalRecords(list(sliced([batch])).copy)
+    return LocalRecords([list(sliced([batch])).copy])

@@ -2,28 +2,27 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
+from typing import ClassVar
 
-import numpy as np
 import pyarrow as pa
 from pyspark.errors import AnalysisException, ParseException
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F  # noqa: N812
 
 from genreconf.engines.base import Engine
-from genreconf.engines.spark import Keyed, SparkEngine
+from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError
-from genreconf.inputs.records import Columns, sliced
+from genreconf.inputs.records import Columns, Source
 from genreconf.inputs.table import batch_of
 from genreconf.workflows.collection import Collection
-
-_POSITION = "_position"
-_PARTITION_BITS = 33  # How `monotonically_increasing_id` lays out its numbers.
 
 
 def open_tables(engine: Engine, names: Sequence[str], columns: Columns) -> Collection:
     """The records of some tables, one after the other."""
     assert isinstance(engine, SparkEngine)
+    assert isinstance(engine.spark, SparkSession)
     frames = []
     for name in names:
         try:
@@ -60,26 +59,26 @@ def open_frame(engine: SparkEngine, frame: DataFrame, columns: Columns) -> Colle
         sizes = sorted(frame.groupBy(F.spark_partition_id()).count().collect())
         starts = accumulate((size for _, size in sizes), initial=1)
         firsts = dict(zip((partition for partition, _ in sizes), starts, strict=False))
-    frame = frame.withColumn(_POSITION, F.monotonically_increasing_id())
-    records = engine.read_frame(frame, functools.partial(_open, columns, firsts))
+    records = engine.read_frame(frame, functools.partial(_convert, columns, firsts))
     return Collection(records, columns, numbered)
 
 
-def _open(
-    columns: Columns, firsts: dict[int, int] | None, partition: Iterable[pa.RecordBatch]
-) -> Keyed:
-    yield 0, columns.empty()
-    for rows in sliced(partition):
-        if len(rows):
-            yield from _records(columns, firsts, rows)
+def _convert(
+    columns: Columns, firsts: dict[int, int] | None, partition: int, rows: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    first = None if firsts is None else firsts.get(partition, 1)
+    return Source(_Rows(rows), columns, first).batches()
 
 
-def _records(
-    columns: Columns, firsts: dict[int, int] | None, rows: pa.RecordBatch
-) -> Iterator[tuple[int, pa.RecordBatch]]:
-    position = rows[_POSITION][0].as_py()
-    named = {name: rows[name] for name in rows.schema.names if name != _POSITION}
-    if firsts is not None:
-        partition, offset = divmod(position, 1 << _PARTITION_BITS)
-        named[columns.names["id"]] = pa.array(np.arange(len(rows)) + firsts[partition] + offset)
-    yield position, columns.records(batch_of(named, len(rows)))
+@dataclass(frozen=True)
+class _Rows:
+    """A partition of a DataFrame, as a table that can be read once."""
+
+    rows: Iterable[pa.RecordBatch]
+    columns: Sequence[str] = ()
+
+    cheap: ClassVar[bool] = False
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        for batch in self.rows:
+            yield batch_of({name: batch[name] for name in batch.schema.names}, len(batch))
