@@ -15,6 +15,11 @@ from genreconf.engines.cells import Cell, Work
 Partition: TypeAlias = Iterable[pa.RecordBatch]
 
 
+def is_connect(spark: object) -> bool:
+    """Whether a session or a DataFrame is one of Spark Connect."""
+    return ".connect." in type(spark).__module__
+
+
 def _cells_of(partition: Partition) -> Iterator[Cell]:
     rows = (row for batch in partition for row in zip(batch["key"], batch["data"], strict=True))
     return ((key.as_py(), data.as_buffer()) for key, data in rows)
@@ -58,7 +63,9 @@ class FrameCells:
 
     def collect(self, streamed: bool) -> Iterable[Cell]:
         """Bring the cells to the driver, all at once or else partition by partition."""
-        rows = self.frame.toLocalIterator() if streamed else self.frame.collect()
+        # A DataFrame's own iterator keeps every partition in the driver's JVM until the last.
+        source = self.frame if is_connect(self.frame) or not streamed else self.frame.rdd
+        rows = source.toLocalIterator() if streamed else source.collect()
         return ((row.key, row.data) for row in rows)
 
     def _addressed(self, work: Work, address: Callable[[int], int]) -> DataFrame:

@@ -18,7 +18,7 @@ from pyspark.sql import DataFrame, SparkSession
 from genreconf.engines import cells
 from genreconf.engines.base import R, S, Split, Step, Task, apply, from_bytes, summarise, to_bytes
 from genreconf.engines.cells import Cell, Cells, Work
-from genreconf.engines.frames import FrameCells
+from genreconf.engines.frames import FrameCells, is_connect
 from genreconf.engines.rdds import RddCells
 from genreconf.engines.shipping import Parcel
 
@@ -43,8 +43,7 @@ class SparkEngine:
 
     def __init__(self, spark: SparkSession | SparkContext, owns: bool = False) -> None:
         self.spark, self._owns = spark, owns
-        is_classic = isinstance(spark, SparkSession) and ".connect." not in type(spark).__module__
-        self._cluster = spark.sparkContext if is_classic else spark  # type: ignore[union-attr]
+        self._cluster = spark if is_connect(spark) else getattr(spark, "sparkContext", spark)
         self._folder = tempfile.TemporaryDirectory(prefix="genreconf-")
         self._stored: list[Cells] = []
 
@@ -69,8 +68,7 @@ class SparkEngine:
 
     def read_frame(self, frame: DataFrame, convert: Conversion) -> "SparkRecords":
         """A DataFrame's rows, converted to records."""
-        is_classic = isinstance(self._cluster, SparkContext)
-        partitions = frame.rdd.getNumPartitions() if is_classic else self.cores
+        partitions = self.cores if is_connect(frame) else frame.rdd.getNumPartitions()
         source = FrameCells(frame if partitions else frame.repartition(1), iter)
         return SparkRecords(self, source, partial(_open_rows, convert), partitions, cheap=False)
 

@@ -11,6 +11,8 @@ from genreconf.arrays import Array, Matrix, kernel, matrix
 WEIGHT_UNIT = 1 << 10  # Record weights are integers, and this is the mean one.
 IMPOSSIBLE = np.float32(-1e6)  # The score of a class that cannot be the answer.
 
+_LANES = 64
+
 
 class Learner(Protocol):
     """A fitted classifier."""
@@ -73,11 +75,48 @@ class Targets:
 
 @kernel
 def best_columns(scores: Array, count: int) -> Array:
-    """The `count` best columns of each row, best first. Of equal scores the first column wins."""
-    best = np.empty((len(scores), min(count, scores.shape[1])), np.int64)
+    """The `count` best columns of each row, best first. Of equal scores the first column wins.
+
+    The columns are dealt round some lanes. The best `count` all reach the `count`-th highest of the
+    lanes' peaks, and few others do, so only those are sorted.
+    """
+    width = scores.shape[1]
+    best = np.empty((len(scores), min(count, width)), np.int64)
+    peaks, lanes = np.empty(min(_LANES, width), scores.dtype), np.empty(_LANES + 1, np.int64)
+    columns, values = np.empty(width + 1, np.int64), np.empty(width + 1, scores.dtype)
     for row in range(len(scores)):
-        keep_best(scores[row], best[row])
+        floor, high, found = _lane_floor(scores[row], peaks, count), 0, 0
+        for lane in range(len(peaks)):
+            lanes[np.uint64(high)] = lane
+            high += peaks[lane] >= floor
+        for first in range(0, width, len(peaks)):
+            for at in range(high):
+                column = first + lanes[at]
+                if column < width:
+                    score = scores[row, np.uint64(column)]
+                    columns[np.uint64(found)], values[np.uint64(found)] = column, score
+                    found += not score < floor
+        keep_best(values[:found], best[row])
+        for place in range(best.shape[1]):
+            best[row, place] = columns[best[row, place]]
     return best
+
+
+@kernel
+def _lane_floor(scores: Array, peaks: Array, count: int) -> float:
+    """Fill in each lane's peak, and give the `count`-th highest. No loop here has a branch."""
+    peaks[:] = -np.inf
+    for first in range(0, len(scores), len(peaks)):
+        for lane in range(np.uint64(min(len(peaks), len(scores) - first))):
+            score = scores[np.uint64(first) + lane]
+            peaks[lane] = score if score > peaks[lane] else peaks[lane]
+    floor = scores.dtype.type(-np.inf)
+    for peak in peaks:
+        reaching = np.int32(0)
+        for lane in range(len(peaks)):
+            reaching = np.int32(reaching + (peaks[lane] >= peak))
+        floor = max(floor, peak if reaching >= count else floor)
+    return floor
 
 
 @kernel
