@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genreconf.arrays import Array, kernel
+from genreconf.dense import add_product, aligned_zeros
 from genreconf.threads import ordered_map
 
 FOLDS = 3
@@ -50,97 +51,134 @@ class Meta:
         scales = np.where(spreads > 1e-4, 1 / np.maximum(spreads, 1e-4), 0)
         networks = np.zeros((FOLDS, len(means) + 2, _HIDDEN + 1), np.float32)
         meta = cls(means.astype(np.float32), scales.astype(np.float32), networks)
-        inputs, counts = meta._inputs(clues), present.sum(axis=1)
+        counts = present.sum(axis=1)
+        records = clues, counts, meta.means, meta.scales
         held_out = np.zeros(present.shape, np.float32)
 
         def fit_fold(fold: int) -> None:
             network, random = networks[fold], np.random.RandomState([seed, fold])
             network[:-2, :-1] = random.normal(0, len(means) ** -0.5, (len(means), _HIDDEN))
-            rows, rest = np.flatnonzero((folds != fold) & (counts > 0)), folds == fold
+            rows, rest = (
+                np.flatnonzero((folds != fold) & (counts > 0)),
+                np.flatnonzero(folds == fold),
+            )
+            space = _workspace(clues)
             if len(rows):
                 steps = max(_FEWEST_STEPS, _EPOCHS * len(rows) // _BATCH)
                 batches = random.choice(rows, (steps, _BATCH))
-                _train(network, inputs, counts, right, batches, _PRIOR / len(rows))
-            held_out[rest] = _predict(network, inputs[rest], counts[rest])
+                _train(network, records, right, batches, _PRIOR / len(rows), space)
+            held_out[rest] = _predict(networks[fold : fold + 1], records, rest, space)
 
         list(ordered_map(fit_fold, range(FOLDS), threads=FOLDS))
         return meta, held_out
 
     def probabilities(self, clues: Array, present: Array) -> Array:
         """Records x candidates. What a row lacks of 1 is the chance that none is right."""
-        inputs, counts = self._inputs(clues), present.sum(axis=1)
-        return np.sum([_predict(net, inputs, counts) for net in self.networks], axis=0) / FOLDS
-
-    def _inputs(self, clues: Array) -> Array:
-        inputs = (clues - self.means) * self.scales
-        return np.clip(inputs, -_WIDEST, _WIDEST, out=inputs)
+        records = clues, present.sum(axis=1), self.means, self.scales
+        return _predict(self.networks, records, np.arange(len(clues)), _workspace(clues))
 
 
-@kernel
-def _forward(network: Array, inputs: Array, units: Array, probabilities: Array) -> None:
-    """One record: fill in each candidate's units and probability."""
-    best = np.float32(0)
-    for candidate in range(len(inputs)):
-        own = units[candidate]
-        for unit in range(len(own)):
-            own[unit] = network[-2, unit]
-        for clue in range(inputs.shape[1]):
-            value = inputs[candidate, clue]
-            for unit in range(len(own)):
-                own[unit] += value * network[clue, unit]
-        score = own[_HIDDEN]
-        for unit in range(_HIDDEN):
-            own[unit] = max(own[unit], np.float32(0))
-            score += own[unit] * network[-1, unit]
-        probabilities[candidate], best = score, max(best, score)
-    total = np.exp(-best)
-    for candidate in range(len(inputs)):
-        probabilities[candidate] = np.exp(probabilities[candidate] - best)
-        total += probabilities[candidate]
-    for candidate in range(len(inputs)):
-        probabilities[candidate] /= total
+def _workspace(clues: Array) -> tuple[Array, ...]:
+    """For a batch: candidates x inputs, the same transposed, and units x candidates."""
+    candidates, inputs = _BATCH * clues.shape[1], clues.shape[2] + 1
+    shapes = (candidates, inputs), (inputs, candidates), (_HIDDEN + 1, candidates)
+    return tuple(aligned_zeros(*shape) for shape in shapes)
 
 
 @kernel
-def _predict(network: Array, inputs: Array, counts: Array) -> Array:
-    probabilities = np.zeros(inputs.shape[:2], np.float32)
-    units = np.empty((inputs.shape[1], network.shape[1]), np.float32)
-    for row in range(len(inputs)):
-        _forward(network, inputs[row, : counts[row]], units, probabilities[row])
+def _load(records: tuple[Array, ...], batch: Array, space: tuple[Array, ...]) -> None:
+    """Fill in a batch's inputs: the standardised clues, and a 1 for the biases."""
+    (clues, _, means, scales), (inputs, transposed, _) = records, space
+    widest, width = np.float32(_WIDEST), clues.shape[1]
+    for place in range(len(batch) * width):
+        given, own = clues[batch[place // width], place % width], inputs[place]
+        for clue in range(len(given)):
+            own[clue] = min(max((given[clue] - means[clue]) * scales[clue], -widest), widest)
+        own[-1] = 1
+    for clue in range(len(transposed)):
+        for place in range(len(inputs)):
+            transposed[clue, place] = inputs[place, clue]
+
+
+@kernel
+def _forward(network: Array, counts: Array, space: tuple[Array, ...]) -> Array:
+    """Fill in the loaded batch's units, and give its records x candidates probabilities."""
+    _, transposed, units = space
+    units[:] = 0
+    add_product(units, network[:-1].T.copy(), transposed)
+    scores = units[_HIDDEN].copy()
+    for unit in range(_HIDDEN):
+        weight = network[-1, unit]
+        for place in range(len(scores)):
+            scores[place] += weight * max(units[unit, place], np.float32(0))
+    probabilities = scores.reshape(_BATCH, -1)[: len(counts)]
+    for row, count in enumerate(counts):
+        _softmax_with_none(probabilities[row, :count])
+        probabilities[row, count:] = 0
     return probabilities
 
 
 @kernel
-def _backward(network: Array, clues: Array, units: Array, error: float, gradient: Array) -> None:
-    """One candidate: add its share of the gradient. `units` is used up."""
-    for unit in range(_HIDDEN):
-        gradient[-1, unit] += error * units[unit]
-        units[unit] = error * network[-1, unit] * np.float32(units[unit] > 0)
-    units[_HIDDEN] = error
+def _softmax_with_none(scores: Array) -> None:
+    """Turn scores into probabilities, beside one more outcome that scores 0."""
+    best = np.float32(0)
+    for score in scores:
+        best = max(best, score)
+    total = np.exp(-best)
+    for at in range(len(scores)):
+        scores[at] = np.exp(scores[at] - best)
+        total += scores[at]
+    for at in range(len(scores)):
+        scores[at] /= total
+
+
+@kernel
+def _predict(
+    networks: Array, records: tuple[Array, ...], rows: Array, space: tuple[Array, ...]
+) -> Array:
+    """The networks' mean probabilities for some of the records."""
+    sums = np.zeros((len(rows), records[0].shape[1]), np.float32)
+    for first in range(0, len(rows), _BATCH):
+        batch, own = rows[first : first + _BATCH], sums[first : first + _BATCH]
+        _load(records, batch, space)
+        for network in networks:
+            own += _forward(network, records[1][batch], space)
+    return sums / np.float32(len(networks))
+
+
+@kernel
+def _backward(network: Array, errors: Array, space: tuple[Array, ...], gradient: Array) -> None:
+    """Add the gradient, given each candidate's error in the last `_forward`."""
+    inputs, _, units = space
     for unit in range(len(units)):
-        gradient[-2, unit] += units[unit]
-    for clue in range(len(clues)):
-        value = clues[clue]
-        for unit in range(len(units)):
-            gradient[clue, unit] += value * units[unit]
+        for place in range(len(errors)):
+            units[unit, place] = errors[place] if units[unit, place] > 0 or unit == _HIDDEN else 0
+    sums = np.zeros((len(units), inputs.shape[1]), np.float32)
+    add_product(sums, units, inputs)
+    for clue in range(inputs.shape[1]):
+        gradient[clue, _HIDDEN] += sums[_HIDDEN, clue]
+        for unit in range(_HIDDEN):
+            gradient[clue, unit] += network[-1, unit] * sums[unit, clue]
+            gradient[-1, unit] += network[clue, unit] * sums[unit, clue]
 
 
 @kernel
 def _train(
-    network: Array, inputs: Array, counts: Array, right: Array, batches: Array, decay: float
+    network: Array,
+    records: tuple[Array, ...],
+    right: Array,
+    batches: Array,
+    decay: float,
+    space: tuple[Array, ...],
 ) -> None:
     """Adam on the log loss, with a step that falls to zero."""
     mean, square = np.zeros_like(network), np.zeros_like(network)
-    units = np.empty((inputs.shape[1], network.shape[1]), np.float32)
-    probabilities = np.empty(inputs.shape[1], np.float32)
     for step, batch in enumerate(batches):
         gradient = np.float32(decay) * network
         gradient[-2] *= np.float32(0.1)  # Biases are held more loosely.
-        for row in batch:
-            _forward(network, inputs[row, : counts[row]], units, probabilities)
-            for one in range(counts[row]):
-                error = np.float32((probabilities[one] - right[row, one]) / len(batch))
-                _backward(network, inputs[row, one], units[one], error, gradient)
+        _load(records, batch, space)
+        errors = (_forward(network, records[1][batch], space) - right[batch]) / np.float32(_BATCH)
+        _backward(network, errors.ravel(), space, gradient)
         mean += np.float32(0.1) * (gradient - mean)
         square += np.float32(0.01) * (gradient * gradient - square)
         unbias = np.sqrt(1 - 0.99 ** (step + 1)) / (1 - 0.9 ** (step + 1))

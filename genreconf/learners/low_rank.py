@@ -6,10 +6,12 @@ its groups'. `auto` uses it beside the sparse linear learner, whose errors are d
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from genreconf.arrays import Array, Matrix, kernel
+from genreconf.dense import LINE, add_product, aligned_zeros
 from genreconf.learners.base import IMPOSSIBLE, Examples, Targets
 from genreconf.learners.descent import pulls, schedule, stage_weights
 
@@ -45,57 +47,69 @@ class LowRank:
         rows[common] = np.arange(len(common))
         seen = np.bincount(examples.classes, minlength=count) > 0
         offsets = np.where(seen, 0, IMPOSSIBLE).astype(np.float32)
-        terms, classes = np.zeros((len(common), RANK), "f4"), np.zeros((RANK, count), "f4")
-        start = np.random.RandomState(seed).normal(0, RANK**-0.5, (targets.width, RANK))
+        model = cls(rows, aligned_zeros(len(common), RANK), np.zeros((RANK, count), "f4"), offsets)
+        terms, classes, padded = model._padded
+        groups = aligned_zeros(targets.width, RANK)
+        groups[:] = np.random.RandomState(seed).normal(0, RANK**-0.5, groups.shape)
         _descend(
             (vectors.indptr, rows[vectors.indices], vectors.data, examples.classes),
             *schedule(examples.weights, _EPOCHS, _VISITS, seed + 1),
-            (terms, classes, offsets),
-            (start.astype(np.float32), targets.paths, stage_weights(targets)),
+            (terms, classes, padded),
+            (groups, targets.paths, stage_weights(targets)),
+            (*aligned_zeros(2, count, RANK), *aligned_zeros(2, _TOGETHER, RANK)),
+            aligned_zeros(_TOGETHER, len(padded)),
         )
-        return cls(rows, terms, classes, offsets)
+        return cls(rows, terms, classes[:, :count].copy(), offsets)
 
     def scores(self, vectors: Matrix) -> tuple[Array]:
         """Each class's score."""
         entries = vectors.indptr, self.rows[vectors.indices], vectors.data
-        return (_scores(*entries, self.terms, self.classes, self.offsets),)
+        space = (aligned_zeros(_TOGETHER, width) for width in self._padded[1].shape)
+        return (_scores(entries, self._padded, *space, len(self.offsets)),)
+
+    @cached_property
+    def _padded(self) -> tuple[Array, Array, Array]:
+        """`terms`, `classes` and `offsets`, with impossible classes added to fill cache lines."""
+        count = len(self.offsets)
+        offsets = np.pad(self.offsets, (0, -count % LINE), constant_values=IMPOSSIBLE)
+        classes = aligned_zeros(RANK, len(offsets))
+        classes[:, :count] = self.classes
+        return self.terms, classes, offsets
 
 
 @kernel
 def _add(totals: Array, row: int, factor: float, addends: Array, other_row: int) -> None:
     """Add a multiple of one point to another. Taking rows as views would cost more than the sum."""
-    for axis in range(totals.shape[1]):
+    for axis in range(RANK):
         totals[np.uint64(row), axis] += np.float32(factor) * addends[np.uint64(other_row), axis]
 
 
 @kernel
 def _multiply(points: Array, classes: Array, offsets: Array, scores: Array) -> None:
-    """`scores = points @ classes + offsets`. Unlike BLAS, it treats every row alike."""
+    """`scores = points @ classes + offsets`."""
     for row in range(len(points)):
         for at in range(len(offsets)):
             scores[row, at] = offsets[at]
-    for first in range(0, len(classes), 4):
-        w, x, y, z = classes[first], classes[first + 1], classes[first + 2], classes[first + 3]
-        for row in range(len(points)):
-            a, b = points[row, first], points[row, first + 1]
-            c, d = points[row, first + 2], points[row, first + 3]
-            for at in range(len(offsets)):
-                scores[row, at] += (a * w[at] + b * x[at]) + (c * y[at] + d * z[at])
+    add_product(scores, points, classes)
 
 
 @kernel
 def _scores(
-    starts: Array, rows: Array, values: Array, terms: Array, classes: Array, offsets: Array
+    entries: tuple[Array, ...], model: tuple[Array, ...], points: Array, padded: Array, width: int
 ) -> Array:
-    points = np.zeros((len(starts) - 1, len(classes)), np.float32)
-    for record in range(len(points)):
-        for at in range(starts[record], starts[record + 1]):
-            if rows[at] >= 0:
-                _add(points, record, values[at], terms, rows[at])
-    scores = np.empty((len(points), len(offsets)), np.float32)
-    for first in range(0, len(points), _TOGETHER):
-        some = slice(first, first + _TOGETHER)
-        _multiply(points[some], classes, offsets, scores[some])
+    (starts, rows, values), (terms, classes, offsets) = entries, model
+    scores = np.empty((len(starts) - 1, width), np.float32)
+    for first in range(0, len(scores), _TOGETHER):
+        records = range(first, min(first + _TOGETHER, len(scores)))
+        points[:] = 0
+        for record in records:
+            for at in range(starts[record], starts[record + 1]):
+                if rows[at] >= 0:
+                    _add(points, record - first, values[at], terms, rows[at])
+        _multiply(points, classes, offsets, padded)
+        for record in records:
+            for column in range(width):
+                scores[record, column] = padded[record - first, column]
     return scores
 
 
@@ -137,15 +151,15 @@ def _descend(
     steps: Array,
     model: tuple[Array, ...],
     groups: tuple[Array, ...],
+    space: tuple[Array, ...],
+    scores: Array,
 ) -> None:
     starts, rows, values, truths = examples
     terms, classes, offsets = model
-    by_class, moves = np.zeros((2, len(offsets), len(classes)), np.float32)
-    points, slopes = np.zeros((2, _TOGETHER, len(classes)), np.float32)
-    scores = np.empty((_TOGETHER, len(offsets)), np.float32)
+    by_class, moves, points, slopes = space
     rivals = np.empty(len(offsets) + 1, np.int64)
     kept, counts = np.empty((_TOGETHER, len(terms) + 1), np.int32), np.empty(_TOGETHER, np.int64)
-    interval = min(_SETTLE, (len(offsets) // 4 + 1) * _TOGETHER)
+    interval = min(_SETTLE, (len(moves) // 4 + 1) * _TOGETHER)
     for first in range(0, len(visits), _TOGETHER):
         if first % interval == 0:
             _settle(groups, moves, by_class, classes)
