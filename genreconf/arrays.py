@@ -53,6 +53,15 @@ def row_numbers(starts: Array) -> Array:
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
+@kernel
+def occurrences(numbers: Array, width: int) -> Array:
+    """`np.bincount`, without its 64-bit copy of the numbers."""
+    counts = np.zeros(width, np.int64)
+    for number in numbers:
+        counts[np.uint64(number)] += 1
+    return counts
+
+
 def softmax(scores: Array) -> Array:
     """Each row of log scores as probabilities."""
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))

@@ -90,9 +90,14 @@ def add_up(counts: pa.Table) -> pa.Table:
 
 def number_classes(counts: pa.Table) -> tuple[pa.Array, Integers, Integers]:
     """The sorted classes of a table of counts, and each row's true and predicted class number."""
-    columns = counts["true"], counts["predicted"]
-    classes = pa.concat_arrays([pc.unique(column) for column in columns]).unique().sort()
-    true, predicted = (pc.index_in(one, classes).to_numpy().astype(np.int64) for one in columns)
+    columns = [
+        pc.dictionary_encode(counts[name].combine_chunks()) for name in ("true", "predicted")
+    ]
+    classes = pa.concat_arrays([column.dictionary for column in columns]).unique().sort()
+    true, predicted = (
+        np.asarray(pc.index_in(one.dictionary, classes), np.int64)[np.asarray(one.indices)]
+        for one in columns
+    )
     return classes, true, predicted
 
 
@@ -112,10 +117,10 @@ def confusion_tables(counts: pa.Table) -> dict[str, pa.Table]:
         errors = cells[true[cells] != predicted[cells]]
         beliefs[name] = belief = Measure(true[cells], predicted[cells], amounts[cells])
         impacts[name] = impact = Measure(predicted[errors], true[errors], amounts[errors])
-        tables["counts"].append(counts.take(cells))
-        for table, measure, rows in ("belief", belief, cells), ("error_impact", impact, errors):
-            measured = counts.take(rows).drop_columns("count")
-            measured = measured.append_column("raw", pa.array(measure.raw))
+        tables["counts"].append(own_counts := counts.take(cells))
+        wrong = own_counts.filter(true[cells] != predicted[cells])
+        for table, measure, rows in ("belief", belief, own_counts), ("error_impact", impact, wrong):
+            measured = rows.drop_columns("count").append_column("raw", pa.array(measure.raw))
             tables[table].append(measured.append_column("normalised", [measure.normalised]))
         own = _distinct(_pair_numbers(true[errors], predicted[errors], size))
         columns = {

@@ -15,7 +15,9 @@ def count_pairs(first: pa.Array, second: pa.Array) -> tuple[pa.Array, pa.Array, 
     (rows, row_values), (columns, column_values) = ordered_map(_numbered, (first, second), 2)
     width = len(column_values)
     if len(row_values) * width <= _DENSE_CELLS:
-        counts = _count(rows, columns, len(row_values), width)
+        halves = zip(np.array_split(rows, 2), np.array_split(columns, 2), strict=True)
+        counts, rest = ordered_map(lambda half: _count(*half, len(row_values), width), halves, 2)
+        counts += rest
         cells = np.flatnonzero(counts > 0)
         counts = counts[cells]
     else:

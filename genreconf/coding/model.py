@@ -14,6 +14,8 @@ from genreconf.coding.parts import Subclasses, Template
 from genreconf.coding.reliability import Answers, Judge
 from genreconf.features.fields import Fields
 
+_CLUED_AT_ONCE = 2048  # Records. Their clues take some kilobytes each.
+
 
 @dataclass(frozen=True)
 class Model:
@@ -56,6 +58,11 @@ class Model:
         """Answer a batch of records. Equal ones are scored once."""
         _, first, equal = np.unique(Fields(batch).content_keys(), True, True)
         distinct = batch if len(first) == len(batch) else batch.take(first)
-        candidates = self.classifier.candidates(Fields(distinct), self.judge.meta is not None)
-        answers = self.judge.answers(candidates)
+        step = _CLUED_AT_ONCE if self.judge.meta else len(distinct) + 1
+        pieces = (distinct[at : at + step] for at in range(0, len(distinct) or 1, step))
+        answers = Answers(*map(np.concatenate, zip(*map(self._answers, pieces), strict=True)))
         return answers if distinct is batch else Answers(*(column[equal] for column in answers))
+
+    def _answers(self, batch: pa.RecordBatch) -> Answers:
+        with_clues = self.judge.meta is not None
+        return self.judge.answers(self.classifier.candidates(Fields(batch), with_clues))

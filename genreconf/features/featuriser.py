@@ -1,6 +1,6 @@
 """Turn a batch of records into one sparse vector each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -80,9 +80,16 @@ class Featuriser:
         return shares / shares.sum()
 
 
-def stack(blocks: Sequence[Matrix]) -> Matrix:
-    """Vectors one below the other."""
-    return sparse.vstack(blocks, format="csr") if len(blocks) > 1 else blocks[0]
+def stack(blocks: Iterable[Matrix], width: int) -> Matrix:
+    """Vectors one below the other. The arrays grow in place, so only one block is held twice."""
+    values, columns, starts = np.zeros(0, np.float32), np.zeros(0, np.int32), [np.zeros(1, int)]
+    for block in blocks:
+        end = len(values)
+        for whole, part in (values, block.data), (columns, block.indices):
+            whole.resize(end + len(part), refcheck=False)
+            whole[end:] = part
+        starts.append(block.indptr[1:] + end)
+    return matrix(values, columns, np.concatenate(starts), width)
 
 
 @kernel

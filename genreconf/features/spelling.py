@@ -2,7 +2,7 @@
 
 A text is *spelled* as its folded code points, with one `GAP` after each word. Most code points
 fold on their own, through a table that is filled as they are met. The few that do not (combining
-marks, ligatures, ß) send their text through Python's full Unicode normalisation first.
+marks, ligatures, ß) send their word through Python's full Unicode normalisation first.
 """
 
 import sys
@@ -27,6 +27,7 @@ _INVISIBLE = 1 << 25  # Soft hyphens, joiners and variation selectors.
 _CONTEXTUAL = 1 << 26  # Its folded form depends on its neighbours, or is several code points.
 _MET = 1 << 27
 
+_SPACE = ord(" ")
 _LARGE = pa.large_string(), pa.large_binary()
 _SPACELESS_SCRIPTS = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANM")
 
@@ -41,12 +42,9 @@ class Spelled(NamedTuple):
 def spell(texts: pa.Array) -> Spelled:
     """Fold and split a column of strings. A null is an empty text."""
     data, offsets = utf8_buffers(texts)
-    if len(rows := _contextual_rows(data, offsets)):
-        chosen = np.bincount(rows, minlength=len(texts)) > 0
-        folded = [_fold(text) for text in texts.filter(chosen).to_pylist()]
-        texts = pc.replace_with_mask(texts, pa.array(chosen), pa.array(folded, texts.type))
-        data, offsets = utf8_buffers(texts)
-        _contextual_rows(data, offsets)
+    if len(places := _contextual_places(data)):
+        data, offsets = _fold_words(data, offsets, _spans_around(data, offsets, places))
+        _contextual_places(data)
     return Spelled(*_spell(data, offsets, _TABLE))
 
 
@@ -64,13 +62,26 @@ def utf8_buffers(texts: pa.Array) -> tuple[Array, Array]:
     return data, offsets - np.int64(offsets[0])
 
 
-def _contextual_rows(data: Array, offsets: Array) -> Array:
-    """Enter any new code points in the table, and list the row of each contextual one."""
-    places = np.flatnonzero(data >= 0xC0)
-    points = _decode_all(data, places)
+def _contextual_places(data: Array) -> Array:
+    """Enter any new code points in the table, and list where the contextual ones start."""
+    places, points = _unusual(data, np.flatnonzero(data >= 0xC0), _TABLE)
     for point in set(points[_TABLE[points] == 0].tolist()):
         _TABLE[point] = _entry(chr(point))
-    return np.searchsorted(offsets, places[_TABLE[points] & _CONTEXTUAL != 0], side="right") - 1
+    return places[_TABLE[points] & _CONTEXTUAL != 0]
+
+
+def _fold_words(data: Array, offsets: Array, spans: Array) -> tuple[Array, Array]:
+    """The texts with some spans folded, each distinct one once. `spans` are starts and ends."""
+    cuts = np.concatenate([offsets, spans.ravel()])
+    order = np.argsort(cuts, kind="stable")
+    cuts, is_offset = cuts[order], order < len(offsets)
+    pieces = pa.LargeStringArray.from_buffers(len(cuts) - 1, pa.py_buffer(cuts), pa.py_buffer(data))
+    chosen = np.zeros(len(pieces), bool)
+    chosen[np.searchsorted(cuts, spans[:, 0], side="right") - 1] = True
+    words = pieces.filter(chosen).dictionary_encode()
+    folded = pa.array(map(_fold, words.dictionary.to_pylist()), pieces.type).take(words.indices)
+    data, cuts = utf8_buffers(pc.replace_with_mask(pieces, pa.array(chosen), folded))
+    return data, cuts[is_offset]
 
 
 def _fold(text: str) -> str:
@@ -88,7 +99,7 @@ def _entry(character: str) -> int:
     if len(folded) > 1 or category[0] == "M" or "HANGUL J" in name:
         entry, folded = entry | _CONTEXTUAL, character
     elif folded != character:
-        combines = unicodedata.category(folded)[0] == "M" or "HANGUL" in name
+        combines = unicodedata.category(folded)[0] == "M" or "HANGUL" in name or folded in "+#"
         return _entry(folded) | (_CONTEXTUAL if combines else 0)
     if category[0] in "LMN":
         spaceless = SPACELESS if name.startswith(_SPACELESS_SCRIPTS) else 0
@@ -116,11 +127,32 @@ def _decode(data: Array, at: int) -> tuple[int, int]:
 
 
 @kernel
-def _decode_all(data: Array, places: Array) -> Array:
-    points = np.empty(len(places), np.int32)
-    for number, at in enumerate(places):
-        points[number] = _decode(data, at)[0]
-    return points
+def _unusual(data: Array, places: Array, table: Array) -> tuple[Array, Array]:
+    """Those of `places` whose code point is contextual or not met yet, and those points."""
+    points, found = np.empty(len(places), np.int32), 0
+    for at in places:
+        point = _decode(data, at)[0]
+        if table[point] & (_MET | _CONTEXTUAL) != _MET:
+            places[found], points[found] = at, point
+            found += 1
+    return places[:found], points[:found]
+
+
+@kernel
+def _spans_around(data: Array, offsets: Array, places: Array) -> Array:
+    """The stretches between white space that hold the places. Folding never reaches past them."""
+    spans, found, row, end = np.empty((len(places), 2), np.int64), 0, 0, 0
+    for at in places:
+        if at >= end:
+            while offsets[row + 1] <= at:
+                row += 1
+            start = end = at
+            while start > offsets[row] and data[start - 1] > _SPACE:
+                start -= 1
+            while end < offsets[row + 1] and data[end] > _SPACE:
+                end += 1
+            spans[found], found = (start, end), found + 1
+    return spans[:found]
 
 
 @kernel

@@ -13,12 +13,19 @@ TIME_LIMIT = 60.0  # Seconds for one file.
 Parsed: TypeAlias = tuple[str | None, bytes | None, str | None]
 """Text, layout, and the reason for rejection."""
 
+# Unless glibc keeps freed bitmaps, a fifth of a parser's time goes to page faults.
+_TUNING = {
+    "OMP_NUM_THREADS": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
+
 
 class _Parser:
     def __init__(self) -> None:
         self.connection, theirs = Pipe()
         # Its path is this process's, which under Spark includes the shipped archives.
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
+        environment = os.environ | _TUNING | {"PYTHONPATH": os.pathsep.join(sys.path)}
         self.process = subprocess.Popen(
             [sys.executable, "-m", "genreconf.inputs.parsing", str(theirs.fileno())],
             pass_fds=[theirs.fileno()],

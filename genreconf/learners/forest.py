@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel
+from genreconf.arrays import Array, Matrix, kernel, occurrences
 from genreconf.learners.base import IMPOSSIBLE, WEIGHT_UNIT, Examples, Learner
 
 TREES = 16, 64  # The fewest and the most: large problems get fewer.
@@ -50,7 +50,7 @@ class Forest:
             return cls(
                 none, none, none.astype("f8"), none, none, none, none, none.astype("f4"), offsets
             )
-        holders = np.bincount(examples.vectors.indices, minlength=examples.vectors.shape[1])
+        holders = occurrences(examples.vectors.indices, examples.vectors.shape[1])
         used = np.sort(np.argsort(-holders, kind="stable")[: min(MAX_COLUMNS, (holders > 0).sum())])
         inputs = examples.vectors[filled][:, used]
         is_dense = 20 * inputs.nnz > np.prod(inputs.shape) and np.prod(inputs.shape) < _DENSE_CELLS

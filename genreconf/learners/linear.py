@@ -31,7 +31,7 @@ class Linear:
         """Fit on one core. The result depends on the examples and the seed alone."""
         membership = targets.membership(np.float32)
         met = one_hot(examples.classes, len(targets.paths)) @ membership
-        weights = Postings.of((met.T.tocsr() @ examples.vectors).T.tocsr())
+        weights = Postings.of((met.T.tocsr() @ examples.vectors).T)
         weights.values[:] = 0
         offsets = np.where(met.sum(axis=0) > 0, 0, IMPOSSIBLE).astype(np.float32)
         vectors = examples.vectors.indptr, examples.vectors.indices, examples.vectors.data

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel
+from genreconf.arrays import Array, Matrix, kernel, occurrences
 from genreconf.dense import LINE, add_product, aligned_zeros
 from genreconf.learners.base import IMPOSSIBLE, Examples, Targets
 from genreconf.learners.descent import pulls, schedule, stage_weights
@@ -41,7 +41,7 @@ class LowRank:
     def fit(cls, examples: Examples, targets: Targets, seed: int) -> "LowRank":
         """Fit on one core. The result depends on the examples and the seed alone."""
         vectors, count = examples.vectors, len(targets.paths)
-        holders = np.bincount(vectors.indices, minlength=vectors.shape[1])
+        holders = occurrences(vectors.indices, vectors.shape[1])
         common = np.argsort(-holders, kind="stable")[:MAX_TERMS]
         rows = np.full(len(holders), -1, np.int32)
         rows[common] = np.arange(len(common))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel
+from genreconf.arrays import Array, Matrix, kernel, occurrences
 
 # A term that reaches this share of the targets is stored as a full row, which vector
 # instructions add faster than its few entries can be scattered.
@@ -29,14 +29,15 @@ class Postings:
 
     @classmethod
     def of(cls, table: Matrix) -> "Postings":
-        """From a terms x targets matrix."""
-        width, lengths = table.shape[1], np.diff(table.indptr)
+        """From a terms x targets matrix, which is stored by row or by column."""
+        (terms, width), by_term = table.shape, table.format == "csr"
+        lengths = np.diff(table.indptr) if by_term else occurrences(table.indices, terms)
         is_dense = lengths >= width * DENSE_SHARE
         starts = np.zeros((len(lengths) + 1, 2), np.int64)
         np.cumsum(np.where(is_dense, width, lengths), out=starts[1:, 0])
         np.cumsum(np.where(is_dense, 0, lengths), out=starts[1:, 1])
         values = table.data.astype(np.float32, copy=False)
-        targets, values = _fill(table.indptr, table.indices, values, starts, width)
+        targets, values = _fill(table.indptr, table.indices, values, by_term, starts, width)
         return cls(starts, targets, values, width)
 
     @property
@@ -84,16 +85,20 @@ def _product(
 
 @kernel
 def _fill(
-    rows: Array, columns: Array, entries: Array, starts: Array, width: int
+    lines: Array, across: Array, entries: Array, by_term: bool, starts: Array, width: int
 ) -> tuple[Array, Array]:
     targets = np.empty(starts[-1, 1], np.uint32)
     values = np.zeros(starts[-1, 0], np.float32)
-    for term in range(len(rows) - 1):
-        first, listed = starts[term, 0], starts[term, 1]
-        is_dense = starts[term + 1, 0] - first == width
-        for place, entry in enumerate(range(rows[term], rows[term + 1])):
-            if is_dense:
-                values[first + columns[entry]] = entries[entry]
+    filled = np.zeros(len(starts), np.uint32)
+    for line in range(len(lines) - 1):
+        for entry in range(np.uint64(lines[line]), np.uint64(lines[line + 1])):
+            other = np.int64(across[entry])
+            term, target = (line, other) if by_term else (other, line)
+            first, listed, length = span(starts, term)
+            if length == width:
+                values[first + np.uint64(target)] = entries[entry]
             else:
-                targets[listed + place], values[first + place] = columns[entry], entries[entry]
+                targets[listed + filled[term]] = target
+                values[first + filled[term]] = entries[entry]
+                filled[term] += 1
     return targets, values

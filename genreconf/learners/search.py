@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel
+from genreconf.arrays import Array, Matrix, kernel, occurrences
 from genreconf.learners.postings import Postings, accumulate, span
 
 ONE = 1 << 29  # The similarity of equal vectors.
-COMMON_SHARE = 1 / 64  # A term in this share of the examples is common.
 
+_COMMON_ROOTS = 10  # A term is common from this many times the square root of the examples.
 _BLOCK = 128
 _LENGTH_STEPS = 250  # Lengths of common parts are rounded up to a byte.
 _VISIT_COST = 150  # Finishing one example costs about as much as adding this many postings.
@@ -51,16 +51,16 @@ class Index:
     @classmethod
     def of(cls, vectors: Matrix, copies: Array) -> "Index":
         """Index examples. Putting similar ones together makes the search faster."""
-        by_term = vectors.T.tocsr()
-        is_common = np.diff(by_term.indptr) >= len(copies) * COMMON_SHARE
-        common = by_term[np.flatnonzero(is_common)].T.tocsr()
-        lengths = np.sqrt(common.multiply(common).sum(axis=1, dtype=np.float64))
+        holders = occurrences(vectors.indices, vectors.shape[1])
+        is_common = holders >= _COMMON_ROOTS * len(copies) ** 0.5
+        common = vectors[:, np.flatnonzero(is_common)]
+        lengths = _lengths(common.indptr, common.data)
         return cls(
-            Postings.of(by_term),
+            Postings.of(vectors.T),
             copies.astype(np.int64),
             np.where(is_common, np.cumsum(is_common) - 1, -1).astype(np.int32),
             common.indptr.astype(np.uint32),
-            common.indices.astype(np.uint32),
+            common.indices.astype(np.int32, copy=False).view(np.uint32),
             common.data,
             np.ceil(lengths * _LENGTH_STEPS).astype(np.uint8),
         )
@@ -71,6 +71,15 @@ class Index:
         common = self.common_starts, self.common_terms, self.common_values, self.common_lengths
         index = self.postings.arrays, self.common_numbers, common, self.copies
         return Found(*_search(*vectors, *index, count))
+
+
+@kernel
+def _lengths(starts: Array, values: Array) -> Array:
+    squares = np.zeros(len(starts) - 1)
+    for row in range(len(squares)):
+        for value in values[starts[row] : starts[row + 1]]:
+            squares[row] += float(value) ** 2
+    return np.sqrt(squares)
 
 
 @kernel

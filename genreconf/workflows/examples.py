@@ -27,7 +27,8 @@ def condense(batch: pa.RecordBatch, plan: Plan) -> pa.RecordBatch:
 
 def examples_of(condensed: pa.RecordBatch, featuriser: Featuriser) -> Examples:
     """Featurise condensed records."""
-    vectors = stack([featuriser.vectors(Fields(piece)).matrix for piece in sliced([condensed])])
+    blocks = (featuriser.vectors(Fields(piece)).matrix for piece in sliced([condensed]))
+    vectors = stack(blocks, featuriser.width)
     return Examples(vectors, *(np.array(condensed[name]) for name in ("class", "units", "copies")))
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from genreconf.arrays import Array
 from genreconf.coding import chain
 from genreconf.coding.candidates import ExactMatches
 from genreconf.coding.classifier import Classifier, View
@@ -47,15 +48,10 @@ class Fitted(NamedTuple):
 
 def fit_classifier(records: Records, plan: Plan, tunings: Sequence[Tuning] = ()) -> Fitted:
     """Fit the plan's learners to usable records, tuning them unless `tunings` are given."""
-    survey = records.reduce(partial(_Survey, plan, is_tuned(plan) and not tunings))
-    counts, probe = survey.counts, survey.probe.condensed()
-    counts.add(Fields(plan.extra), plan.class_numbers(plan.extra))
-    start = partial(MeasureSums, counts.prolific_words())
-    sums = records.reduce(start) if any(one.is_measured for one in plan.channels) else start()
+    featurisers, sizes, probe = _survey(records, plan, is_tuned(plan) and not tunings)
     views: list[View] = []
     chosen: list[Tuning] = []
-    for view in plan.views:
-        featuriser = fit_featuriser(view.channels, view.weighting, view.form, counts, sums)
+    for view, featuriser in zip(plan.views, featurisers, strict=True):
         fitter, learners = _Fitter(records, plan, featuriser), []
         for name in view.learners:
             chosen.append(tunings[len(chosen)] if tunings else fitter.tune(name, probe))
@@ -67,9 +63,23 @@ def fit_classifier(records: Records, plan: Plan, tunings: Sequence[Tuning] = ())
     groupings = tuple(chain.shared_groups(plan.part_numbers))
     steps = next((tuning.steps for tuning in chosen if tuning.steps), ())
     limit = probe["unit"][-1].as_py() if len(probe) >= FEWEST_PROBES else 0
-    return Fitted(
-        Classifier(tuple(views), counts.sizes, groupings, exact, steps), tuple(chosen), limit
-    )
+    return Fitted(Classifier(tuple(views), sizes, groupings, exact, steps), tuple(chosen), limit)
+
+
+def _survey(
+    records: Records, plan: Plan, with_probe: bool
+) -> tuple[list[Featuriser], Array, pa.RecordBatch]:
+    """Each view's featuriser, the sizes of the classes, and the probe."""
+    survey = records.reduce(partial(_Survey, plan, with_probe))
+    counts = survey.counts
+    counts.add(Fields(plan.extra), plan.class_numbers(plan.extra))
+    start = partial(MeasureSums, counts.prolific_words())
+    sums = records.reduce(start) if any(one.is_measured for one in plan.channels) else start()
+    featurisers = [
+        fit_featuriser(view.channels, view.weighting, view.form, counts, sums)
+        for view in plan.views
+    ]
+    return featurisers, counts.sizes, survey.probe.condensed()
 
 
 class _Survey:
