@@ -60,7 +60,6 @@ def run_shipped(work: Parcel, partition: Iterable[Any]) -> Iterator[Cell]:
 @cache
 def _freeze_once() -> None:
     """PySpark collects garbage after every task. Spare it Numba's objects: 0.1 s each time."""
-    gc.collect()
     gc.freeze()
 
 

@@ -4,6 +4,8 @@ import os
 import shutil
 import sys
 import warnings
+from functools import partial
+from threading import Thread
 
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
@@ -24,9 +26,10 @@ def start(master: str | None, with_tables: bool) -> SparkEngine:
     if active := SparkSession.getActiveSession() or (None if with_tables else running):
         return SparkEngine(active)
     try:
-        return SparkEngine(_launch(master, with_tables), owns=not running)
+        spark = _launch(master, with_tables)
     except PySparkException as error:
         raise UserError(f"Spark did not start: {error} Check Java (17+) and --master.") from None
+    return SparkEngine(spark, None if running else partial(_stop, spark))
 
 
 def _launch(master: str | None, with_tables: bool) -> SparkSession | SparkContext:
@@ -39,6 +42,13 @@ def _launch(master: str | None, with_tables: bool) -> SparkSession | SparkContex
     context = SparkContext.getOrCreate(SparkConf().setAll(list(options.items())))
     context.setLogLevel("WARN")
     return builder.getOrCreate() if with_tables else context
+
+
+def _stop(spark: SparkSession | SparkContext) -> None:
+    """PySpark would wait a second for its accumulators' server, which can end by itself."""
+    if server := vars(spark).pop("_accumulatorServer", None):
+        Thread(target=server.shutdown, daemon=True).start()
+    spark.stop()
 
 
 def _options(master: str | None) -> dict[str, str]:

@@ -39,10 +39,12 @@ _FOLDERS_IN_USE: list[tempfile.TemporaryDirectory[str]] = []
 
 
 class SparkEngine:
-    """Runs on a session or a bare context, which it stops at the end only if it `owns` it."""
+    """Runs on a session or a bare context, and ends with `stop` if it is given one."""
 
-    def __init__(self, spark: SparkSession | SparkContext, owns: bool = False) -> None:
-        self.spark, self._owns = spark, owns
+    def __init__(
+        self, spark: SparkSession | SparkContext, stop: Callable[[], None] | None = None
+    ) -> None:
+        self.spark, self._stop = spark, stop
         self._cluster = spark if is_connect(spark) else getattr(spark, "sparkContext", spark)
         self._folder = tempfile.TemporaryDirectory(prefix="genreconf-")
         self._stored: list[Cells] = []
@@ -59,10 +61,11 @@ class SparkEngine:
         cheap = all(split.cheap for split in splits)
         count = len(splits)
         partitions = min(count, max(self.cores * (1 if cheap else _TASKS_PER_CORE), count // 8))
+        slots = max(partitions, self.cores)  # Idle ones start their workers meanwhile.
         numbers: Cells = (
-            RddCells.numbers(self._cluster, count, partitions)
+            RddCells.numbers(self._cluster, count, slots)
             if isinstance(self._cluster, SparkContext)
-            else FrameCells.numbers(self._cluster, count, partitions)
+            else FrameCells.numbers(self._cluster, count, slots)
         )
         return SparkRecords(self, numbers, partial(_open_splits, splits), partitions, cheap)
 
@@ -76,8 +79,8 @@ class SparkEngine:
         """Free the stored records and shipped files."""
         for stored in self._stored:
             stored.free()
-        if self._owns:
-            self.spark.stop()
+        if self._stop:
+            self._stop()
             self._folder.cleanup()
         else:  # Executors that join later still fetch every file that the session was given.
             _FOLDERS_IN_USE.append(self._folder)
@@ -183,7 +186,8 @@ def _summarise(
     opener: Opener, steps: Sequence[Step], start: Callable[[], S], partition: Iterable[Any]
 ) -> Iterator[Cell]:
     batches = (apply(steps, batch) for _, batch in opener(partition))
-    return cells.pack(_partition_number(), summarise(start, batches))
+    for first in batches:  # A partition may have none.
+        yield from cells.pack(_partition_number(), summarise(start, chain([first], batches)))
 
 
 def _merge(partition: Iterable[Cell]) -> Iterator[Cell]:
