@@ -10,6 +10,7 @@ os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
 os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
 sys.path.append(str(Path(__file__).parent.parent / "tests"))  # For its cluster and S3 server.
 
+import clusters
 import nights
 import overheads
 import quality
@@ -17,7 +18,7 @@ import scale
 import speed
 from harness import Bench, row
 
-SUITES = speed, overheads, quality, scale, nights
+SUITES = speed, overheads, quality, scale, clusters, nights
 
 if __name__ == "__main__":
     names = [case.__name__ for suite in SUITES for case in suite.CASES]

@@ -1,4 +1,4 @@
-"""Time and memory as inputs grow. The cluster cases need `make archive` first."""
+"""Time and memory as inputs grow."""
 
 import shutil
 
@@ -7,8 +7,7 @@ import pandas as pd
 import peers
 import pyarrow as pa
 import pyarrow.compute as pc
-import services
-from harness import genreconf, process, row
+from harness import genreconf, row
 from pyarrow import parquet
 
 HEADER = "Work", "Size", "Cost"
@@ -37,7 +36,11 @@ def generated(bench, records, side="train"):
             one = random.integers(0, len(frame), 100_000)
             other = (one + random.integers(-300, 300, len(one))) % len(frame)
             text = pc.binary_join_element_wise(words.take(other), texts.take(one), " ")
-            columns = {"id": np.arange(start, start + len(one)), "text": text, "code": classes[one]}
+            columns = {
+                "id": np.arange(start, start + len(one)),
+                "text": text,
+                "code": classes[one] + 10_000,
+            }
             parquet.write_table(pa.table(columns), folder / f"{start:09}.parquet")
     return folder
 
@@ -81,25 +84,6 @@ def growth(bench):
         shutil.rmtree(data)
 
 
-def sharding(bench):
-    queries, answers = generated(bench, 100_000, "test"), []
-    for records, megabytes in (100_000, 4096), (1_000_000, 4096), (1_000_000, 256):
-        model, out = bench.scratch / "model", bench.scratch / "out.parquet"
-        options = "--learner", "neighbours", "--reliability", "none", "--shard-size", megabytes
-        fitting = genreconf(
-            "train", generated(bench, records), "--label", "code", "--model", model, *options
-        )
-        size = sum(path.stat().st_size for path in model.iterdir()) >> 20
-        title = f"{records:,} records, {size} MB in {len(list(model.glob('shard-*'))) or 1} shards"
-        row(
-            "Neighbours: train; predict 100,000",
-            title,
-            f"{fitting}; {genreconf('predict', queries, '--model', model, '--out', out)}",
-        )
-        answers.append(pd.read_parquet(out).drop(columns="model"))
-    row("Sharded answers equal the unsharded", "", answers[1].equals(answers[2]))
-
-
 def pdf_memory(bench):
     for times in 1, 10:
         folder = bench.scratch / f"pdfs-{times}"
@@ -112,48 +96,4 @@ def pdf_memory(bench):
         )
 
 
-def cluster(bench):
-    model, out = bench.scratch / "model", bench.scratch / "out.parquet"
-    with services.Cluster.running(bench.scratch) as running:
-
-        def job(title, size, *arguments, executors=2):
-            command = running.command(
-                *arguments, options=("--conf", f"spark.cores.max={executors}")
-            )
-            cost = process(*command, also=running.processes)
-            peaks = ", ".join(
-                f"{role} {megabytes:,.0f}" for role, megabytes in sorted(cost.by_process.items())
-            )
-            row(f"Cluster: {title}", size, f"{cost.seconds:.0f} s; MB: {peaks}")
-
-        large = generated(bench, 20_000_000)
-        job(
-            "Bayes train", "20,000,000", "train", large, "--label", "code", "--model", model, *BAYES
-        )
-        job("Bayes predict", "20,000,000", "predict", large, "--model", model, "--out", out)
-        job(
-            "auto train",
-            "2,000,000",
-            "train",
-            generated(bench, 2_000_000),
-            "--label",
-            "code",
-            "--model",
-            model,
-        )
-        for executors in 2, 1:
-            asked = generated(bench, 200_000, "test")
-            job(
-                f"auto predict, {executors} executors",
-                "200,000",
-                "predict",
-                asked,
-                "--model",
-                model,
-                "--out",
-                out,
-                executors=executors,
-            )
-
-
-CASES = [growth, sharding, pdf_memory, cluster]
+CASES = [growth, pdf_memory]

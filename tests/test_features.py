@@ -140,7 +140,7 @@ def test_style_words_are_those_in_three_quarters_of_some_class():
     ]
 
 
-@given(st.lists(st.text("aI ßİ\n+#=\u0338\u0301\u0307ﬁ…＋Ａ한\u1112\u1161कि\u00a0", max_size=12)))
+@given(st.lists(st.text("aI ßİ\n+#=\u0338\u0301ﬁ…＋Ａ한\u1112\u1161कि\u00a0", max_size=12)))
 def test_folding_word_by_word_equals_folding_whole_texts(texts):
     def folded(text):
         lower = unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i")

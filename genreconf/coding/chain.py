@@ -108,7 +108,10 @@ class Chain:
 
     def scores(self, vectors: Matrix) -> tuple[Array, ...]:
         """Each class's score, impossible off the beam, and the learner's clues about classes."""
-        scores, *clues = self.learner.scores(vectors)
+        return self.decode(*self.learner.scores(vectors))
+
+    def decode(self, scores: Array, *clues: Array) -> tuple[Array, ...]:
+        """`scores`, from what the learner says of the targets."""
         classes, stages = self.targets.paths.shape
         decoded = _beam(scores, *self._tree, classes, (stages + 1) // 2)
         return decoded, *(clue[:, :classes] for clue in clues)

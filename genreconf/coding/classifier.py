@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from itertools import starmap
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -19,10 +20,12 @@ from genreconf.coding.chain import Chain
 from genreconf.features.featuriser import Featuriser, Vectors
 from genreconf.features.fields import Fields
 from genreconf.learners.base import Learner
+from genreconf.learners.neighbours import Neighbours
 
 _SCORES_AT_ONCE = 1 << 19  # Records x classes that are scored together.
 
 L = TypeVar("L")
+Scorer: TypeAlias = Iterator[tuple[Array, ...]]
 
 
 @dataclass(frozen=True)
@@ -70,21 +73,31 @@ class Classifier:
         vectors = [view.featuriser.vectors(fields) for view in self.views]
         exact = self.exact.look_up(fields.exact_keys(), len(self.sizes)) if self.exact else None
         step = max(_SCORES_AT_ONCE // len(self.sizes), 64)
-        pieces = []
-        for start in range(0, max(len(fields.batch), 1), step):
-            rows = slice(start, start + step)
-            own = [one.rows(rows) for one in vectors]
-            pieces.append(self._candidates(own, None if exact is None else exact[rows], with_clues))
-        return Candidates.concatenate(pieces)
+        pieces = [slice(at, at + step) for at in range(0, len(fields.batch) or 1, step)]
+        scorers = [
+            [_scores_in_pieces(learner, own, pieces) for learner in view.learners]
+            for view, own in zip(self.views, vectors, strict=True)
+        ]
+        found = []
+        for rows in pieces:
+            some, matches = (
+                [one.rows(rows) for one in vectors],
+                None if exact is None else exact[rows],
+            )
+            found.append(self._candidates(some, scorers, matches, with_clues))
+        return Candidates.concatenate(found)
 
     def _candidates(
-        self, vectors: list[Vectors], exact: Matrix | None, with_clues: bool
+        self,
+        vectors: list[Vectors],
+        scorers: list[list[Scorer]],
+        exact: Matrix | None,
+        with_clues: bool,
     ) -> Candidates:
         opinions: list[Opinion] = []
         leaders: dict[str, Opinion] = {}
-        for view, own in zip(self.views, vectors, strict=True):
-            for learner in view.learners:
-                scores, *extras = learner.scores(own.matrix)
+        for view, own, own_scorers in zip(self.views, vectors, scorers, strict=True):
+            for scores, *extras in map(next, own_scorers):
                 opinions.append(Opinion(scores, extras, own.known.sum(axis=1) > 0))
                 leaders.setdefault(view.kind, opinions[-1])
         filled = np.any([one.terms.any(axis=1) for one in vectors], axis=0)
@@ -134,3 +147,11 @@ class Classifier:
         for own in vectors:
             yield np.log1p(own.terms.sum(axis=1, keepdims=True))
             yield from (own.known / own.terms.clip(1)).T[:, :, None]
+
+
+def _scores_in_pieces(learner: Learner, vectors: Vectors, pieces: list[slice]) -> Scorer:
+    if isinstance(learner, Chain):
+        return starmap(learner.decode, _scores_in_pieces(learner.learner, vectors, pieces))
+    if isinstance(learner, Neighbours):
+        return learner.scores_in_pieces(vectors.matrix, pieces)
+    return (learner.scores(vectors.rows(rows).matrix) for rows in pieces)

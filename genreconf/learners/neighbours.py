@@ -1,5 +1,6 @@
 """Nearest neighbours: the most similar training records vote, the nearest most."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -74,8 +75,17 @@ class Neighbours:
 
     def scores(self, vectors: Matrix) -> tuple[Array, Array]:
         """The log of each target's votes, and the similarity of its nearest voter."""
+        return next(self.scores_in_pieces(vectors, [slice(0, vectors.shape[0])]))
+
+    def scores_in_pieces(
+        self, vectors: Matrix, pieces: Iterable[slice]
+    ) -> Iterator[tuple[Array, Array]]:
+        """The scores of some rows at a time, from one search: shards may not all fit in memory."""
         pool = self.count * (CHAIN_POOL if self.targets.paths.shape[1] > 1 else 1)
-        return votes(self.nearest(vectors, pool), self.targets, self.count)
+        hits = self.nearest(vectors, pool)
+        for rows in pieces:
+            own = hits._replace(starts=hits.starts[rows.start : rows.stop + 1])
+            yield votes(own, self.targets, self.count)
 
 
 def votes(hits: Hits, targets: Targets, count: int) -> tuple[Array, Array]:
