@@ -96,7 +96,11 @@ class Bench:
     def peer(self, name, train, test, **environment):
         out = self.scratch / "peer.parquet"
         command = sys.executable, HERE / "peers.py", name, train, test, out
-        return self.median(lambda: process(*command, **environment)), pd.read_parquet(out)
+        try:
+            cost = self.median(lambda: process(*command, **environment))
+        except RuntimeError:  # fastText can stop on a NaN. This avoids that, but slows it down.
+            cost = self.median(lambda: process(*command, MALLOC_PERTURB_="255", **environment))
+        return cost, pd.read_parquet(out)
 
 
 def timed(work):

@@ -1,10 +1,15 @@
 """What our own options and front ends cost, beside the plain command."""
 
+import cProfile
+import gc
+import sys
 from functools import partial
 
 import peers
-from harness import PARTS, genreconf, row
-from speed import ALONE, session
+import pyarrow as pa
+from harness import PARTS, Cost, genreconf, process, row
+from numba.core.registry import CPUDispatcher
+from speed import ALONE, on_warm_spark, session
 
 from genreconf.estimator import GenreConfClassifier
 from genreconf.report.page import render
@@ -91,4 +96,34 @@ def report(bench):
     )
 
 
-CASES = [chain_cost, interfaces, report]
+def first_run(bench):
+    """An empty cache of kernels, as after installing."""
+    for title, options in ("Bayes", ("--learner", "bayes", *ALONE)), ("auto", ()):
+        command = sys.executable, "-m", "genreconf", "train", bench.file("jobads", "train")
+        command += "--label", "code", "--model", bench.scratch / "model", *options
+        costs = [process(*command, NUMBA_CACHE_DIR=str(bench.scratch / title)) for _ in range(2)]
+        against(f"{title} `train`, jobads: the first run beside the second", *costs)
+
+
+def kernel_share(bench):
+    """Kernels are timed on one local thread, where a profiler sees them."""
+    model, out = str(bench.scratch / "model"), str(bench.scratch / "ours.parquet")
+    spark, cores = session(), pa.cpu_count()
+    for name, times in ("news20", 10), ("esco", 4):
+        files = [bench.repeated(name, side, times) for side in ("train", "test")]
+        job, _ = on_warm_spark(bench, *files, learner="bayes")
+        options = {"label": "code", "learner": "bayes", "features": "words", "reliability": "none"}
+        pa.set_cpu_count(1)
+        for _ in range(2):
+            with cProfile.Profile() as profile:
+                train(Settings.of(options | {"inputs": files[0], "model": model}))
+                predict(Settings.of({"inputs": files[1], "model": model, "out": out}))
+        pa.set_cpu_count(cores)
+        kernels = {one.py_func.__code__ for one in gc.get_objects() if type(one) is CPUDispatcher}
+        seconds = sum(one.inlinetime for one in profile.getstats() if one.code in kernels)
+        title = f"Bayes, {name} x{times}: kernels a core beside the warm Spark job"
+        against(title, Cost(seconds / cores), job)
+    spark.stop()
+
+
+CASES = [chain_cost, interfaces, report, first_run, kernel_share]

@@ -62,11 +62,12 @@ def linear_svc(train, test):
     return best_and_gap(model.decision_function(tested), model.classes_)
 
 
-def fast_text(train, test):
-    import fasttext
+def words(text):
+    return " ".join(re.findall(r"\w+", text.lower()))
 
-    def words(text):
-        return " ".join(re.findall(r"\w+", text.lower()))
+
+def fit_fast_text(train):
+    import fasttext
 
     grams = {"wordNgrams": 2, "minn": 3, "maxn": 6} if is_short(train.text) else {}
     shuffled = train.sample(frac=1, random_state=0)
@@ -74,9 +75,13 @@ def fast_text(train, test):
         pairs = zip(shuffled.code, shuffled.text, strict=True)
         file.writelines(f"__label__{code} {words(text)}\n" for code, text in pairs)
         file.flush()
-        model = fasttext.train_supervised(
+        return fasttext.train_supervised(
             file.name, epoch=40, lr=0.8, dim=100, bucket=500_000, thread=THREADS, verbose=0, **grams
         )
+
+
+def fast_text(train, test, model=None):
+    model = model or fit_fast_text(train)
     labels, odds = model.predict([words(text) for text in test.text], k=2)
     return [one[0].removeprefix("__label__") for one in labels], [a - b for a, b in odds]
 

@@ -55,9 +55,7 @@ def peer_accuracy(bench):
     for name in SEVEN:
         test = bench.file(name, "test")
         for peer in "linear_svc", "fast_text":
-            right = marks(
-                bench.peer(peer, bench.file(name, "train"), test, MALLOC_PERTURB_="255")[1], test
-            )
+            right = marks(bench.peer(peer, bench.file(name, "train"), test)[1], test)
             row(
                 f"{peer}: accuracy (coverage at 90%)",
                 name,

@@ -9,6 +9,7 @@ import peers
 import pyarrow as pa
 from harness import CODED, HERE, PARTS, compare, genreconf, marks, process, row, spark_submit, timed
 
+from genreconf.estimator import GenreConfClassifier
 from genreconf.features import terms
 from genreconf.features.fields import Channel, Fields
 from genreconf.features.spelling import spell
@@ -188,9 +189,21 @@ def auto(bench):
         files = bench.file(name, "train"), bench.file(name, "test")
         ours, predictions = bench.ours(*files, "--parts", PARTS[name])
         for peer, title, target in ("fast_text", "fastText", 2), ("linear_svc", "LinearSVC", 5):
-            theirs, others = bench.peer(peer, *files, MALLOC_PERTURB_="255")
+            theirs, others = bench.peer(peer, *files)
             note = accuracies(files[1], predictions, others)
             compare(f"auto, processes, {name}", title, ours, theirs, target, note)
+
+
+def auto_predict(bench):
+    """Both from a loaded model and texts in memory. The texts are distinct, and not naics's own."""
+    known = peers.read(bench.file("naics", "train"))
+    asked = peers.read(bench.file("onet", "train")).drop_duplicates("text")
+    model = GenreConfClassifier(parts=PARTS["naics"]).fit(known.text, known.code)
+    ours = bench.warm(partial(model.code, asked.text))
+    theirs = bench.warm(partial(peers.fast_text, None, asked, peers.fit_fast_text(known)))
+    rates = (f"{len(asked) / cost.seconds:,.0f}" for cost in (ours, theirs))
+    note = "records a second: " + ", ".join(rates)
+    compare("auto, predict alone, naics's model", "fastText", ours, theirs, 2, note)
 
 
 def grid(bench):
@@ -306,6 +319,6 @@ def read_csv(bench):
 
 
 CASES = [
-    *(warm_bayes, whole_bayes, tokenise, search, neighbours, spark_neighbours, auto, grid),
-    *(confusion, small_predict, documents, chain, read_csv),
+    *(warm_bayes, whole_bayes, tokenise, search, neighbours, spark_neighbours, auto),
+    *(auto_predict, grid, confusion, small_predict, documents, chain, read_csv),
 ]

@@ -8,8 +8,9 @@ from importlib import import_module
 from typing import Any, NamedTuple, NoReturn
 
 from genreconf import __version__
+from genreconf.config import read_config
 from genreconf.errors import UserError, did_you_mean
-from genreconf.settings import GRID, OPTIONS, Settings, flag, read_config
+from genreconf.settings import GRID, OPTIONS, Settings, flag
 
 log = logging.getLogger("genreconf")
 
@@ -61,10 +62,10 @@ COMMANDS = {
         "--config nightly.toml",
     ),
     "models": Command(
-        "nightly.run", "listed", "List a nightly job's models.", "--config nightly.toml"
+        "nightly.registry", "listed", "List a nightly job's models.", "--config nightly.toml"
     ),
     "rollback": Command(
-        "nightly.run",
+        "nightly.registry",
         "listed",
         "Make a nightly job's earlier model current.",
         "--config nightly.toml",

@@ -7,10 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.analysis import confusion
-from genreconf.analysis.counting import count_pairs
+from genreconf.analysis.counting import count_pairs, or_no_answer
 from genreconf.errors import UserError
 from genreconf.inputs.memory import arrow_of, texts_of
-from genreconf.workflows.scorecard import or_no_answer
 
 
 def confusion_tables(

@@ -14,6 +14,7 @@ from genreconf.arrays import Array
 from genreconf.coding.model import Model
 from genreconf.engines.local import LocalEngine
 from genreconf.errors import UserError
+from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.memory import InMemory, texts_of
 from genreconf.inputs.records import Columns
 from genreconf.places import Place
@@ -21,7 +22,7 @@ from genreconf.settings import Settings
 from genreconf.storage import models
 from genreconf.workflows.collection import Collection, columns_for, read_tables_on
 from genreconf.workflows.prediction import Predictor, coder_for
-from genreconf.workflows.training import codebook_of, fit_collection, require_one_model
+from genreconf.workflows.training import fit_collection
 
 
 class GenreConfClassifier(ClassifierMixin, BaseEstimator):
@@ -83,7 +84,7 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train. Without `y`, the labels are the DataFrame's `label` column."""
         settings = Settings.of(self.get_params())
-        require_one_model(settings)
+        settings.require_one_model()
         frame, settings = _frame(X, settings, None)
         extras = {"label": y, "weight": sample_weight, "group": groups}
         check_consistent_length(frame, *extras.values())
@@ -138,13 +139,8 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _adopt(self, model: Model, labels: Any) -> Self:
-        given = dict(
-            zip(
-                (text.strip() for text in texts_of("label", labels).to_pylist()),
-                labels,
-                strict=True,
-            )
-        )
+        texts = (text.strip() for text in texts_of("label", labels).to_pylist())
+        given = dict(zip(texts, labels, strict=True))
         is_number = np.asarray(labels).dtype.kind in "iuf"
         as_label = np.asarray(labels).dtype.type if is_number else str
         in_model_order = [
@@ -171,9 +167,8 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator):
             return pa.record_batch({"class": answers.classes.ravel(), "odds": odds.ravel()})
 
         table = pa.Table.from_batches(self._records(X)[0].records.map(answer).batches())
-        return table["class"].to_numpy().reshape(len(X), -1), table["odds"].to_numpy().reshape(
-            len(X), -1
-        )
+        classes, odds = (column.to_numpy().reshape(len(X), -1) for column in table.columns)
+        return classes, odds
 
 
 def _frame(X: Any, settings: Settings, trained_on: str | None) -> tuple[pd.DataFrame, Settings]:

@@ -28,6 +28,7 @@ from genreconf.coding import model as core
 from genreconf.engines.shipping import Parcel
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError, did_you_mean
+from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.records import Columns, sliced
 from genreconf.inputs.table import batch_of
 from genreconf.places import Place
@@ -36,7 +37,7 @@ from genreconf.storage import models
 from genreconf.workflows.collection import columns_for
 from genreconf.workflows.prediction import Predictor, coder_for
 from genreconf.workflows.spark_tables import column_named, open_frame
-from genreconf.workflows.training import codebook_of, fit_collection, require_one_model
+from genreconf.workflows.training import fit_collection
 
 
 def _param(name: str, about: str = "") -> Param[Any]:
@@ -141,7 +142,7 @@ class GenreConfClassifier(
 
     def _fit(self, dataset: DataFrame) -> GenreConfModel:
         settings = self._settings()
-        require_one_model(settings)
+        settings.require_one_model()
         with closing(SparkEngine(dataset.sparkSession)) as engine:
             collection = open_frame(engine, dataset, columns_for(settings, labelled=True))
             trained = fit_collection(collection, settings, codebook_of(settings), None)

@@ -6,7 +6,6 @@ This module imports nothing heavy, so that `--help` is quick.
 import codecs
 import datetime
 import itertools
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -50,32 +49,6 @@ class Night:
     retrain_days: int = 7
     audit_size: int = 200
     review_rows: int = 100_000
-
-    @classmethod
-    def of(cls, table: Any, config: str) -> "Night":
-        """Check a table, and make its paths relative to the file."""
-        kinds = {one.name: int if one.type is int else str for one in fields(cls)}
-        if not isinstance(table, dict):
-            raise UserError(f"nightly in {config} must be a table, headed [nightly].")
-        values: dict[str, Any] = {}
-        for key, value in table.items():
-            name, where = key.replace("-", "_"), f"{key!r} under [nightly] in {config}"
-            if name not in kinds:
-                hint = " Move it above [nightly]." if name in OPTIONS else did_you_mean(name, kinds)
-                raise UserError(f"{where} is not one of its keys.{hint}")
-            listed = value if name == "training" and isinstance(value, list) else [value]
-            if kinds[name] is int:
-                if type(value) is not int or not 0 <= value <= 1_000_000:
-                    raise UserError(f"{where} must be a whole number from 0 to 1000000.")
-            elif all(isinstance(one, str) and one for one in listed):
-                paths = tuple(beside(config, one) for one in listed)
-                value = paths if name == "training" else paths[0]
-            else:
-                raise UserError(f"{where} must be a path.")
-            values[name] = value
-        if missing := [name for name in ("home", "training", "inbox") if not values.get(name)]:
-            raise UserError(f"[nightly] in {config} lacks {', '.join(missing)}. Add it.")
-        return cls(**values)
 
 
 @dataclass(frozen=True)
@@ -201,7 +174,7 @@ class Settings:
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Settings":
         """From loosely typed values, as TOML files and Python callers give them."""
-        given = {name: _convert(name, value) for name, value in values.items() if value is not None}
+        given = {name: convert(name, value) for name, value in values.items() if value is not None}
         return cls(**given)
 
     @property
@@ -228,6 +201,16 @@ class Settings:
                 what = "INPUT" if name == "inputs" else f"{flag(name)} {OPTIONS[name].metavar}"
                 raise UserError(f"{what} is missing: {OPTIONS[name].help}.")
 
+    def require_one_model(self) -> None:
+        """Refuse the settings that only `evaluate` takes."""
+        for name in GRID:
+            if "," in (getattr(self, name) or ""):
+                raise UserError(f"A model has one {flag(name)}. To compare several, use evaluate.")
+        if self.hierarchy == "plain":
+            raise UserError(
+                "--hierarchy plain invents codes, so only evaluate takes it. Use chain."
+            )
+
     def grid(self) -> Iterator["Settings"]:
         """Every combination of the comma lists."""
         lists = [dict.fromkeys((getattr(self, name) or "").split(",")) for name in GRID]
@@ -247,31 +230,8 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def read_config(path: str) -> dict[str, Any]:
-    """The keys of a TOML file, with paths made relative to it."""
-    try:
-        table = tomllib.loads(Path(path).read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise UserError(f"Cannot read --config {path}: {error}") from None
-    config = {key.replace("-", "_"): value for key, value in table.items()}
-    for name in config.keys() - {"nightly"}:
-        config[name] = value = _convert(name, config[name], f" in {path}")
-        if OPTIONS[name].is_path:
-            paths = [beside(path, one) for one in ([value] if isinstance(value, str) else value)]
-            config[name] = paths[0] if isinstance(value, str) else paths
-    if "nightly" in config:
-        config["nightly"] = Night.of(config["nightly"], path)
-    return config
-
-
-def beside(config: str, path: str) -> str:
-    """A path from a config file, whose relative paths start at that file."""
-    if "://" in path or path.startswith("table:"):
-        return path
-    return str(Path(config).parent / Path(path).expanduser())
-
-
-def _convert(name: str, value: Any, where: str = "") -> Any:
+def convert(name: str, value: Any, where: str = "") -> Any:
+    """A loosely typed value as its option's type."""
     if isinstance(value, Night):
         return value
     if name not in OPTIONS:

@@ -10,11 +10,11 @@ from genreconf.analysis.confusion import NO_ANSWER
 from genreconf.coding.model import Model
 from genreconf.coding.threshold import fewest_records
 from genreconf.settings import Settings
-from genreconf.workflows.census import Intake
 from genreconf.workflows.coder import STATUSES
+from genreconf.workflows.intake import Intake
 from genreconf.workflows.prediction import Outcome
 from genreconf.workflows.results import Results
-from genreconf.workflows.training import Trained, expectations
+from genreconf.workflows.training import Trained
 
 if TYPE_CHECKING:
     from genreconf.nightly.run import Published
@@ -32,7 +32,7 @@ def trained(result: Trained, settings: Settings) -> Iterator[str]:
         f"{len(model.classes):,} classes."
     )
     yield from _order(model)
-    if expected := expectations(model.judge):
+    if expected := model.judge.expectations():
         target = expected["target_accuracy"]
         yield f"Held-out accuracy: {_with_interval(expected)} on {expected['records']:,} records."
         if expected["auto_share"]:

@@ -12,7 +12,7 @@ import pytest
 import synthetic
 from support import QUICK, only_classifier, read_json, read_rows, shuffled, write_csv, write_table
 
-from genreconf.workflows import census, class_counts, plan
+from genreconf.workflows import class_counts, intake, plan
 from genreconf.workflows.folds import Folds
 
 AWKWARD = ["0110", "110", "-0004", "NA", "null", "1e3", "11-1011.00", "a, b/c", "看護師"]
@@ -90,7 +90,7 @@ def test_past_a_workers_capacity_samples_are_still_blind_to_order(run, monkeypat
     monkeypatch.setattr(plan, "WORKER_TERMS", 30_000)
     monkeypatch.setattr(plan, "VOCABULARY_TERMS", 90_000)
     monkeypatch.setattr(class_counts, "MAX_CELLS", 15_000)
-    monkeypatch.setattr(census, "EXACT_KEYS", 200)
+    monkeypatch.setattr(intake, "EXACT_KEYS", 200)
     rows = [*synthetic.records(1500), ("last", "beekeeping", "rare")]
     run.train(rows, model="a")
     assert "in 4 passes" in run.log

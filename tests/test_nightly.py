@@ -1,12 +1,13 @@
 import datetime
 import random
+import shutil
 from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pytest
 import synthetic
-from support import read_json, read_rows, write_csv
+from support import ROOT, read_json, read_rows, write_csv
 
 from genreconf.nightly import alarms, retraining
 from genreconf.storage import publish
@@ -264,3 +265,24 @@ def test_a_text_column_may_have_the_name_of_a_sheets_own(office):
     office.night(0)
     (row,) = office.sheet(0, "review")
     assert (row["reason (text0)"], row["reason"]) == ("xqzv", "unknown_words")
+
+
+def test_a_home_of_a_released_format_carries_on(office):
+    """It has two nights, 60 decisions and two models, and a sheet of 60 more has come back."""
+    shutil.copytree(ROOT / "tests" / "stored" / "v1-nightly", ".", dirs_exist_ok=True)
+    office.deliver(2, synthetic.records(150, seed=100))  # The records of its first night.
+    manifest = office.night(2)
+    assert manifest["model"] == "0d59d58d1f753d77"
+    assert (manifest["decisions"], manifest["audit"]["records"]) == (120, 120)
+    assert manifest["sheet_problems"] == []
+    decided = [row for row in read_rows(office.output(2, "predictions")) if row["by_person"]]
+    assert len(decided) >= 60
+    assert all(row["predicted"] == office.truth[row["id"]] for row in decided)
+    office.run("rollback", "--config", "c.toml", "--to", "12759d918cd2606a")
+
+
+def test_shards_are_kept_only_in_their_model(office):
+    write_csv("coded.csv", synthetic.records(3000))
+    office.deliver(0)
+    office.night(0, "--learner", "neighbours", "--shard-size", 1)
+    assert {path.parts[1] for path in Path("home").rglob("shard-*")} == {"models"}

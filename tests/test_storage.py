@@ -7,7 +7,7 @@ from support import QUICK, ROOT, read_json, read_rows
 
 from genreconf.storage import publish
 
-STORED = sorted((ROOT / "tests" / "stored").glob("*/"))
+STORED = sorted(path.parent for path in (ROOT / "tests" / "stored").glob("*/model.json"))
 
 
 def cut(path):
@@ -69,17 +69,10 @@ def test_without_examples_a_model_holds_no_text(run):
 
 @pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
 def test_models_of_released_formats_give_the_answers_that_they_gave(run, folder):
-    run(
-        "predict",
-        folder / "expected.jsonl",
-        "--model",
-        folder,
-        "--out",
-        "out.jsonl",
-        "--keep",
-        "text",
-    )
-    for found, expected in zip(
-        read_rows("out.jsonl"), read_rows(folder / "expected.jsonl"), strict=True
-    ):
-        assert found == expected | {"confidence": pytest.approx(expected["confidence"], abs=1e-4)}
+    source, slack = (folder / "expected.jsonl", "--keep", "text"), 1e-4
+    if (folder / "new").exists():  # Releases of PDFium draw pages a little differently.
+        source, slack = [folder / "new"], 0.01
+    run("predict", *source, "--model", folder, "--out", "out.jsonl")
+    pairs = zip(read_rows("out.jsonl"), read_rows(folder / "expected.jsonl"), strict=True)
+    for found, expected in pairs:
+        assert found == expected | {"confidence": pytest.approx(expected["confidence"], abs=slack)}

@@ -1,11 +1,17 @@
-"""Count the pairs of values in two long columns."""
+"""Count the values, and the pairs of values, in long columns."""
+
+from collections import Counter
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.analysis.confusion import NO_ANSWER, add_up
 from genreconf.arrays import Array, kernel
 from genreconf.threads import ordered_map
+
+_PENDING_ROWS = 1 << 19
 
 _DENSE_CELLS = 1 << 24
 
@@ -49,3 +55,37 @@ def _count(rows: Array, columns: Array, height: int, width: int) -> Array:
     for at in range(len(rows)):
         counts[np.uint64(np.int64(rows[at]) * width + np.int64(columns[at]))] += 1
     return counts
+
+
+class PairCounts:
+    """Sparse counts of `true` against `predicted`, and of any further keys."""
+
+    def __init__(self) -> None:
+        self._tables: list[pa.Table] = []
+
+    def add(self, table: pa.Table) -> None:
+        """Add rows that each have a `count`."""
+        self._tables.append(add_up(table))
+        if sum(map(len, self._tables[1:])) > max(len(self._tables[0]), _PENDING_ROWS):
+            self._tables = [self.table()]
+
+    def merge(self, other: Self) -> Self:
+        """Add other counts."""
+        self._tables += other._tables
+        return self
+
+    def table(self) -> pa.Table:
+        """One row for each combination that occurs."""
+        return add_up(pa.concat_tables(self._tables))
+
+
+def or_no_answer(predicted: pa.Array) -> pa.Array:
+    """Predictions with the empty ones counted as a class of their own."""
+    empty = pc.equal(predicted, "")
+    return pc.if_else(empty, NO_ANSWER, predicted) if empty.true_count else predicted
+
+
+def value_counts(values: pa.Array) -> Counter[str]:
+    """How often each value occurs, except the empty one."""
+    counts = pc.value_counts(values).to_pylist()
+    return Counter({one["values"]: one["counts"] for one in counts if one["values"]})

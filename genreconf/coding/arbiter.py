@@ -35,9 +35,8 @@ class Arbiter:
             "true": truth[rows],
             "predicted": answers[rows, kind],
         }
-        table = confusion_tables(add_up(pa.table(counts | {"count": np.ones_like(rows)})))[
-            "lowest_confusion"
-        ]
+        summed = add_up(pa.table(counts | {"count": np.ones_like(rows)}))
+        table = confusion_tables(summed)["lowest_confusion"]
         named = [set(map(int, names.split(TIE))) for names in table["recommended"].to_pylist()]
         recommended = np.array([[kind in own for kind in range(kinds)] for own in named], bool)
         pairs = table["class_a"].to_numpy() << 32 | table["class_b"].to_numpy()

@@ -18,6 +18,11 @@ class Entry(NamedTuple):
     valid_to: str = ""
     replaced_by: str = ""
 
+    def is_valid(self, day: str) -> bool:
+        """Without an end date, an entry is valid until it has a replacement."""
+        is_current = day <= self.valid_to if self.valid_to else not self.replaced_by
+        return self.valid_from <= day and is_current
+
 
 @dataclass(frozen=True)
 class Codebook:
@@ -37,10 +42,7 @@ class Codebook:
 
     def is_retired(self, code: str, day: str) -> bool:
         """Whether the book lists a code, but not as valid on that day."""
-        return code in self.entries and not any(
-            entry.valid_from <= day and (day <= entry.valid_to if entry.valid_to else not entry[3])
-            for entry in self.entries[code]
-        )
+        return code in self.entries and not any(entry.is_valid(day) for entry in self.entries[code])
 
     def successor(self, code: str, day: str) -> str:
         """The code that stands for `code` on that day: itself, its replacement, or nothing."""

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from genreconf.arrays import Array
 from genreconf.coding.classifier import Classifier
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.parts import Subclasses, Template
@@ -42,11 +41,6 @@ class Model:
     def subclasses(self) -> Subclasses | None:
         """The parts of the classes."""
         return Subclasses(Template(self.parts), self.classes) if self.parts else None
-
-    @property
-    def part_numbers(self) -> Array:
-        """Classes x parts."""
-        return self.subclasses.numbers if self.subclasses else np.zeros((len(self.classes), 0), int)
 
     @property
     def options(self) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class Template:
             raise UserError(f"--parts {self.text!r} is not a template. {_EXAMPLE}")
         if len(set(self.names)) < len(self.names) or len(self.names) > MAX_PARTS:
             raise UserError(f"--parts needs at most {MAX_PARTS} parts, each with its own name.")
-        for name, width, after in zip(self.names[:-1], self._widths, literals[1:], strict=False):
+        for name, width, after in zip(self.names[:-1], self.widths, literals[1:], strict=False):
             if width is None and not after:
                 raise UserError(
                     f"--parts does not say where {{{name}}} ends. "
@@ -66,7 +66,8 @@ class Template:
         return _FIELD.split(self.text)
 
     @property
-    def _widths(self) -> list[str | None]:
+    def widths(self) -> list[str | None]:
+        """Each part's number of characters, or None if that varies."""
         return list(self._pieces[2::3])
 
     @cached_property
@@ -76,7 +77,7 @@ class Template:
         separators = "".join(re.findall(r"\W", "".join(self._pieces[::3])))
         fixed = f"[^{re.escape(separators)}]" if separators else r"(?:(?!^-).)"
         pattern = literals[-1]
-        for place, width in reversed(list(enumerate(self._widths))):
+        for place, width in reversed(list(enumerate(self.widths))):
             after = literals[place + 1]
             free = f"(?:(?!{after}).)+" if after else ".+"
             value = f"{fixed}{{{width}}}" if width else free
@@ -124,7 +125,7 @@ class Subclasses:
         """A code with `?` for each character of a hidden part, or one `?` if its width varies."""
         if self.template.split(self.codes[code]) is None:
             return ""
-        marks = ["?" * int(width or 1) for width in self.template._widths]
+        marks = ["?" * int(width or 1) for width in self.template.widths]
         parts = zip(self.values[code], marks, shown, strict=True)
         return self.template.merge([value if show else mark for value, mark, show in parts])
 

@@ -1,15 +1,15 @@
 """Choose each record's answer, and decide whether it can be trusted."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from genreconf.arrays import Array, softmax
 from genreconf.coding.arbiter import Arbiter
 from genreconf.coding.candidates import Candidates
+from genreconf.coding.held_out import HeldOut, Thresholds
 from genreconf.coding.meta import FOLDS, Meta
-from genreconf.coding.threshold import lowest_threshold
 
 LEAST_FAMILIAR = 0.15  # A text with a smaller share of known terms is never reliable.
 FEWEST_TO_PICK = 100
@@ -61,43 +61,6 @@ class Ladder(NamedTuple):
 
     parts: Array
     confidence: Array
-
-
-class Thresholds(NamedTuple):
-    """The confidence that whole and partial answers need for a target accuracy."""
-
-    target: float
-    whole: float
-    partial: float
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """How answers fared whose records neither the learners nor the meta-classifier had seen."""
-
-    confidence: Array
-    right: Array
-    rung_confidence: Array
-    rung_right: Array
-
-    def thresholds(self, target: float) -> Thresholds:
-        """Partial answers are bounded apart, among the records that are not coded whole."""
-        whole = lowest_threshold(self.confidence, self.right, target)
-        rest = self.confidence < whole
-        confidence, right = self.rungs(target)
-        return Thresholds(target, whole, lowest_threshold(confidence[rest], right[rest], target))
-
-    def rungs(self, target: float) -> tuple[Array, Array]:
-        """The confidence of each record's partial answer, and whether that was right."""
-        if not self.rung_right.size:
-            return np.zeros(len(self.right)), self.right
-        chosen = np.arange(len(self.right)), choose_rungs(self.rung_confidence, target)
-        return self.rung_confidence[chosen], self.rung_right[chosen]
-
-
-def choose_rungs(confidence: Array, target: float) -> Array:
-    """Each record's highest rung that is likely enough by itself, or else its first."""
-    return np.maximum((confidence >= target).sum(axis=1) - 1, 0)
 
 
 @dataclass(frozen=True)
@@ -163,6 +126,12 @@ class Judge:
         outcomes = answers.standing, right, ladder.confidence, rung_right
         held_out = HeldOut(*(column[lessons.is_unseen[real]] for column in outcomes))
         return replace(judge, held_out=held_out, thresholds=held_out.thresholds(target)), answers
+
+    def expectations(self) -> dict[str, Any]:
+        """What the held-out answers promise, if there are any."""
+        return (
+            self.held_out.expectations(self.thresholds) if self.held_out and self.thresholds else {}
+        )
 
     def aiming_at(self, target: float) -> "Judge":
         """The same judge with the thresholds for another target accuracy."""

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from genreconf.arrays import Array
-from genreconf.features import style, terms
-from genreconf.features.spelling import Spelled, spell, utf8_buffers
+from genreconf.arrays import Array, utf8_buffers
+from genreconf.features import keys, style, terms
+from genreconf.features.spelling import Spelled, spell
 
 GRID_BYTES, IMAGE_BYTES = 3844, 4932  # Of what `layout.describe` gives.
 
@@ -76,19 +76,19 @@ class Fields:
 
     def content_keys(self) -> Array:
         """A key for each record that differs whenever any of its features could."""
-        return self._keys(lambda name: terms.fingerprints(self.batch[name]))
+        return self._keys(lambda name: keys.fingerprints(self.batch[name]))
 
     def exact_keys(self) -> Array:
         """Keys that are blind to what a reader cannot see: spacing, and Unicode's twin forms."""
-        return self._keys(lambda name: terms.visible_keys(self.batch[name]))
+        return self._keys(lambda name: keys.visible_keys(self.batch[name]))
 
     def equality_keys(self) -> Array:
         """Keys that are also blind to case and punctuation."""
-        return self._keys(lambda name: terms.spelled_keys(self._spell(name)))
+        return self._keys(lambda name: keys.spelled_keys(self._spell(name)))
 
     def _keys(self, of_text: Callable[[str], Array]) -> Array:
-        return terms.combine_keys(
-            of_text(name) if name.startswith("text") else terms.verbatim_keys(self.batch[name])
+        return keys.combine_keys(
+            of_text(name) if name.startswith("text") else keys.verbatim_keys(self.batch[name])
             for name in content_columns(self.batch.schema)
         )
 

@@ -33,9 +33,8 @@ def describe(page: Image.Image) -> bytes | None:
     grid = _pool((ink > _INKED) * np.uint8(255), GRID, GRID) > 0.02
     measures = np.concatenate([np.ravel(one) for one in _measures(ink)])
     # Most measures are small shares, and the root spreads those over the byte.
-    return (grid * np.uint8(255)).tobytes() + (255 * np.sqrt(measures.clip(0, 1))).round().astype(
-        np.uint8
-    ).tobytes()
+    levels = (255 * np.sqrt(measures.clip(0, 1))).round().astype(np.uint8)
+    return (grid * np.uint8(255)).tobytes() + levels.tobytes()
 
 
 def _ink(page: Image.Image) -> Pixels:
@@ -144,12 +143,9 @@ def _runs(inked: Pixels) -> Pixels:
     starts = np.ones(inked.shape, bool)
     starts[:, 1:] = inked[:, 1:] != inked[:, :-1]
     places = np.flatnonzero(starts)
-    sizes = np.minimum(np.ceil(np.log2(np.diff(places, append=inked.size))), _RUN_BINS - 1).astype(
-        int
-    )
-    return np.bincount(sizes + _RUN_BINS * inked.ravel()[places], minlength=2 * _RUN_BINS) / len(
-        places
-    )
+    sizes = np.minimum(np.ceil(np.log2(np.diff(places, append=inked.size))), _RUN_BINS - 1)
+    bins = sizes.astype(int) + _RUN_BINS * inked.ravel()[places]
+    return np.bincount(bins, minlength=2 * _RUN_BINS) / len(places)
 
 
 def _patterns(inked: Pixels) -> Pixels:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.arrays import Array, kernel
+from genreconf.arrays import Array, kernel, utf8_buffers
 
 GAP = 0
 SPACELESS = 1 << 21  # Set on the code points of scripts that put no spaces between words.
@@ -28,7 +28,6 @@ _CONTEXTUAL = 1 << 26  # Its folded form depends on its neighbours, or is severa
 _MET = 1 << 27
 
 _SPACE = ord(" ")
-_LARGE = pa.large_string(), pa.large_binary()
 _SPACELESS_SCRIPTS = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANM")
 
 
@@ -46,20 +45,6 @@ def spell(texts: pa.Array) -> Spelled:
         data, offsets = _fold_words(data, offsets, _spans_around(data, offsets, places))
         _contextual_places(data)
     return Spelled(*_spell(data, offsets, _TABLE))
-
-
-def utf8_buffers(texts: pa.Array) -> tuple[Array, Array]:
-    """The bytes of a string or binary column, not copied, and each row's offset into them."""
-    if texts.null_count == len(texts):
-        data, offsets = np.zeros(0, np.uint8), np.zeros(len(texts) + 1, np.int64)
-    else:
-        texts = texts.fill_null("") if texts.null_count else texts
-        _, offset_buffer, data_buffer = texts.buffers()
-        kind = np.dtype(np.int64 if texts.type in _LARGE else np.int32)
-        offsets = np.frombuffer(offset_buffer, kind, len(texts) + 1, texts.offset * kind.itemsize)
-        data = np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
-    data.flags.writeable = False
-    return data, offsets - np.int64(offsets[0])
 
 
 def _contextual_places(data: Array) -> Array:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from genreconf.arrays import Array, kernel, row_numbers
-from genreconf.features.spelling import utf8_buffers
+from genreconf.arrays import Array, kernel, row_numbers, utf8_buffers
 from genreconf.features.terms import Terms
 from genreconf.tally import RowTally, look_up, numbered_slots
 
@@ -62,9 +61,8 @@ def _shape(texts: pa.Array, words: Array) -> Iterator[Array]:
 
 def _count_words(slots: Array, keys: Array, starts: Array, listed: int) -> Array:
     cells = row_numbers(starts) * (listed + 1) + look_up(slots, keys)
-    return np.bincount(cells, minlength=(len(starts) - 1) * (listed + 1)).reshape(-1, listed + 1)[
-        :, 1:
-    ]
+    counts = np.bincount(cells, minlength=(len(starts) - 1) * (listed + 1))
+    return counts.reshape(-1, listed + 1)[:, 1:]
 
 
 @kernel

@@ -10,6 +10,7 @@ from genreconf.coding.codebook import Codebook, Entry
 from genreconf.errors import UserError
 from genreconf.inputs.files import expand, open_table
 from genreconf.inputs.table import REJECTED, Wanted
+from genreconf.settings import Settings
 
 _DATES = ("valid_from", "valid_to")
 _SLASHED = re.compile(r"(\d{1,2})[/-](\d{1,2})[/-](\d{4})")
@@ -45,7 +46,8 @@ def read_codebook(location: str, columns: str, encoding: str) -> Codebook:
     if not entries:
         raise UserError(f"The code book {location} has no codes. Check the file.")
     by_date = {
-        code: sorted(entries[code], key=lambda one: (one[1], one)) for code in sorted(entries)
+        code: sorted(entries[code], key=lambda one: (one.valid_from, one))
+        for code in sorted(entries)
     }
     return Codebook({code: tuple(listed) for code, listed in by_date.items()})
 
@@ -76,3 +78,10 @@ def _date(text: str, day_first: bool | None, is_end: bool, where: str) -> str:
         except ValueError:
             continue
     raise UserError(f"{where}: {text!r} is not a date. Write dates as 2024-12-31.")
+
+
+def codebook_of(settings: Settings) -> Codebook | None:
+    """The code book that the settings name."""
+    if not settings.codebook:
+        return None
+    return read_codebook(settings.codebook, settings.codebook_columns, settings.encoding)

@@ -28,18 +28,8 @@ READERS: dict[str, Callable[[Place, Wanted], Sequence[Table]]] = {
 
 # In a folder these get a message, since passing over them would lose their records.
 _OTHER_TABLES = {
-    "xls",
-    "xlsb",
-    "ods",
-    "sav",
-    "dta",
-    "sas7bdat",
-    "avro",
-    "orc",
-    "zip",
-    "bz2",
-    "xz",
-    "zst",
+    *("xls", "xlsb", "ods", "sav", "dta", "sas7bdat", "avro", "orc"),
+    *("zip", "bz2", "xz", "zst"),
 }
 _BOOKKEEPING = re.compile(r"_SUCCESS|\.genreconf|\..*\.crc")
 

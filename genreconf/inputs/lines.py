@@ -97,10 +97,9 @@ def _rest_of_character(raw: bytes, stream: pa.NativeFile) -> bytes:
 def _is_utf8(raw: bytes) -> bool:
     """Arrow's check, which is several times faster than decoding and frees the GIL."""
     offsets = pa.py_buffer(np.array([0, len(raw)], np.int32))
+    text = pa.Array.from_buffers(pa.string(), 1, [None, offsets, pa.py_buffer(raw)])
     try:
-        pa.Array.from_buffers(pa.string(), 1, [None, offsets, pa.py_buffer(raw)]).validate(
-            full=True
-        )
+        text.validate(full=True)
     except pa.ArrowInvalid:
         return False
     return True

@@ -40,13 +40,9 @@ def parse(path: str, kind: str, encoding: str) -> Parsed:
     try:
         if not os.path.getsize(path):
             return Parsed(reason="empty_file")
-        return (
-            _text(path, encoding)
-            if kind == "text"
-            else _pdf(path)
-            if kind == "pdf"
-            else _image(path)
-        )
+        if kind == "text":
+            return _text(path, encoding)
+        return _pdf(path) if kind == "pdf" else _image(path)
     except pdfium.PdfiumError as error:
         locked = error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY)
         return Parsed(reason="locked_file" if locked else "damaged_file")

@@ -83,14 +83,8 @@ class Forest:
         votes = np.full((vectors.shape[0], len(self.offsets)), _NO_VOTES, np.float32)
         nodes = self.columns, self.thresholds, self.lefts, self.rights
         entries = vectors.indptr, vectors.indices, vectors.data
-        _vote(
-            *entries,
-            vectors.shape[1],
-            self.roots,
-            nodes,
-            (self.starts, self.targets, self.shares),
-            votes,
-        )
+        leaves = self.starts, self.targets, self.shares
+        _vote(*entries, vectors.shape[1], self.roots, nodes, leaves, votes)
         return (2 * np.log(votes) + self.offsets,)
 
 

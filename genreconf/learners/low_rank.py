@@ -47,8 +47,8 @@ class LowRank:
         rows[common] = np.arange(len(common))
         seen = np.bincount(examples.classes, minlength=count) > 0
         offsets = np.where(seen, 0, IMPOSSIBLE).astype(np.float32)
-        model = cls(rows, aligned_zeros(len(common), RANK), np.zeros((RANK, count), "f4"), offsets)
-        terms, classes, padded = model._padded
+        terms = aligned_zeros(len(common), RANK)
+        classes, padded = _pad(np.zeros((RANK, count)), offsets)
         groups = aligned_zeros(targets.width, RANK)
         groups[:] = np.random.RandomState(seed).normal(0, RANK**-0.5, groups.shape)
         _descend(
@@ -69,12 +69,15 @@ class LowRank:
 
     @cached_property
     def _padded(self) -> tuple[Array, Array, Array]:
-        """`terms`, `classes` and `offsets`, with impossible classes added to fill cache lines."""
-        count = len(self.offsets)
-        offsets = np.pad(self.offsets, (0, -count % LINE), constant_values=IMPOSSIBLE)
-        classes = aligned_zeros(RANK, len(offsets))
-        classes[:, :count] = self.classes
-        return self.terms, classes, offsets
+        return self.terms, *_pad(self.classes, self.offsets)
+
+
+def _pad(classes: Array, offsets: Array) -> tuple[Array, Array]:
+    """Add impossible classes, so that each row fills whole cache lines."""
+    offsets = np.pad(offsets, (0, -len(offsets) % LINE), constant_values=IMPOSSIBLE)
+    padded = aligned_zeros(RANK, len(offsets))
+    padded[:, : classes.shape[1]] = classes
+    return padded, offsets
 
 
 @kernel

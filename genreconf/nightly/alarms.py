@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from genreconf.analysis.counting import value_counts
 from genreconf.arrays import Array
-from genreconf.workflows.prediction import value_counts
 
 BASELINE_NIGHTS = 14
 AUDIT_WINDOWS = 200, 1000, 5000  # The latest so many audits are tested, and so are all of them.

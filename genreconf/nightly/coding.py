@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from genreconf.arrays import Array
 from genreconf.coding.model import Model
 from genreconf.features.fields import Fields, content_columns
-from genreconf.features.terms import combine_keys
-from genreconf.nightly.decisions import record_keys
+from genreconf.features.keys import combine_keys
+from genreconf.nightly.decisions import identity_keys
+from genreconf.workflows.coder import COLUMNS
 from genreconf.workflows.prediction import Predictor
 
 WORKING_COLUMNS = ("familiar", "text_key", "draw")
@@ -42,7 +43,7 @@ class NightCoder:
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Code a batch."""
         predictions, answers = self.predictor.code(batch)
-        keys, fields = record_keys(batch), Fields(batch)
+        keys, fields = identity_keys(batch), Fields(batch)
         places = np.searchsorted(self.decided_keys, keys)
         by_person = (np.append(self.decided_keys, np.uint64(0))[places] == keys) & np.asarray(
             batch["reason"].is_null()
@@ -71,19 +72,8 @@ class NightCoder:
 
 def split_coded(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, pa.RecordBatch]:
     """A `NightCoder`'s batch as it is published, and as sheets and alarms need it."""
-    public, working = (
-        batch.drop_columns("_working"),
-        pa.RecordBatch.from_struct_array(batch["_working"]),
-    )
-    for name in (
-        "id",
-        "predicted",
-        "confidence",
-        "status",
-        "reason",
-        "partial",
-        "suggestions",
-        "by_person",
-    ):
+    public = batch.drop_columns("_working")
+    working = pa.RecordBatch.from_struct_array(batch["_working"])
+    for name in (*COLUMNS, "by_person"):
         working = working.append_column(name, public[name])
-    return public, working
+    return public, working.drop_columns("model")

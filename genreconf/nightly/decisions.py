@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from genreconf.arrays import Array
 from genreconf.errors import UserError
 from genreconf.features.fields import Fields, content_columns
-from genreconf.features.terms import combine_keys, verbatim_keys
+from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.inputs.files import open_table
 from genreconf.inputs.records import whole
 from genreconf.inputs.table import REJECTED, Wanted
@@ -28,7 +28,7 @@ _NOTES = b"genreconf"
 _STORE = "decisions.parquet"
 
 
-def record_keys(batch: pa.RecordBatch) -> Array:
+def identity_keys(batch: pa.RecordBatch) -> Array:
     """A record is the same one if its id and its content are."""
     return combine_keys([verbatim_keys(batch["id"]), Fields(batch).exact_keys()])
 
@@ -158,7 +158,7 @@ def _read_sheet(
     columns = schema.names[:-1]
     batches = [whole(table.select(columns)) for table in found if len(table)]
     return [
-        pa.table(one.append_column("key", pa.array(record_keys(one)))).cast(schema)
+        pa.table(one.append_column("key", pa.array(identity_keys(one)))).cast(schema)
         for one in batches
     ]
 

@@ -2,6 +2,7 @@
 
     models.json                      the list of models, and which is current
     models/HASH/                     a model
+    shards/                          a large neighbour index, while it is being trained
     decisions.parquet                all that people have decided
     runs/DATE/manifest.json          exists only for a complete run
     runs/DATE/ATTEMPT/               one attempt's files, never changed once they are there

@@ -2,6 +2,9 @@
 
 import datetime
 import logging
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,13 +15,13 @@ from genreconf.arrays import Array
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.model import Model
 from genreconf.features.fields import Fields
-from genreconf.features.terms import combine_keys
+from genreconf.features.keys import combine_keys
 from genreconf.inputs.records import sliced
 from genreconf.nightly.home import Home
 from genreconf.settings import Night, Settings
 from genreconf.storage.models import with_hash
 from genreconf.workflows.collection import columns_for, open_collection
-from genreconf.workflows.training import expectations, fit_collection
+from genreconf.workflows.training import fit_collection
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +46,8 @@ class Trainer:
     def first(self) -> str:
         """Train a model with nothing to compare it to, and return its hash."""
         log.info("Training the first model")
-        model = self._fit(pa.record_batch({"label": pa.array([], pa.string())}))
-        self._list(model, np.zeros(0, np.uint64), promoted=True)
+        with self._fit(pa.record_batch({"label": pa.array([], pa.string())})) as model:
+            self._list(model, np.zeros(0, np.uint64), promoted=True)
         return model.hash
 
     def retrain(self, current: Model, learned: Array, lessons: pa.RecordBatch) -> str | None:
@@ -58,22 +61,28 @@ class Trainer:
             return "Retraining is due, but waits for more decisions to compare the models on."
         log.info("Retraining")
         taught, checks = lessons.filter(~held), lessons.filter(held)
-        candidate = self._fit(taught)
-        before, after = (_right(model, checks) for model in (current, candidate))
-        comparison = {"checked": len(checks), "right": after, "current_right": before}
-        self._list(candidate, taught["lesson"].to_numpy(), promoted=after >= before, **comparison)
+        with self._fit(taught) as candidate:
+            before, after = (_right(model, checks) for model in (current, candidate))
+            scores = {"checked": len(checks), "right": after, "current_right": before}
+            self._list(candidate, taught["lesson"].to_numpy(), promoted=after >= before, **scores)
         verdict = "It is now the current model" if after >= before else "The current model stays"
         return (
             f"Retrained as {candidate.hash}, which got {after:,} of {len(checks):,} checked "
             f"records right against {before:,}. {verdict}."
         )
 
-    def _fit(self, decided: pa.RecordBatch) -> Model:
+    @contextmanager
+    def _fit(self, decided: pa.RecordBatch) -> Iterator[Model]:
+        """A model whose shards, if it has any, are gone after the block unless it is saved."""
         settings = replace(self.settings, inputs=self.night.training, keep=())
-        with open_collection(settings, columns_for(settings, labelled=True)) as collection:
-            shelf = self.home.place / "shards"
-            trained = fit_collection(collection, settings, self.codebook, shelf, decided)
-        return with_hash(trained.model)
+        shelf = self.home.place / "shards" / uuid.uuid4().hex
+        try:
+            with open_collection(settings, columns_for(settings, labelled=True)) as collection:
+                trained = fit_collection(collection, settings, self.codebook, shelf, decided)
+            yield with_hash(trained.model)
+        finally:
+            if shelf.exists():
+                shelf.files.delete_dir(shelf.path)
 
     def _list(self, model: Model, learned: Array, **verdict: int) -> None:
         entry = {
@@ -82,7 +91,7 @@ class Trainer:
             "decisions": len(learned),
         }
         self.home.add_model(
-            model, learned, entry | {"held_out": expectations(model.judge)} | verdict
+            model, learned, entry | {"held_out": model.judge.expectations()} | verdict
         )
 
 

@@ -1,7 +1,6 @@
 """`nightly`: one night, from taking in decisions to publishing the manifest."""
 
 import datetime
-import hashlib
 import json
 import logging
 import tempfile
@@ -11,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,23 +20,22 @@ from genreconf.analysis.confusion import add_up
 from genreconf.analysis.metrics import ratio, wilson
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.model import Model
-from genreconf.errors import UserError
-from genreconf.inputs.files import expand, visible_files
+from genreconf.inputs.codebook import codebook_of
 from genreconf.nightly import alarms, sheets
 from genreconf.nightly.coding import NightCoder, recalling, split_coded
 from genreconf.nightly.decisions import Decisions, Rules
 from genreconf.nightly.home import Home, Json
+from genreconf.nightly.provenance import checksums, digest, sheet_stamps
 from genreconf.nightly.retraining import Trainer
 from genreconf.places import Place
 from genreconf.report.page import render
-from genreconf.settings import OPTIONS, Night, Settings
+from genreconf.settings import OPTIONS, Settings
 from genreconf.storage import tables
 from genreconf.storage.publish import new_folder
 from genreconf.workflows.coder import STATUSES, Coder
 from genreconf.workflows.collection import SPARK_TABLE, columns_for, open_collection, start_engine
 from genreconf.workflows.prediction import Outcome, Predictor
 from genreconf.workflows.results import REPORT, Results
-from genreconf.workflows.training import codebook_of, require_one_model
 
 log = logging.getLogger(__name__)
 
@@ -69,19 +66,19 @@ class Published:
 def nightly(settings: Settings) -> Published:
     """The command."""
     night = settings.night
-    require_one_model(settings)
+    settings.require_one_model()
     settings = replace(
         settings, date=settings.day, inputs=(night.inbox.replace("{date}", settings.day),)
     )
     home = Home(Place.of(night.home))
-    inputs, stamps = _checksums(settings.inputs[0], "inbox"), _sheet_stamps(night)
+    inputs, stamps = checksums(settings.inputs[0], "inbox"), sheet_stamps(night)
     options = {
         name: getattr(settings, name) for name in OPTIONS if name not in (*_HOW_IT_RUNS, "inputs")
     }
     head = {
         "date": settings.day,
-        "inputs": inputs + (_checksums(settings.codebook, "codebook") if settings.codebook else []),
-        "sheets": _digest([(place.name, stamp) for place, stamp in stamps.items()]),
+        "inputs": inputs + (checksums(settings.codebook, "codebook") if settings.codebook else []),
+        "sheets": digest([(place.name, stamp) for place, stamp in stamps.items()]),
         "settings": json.loads(json.dumps(options | {"nightly": asdict(night)})),
     }
     earlier = home.manifest(settings.day)
@@ -116,7 +113,7 @@ class _Run:
                 role: name for role, name in columns.names.items() if not role.startswith("keep")
             }
             codes = _valid_codes(model, self._codebook, settings.day)
-            rules = Rules(codes, _digest(sorted(codes)), names, settings.encoding)
+            rules = Rules(codes, digest(sorted(codes)), names, settings.encoding)
             decisions = Decisions.load(home, columns.empty()).take_in(home, stamps, rules)
             lessons = decisions.lessons()
         with new_folder(home.run_folder(settings.day) / self._attempt, last=REPORT) as draft:
@@ -218,50 +215,3 @@ def _valid_codes(model: Model, codebook: Codebook | None, day: str) -> set[str]:
     template = model.subclasses.template if model.subclasses else None
     codes = {*model.classes, *codebook.classes(set(model.classes), template)}
     return {code for code in codes if not codebook.is_retired(code, day)}
-
-
-def _checksums(location: str, role: str) -> list[Json]:
-    if location.startswith(SPARK_TABLE):
-        return []
-    try:
-        matches = expand(location)
-    except UserError as error:
-        raise UserError(f"The {role} is missing. {error}") from None
-    files = [file for match in matches for file in visible_files(match)]
-    others = (one for match in matches for one, info in match.listing(True) if info.size)
-    if not files and (other := next((one for one in others if one.name[0] not in "._"), None)):
-        raise UserError(f"The {role} holds nothing of a known type, only files like {other}.")
-    listed = []
-    for place, info in files:
-        with place.open() as file:
-            digest = hashlib.sha256()
-            while block := file.read(4 << 20):
-                digest.update(block)
-        listed.append(
-            {"role": role, "path": str(place), "bytes": info.size, "sha256": digest.hexdigest()}
-        )
-    return listed
-
-
-def _sheet_stamps(night: Night) -> dict[Place, str]:
-    """The returned sheets, oldest first. Size and time stand in for checksums: sheets pile up."""
-    files = visible_files(Place.of(night.corrections)) if night.corrections else []
-    return {
-        place: f"{info.size}:{info.mtime_ns}"
-        for place, info in sorted(files, key=lambda one: one[1].mtime_ns)
-    }
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
-
-
-def models(settings: Settings) -> Json:
-    """The command that lists a job's models."""
-    return Home(Place.of(settings.night.home)).registry()
-
-
-def rollback(settings: Settings) -> Json:
-    """The command that makes an earlier model current."""
-    Home(Place.of(settings.night.home)).roll_back(settings.to)
-    return models(settings)

@@ -1,1 +1,1 @@
-"""Results for people: summaries for the terminal, and the HTML report."""
+"""The HTML report."""

@@ -12,9 +12,10 @@ from genreconf.coding.candidates import ExactMatches
 from genreconf.coding.chain import Chain
 from genreconf.coding.classifier import Classifier, View
 from genreconf.coding.codebook import Codebook, Entry
+from genreconf.coding.held_out import HeldOut, Thresholds
 from genreconf.coding.meta import Meta
 from genreconf.coding.model import Model
-from genreconf.coding.reliability import HeldOut, Judge, Thresholds
+from genreconf.coding.reliability import Judge
 from genreconf.errors import UserError
 from genreconf.features.featuriser import Featuriser
 from genreconf.features.fields import Channel

@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.features.spelling import utf8_buffers
+from genreconf.arrays import utf8_buffers
 
 MAX_ROWS = 1_000_000
 MAX_CELL = 32_000  # Characters. Excel holds 32,767.

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from genreconf.arrays import Array
 from genreconf.coding.codebook import Codebook
+from genreconf.coding.held_out import choose_rungs
 from genreconf.coding.model import Model
-from genreconf.coding.reliability import Answers, choose_rungs
+from genreconf.coding.reliability import Answers
 from genreconf.coding.threshold import NEVER
 
 COLUMNS = ("id", "predicted", "confidence", "status", "reason", "partial", "suggestions", "model")

@@ -6,20 +6,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.analysis.counting import PairCounts, or_no_answer
 from genreconf.engines.base import Records
 from genreconf.errors import UserError
+from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.records import Columns
 from genreconf.places import Place
 from genreconf.settings import Settings
-from genreconf.workflows.census import Intake
 from genreconf.workflows.collection import open_collection
+from genreconf.workflows.intake import Intake
 from genreconf.workflows.results import Results, check_results_folder
-from genreconf.workflows.scorecard import Counts, or_no_answer
-from genreconf.workflows.training import codebook_of
 
 UNNAMED = "classifier"
 
-_COUNT_UNIT = 10**6  # Counts may be weights, and are summed exactly in whole millionths.
+_COUNT_UNIT = 10**6  # PairCounts may be weights, and are summed exactly in whole millionths.
 
 
 def confusion(settings: Settings) -> Results:
@@ -69,7 +69,7 @@ def count_answers(records: Records) -> tuple[pa.Table, dict[str, object]]:
 class _Tally:
     def __init__(self) -> None:
         self.intake = Intake(numbered=True)
-        self.counts = Counts()
+        self.counts = PairCounts()
         self.unlabelled = 0
 
     def add(self, batch: pa.RecordBatch) -> None:

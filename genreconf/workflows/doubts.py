@@ -27,9 +27,8 @@ class Doubts:
         """Consider `doubt_rows` with their answers."""
         own = np.asarray(pc.index_in(rows["label"], classes).fill_null(-2))
         of_label = (answers.probabilities * (answers.classes == own[:, None])).sum(axis=1)
-        doubt = (answers.probabilities[:, 0] - of_label).astype(np.float64).round(
-            6
-        ) * answers.trusted
+        lead = (answers.probabilities[:, 0] - of_label).astype(np.float64)
+        doubt = lead.round(6) * answers.trusted
         wrong = np.flatnonzero(doubt > 0)
         table = pa.table(rows.take(wrong))
         table = table.append_column("predicted", classes.take(answers.classes[wrong, 0]))

@@ -13,10 +13,11 @@ from genreconf.analysis.metrics import overall_metrics
 from genreconf.coding.codebook import Codebook
 from genreconf.engines.base import Records
 from genreconf.errors import UserError
+from genreconf.inputs.codebook import codebook_of
 from genreconf.places import Place
 from genreconf.settings import Settings
 from genreconf.storage import models
-from genreconf.workflows.census import Census, record_keys, usable
+from genreconf.workflows.census import Census, record_keys, take_census, usable
 from genreconf.workflows.coder import Coder
 from genreconf.workflows.collection import columns_for, open_collection
 from genreconf.workflows.folds import Folds, Job
@@ -25,7 +26,7 @@ from genreconf.workflows.plan import Plan
 from genreconf.workflows.prediction import coder_for
 from genreconf.workflows.results import Results, check_results_folder, stacked
 from genreconf.workflows.scorecard import Predicting, Scorecard
-from genreconf.workflows.training import codebook_of, fit, take_census, warn_of_labels
+from genreconf.workflows.training import fit, warn_of_labels
 
 log = logging.getLogger(__name__)
 
@@ -96,9 +97,8 @@ def _compare_features(results: Results, cards: dict[str, Scorecard]) -> None:
     best = {metrics["features"]: name for name, metrics in reversed(ranked)}
     if len(best) > 1:
         counts = stacked({kind: cards[name].counts.table() for kind, name in best.items()})
-        results.tables["lowest_confusion_by_features"] = confusion_tables(counts)[
-            "lowest_confusion"
-        ]
+        lowest = confusion_tables(counts)["lowest_confusion"]
+        results.tables["lowest_confusion_by_features"] = lowest
         results.metrics["compared"] = [best[kind] for kind in sorted(best)]
 
 

@@ -41,9 +41,12 @@ def weightiest_words(model: Model, batch: pa.RecordBatch, answers: Array) -> pa.
     A word's weight is the first learner's score of the answer, less its mean score of all classes.
     """
     view = model.classifier.views[0]
-    blank = view.learners[0].scores(
-        view.featuriser.vectors(Fields(_alone(batch, [("", "")]))).matrix
-    )[0]
+
+    def scores_of(words: list[tuple[str, str]]) -> Array:
+        vectors = view.featuriser.vectors(Fields(_alone(batch, words)))
+        return view.learners[0].scores(vectors.matrix)[0]
+
+    blank = scores_of([("", "")])
     texts = {name: batch[name].fill_null("").to_pylist() for name in roles_of(batch.schema, "text")}
     listed = []
     for row, answer in enumerate(answers):
@@ -51,9 +54,7 @@ def weightiest_words(model: Model, batch: pa.RecordBatch, answers: Array) -> pa.
             (name, word) for name, own in texts.items() for word in _WORD.findall(own[row].lower())
         )
         words = list(dict.fromkeys(found))[:_MOST_WORDS] if answer >= 0 else []
-        scores = view.learners[0].scores(
-            view.featuriser.vectors(Fields(_alone(batch, words))).matrix
-        )[0]
+        scores = scores_of(words)
         gains = np.where(np.minimum(scores, blank) > IMPOSSIBLE / 2, scores - blank, 0)
         weights = gains[:, answer] - gains.mean(axis=1)
         best = np.argsort(-weights, kind="stable")[:SHOWN]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from genreconf.arrays import Array
 from genreconf.features.featuriser import Featuriser, stack
 from genreconf.features.fields import Fields
-from genreconf.features.terms import combine_keys, verbatim_keys
+from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.inputs.records import roles_of, sliced, whole
 from genreconf.learners.base import Examples
 from genreconf.workflows.plan import Plan

@@ -19,7 +19,6 @@ from genreconf.places import Place
 from genreconf.settings import Settings
 from genreconf.storage import tables
 from genreconf.storage.publish import check_folder, new_folder
-from genreconf.workflows.census import Intake
 from genreconf.workflows.collection import (
     SPARK_TABLE,
     Collection,
@@ -28,6 +27,7 @@ from genreconf.workflows.collection import (
     read_tables_on,
     start_engine,
 )
+from genreconf.workflows.intake import Intake
 
 log = logging.getLogger(__name__)
 

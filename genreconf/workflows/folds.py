@@ -12,7 +12,7 @@ from genreconf.arrays import Array
 from genreconf.engines.base import R, R_co, Records, Task
 from genreconf.engines.local import LocalRecords
 from genreconf.features.fields import Fields
-from genreconf.features.terms import combine_keys, verbatim_keys
+from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.inputs.records import sliced, whole
 from genreconf.workflows.census import Census, record_keys
 from genreconf.workflows.examples import unit_keys

@@ -14,7 +14,7 @@ from genreconf.coding.classifier import Classifier
 from genreconf.coding.reliability import Lessons
 from genreconf.engines.base import Records
 from genreconf.features.fields import Fields
-from genreconf.features.terms import combine_keys
+from genreconf.features.keys import combine_keys
 from genreconf.workflows.doubts import doubt_rows
 from genreconf.workflows.examples import probe_keys, unit_keys
 from genreconf.workflows.folds import NO_FOLD, Folds, Job

@@ -15,8 +15,9 @@ from genreconf.coding.model import Model
 from genreconf.coding.parts import Subclasses, Template
 from genreconf.coding.reliability import Answers
 from genreconf.engines.base import Records
+from genreconf.workflows.census import take_census
 from genreconf.workflows.plan import Plan
-from genreconf.workflows.training import fit, take_census
+from genreconf.workflows.training import fit
 
 _MARK = "="  # Before every value, because a part can be empty and a label cannot.
 _FIRST_CATEGORY = 1000

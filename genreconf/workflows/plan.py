@@ -55,7 +55,11 @@ class Plan:
         shelf: Place | None,
         decided: pa.RecordBatch | None = None,
     ) -> "Plan":
-        """Choose, or refuse records that nothing can be learned from."""
+        """Choose, or refuse records that nothing can be learned from.
+
+        A nightly job gives the records that people have `decided`, even while there are none: its
+        models keep the codes of known texts, to which later decisions are added.
+        """
         _require_learnable(census)
         template = Template(settings.parts) if settings.parts else None
         if template:

@@ -8,17 +8,18 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.analysis.counting import value_counts
 from genreconf.coding.model import Model
 from genreconf.coding.reliability import Answers
 from genreconf.errors import UserError
+from genreconf.inputs.codebook import codebook_of
 from genreconf.places import Place
 from genreconf.settings import Settings
 from genreconf.storage import models, tables
-from genreconf.workflows.census import Intake
 from genreconf.workflows.coder import COLUMNS, Coder
 from genreconf.workflows.collection import columns_for, open_collection
 from genreconf.workflows.evidence import nearest_records, weightiest_words
-from genreconf.workflows.training import codebook_of
+from genreconf.workflows.intake import Intake
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +41,6 @@ class Outcome:
             self.statuses += value_counts(batch["status"])
             self.reasons += value_counts(batch["reason"])
             yield batch
-
-
-def value_counts(values: pa.Array) -> Counter[str]:
-    """How often each value occurs, except the empty one."""
-    counts = pc.value_counts(values).to_pylist()
-    return Counter({one["values"]: one["counts"] for one in counts if one["values"]})
 
 
 @dataclass(frozen=True)

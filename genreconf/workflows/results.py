@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,8 +50,8 @@ class Results:
             for name, own in _each(counts):
                 classifiers[name] |= _hierarchical(own, template) | {"parts": {}}
             for place, part in enumerate(template.names):
-                alone = _relabel(counts, lambda code: _parts(code, template, place, place + 1))  # noqa: B023
-                upto = _relabel(counts, lambda code: _parts(code, template, 0, place + 1))  # noqa: B023
+                alone = _relabel(counts, partial(_parts, template, place, place + 1))
+                upto = _relabel(counts, partial(_parts, template, 0, place + 1))
                 by_part[part] = confusion_tables(alone)
                 for (name, own), (_, own_upto) in zip(_each(alone), _each(upto), strict=True):
                     with_earlier = {"accuracy_with_earlier": overall_metrics(own_upto)["accuracy"]}
@@ -96,7 +97,7 @@ def _each(counts: pa.Table) -> Iterator[tuple[str, pa.Table]]:
         yield name, counts.filter(pc.equal(counts["classifier"], name))
 
 
-def _parts(code: str, template: Template, start: int, end: int) -> str:
+def _parts(template: Template, start: int, end: int, code: str) -> str:
     values = None if code == NO_ANSWER else template.split(code)
     return code if values is None else "\0".join(values[start:end]) or EMPTY_PART
 

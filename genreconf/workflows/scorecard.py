@@ -7,43 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.analysis.confusion import NO_ANSWER, add_up
+from genreconf.analysis.counting import PairCounts, or_no_answer
 from genreconf.analysis.coverage import Histogram
 from genreconf.analysis.metrics import ratio, wilson
 from genreconf.coding.model import Model
 from genreconf.coding.parts import Template
 from genreconf.coding.reliability import Answers
 from genreconf.workflows.doubts import Doubts, doubt_rows
-
-_PENDING_ROWS = 1 << 19
-
-
-class Counts:
-    """Sparse counts of `true` against `predicted`, and of any further keys."""
-
-    def __init__(self) -> None:
-        self._tables: list[pa.Table] = []
-
-    def add(self, table: pa.Table) -> None:
-        """Add rows that each have a `count`."""
-        self._tables.append(add_up(table))
-        if sum(map(len, self._tables[1:])) > max(len(self._tables[0]), _PENDING_ROWS):
-            self._tables = [self.table()]
-
-    def merge(self, other: Self) -> Self:
-        """Add other counts."""
-        self._tables += other._tables
-        return self
-
-    def table(self) -> pa.Table:
-        """One row for each combination that occurs."""
-        return add_up(pa.concat_tables(self._tables))
-
-
-def or_no_answer(predicted: pa.Array) -> pa.Array:
-    """Predictions with the empty ones counted as a class of their own."""
-    empty = pc.equal(predicted, "")
-    return pc.if_else(empty, NO_ANSWER, predicted) if empty.true_count else predicted
 
 
 class Predicting(Protocol):
@@ -62,7 +32,7 @@ class Scorecard:
 
     def __init__(self, coder: Predicting) -> None:
         self._coder = coder
-        self.counts = Counts()
+        self.counts = PairCounts()
         self.curves = {"threshold": Histogram()}
         if coder.model.judge.meta:
             self.curves["meta"] = Histogram()

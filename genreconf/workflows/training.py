@@ -2,24 +2,21 @@
 
 import logging
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from genreconf.analysis.metrics import ratio, wilson
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.model import Model
 from genreconf.coding.reliability import Judge
 from genreconf.engines.base import Records
 from genreconf.errors import UserError
-from genreconf.inputs.codebook import read_codebook
+from genreconf.inputs.codebook import codebook_of
 from genreconf.places import Place
-from genreconf.settings import GRID, Settings, flag
+from genreconf.settings import Settings
 from genreconf.storage import models, tables
 from genreconf.storage.publish import check_folder
-from genreconf.workflows.census import Census, usable
+from genreconf.workflows.census import Census, take_census, usable
 from genreconf.workflows.collection import Collection, columns_for, open_collection
 from genreconf.workflows.doubts import Doubts
 from genreconf.workflows.learning import fit_classifier
@@ -49,7 +46,7 @@ def train(settings: Settings) -> Trained:
         if settings.reliability == "none":
             raise UserError("--doubts needs held-out answers. Leave out --reliability none.")
         tables.check_file(Place.of(settings.doubts), _DOUBT_COLUMNS)
-    require_one_model(settings)
+    settings.require_one_model()
     codebook = codebook_of(settings)
     with open_collection(settings, columns_for(settings, labelled=True)) as collection:
         trained = fit_collection(collection, settings, codebook, folder)
@@ -58,27 +55,6 @@ def train(settings: Settings) -> Trained:
         shown = doubts if settings.examples else doubts.drop_columns("text")
         tables.write_file(Place.of(settings.doubts), [tables.for_people(shown, codebook)])
     return Trained(model, trained.census)
-
-
-def require_one_model(settings: Settings) -> None:
-    """Refuse the settings that only `evaluate` takes."""
-    for name in GRID:
-        if "," in (getattr(settings, name) or ""):
-            raise UserError(f"A model has one {flag(name)}. To compare several, use evaluate.")
-    if settings.hierarchy == "plain":
-        raise UserError("--hierarchy plain invents codes, so only evaluate takes it. Use chain.")
-
-
-def codebook_of(settings: Settings) -> Codebook | None:
-    """The code book that the settings name."""
-    if not settings.codebook:
-        return None
-    return read_codebook(settings.codebook, settings.codebook_columns, settings.encoding)
-
-
-def take_census(records: Records, numbered: bool, seed: int) -> Census:
-    """The first pass."""
-    return records.reduce(partial(Census, numbered, seed))
 
 
 def fit_collection(
@@ -138,21 +114,3 @@ def fit(
         )
     model = Model(plan.classes, classifier, judge, settings.parts, codebook, columns, about)
     return Trained(model, census, doubts)
-
-
-def expectations(judge: Judge) -> dict[str, Any]:
-    """What the held-out answers promise: their accuracy, and the shares coded at the target."""
-    held, thresholds = judge.held_out, judge.thresholds
-    if held is None or thresholds is None:
-        return {}
-    records, auto = len(held.right), held.confidence >= thresholds.whole
-    partial = ~auto & (held.rungs(thresholds.target)[0] >= thresholds.partial)
-    return {
-        "records": records,
-        "accuracy": float(ratio(held.right.sum(), records)),
-        "accuracy_interval": wilson(held.right.sum(), records).tolist(),
-        "target_accuracy": thresholds.target,
-        "auto_share": float(ratio(auto.sum(), records)),
-        "auto_accuracy": float(ratio(held.right[auto].sum(), auto.sum())),
-        "partial_share": float(ratio(partial.sum(), records)),
-    }

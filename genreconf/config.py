@@ -1,0 +1,59 @@
+"""Options from a TOML file."""
+
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from genreconf.errors import UserError, did_you_mean
+from genreconf.settings import OPTIONS, Night, convert
+
+
+def read_config(path: str) -> dict[str, Any]:
+    """The keys of a TOML file, with paths made relative to it."""
+    try:
+        table = tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read --config {path}: {error}") from None
+    config = {key.replace("-", "_"): value for key, value in table.items()}
+    for name in config.keys() - {"nightly"}:
+        config[name] = value = convert(name, config[name], f" in {path}")
+        if OPTIONS[name].is_path:
+            paths = [_beside(path, one) for one in ([value] if isinstance(value, str) else value)]
+            config[name] = paths[0] if isinstance(value, str) else paths
+    if "nightly" in config:
+        config["nightly"] = _night(config["nightly"], path)
+    return config
+
+
+def _beside(config: str, path: str) -> str:
+    """A path from a config file, whose relative paths start at that file."""
+    if "://" in path or path.startswith("table:"):
+        return path
+    return str(Path(config).parent / Path(path).expanduser())
+
+
+def _night(table: Any, config: str) -> Night:
+    """Check a table, and make its paths relative to the file."""
+    kinds = {one.name: int if one.type is int else str for one in fields(Night)}
+    if not isinstance(table, dict):
+        raise UserError(f"nightly in {config} must be a table, headed [nightly].")
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        name, where = key.replace("-", "_"), f"{key!r} under [nightly] in {config}"
+        if name not in kinds:
+            hint = " Move it above [nightly]." if name in OPTIONS else did_you_mean(name, kinds)
+            raise UserError(f"{where} is not one of its keys.{hint}")
+        listed = value if name == "training" and isinstance(value, list) else [value]
+        if kinds[name] is int:
+            if type(value) is not int or not 0 <= value <= 1_000_000:
+                raise UserError(f"{where} must be a whole number from 0 to 1000000.")
+        elif all(isinstance(one, str) and one for one in listed):
+            paths = tuple(_beside(config, one) for one in listed)
+            value = paths if name == "training" else paths[0]
+        else:
+            raise UserError(f"{where} must be a path.")
+        values[name] = value
+    if missing := [name for name in ("home", "training", "inbox") if not values.get(name)]:
+        raise UserError(f"[nightly] in {config} lacks {', '.join(missing)}. Add it.")
+    return Night(**values)

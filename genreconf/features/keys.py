@@ -1,0 +1,101 @@
+"""Stable 64-bit keys of texts and records. Stored models and nightly homes hold them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.arrays import Array, kernel, utf8_buffers
+from genreconf.features.spelling import Spelled
+
+_LONG_VALUE = 256  # Bytes.
+EMPTY = np.uint64(0xCBF29CE484222325)
+ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def verbatim_keys(values: pa.Array) -> Array:
+    """One key for each string, from its exact bytes."""
+    return _hash_rows(*utf8_buffers(values))
+
+
+def fingerprints(values: pa.Array) -> Array:
+    """Like `verbatim_keys`, but long values are hashed 8 bytes at a time. Never store these."""
+    return _fingerprint_rows(*utf8_buffers(values))
+
+
+def visible_keys(texts: pa.Array) -> Array:
+    """One key for each text, blind to spacing and to how its characters are encoded."""
+    foreign = pc.invert(pc.string_is_ascii(texts)).fill_null(False)
+    if foreign.true_count:
+        texts = pc.replace_with_mask(
+            texts, foreign, pc.utf8_normalize(texts.filter(foreign), "NFKD")
+        )
+    return _hash_visible(*utf8_buffers(texts))
+
+
+def spelled_keys(texts: Spelled) -> Array:
+    """One key for each text, blind to case, spacing and punctuation."""
+    return _hash_rows(*texts)
+
+
+def combine_keys(columns: Iterable[Array], seed: int = 0) -> Array:
+    """One evenly spread key for each row of several columns of keys."""
+    combined = np.array([seed % 2**64], np.uint64) ^ EMPTY
+    for keys in columns:
+        combined = combined * ODD + keys
+        for _ in range(2):
+            combined = (combined ^ combined >> np.uint64(32)) * ODD
+    return combined
+
+
+@kernel
+def extend(key: np.uint64, value: np.uint64) -> np.uint64:
+    """The key of a sequence, from that of all but its last value."""
+    key = (key ^ np.uint64(value)) * ODD
+    return key ^ key >> np.uint64(29)
+
+
+@kernel
+def _hash(values: Array) -> np.uint64:
+    """Four interleaved hashes, since one chain of multiplications would stall."""
+    a = b = c = d = EMPTY + np.uint64(len(values))
+    for block in range(len(values) // 4):
+        a, b = extend(a, values[4 * block]), extend(b, values[4 * block + 1])
+        c, d = extend(c, values[4 * block + 2]), extend(d, values[4 * block + 3])
+    for value in values[len(values) // 4 * 4 :]:
+        a = extend(a, value)
+    return extend(extend(extend(extend(EMPTY, a), b), c), d)
+
+
+@kernel
+def _hash_rows(values: Array, starts: Array) -> Array:
+    keys = np.empty(len(starts) - 1, np.uint64)
+    for row in range(len(keys)):
+        keys[row] = _hash(values[starts[row] : starts[row + 1]])
+    return keys
+
+
+@kernel
+def _fingerprint_rows(data: Array, starts: Array) -> Array:
+    keys = np.empty(len(starts) - 1, np.uint64)
+    for row in range(len(keys)):
+        first, last = starts[row], starts[row + 1]
+        rest = last - (last - first) % 8 if last - first >= _LONG_VALUE else first
+        keys[row] = _hash(data[rest:last])
+        if rest > first:
+            keys[row] = extend(keys[row], _hash(data[first:rest].view(np.uint64)))
+    return keys
+
+
+@kernel
+def _hash_visible(data: Array, starts: Array) -> Array:
+    keys = np.full(len(starts) - 1, EMPTY)
+    for row in range(len(keys)):
+        key, after_space = EMPTY, False
+        for byte in data[starts[row] : starts[row + 1]]:
+            if byte > 32:
+                key = extend(key, byte + 256 * (after_space and key != EMPTY))
+            after_space = byte <= 32
+        keys[row] = key
+    return keys
