@@ -40,6 +40,8 @@ def build(archive: Path) -> None:
 def _warm_up(target: Path, scratch: Path) -> None:
     environment = os.environ | {"PYTHONPATH": str(target), "PYTHONDONTWRITEBYTECODE": ""}
     subprocess.run([sys.executable, ROOT / "examples" / "synthetic.py", scratch], check=True)
+    coded = scratch / "coded.csv"  # Letters that fold to several have a kernel of their own.
+    coded.write_text(coded.read_text("utf-8").replace("ss", "ß"), "utf-8")
     command = [sys.executable, "-m", "genreconf", "evaluate", "coded.csv", "--label", "code"]
     command += ["--learner", "auto,forest", "--features", "words+pairs+chars+style", "--folds", "2"]
     command += ["--parts", "{field}-{rest}", "--hierarchy", "chain", "--out", "results"]

@@ -6,12 +6,13 @@ The JVM shuffles and caches cells without looking at the records inside them.
 import gc
 import pickle
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, Protocol, TypeAlias
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, Protocol, TypeAlias
 
 import pyarrow as pa
 
@@ -26,7 +27,7 @@ FETCH_BYTES = 32 << 20  # What the driver's JVM is asked to hold at a time.
 
 _FAILED = -1  # The key of a cell that holds the message of a `UserError`.
 _PIECE_BYTES = 8 << 20
-_PIECE_BITS = 16
+_PIECES = 1 << 16  # The most that a value has.
 
 
 class Cells(Protocol):
@@ -100,20 +101,25 @@ def pack(number: int, value: object) -> Iterator[Cell]:
     """A numbered value of any size, as small cells. A key is (number, pieces, piece)."""
     data = pa.py_buffer(pickle.dumps(value, protocol=5))
     starts = range(0, len(data), _PIECE_BYTES)
-    for key, start in enumerate(starts, (number << _PIECE_BITS | len(starts)) << _PIECE_BITS):
+    for key, start in enumerate(starts, (number * _PIECES + len(starts)) * _PIECES):
         yield key, data[start : start + _PIECE_BYTES]
 
 
 def number_of(key: int) -> int:
     """The number of the value that a packed cell belongs to."""
-    return key >> 2 * _PIECE_BITS
+    return key // _PIECES**2
 
 
 def unpack(cells: Iterable[Cell]) -> Iterator[tuple[int, Any]]:
     """The inverse of `pack`, for cells in any order. Each value comes as soon as it is whole."""
-    waiting: dict[int, list[Cell]] = defaultdict(list)
+    files: dict[int, IO[bytes]] = defaultdict(partial(SpooledTemporaryFile, _PIECE_BYTES))
+    arrived: Counter[int] = Counter()
     for key, data in checked(cells):
-        number, pieces = divmod(key >> _PIECE_BITS, 1 << _PIECE_BITS)
-        waiting[number].append((key, data))
-        if len(waiting[number]) == pieces:
-            yield number, pickle.loads(b"".join(piece for _, piece in sorted(waiting.pop(number))))
+        number, (pieces, piece) = number_of(key), divmod(key % _PIECES**2, _PIECES)
+        files[number].seek(piece * _PIECE_BYTES)
+        files[number].write(data)
+        arrived[number] += 1
+        if arrived[number] == pieces:
+            with files.pop(number) as file:  # So that a large value is never in memory twice.
+                file.seek(0)
+                yield number, pickle.load(file)

@@ -13,13 +13,15 @@ import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from genreconf.errors import UserError
 from genreconf.places import Place
+
+Types: TypeAlias = Mapping[str, Callable[..., Any]]
 
 FORMAT = "genreconf model"
 VERSION = 1
@@ -64,10 +66,8 @@ def read_manifest(place: Place) -> dict[str, Any]:
     return manifest
 
 
-def read(
-    manifest: Mapping[str, Any], folder: Place, types: Mapping[str, Callable[..., Any]]
-) -> Any:
-    """The value of a manifest, with its arrays checked and mapped into memory."""
+def map_arrays(manifest: Mapping[str, Any], folder: Place) -> mmap.mmap:
+    """A manifest's file of arrays, checked and mapped into memory."""
     stored = manifest["arrays"]
     place = folder / Path(stored["file"]).name
     if not place.exists():
@@ -77,6 +77,11 @@ def read(
     data = _map(place)
     if hashlib.sha256(data).hexdigest() != stored["sha256"]:
         raise _refusal(place, "was altered: its checksum does not match")
+    return data
+
+
+def read(manifest: Mapping[str, Any], data: mmap.mmap, types: Types) -> Any:
+    """The value of a manifest, whose arrays are in `data`."""
     return _decode(manifest["content"], data, types)
 
 
@@ -125,7 +130,7 @@ def _encode(value: Any, arrays: list[bytes | memoryview]) -> Any:
     return value
 
 
-def _decode(node: Any, data: mmap.mmap, types: Mapping[str, Callable[..., Any]]) -> Any:
+def _decode(node: Any, data: mmap.mmap, types: Types) -> Any:
     if isinstance(node, list):
         return tuple(_decode(item, data, types) for item in node)
     if not isinstance(node, dict):

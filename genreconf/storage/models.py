@@ -1,6 +1,7 @@
 """Save and load models, and the shards of neighbour indexes too large to hold."""
 
 import json
+import mmap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
@@ -73,8 +74,11 @@ class StoredShard:
         return f"shard-{self.hash}.json", self.arrays
 
     def nearest(self, queries: Matrix, count: int) -> Hits:
-        """Search it."""
-        return _open_shard(self.folder, self.files[0]).nearest(queries, count)
+        """Search it, and hand its pages back, so that a worker holds one shard at a time."""
+        shard, data = _open_shard(self.folder, self.files[0])
+        hits = shard.nearest(queries, count)
+        data.madvise(mmap.MADV_DONTNEED)
+        return hits
 
 
 def save(model: Model, folder: Place) -> Model:
@@ -82,7 +86,7 @@ def save(model: Model, folder: Place) -> Model:
     shards = list(_stored_shards(model))
     for shard in shards:
         if shard.folder != folder:
-            StoredShard.of(_open_shard(shard.folder, shard.files[0]), folder)
+            StoredShard.of(_open_shard(shard.folder, shard.files[0])[0], folder)
     with new_folder(folder, MANIFEST, [name for shard in shards for name in shard.files]) as draft:
         manifest = archive.write(model, draft)
         (draft / MANIFEST).write_text(json.dumps(manifest))
@@ -105,7 +109,7 @@ def load(folder: Place) -> Model:
         raise UserError(f"{folder} {fault} no model. Give the folder that train wrote.")
     manifest = archive.read_manifest(folder / MANIFEST)
     types = _TYPES | {StoredShard.__name__: partial(StoredShard, folder=folder)}
-    model: Model = archive.read(manifest, folder, types)
+    model: Model = archive.read(manifest, archive.map_arrays(manifest, folder), types)
     return replace(model, hash=manifest["hash"])
 
 
@@ -115,11 +119,12 @@ def _stored_shards(model: Model) -> Iterator[StoredShard]:
 
 
 @lru_cache(maxsize=1024)
-def _open_shard(folder: Place, name: str) -> Shard:
+def _open_shard(folder: Place, name: str) -> tuple[Shard, mmap.mmap]:
     if not (folder / name).exists():
         raise UserError(
             f"{folder / name} is missing, so the model is cut short. Copy the model again, "
             "to a place that every worker can read."
         )
-    shard: Shard = archive.read(archive.read_manifest(folder / name), folder, _TYPES)
-    return shard
+    manifest = archive.read_manifest(folder / name)
+    data = archive.map_arrays(manifest, folder)
+    return archive.read(manifest, data, _TYPES), data

@@ -39,11 +39,10 @@ def cross_fit(records: Records, plan: Plan) -> tuple[Classifier, Lessons, pa.Rec
     # The folds take the final classifier's tuning, so that their scores are on its scale.
     fitted = fit_classifier(records, plan) if is_tuned(plan) else None
     answer = partial(_answer_fold, plan, fitted.tunings if fitted else ())
-    jobs: list[Job[Any]] = [] if fitted else [Job(NO_FOLD, partial(_fit_all, plan))]
-    by_fold = folds.run(
-        records, jobs + [Job(fold, answer) for fold in range(answered)], plan.fits_a_worker()
-    )
-    classifier, _, probe_limit = fitted or by_fold.pop(0)
+    jobs: list[Job[Any]] = [Job(fold, answer) for fold in range(answered)]
+    jobs += [] if fitted else [Job(NO_FOLD, partial(_fit_all, plan))]  # Last, since it is kept.
+    by_fold = folds.run(records, jobs, plan.fits_a_worker())
+    classifier, _, probe_limit = fitted or by_fold.pop()
     candidates, rows, *columns = zip(*(piece for fold in by_fold for piece in fold), strict=True)
     truth, units, keys, probed, variants = map(np.concatenate, columns)
     order = np.lexsort((keys, units, variants))  # Stable, so equal records stay in order of fold.
