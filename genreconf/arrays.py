@@ -1,64 +1,18 @@
-"""Array types and the compiler decorator that the array packages share."""
+"""Array types and helpers that the array packages share."""
 
-import zlib
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from types import FunctionType
 from typing import Any, TypeAlias
 
-import numba
 import numpy as np
 import pyarrow as pa
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
-from numba.extending import is_jitted
 from numpy.typing import NDArray
 from scipy import sparse
+
+from genreconf.kernels import kernel
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = sparse.csr_array
 
 _LARGE = pa.large_string(), pa.large_binary()
-
-
-class _Cache(FunctionCache):
-    """Numba's cache, with three changes.
-
-    A hit does not load the compiler, which takes 0.15 s and 50 MB. A folder that cannot be used
-    only costs time. And a kernel is compiled again when one that it calls from another file has
-    changed, since it holds a copy of that.
-    """
-
-    def load_overload(self, signature: object, context: object) -> object:
-        rtsys.initialize(context)
-        with suppress(OSError):
-            return self._load_overload(signature, context)
-        return None
-
-    def save_overload(self, signature: object, compiled: object) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, compiled)
-
-    def _index_key(self, signature: object, codegen: object) -> object:
-        return super()._index_key(signature, codegen), _sources(self._py_func)
-
-
-@cache
-def _sources(function: FunctionType) -> frozenset[int]:
-    """The checksums of a kernel's file, and of the files of all kernels below it."""
-    names = function.__globals__
-    used = (names[name] for name in function.__code__.co_names if name in names)
-    own = zlib.crc32(names["__loader__"].get_data(names["__file__"]))
-    return frozenset([own]).union(*(_sources(one.py_func) for one in used if is_jitted(one)))
-
-
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a hot loop. It releases the GIL, and keeps strict floating-point order."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
-    with suppress(RuntimeError):  # Nowhere to write: compile once per process.
-        compiled._cache = _Cache(function)
-    return compiled
 
 
 def matrix(values: Array, columns: Array, starts: Array, width: int) -> Matrix:

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from genreconf.arrays import Array, kernel
+from genreconf.arrays import Array
+from genreconf.kernels import kernel
 
 LINE = 16  # The floats in a cache line.
 

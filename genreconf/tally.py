@@ -5,11 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from genreconf.arrays import Array, kernel
+from genreconf.arrays import Array
+from genreconf.kernels import kernel, prefetch
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _COUNT_BITS = np.uint64(40)
 _COUNT = np.uint64(2**40 - 1)
+_AHEAD = 24  # A key's slot is fetched this many keys early.
 _STEP = 1 << 16  # Keys added between checks that the table has room.
 
 
@@ -92,10 +94,16 @@ def _empty_slots(keys: int) -> Array:
 
 
 @kernel
-def _slot_of(slots: Array, key: np.uint64) -> np.uint64:
-    """The slot that holds `key`, or the free one where it belongs."""
-    size = np.uint64(len(slots))
-    slot = (key * _SPREAD >> np.uint64(32)) * size >> np.uint64(32)
+def _home(key: np.uint64, size: np.uint64) -> np.uint64:
+    return (key * _SPREAD >> np.uint64(32)) * size >> np.uint64(32)
+
+
+@kernel
+def _slot_of(slots: Array, keys: Array, at: int) -> np.uint64:
+    """The slot that holds `keys[at]`, or the free one where it belongs."""
+    key, size = keys[np.uint64(at)], np.uint64(len(slots))
+    prefetch(slots, 2 * np.int64(_home(keys[np.uint64(min(at + _AHEAD, len(keys) - 1))], size)))
+    slot = _home(key, size)
     while slots[slot, 0] != key and slots[slot, 1] != 0:
         slot = (slot + np.uint64(1)) & (size - np.uint64(1))
     return slot
@@ -106,7 +114,7 @@ def _add_to_slots(slots: Array, keys: Array, amounts: Array) -> int:
     """Add the amounts to their keys' values. Returns how many keys were new."""
     new = 0
     for at in range(len(keys)):
-        slot = _slot_of(slots, keys[at])
+        slot = _slot_of(slots, keys, at)
         new += slots[slot, 1] == 0 and amounts[at] != 0
         slots[slot, 0] = keys[at]
         slots[slot, 1] += amounts[at]
@@ -118,7 +126,7 @@ def look_up(slots: Array, keys: Array) -> Array:
     """Each key's value, or 0."""
     values = np.empty(len(keys), np.int32)
     for at in range(len(keys)):
-        values[at] = slots[_slot_of(slots, keys[at]), 1]
+        values[at] = slots[_slot_of(slots, keys, at), 1]
     return values
 
 
@@ -128,10 +136,10 @@ def _add_once_per_row(slots: Array, keys: Array, starts: Array, first_row: int) 
     new = 0
     for row in range(len(starts) - 1):
         stamp = np.uint64(first_row + row) << _COUNT_BITS
-        for key in keys[starts[row] : starts[row + 1]]:
-            slot = _slot_of(slots, key)
+        for at in range(starts[row], starts[row + 1]):
+            slot = _slot_of(slots, keys, at)
             value = slots[slot, 1]
             new += value == 0
-            slots[slot, 0] = key
+            slots[slot, 0] = keys[np.uint64(at)]
             slots[slot, 1] = stamp | (value & _COUNT) + np.uint64(value & ~_COUNT != stamp)
     return new

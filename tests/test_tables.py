@@ -225,3 +225,11 @@ def test_labels_that_a_spreadsheet_damaged_are_pointed_out(run):
     codes = ["2221", "7212", "5120", "2341", "3112", "110", "Nov-11"]
     run.train([(code, "text", code) for code in codes], *QUICK)
     assert "spreadsheet; save codes as text (2): 110, Nov-11" in run.log
+
+
+@pytest.mark.parametrize("last", ["9", "9.0", '"9"'])
+def test_whole_numbers_in_json_read_the_same_whatever_follows_them(last):
+    ids = ["12", "-0", "-7", str(2**63 - 1), last]
+    content = "".join(f'{{"id": {id}, "text": "a", "code": 110}}\n' for id in ids)
+    rows = read(saved(content, "t.jsonl"))
+    assert [row[0] for row in rows] == ["12", "0", "-7", str(2**63 - 1), "9"]

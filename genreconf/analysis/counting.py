@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.analysis.confusion import NO_ANSWER, add_up
-from genreconf.arrays import Array, kernel
+from genreconf.arrays import Array
+from genreconf.kernels import kernel
 from genreconf.threads import ordered_map
 
 _PENDING_ROWS = 1 << 19

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel, matrix, row_numbers, softmax
+from genreconf.arrays import Array, Matrix, matrix, row_numbers, softmax
+from genreconf.kernels import kernel
 from genreconf.learners.base import IMPOSSIBLE, best_columns
 
 CANDIDATES = 10

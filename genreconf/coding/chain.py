@@ -13,8 +13,9 @@ from functools import cached_property
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel, softmax
+from genreconf.arrays import Array, Matrix, softmax
 from genreconf.coding.parts import groups_of
+from genreconf.kernels import kernel
 from genreconf.learners.base import IMPOSSIBLE, Learner, Targets, best_columns, keep_best
 
 BEAM = 32

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genreconf.arrays import Array, kernel
+from genreconf.arrays import Array
 from genreconf.dense import add_product, aligned_zeros
+from genreconf.kernels import kernel
 from genreconf.threads import ordered_map
 
 FOLDS = 3

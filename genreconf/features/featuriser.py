@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from genreconf.arrays import Array, Matrix, kernel, matrix
+from genreconf.arrays import Array, Matrix, matrix
 from genreconf.features.fields import Channel, Fields
 from genreconf.features.measures import Scaler
 from genreconf.features.vocabulary import Vocabulary
+from genreconf.kernels import kernel
 
 # Each kind's part of a vector's squared length, before that is scaled to 1.
 SHARES = {"words": 1.0, "pairs": 1.0, "chars": 6.0, "style": 1.0, "image": 1.0}

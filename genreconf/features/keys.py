@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.arrays import Array, kernel, utf8_buffers
+from genreconf.arrays import Array, utf8_buffers
 from genreconf.features.spelling import Spelled
+from genreconf.kernels import kernel
 
 _LONG_VALUE = 256  # Bytes.
 EMPTY = np.uint64(0xCBF29CE484222325)

@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.arrays import Array, kernel, utf8_buffers
+from genreconf.arrays import Array, utf8_buffers
+from genreconf.kernels import kernel
 
 GAP = 0
 SPACELESS = 1 << 21  # Set on the code points of scripts that put no spaces between words.

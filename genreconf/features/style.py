@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from genreconf.arrays import Array, kernel, row_numbers, utf8_buffers
+from genreconf.arrays import Array, row_numbers, utf8_buffers
 from genreconf.features.terms import Terms
+from genreconf.kernels import kernel
 from genreconf.tally import RowTally, look_up, numbered_slots
 
 PROLIFIC_SHARE = 0.75  # Kim and Ross's rule.

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from genreconf.arrays import Array, kernel, utf8_buffers
+from genreconf.arrays import Array, utf8_buffers
 from genreconf.features.keys import EMPTY, ODD, extend, verbatim_keys
 from genreconf.features.spelling import GAP, SPACELESS, Spelled
+from genreconf.kernels import kernel
 
 SHORTEST_GRAM, LONGEST_GRAM = 3, 5
 

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel, matrix
+from genreconf.arrays import Array, Matrix, matrix
 from genreconf.features.terms import Terms
+from genreconf.kernels import kernel
 from genreconf.tally import look_up, numbered_slots
 
 MAX_TERMS = 1 << 21

@@ -21,11 +21,15 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 @dataclass(frozen=True)
 class JsonLines:
-    """A file with an object per line. `keys` gives each wanted column's key."""
+    """A file with an object per line. `keys` gives each wanted column's key.
+
+    `integers` are the keys whose first values are whole numbers.
+    """
 
     place: Place
     encoding: str
     keys: dict[str, str]
+    integers: frozenset[str]
 
     cheap: ClassVar[bool] = False
 
@@ -41,8 +45,10 @@ class JsonLines:
         # Keys that differ in spelling alone, and never share an object, are one column.
         if all(len(set(map(plain_name, one))) == len(one) for one in objects if one):
             keys = list({plain_name(key): key for key in reversed(keys)}.values())[::-1]
-        found = wanted.find(keys, place)
-        return [cls(place, wanted.encoding, {name: keys[at] for name, at in found.items()})]
+        found = {name: keys[at] for name, at in wanted.find(keys, place).items()}
+        first = next(filter(None, objects), {})
+        integers = frozenset(key for key, value in first.items() if type(value) is _Integer)
+        return [cls(place, wanted.encoding, found, integers)]
 
     @property
     def columns(self) -> Sequence[str]:
@@ -55,8 +61,9 @@ class JsonLines:
             yield self._by_arrow(block) or self._by_line(block)
 
     def _by_arrow(self, block: bytes) -> pa.RecordBatch | None:
-        """Only if each line is an object in which every wanted value is a string."""
-        schema = pa.schema(dict.fromkeys(self.keys.values(), pa.string()))
+        """Only if each line is an object in which every wanted value has the expected type."""
+        types = {key: "int64" if key in self.integers else "string" for key in self.keys.values()}
+        schema = pa.schema(types)
         if not block.startswith(b"{"):
             return None
         try:
@@ -93,8 +100,15 @@ def _number(digits: str) -> str:
     return re.sub(r"\.0+$", "", digits)
 
 
+class _Integer(str):
+    """The digits of a whole number."""
+
+
 _DECODER = json.JSONDecoder(
-    parse_int=str, parse_float=_number, parse_constant=lambda _: None, strict=False
+    parse_int=lambda digits: _Integer("0" if digits == "-0" else digits),
+    parse_float=_number,
+    parse_constant=lambda _: None,
+    strict=False,
 )
 
 

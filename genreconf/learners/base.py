@@ -6,7 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel, matrix
+from genreconf.arrays import Array, Matrix, matrix
+from genreconf.kernels import kernel
 
 WEIGHT_UNIT = 1 << 10  # Record weights are integers, and this is the mean one.
 IMPOSSIBLE = np.float32(-1e6)  # The score of a class that cannot be the answer.

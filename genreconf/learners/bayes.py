@@ -14,7 +14,8 @@ from typing import Self
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel, matrix, row_numbers
+from genreconf.arrays import Array, Matrix, matrix, row_numbers
+from genreconf.kernels import kernel
 from genreconf.learners.base import IMPOSSIBLE, WEIGHT_UNIT, Examples, Targets
 from genreconf.learners.postings import Postings
 from genreconf.tally import Tally

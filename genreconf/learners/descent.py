@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from genreconf.arrays import Array, kernel
+from genreconf.arrays import Array
+from genreconf.kernels import kernel
 from genreconf.learners.base import WEIGHT_UNIT, Targets
 
 GROUP_WEIGHT = 0.4  # How much a group of classes counts, beside the class's own target.

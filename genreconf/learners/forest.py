@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel, occurrences
+from genreconf.arrays import Array, Matrix, occurrences
+from genreconf.kernels import kernel
 from genreconf.learners.base import IMPOSSIBLE, WEIGHT_UNIT, Examples, Learner
 
 TREES = 16, 64  # The fewest and the most: large problems get fewer.

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel, one_hot
+from genreconf.arrays import Array, Matrix, one_hot
+from genreconf.kernels import kernel
 from genreconf.learners.base import IMPOSSIBLE, Examples, Targets
 from genreconf.learners.descent import GROUP_WEIGHT, pulls, schedule
 from genreconf.learners.postings import Postings, accumulate, span
@@ -34,7 +35,8 @@ class Linear:
         weights = Postings.of((met.T.tocsr() @ examples.vectors).T)
         weights.values[:] = 0
         offsets = np.where(met.sum(axis=0) > 0, 0, IMPOSSIBLE).astype(np.float32)
-        vectors = examples.vectors.indptr, examples.vectors.indices, examples.vectors.data
+        ordered = examples.vectors.sorted_indices()  # The commonest first: branches are foreseen.
+        vectors = ordered.indptr, ordered.indices, ordered.data
         stages = np.ascontiguousarray(targets.paths.T)
         visits, steps = schedule(examples.weights, _EPOCHS, _VISITS, seed)
         _descend(*vectors, examples.classes, visits, steps * _RATE, weights.arrays, offsets, stages)

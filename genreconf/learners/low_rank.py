@@ -10,8 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel, occurrences
+from genreconf.arrays import Array, Matrix, occurrences
 from genreconf.dense import LINE, add_product, aligned_zeros
+from genreconf.kernels import kernel
 from genreconf.learners.base import IMPOSSIBLE, Examples, Targets
 from genreconf.learners.descent import pulls, schedule, stage_weights
 

@@ -7,7 +7,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
-from genreconf.arrays import Array, Matrix, kernel, row_numbers
+from genreconf.arrays import Array, Matrix, row_numbers
+from genreconf.kernels import kernel
 from genreconf.learners.base import WEIGHT_UNIT, Examples, Targets
 from genreconf.learners.search import ONE, Index, cut
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel, occurrences
+from genreconf.arrays import Array, Matrix, occurrences
+from genreconf.kernels import kernel, prefetch
 
 # A term that reaches this share of the targets is stored as a full row, which vector
 # instructions add faster than its few entries can be scattered.
@@ -54,6 +55,9 @@ class Postings:
 def accumulate(terms: Array, weights: Array, table: tuple[Array, ...], sums: Array) -> None:
     """Add one record's product with the table to `sums`."""
     starts, targets, values = table
+    for term in terms:  # Otherwise each mispredicted branch below would wait for memory.
+        prefetch(values, starts[np.uint64(term), 0])
+        prefetch(targets, starts[np.uint64(term), 1])
     for at in range(len(terms)):
         weight = weights[at]
         first, listed, length = span(starts, terms[at])

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, kernel, occurrences
+from genreconf.arrays import Array, Matrix, occurrences
+from genreconf.kernels import kernel, prefetch
 from genreconf.learners.postings import Postings, accumulate, span
 
 ONE = 1 << 29  # The similarity of equal vectors.
@@ -138,6 +139,9 @@ def _finish(
     """The similarities of some examples: each bound replaced by the common terms' real sum."""
     starts, terms, values, lengths = common
     exact = np.empty(len(examples), np.int32)
+    for example in examples:
+        prefetch(terms, starts[example])
+        prefetch(values, starts[example])
     for place, example in enumerate(examples):
         total = sums[example] - reach * lengths[example]
         for entry in range(np.uint64(starts[example]), np.uint64(starts[example + 1])):

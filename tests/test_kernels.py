@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-HEAD = "from genreconf.arrays import kernel\n"
+HEAD = "from genreconf.kernels import kernel\n"
 OUTER = HEAD + "from inner import inner\n@kernel\ndef outer():\n    return inner()\n"
 
 
