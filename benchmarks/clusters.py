@@ -57,8 +57,8 @@ def executors(bench):
         if not (bench.scratch / "model").exists():
             train("auto train, 2 million", generated(bench, 2_000_000))
         for count in 2, 1:
-            asked = generated(bench, 1_000_000, "test")
-            predict(f"auto predict, 1 million, executors: {count}", asked, executors=count)
+            asked = generated(bench, 500_000, "test")
+            predict(f"auto predict, 500,000, executors: {count}", asked, executors=count)
 
 
 def skew(bench):
