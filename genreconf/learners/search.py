@@ -19,7 +19,7 @@ from genreconf.learners.postings import Postings, accumulate, span
 
 ONE = 1 << 29  # The similarity of equal vectors.
 
-_COMMON_ROOTS = 10  # A term is common from this many times the square root of the examples.
+_COMMON_ROOTS = 64  # A term is common from this many times the cube root of the examples.
 _BLOCK = 128
 _LENGTH_STEPS = 250  # Lengths of common parts are rounded up to a byte.
 _VISIT_COST = 150  # Finishing one example costs about as much as adding this many postings.
@@ -53,7 +53,7 @@ class Index:
     def of(cls, vectors: Matrix, copies: Array) -> "Index":
         """Index examples. Putting similar ones together makes the search faster."""
         holders = occurrences(vectors.indices, vectors.shape[1])
-        is_common = holders >= _COMMON_ROOTS * len(copies) ** 0.5
+        is_common = holders >= _COMMON_ROOTS * np.cbrt(len(copies))
         common = vectors[:, np.flatnonzero(is_common)]
         lengths = _lengths(common.indptr, common.data)
         return cls(
