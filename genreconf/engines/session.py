@@ -36,12 +36,9 @@ def _launch(master: str | None, with_tables: bool) -> SparkSession | SparkContex
     builder = SparkSession.builder.appName("genreconf")
     if master.startswith("sc://") if master else "SPARK_REMOTE" in os.environ:
         return (builder.remote(master) if master else builder).getOrCreate()
-    options = _options(master) | (
-        {"spark.sql.catalogImplementation": "hive"} if with_tables else {}
-    )
-    context = SparkContext.getOrCreate(SparkConf().setAll(list(options.items())))
+    context = SparkContext.getOrCreate(SparkConf().setAll(list(_options(master).items())))
     context.setLogLevel("WARN")
-    return builder.getOrCreate() if with_tables else context
+    return builder.enableHiveSupport().getOrCreate() if with_tables else context
 
 
 def _stop(spark: SparkSession | SparkContext) -> None:

@@ -10,9 +10,10 @@ from genreconf.arrays import Array, utf8_buffers
 from genreconf.features.spelling import Spelled
 from genreconf.kernels import kernel
 
-_LONG_VALUE = 256  # Bytes.
 EMPTY = np.uint64(0xCBF29CE484222325)
 ODD = np.uint64(0x9E3779B97F4A7C15)
+
+_LONG_VALUE = 256  # Bytes.
 
 
 def verbatim_keys(values: pa.Array) -> Array:

@@ -12,11 +12,12 @@ from genreconf.coding import chain
 from genreconf.engines.base import Records, Task
 from genreconf.features.featuriser import Featuriser
 from genreconf.features.fields import Fields
-from genreconf.learners import bayes, neighbours
+from genreconf.learners import bayes
 from genreconf.learners.base import Examples, Learner, Targets
 from genreconf.learners.forest import Forest, SideBySide
 from genreconf.learners.linear import Linear
 from genreconf.learners.low_rank import LowRank
+from genreconf.learners.neighbours import Neighbours, Searchable, Shard
 from genreconf.storage.models import StoredShard
 from genreconf.workflows.class_counts import count_terms
 from genreconf.workflows.examples import condense, examples_of, names_of, with_extra
@@ -31,6 +32,7 @@ from genreconf.workflows.tuning import (
 
 T = TypeVar("T")
 Fit = Callable[[Examples, T, int], Learner]
+
 _INDEX_BYTES_PER_TERM = 12
 
 
@@ -52,8 +54,7 @@ class Fitter:
 
     def __init__(self, records: Records, plan: Plan, featuriser: Featuriser) -> None:
         self._records, self._plan, self._featuriser = records, plan, featuriser
-        self._settings = plan.settings
-        self._shards: list[neighbours.Searchable] = []
+        self._shards: list[Searchable] = []
 
     def tune(self, name: str, held_out: pa.RecordBatch) -> Tuning:
         """Choose a learner's settings on the probe."""
@@ -73,9 +74,8 @@ class Fitter:
         recipe = self._unchained(name, tuning, targets)
         if tuning.weights is None:
             return recipe
-        return recipe._replace(
-            chained=partial(chain.Chain, targets=targets, weights=tuning.weights)
-        )
+        chained = partial(chain.Chain, targets=targets, weights=tuning.weights)
+        return recipe._replace(chained=chained)
 
     def _unchained(self, name: str, tuning: Tuning, targets: Targets) -> Recipe:
         match name:
@@ -96,22 +96,19 @@ class Fitter:
         grown = [self._task(Forest.fit, groups) for groups in stages]
         return Recipe(grown, lambda *forests: SideBySide(forests) if tuning.steps else forests[0])
 
-    def _neighbours(
-        self, targets: Targets, *shards: neighbours.Searchable
-    ) -> neighbours.Neighbours:
-        return neighbours.Neighbours(
-            shards or tuple(self._shards), targets, self._settings.neighbours
-        )
+    def _neighbours(self, targets: Targets, *shards: Searchable) -> Neighbours:
+        return Neighbours(shards or tuple(self._shards), targets, self._plan.settings.neighbours)
 
     def _task(self, fit: Fit[T], targets: T) -> Task[Learner]:
         run = partial(_fit_to_examples, self._plan, self._featuriser, fit, targets)
         return Task(run, self._plan.sample)
 
-    def _shard_tasks(self) -> list[Task[neighbours.Searchable]]:
-        size = self._plan.terms * _INDEX_BYTES_PER_TERM / (self._settings.shard_size << 20)
-        count = 1 if self._settings.learner == "auto" else int(size) + 1
-        build = partial(_shard, self._plan, self._featuriser, count)
-        select = partial(_select_shard, self._plan, count)
+    def _shard_tasks(self) -> list[Task[Searchable]]:
+        plan = self._plan
+        size = plan.terms * _INDEX_BYTES_PER_TERM / (plan.settings.shard_size << 20)
+        count = 1 if plan.settings.learner == "auto" else int(size) + 1
+        build = partial(_shard, plan, self._featuriser, count)
+        select = partial(_select_shard, plan, count)
         return [Task(partial(build, number), partial(select, number)) for number in range(count)]
 
     @cached_property
@@ -134,8 +131,8 @@ def _select_shard(plan: Plan, shards: int, number: int, batch: pa.RecordBatch) -
 
 def _shard(
     plan: Plan, featuriser: Featuriser, shards: int, number: int, table: pa.Table
-) -> neighbours.Searchable:
+) -> Searchable:
     extra = _select_shard(plan, shards, number, plan.extra) if shards > 1 else plan.extra
     condensed = condense(with_extra(table, extra), plan)
-    shard = neighbours.Shard.of(examples_of(condensed, featuriser), names_of(condensed, plan))
+    shard = Shard.of(examples_of(condensed, featuriser), names_of(condensed, plan))
     return StoredShard.of(shard, plan.shelf) if shards > 1 and plan.shelf else shard

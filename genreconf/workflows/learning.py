@@ -18,11 +18,7 @@ from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.workflows.examples import Probe, with_extra
 from genreconf.workflows.fitters import Fitter, Recipe
 from genreconf.workflows.plan import Plan
-from genreconf.workflows.tuning import (
-    FEWEST_PROBES,
-    Tuning,
-    is_tuned,
-)
+from genreconf.workflows.tuning import FEWEST_PROBES, Tuning, is_tuned
 
 
 class Fitted(NamedTuple):
