@@ -52,13 +52,11 @@ def cluster(bench):
 
 
 def executors(bench):
-    """Needs the model that `cluster` leaves, or else trains it."""
     with jobs(bench) as (train, predict):
-        if not (bench.scratch / "model").exists():
-            train("auto train, 2 million", generated(bench, 2_000_000))
+        train("auto train, 100,000", generated(bench, 100_000))
         for count in 2, 1:
-            asked = generated(bench, 500_000, "test")
-            predict(f"auto predict, 500,000, executors: {count}", asked, executors=count)
+            asked = generated(bench, 1_000_000, "test")
+            predict(f"auto predict, 1 million, executors: {count}", asked, executors=count)
 
 
 def skew(bench):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import pyarrow as pa
+from pyspark import TaskContext
 
 from genreconf.errors import UserError
 
@@ -32,3 +33,7 @@ class Seen(list):
 
 def multiples(factor, batch):
     return batch.filter(batch["n"].to_numpy() % factor == 0)
+
+
+def with_partition(batch):
+    return batch.append_column("partition", pa.repeat(TaskContext.get().partitionId(), len(batch)))

@@ -1,5 +1,6 @@
 """The contract that both engines keep, and that their results are the same."""
 
+from collections import Counter
 from contextlib import closing
 from functools import partial
 from itertools import pairwise
@@ -8,7 +9,7 @@ from pathlib import Path
 import pyarrow.compute as pc
 import pytest
 import synthetic
-from numbers_split import Numbers, Seen, multiples
+from numbers_split import Numbers, Seen, multiples, with_partition
 from pages import write_pdf
 from support import QUICK, read_json, read_rows, shuffled, write_csv
 
@@ -46,6 +47,15 @@ def test_every_operation_sees_each_record_once(engine, ends):
         Task(lambda table: pc.sum(table["n"]).as_py(), partial(multiples, n)) for n in (1, 3, 50)
     ]
     assert records.gather([*tasks, Task(len, lambda batch: batch[:0])]) == [2450, 816, 50, 0]
+
+
+def test_spark_deals_one_large_split_among_small_ones_to_all_cores(spark):
+    with closing(SparkEngine(spark)) as engine:
+        records = engine.read([Numbers(0, 300), Numbers(300, 301), Numbers(301, 302)])
+        tagged = records.map(with_partition).batches()
+        sizes = Counter(one for batch in tagged for one in batch["partition"].to_pylist())
+    assert len(sizes) == engine.cores
+    assert max(sizes.values()) < 1.2 * min(sizes.values())
 
 
 def test_large_results_come_back_whole(engine):

@@ -13,7 +13,6 @@ from genreconf.kernels import kernel
 from genreconf.threads import ordered_map
 
 _PENDING_ROWS = 1 << 19
-
 _DENSE_CELLS = 1 << 24
 
 

@@ -31,7 +31,8 @@ Conversion: TypeAlias = Callable[[int, Iterable[pa.RecordBatch]], Iterator[pa.Re
 """Turns a DataFrame's partition, by its number and its rows, into at least one batch of records."""
 
 _FAN_IN = 8  # The driver merges at most this many summaries, and each worker about as many.
-_TASKS_PER_CORE = 4
+_TASKS_PER_CORE, _SPLITS_PER_TASK = 4, 8
+_MOST_WAITING = 1.15  # How much longer a pass may take because its last round leaves cores idle.
 _PARTITION_BYTES = 128 << 20
 _BATCH_BITS = 32  # A batch's key is the number of its split or partition, and then its own.
 
@@ -56,24 +57,29 @@ class SparkEngine:
             return self._cluster.defaultParallelism
         return int(self._cluster.conf.get("spark.default.parallelism", None) or 8)
 
+    def whole_rounds(self, tasks: int) -> int:
+        """At least so many tasks, and the same number for each core."""
+        return max(-(-tasks // self.cores), 1) * self.cores
+
     def read(self, splits: Sequence[Split]) -> "SparkRecords":
-        """The records of the splits. If these are fewer than the cores, batches are dealt out."""
-        cheap = all(split.cheap for split in splits)
-        count = len(splits)
-        partitions = min(count, max(self.cores * (1 if cheap else _TASKS_PER_CORE), count // 8))
+        """The records of the splits. Unless these suit the cores, batches are dealt out later."""
+        count, cheap = len(splits), all(split.cheap for split in splits)
+        spread = cheap and self.whole_rounds(count) <= count * _MOST_WAITING
+        least = 1 if cheap else self.cores * _TASKS_PER_CORE
+        partitions = min(count, self.whole_rounds(max(least, count // _SPLITS_PER_TASK)))
         slots = max(partitions, self.cores)  # Idle ones start their workers meanwhile.
         numbers: Cells = (
             RddCells.numbers(self._cluster, count, slots)
             if isinstance(self._cluster, SparkContext)
             else FrameCells.numbers(self._cluster, count, slots)
         )
-        return SparkRecords(self, numbers, partial(_open_splits, splits), partitions, cheap)
+        return SparkRecords(self, numbers, partial(_open_splits, splits), partitions, spread)
 
     def read_frame(self, frame: DataFrame, convert: Conversion) -> "SparkRecords":
         """A DataFrame's rows, converted to records."""
         partitions = self.cores if is_connect(frame) else frame.rdd.getNumPartitions()
         source = FrameCells(frame if partitions else frame.repartition(1), iter)
-        return SparkRecords(self, source, partial(_open_rows, convert), partitions, cheap=False)
+        return SparkRecords(self, source, partial(_open_rows, convert), partitions, spread=False)
 
     def close(self) -> None:
         """Free the stored records and shipped files."""
@@ -112,13 +118,16 @@ class SparkEngine:
 
 @dataclass(frozen=True)
 class SparkRecords:
-    """The batches that `opener` makes of each partition of `source`, after `steps`."""
+    """The batches that `opener` makes of each partition of `source`, after `steps`.
+
+    They are `spread` if they are cheap to get again, and each core has about as many.
+    """
 
     engine: SparkEngine
     source: Cells
     opener: Opener
     partitions: int
-    cheap: bool
+    spread: bool
     steps: tuple[Step, ...] = ()
 
     def map(self, step: Step) -> "SparkRecords":
@@ -127,10 +136,10 @@ class SparkRecords:
 
     def kept(self) -> "SparkRecords":
         """The same records, read once and spread evenly over the cores."""
-        if self.cheap and self.partitions >= self.engine.cores:
+        if self.spread:
             return self
         read, sizes = self.engine.store(self.source.stage(self._work(_to_cells, ())))
-        wanted = max(self.engine.cores, sum(sizes.values()) // _PARTITION_BYTES)
+        wanted = self.engine.whole_rounds(sum(sizes.values()) // _PARTITION_BYTES)
         partitions, route = cells.ranges(sizes, wanted)
         dealt, _ = self.engine.store(read.shuffle(iter, partitions, route))
         return SparkRecords(self.engine, dealt, _open_cells, partitions, True, self.steps)
@@ -156,8 +165,8 @@ class SparkRecords:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Work out all batches on the executors, then fetch them a few at a time."""
-        spread = self.kept() if self.steps and self.partitions < self.engine.cores else self
-        made = spread.source.stage(spread._work(_to_cells, self.steps))
+        records = self.kept() if self.steps else self
+        made = records.source.stage(records._work(_to_cells, self.steps))
         return (from_bytes(data) for _, data in self.engine.fetch(made))
 
     def _work(self, function: Callable[..., Iterator[Cell]], *arguments: object) -> Work:

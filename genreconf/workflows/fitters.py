@@ -22,13 +22,7 @@ from genreconf.storage.models import StoredShard
 from genreconf.workflows.class_counts import count_terms
 from genreconf.workflows.examples import condense, examples_of, names_of, with_extra
 from genreconf.workflows.plan import Plan
-from genreconf.workflows.tuning import (
-    Tuning,
-    is_tuned,
-    tune_bayes,
-    tune_by_proxy,
-    tune_neighbours,
-)
+from genreconf.workflows.tuning import Tuning, is_tuned, tune_bayes, tune_by_proxy, tune_neighbours
 
 T = TypeVar("T")
 Fit = Callable[[Examples, T, int], Learner]

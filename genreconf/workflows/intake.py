@@ -10,6 +10,7 @@ from genreconf.arrays import Array
 from genreconf.features.keys import combine_keys, verbatim_keys
 
 EXACT_KEYS = 1 << 21  # Past this many records, repeats are counted in a sample.
+
 _NAMED_REJECTS = 20
 
 
