@@ -7,8 +7,9 @@ from itertools import accumulate
 from typing import ClassVar
 
 import pyarrow as pa
+from pyspark import SparkContext
 from pyspark.errors import AnalysisException, ParseException
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F  # noqa: N812
 
 from genreconf.engines.base import Engine
@@ -22,7 +23,7 @@ from genreconf.workflows.collection import Collection
 def open_tables(engine: Engine, names: Sequence[str], columns: Columns) -> Collection:
     """The records of some tables, one after the other."""
     assert isinstance(engine, SparkEngine)
-    assert isinstance(engine.spark, SparkSession)
+    assert not isinstance(engine.spark, SparkContext)
     frames = []
     for name in names:
         try:
