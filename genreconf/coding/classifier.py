@@ -80,10 +80,8 @@ class Classifier:
         ]
         found = []
         for rows in pieces:
-            some, matches = (
-                [one.rows(rows) for one in vectors],
-                None if exact is None else exact[rows],
-            )
+            some = [one.rows(rows) for one in vectors]
+            matches = None if exact is None else exact[rows]
             found.append(self._candidates(some, scorers, matches, with_clues))
         return Candidates.concatenate(found)
 

@@ -59,10 +59,8 @@ class Meta:
         def fit_fold(fold: int) -> None:
             network, random = networks[fold], np.random.RandomState([seed, fold])
             network[:-2, :-1] = random.normal(0, len(means) ** -0.5, (len(means), _HIDDEN))
-            rows, rest = (
-                np.flatnonzero((folds != fold) & (counts > 0)),
-                np.flatnonzero(folds == fold),
-            )
+            rows = np.flatnonzero((folds != fold) & (counts > 0))
+            rest = np.flatnonzero(folds == fold)
             space = _workspace(clues)
             if len(rows):
                 steps = max(_FEWEST_STEPS, _EPOCHS * len(rows) // _BATCH)

@@ -14,6 +14,8 @@ from genreconf.engines.cells import Cell, Work
 
 Partition: TypeAlias = Iterable[pa.RecordBatch]
 
+_ADDRESSES: dict[int, dict[int, int]] = {}
+
 
 def is_connect(spark: object) -> bool:
     """Whether a session or a DataFrame is one of Spark Connect."""
@@ -43,10 +45,8 @@ class FrameCells:
         return FrameCells(self._addressed(work, lambda _: 0))
 
     def shuffle(self, work: Work, partitions: int, route: Callable[[int], int]) -> "FrameCells":
-        """Spark partitions by hash, so each cell is given a number with the right hash."""
-        numbers = self.frame.sparkSession.range(32 * partitions, numPartitions=1)
-        hashes = numbers.select("id", F.hash("id")).collect()
-        addresses = {hashed % partitions: number for number, hashed in hashes}
+        """A stage whose cells each go to partition `route(key) % partitions`."""
+        addresses = _addresses(self.frame.sparkSession, partitions)
         addressed = self._addressed(work, lambda key: addresses[route(key) % partitions])
         return FrameCells(addressed.repartition(partitions, "address"))
 
@@ -71,6 +71,14 @@ class FrameCells:
     def _addressed(self, work: Work, address: Callable[[int], int]) -> DataFrame:
         rows = partial(_rows, self.read, work, address)
         return self.frame.mapInArrow(rows, "key long, address long, data binary")
+
+
+def _addresses(spark: SparkSession, partitions: int) -> dict[int, int]:
+    """For each partition, a number that Spark's hash sends there. Finding them takes a job."""
+    if partitions not in _ADDRESSES:
+        hashes = spark.range(32 * partitions, numPartitions=1).select("id", F.hash("id")).collect()
+        _ADDRESSES[partitions] = {hashed % partitions: number for number, hashed in hashes}
+    return _ADDRESSES[partitions]
 
 
 def _rows(

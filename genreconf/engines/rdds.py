@@ -1,6 +1,6 @@
 """Cells in an RDD, for files on a classic session.
 
-An RDD needs neither Spark SQL nor pandas, which take longer to start than most jobs do to run.
+An RDD needs no Spark SQL, which takes longer to start than most jobs do to run.
 """
 
 from collections.abc import Callable, Iterable, Iterator

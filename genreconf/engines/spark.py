@@ -146,11 +146,8 @@ class SparkRecords:
 
     def reduce(self, start: Callable[[], S]) -> S:
         """Summaries are merged on the workers until few are left."""
-        source, work, count = (
-            self.source,
-            self._work(_summarise, self.steps, start),
-            self.partitions,
-        )
+        work = self._work(_summarise, self.steps, start)
+        source, count = self.source, self.partitions
         while count > _FAN_IN:
             count = -(-count // _FAN_IN)
             source, work = source.shuffle(work, count, cells.number_of), self.engine.work(_merge)

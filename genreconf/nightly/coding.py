@@ -75,5 +75,6 @@ def split_coded(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, pa.RecordBatch]:
     public = batch.drop_columns("_working")
     working = pa.RecordBatch.from_struct_array(batch["_working"])
     for name in (*COLUMNS, "by_person"):
-        working = working.append_column(name, public[name])
-    return public, working.drop_columns("model")
+        if name != "model":
+            working = working.append_column(name, public[name])
+    return public, working

@@ -19,7 +19,7 @@ from genreconf.workflows.results import Results, check_results_folder
 
 UNNAMED = "classifier"
 
-_COUNT_UNIT = 10**6  # PairCounts may be weights, and are summed exactly in whole millionths.
+_COUNT_UNIT = 10**6  # Counts may be weights, and are summed exactly in whole millionths.
 
 
 def confusion(settings: Settings) -> Results:
