@@ -19,7 +19,7 @@ from harness import PARTS, genreconf, row
 from pyarrow import parquet
 
 from genreconf.cli import main
-from genreconf.places import Place
+from genreconf.locations import Location
 
 HEADER = "Measurement", "Result"
 
@@ -35,7 +35,10 @@ class Job:
         ).sample(frac=1, random_state=0)
         self.truth = self.records.set_index("id").code
         self.records[:training].to_csv(self.folder / "coded.csv", index=False)
-        self.home, self.config = Place.of(home or str(self.folder / "home")), self.folder / "c.toml"
+        self.home, self.config = (
+            Location.of(home or str(self.folder / "home")),
+            self.folder / "c.toml",
+        )
         self.config.write_text(
             f'label = "code"\nparts = "{PARTS["jobads"]}"\ntarget-accuracy = 0.7\n{options}\n'
             f'[nightly]\nhome = "{self.home}"\ntraining = "coded.csv"\ninbox = "in/{{date}}"\n'

@@ -11,12 +11,12 @@ from harness import PARTS, Cost, genreconf, process, row
 from numba.core.registry import CPUDispatcher
 from speed import ALONE, on_warm_spark, session
 
+from genreconf.commands.evaluate import evaluate
+from genreconf.commands.predict import predict
+from genreconf.commands.train import train
 from genreconf.estimator import GenreConfClassifier
 from genreconf.report.page import render
 from genreconf.settings import Settings
-from genreconf.workflows.evaluation import evaluate
-from genreconf.workflows.prediction import predict
-from genreconf.workflows.training import train
 
 HEADER = "Work", "Time", "Beside", "Ratio"
 SEVEN_PARTS = "{a:1}{b:1}-{c:1}{d:1}{e:1}{f:1}.{g}"

@@ -9,16 +9,16 @@ import peers
 import pyarrow as pa
 from harness import CODED, HERE, PARTS, compare, genreconf, marks, process, row, spark_submit, timed
 
+from genreconf.commands.predict import predict
+from genreconf.commands.train import train
 from genreconf.estimator import GenreConfClassifier
 from genreconf.features import terms
 from genreconf.features.fields import Channel, Fields
-from genreconf.features.spelling import spell
+from genreconf.features.spelling import normalise
 from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
 from genreconf.features.vocabulary import Vocabulary
 from genreconf.settings import Settings
 from genreconf.tally import RowTally
-from genreconf.workflows.prediction import predict
-from genreconf.workflows.training import train
 
 HEADER = "Work", "Peer", "Ours", "Peer's", "Ratio", "Target", "Accuracy (ours, peer's) or note"
 ALONE = "--reliability", "none"
@@ -84,7 +84,7 @@ def tokenise(bench):
 
     def ours(texts, kind):
         step = len(texts) * 2**20 // texts.nbytes
-        found = [kind(spell(texts[at : at + step])) for at in range(0, len(texts), step)]
+        found = [kind(normalise(texts[at : at + step])) for at in range(0, len(texts), step)]
         tally = RowTally()
         for piece in found:
             tally.add_rows(*piece)
@@ -296,12 +296,14 @@ def chain(bench):
 def read_csv(bench):
     from pyarrow import csv
 
-    from genreconf.inputs.delimited import Delimited
-    from genreconf.inputs.table import Wanted
-    from genreconf.places import Place
+    from genreconf.inputs.tables.base import Wanted
+    from genreconf.inputs.tables.delimited import Delimited
+    from genreconf.locations import Location
 
     def ours(path):
-        (table,) = Delimited.open(Place.of(path), Wanted(dict.fromkeys(("id", "text", "code"), "")))
+        (table,) = Delimited.open(
+            Location.of(path), Wanted(dict.fromkeys(("id", "text", "code"), ""))
+        )
         return list(table.batches())
 
     for name, times in ("esco", 10), ("news20", 5):

@@ -1,9 +1,9 @@
-"""The command line. Workflows are imported only once the arguments are known to be good."""
+"""The command line. Commands are imported only once the arguments are known to be good."""
 
 import argparse
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NamedTuple, NoReturn
 
@@ -16,57 +16,52 @@ log = logging.getLogger("genreconf")
 
 
 class Command(NamedTuple):
-    """A command is the function of its name in `module`, then one in `summaries`."""
+    """A command is the function of its name in `module`, whose `summary` is then printed."""
 
     module: str
-    summary: str
     help: str
     example: str
 
 
 COMMANDS = {
     "train": Command(
-        "workflows.training",
-        "trained",
+        "train",
         "Fit a model, and say how accurate it is and how much it will code automatically.",
         "coded.csv --label code --model model",
     ),
     "predict": Command(
-        "workflows.prediction",
-        "predicted",
+        "predict",
         "Code records: one output row for each, with a confidence and a status.",
         "new.csv --model model --out coded.csv",
     ),
     "evaluate": Command(
-        "workflows.evaluation",
-        "evaluated",
+        "evaluate",
         "Cross-validate classifiers, or test a --model, and analyse their confusion.",
         "coded.csv --label code --learner bayes,neighbours --weighting tf,tfidf --out results",
     ),
     "confusion": Command(
-        "workflows.confusion",
-        "evaluated",
+        "confusion",
         "Work out belief and error impact from any classifier's predictions or counts.",
         "answers.csv --label code --predicted guess --out results",
     ),
     "featurise": Command(
-        "workflows.featurising",
-        "featurised",
+        "featurise",
         "Parse a collection once, into a folder that the other commands take as INPUT.",
         "archive --out parsed",
     ),
     "nightly": Command(
-        "nightly.run",
-        "published",
+        "nightly",
         "Take in decisions, code the night's records, write sheets, audit, retrain and publish.",
         "--config nightly.toml",
     ),
-    "models": Command(
-        "nightly.registry", "listed", "List a nightly job's models.", "--config nightly.toml"
+    "export": Command(
+        "export",
+        "Join a nightly job's results with later decisions, and estimate the totals.",
+        "--config nightly.toml --out final",
     ),
+    "models": Command("registry", "List a nightly job's models.", "--config nightly.toml"),
     "rollback": Command(
-        "nightly.registry",
-        "listed",
+        "registry",
         "Make a nightly job's earlier model current.",
         "--config nightly.toml",
     ),
@@ -111,11 +106,9 @@ def _run(arguments: Sequence[str], engine: str | None) -> int:
             log.warning("%s has no effect on %s", flag(option), name)
     values = {"engine": engine} | (read_config(config) if config else {}) | given
     settings, command = Settings.of(values), COMMANDS[name]
-    result = getattr(import_module(f"genreconf.{command.module}"), name)(settings)
-    lines: Iterable[str] = getattr(import_module("genreconf.summaries"), command.summary)(
-        result, settings
-    )
-    print(*lines, sep="\n")
+    module = import_module(f"genreconf.commands.{command.module}")
+    result = getattr(module, name)(settings)
+    print(*module.summary(result, settings), sep="\n")
     return getattr(result, "exit_status", 0)
 
 

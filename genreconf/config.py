@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from genreconf.errors import UserError, did_you_mean
-from genreconf.settings import OPTIONS, Night, convert
+from genreconf.settings import OPTIONS, Night, convert, option_name
 
 
 def read_config(path: str) -> dict[str, Any]:
@@ -15,7 +15,7 @@ def read_config(path: str) -> dict[str, Any]:
         table = tomllib.loads(Path(path).read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot read --config {path}: {error}") from None
-    config = {key.replace("-", "_"): value for key, value in table.items()}
+    config = {option_name(key): value for key, value in table.items()}
     for name in config.keys() - {"nightly"}:
         config[name] = value = convert(name, config[name], f" in {path}")
         if OPTIONS[name].is_path:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from genreconf.analysis import confusion
 from genreconf.analysis.counting import count_pairs, or_no_answer
 from genreconf.errors import UserError
-from genreconf.inputs.memory import arrow_of, texts_of
+from genreconf.inputs.tables.memory import arrow_of, texts_of
 
 
 def confusion_tables(

@@ -11,18 +11,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from genreconf.arrays import Array
-from genreconf.coding.model import Model
 from genreconf.engines.local import LocalEngine
 from genreconf.errors import UserError
 from genreconf.inputs.codebook import codebook_of
-from genreconf.inputs.memory import InMemory, texts_of
+from genreconf.inputs.collection import Collection, columns_for, read_tables_on
+from genreconf.inputs.predictor import predictor_for
 from genreconf.inputs.records import Columns
-from genreconf.places import Place
+from genreconf.inputs.tables.memory import InMemory, texts_of
+from genreconf.locations import Location
+from genreconf.model.model import Model
 from genreconf.settings import Settings
 from genreconf.storage import models
-from genreconf.workflows.collection import Collection, columns_for, read_tables_on
-from genreconf.workflows.prediction import Predictor, coder_for
-from genreconf.workflows.training import fit_collection
+from genreconf.training.fit import fit_collection
 
 
 class GenreConfClassifier(ClassifierMixin, BaseEstimator):
@@ -57,7 +57,7 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator):
         date: str | None = None,
         reliability: str = "meta",
         target_accuracy: float | None = None,
-        examples: bool = True,
+        examples: bool = False,
         seed: int = 0,
     ) -> None:
         self.id = id
@@ -118,19 +118,19 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator):
     def code(self, X: Any) -> pd.DataFrame:
         """The rows that `genreconf predict` would write, with statuses and suggestions."""
         records, settings = self._records(X)
-        predictor = Predictor(coder_for(self.model_, settings))
+        predictor = predictor_for(self.model_, settings)
         coded = pa.Table.from_batches(records.records.map(predictor).batches()).to_pandas()
         return coded.set_axis(X.index) if isinstance(X, pd.Series | pd.DataFrame) else coded
 
     def save(self, folder: str) -> None:
         """Write the model as `genreconf train` does."""
         check_is_fitted(self)
-        models.save(self.model_, Place.of(str(folder)))
+        models.save(self.model_, Location.of(str(folder)))
 
     @classmethod
     def load(cls, folder: str) -> Self:
         """Open a model from any interface. Its labels are text."""
-        model = models.load(Place.of(str(folder)))
+        model = models.load(Location.of(str(folder)))
         return cls(**model.options)._adopt(model, np.array(model.classes, object))
 
     def __sklearn_tags__(self) -> Any:

@@ -24,20 +24,21 @@ from pyspark.sql import functions as F  # noqa: N812
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import NumericType, StructType
 
-from genreconf.coding import model as core
-from genreconf.engines.shipping import Parcel
+from genreconf.batches import sliced
+from genreconf.engines.shipping import ShippedValue
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError, did_you_mean
 from genreconf.inputs.codebook import codebook_of
-from genreconf.inputs.records import Columns, sliced
-from genreconf.inputs.table import batch_of
-from genreconf.places import Place
+from genreconf.inputs.collection import columns_for
+from genreconf.inputs.predictor import predictor_for
+from genreconf.inputs.records import Columns
+from genreconf.inputs.spark_tables import column_named, open_frame
+from genreconf.inputs.tables.base import batch_of
+from genreconf.locations import Location
+from genreconf.model import model as core
 from genreconf.settings import OPTIONS, Settings
 from genreconf.storage import models
-from genreconf.workflows.collection import columns_for
-from genreconf.workflows.prediction import Predictor, coder_for
-from genreconf.workflows.spark_tables import column_named, open_frame
-from genreconf.workflows.training import fit_collection
+from genreconf.training.fit import fit_collection
 
 
 def _param(name: str, about: str = "") -> Param[Any]:
@@ -106,7 +107,7 @@ class GenreConfModel(_Options, Model, MLReadable["GenreConfModel"], MLWritable):
         columns = columns_for(settings, False, self.model.columns)
         columns = Columns(columns.names, ("id", "image"))
         places = columns.wanted().find(dataset.columns, "The DataFrame")
-        predictor = Predictor(coder_for(self.model, settings))
+        predictor = predictor_for(self.model, settings)
         added = predictor(columns.empty()).drop_columns("id").schema
         names = [prefix + name for name in added.names]
         if clashes := sorted(set(names) & set(dataset.columns)):
@@ -184,20 +185,20 @@ class _ModelWriter(MLWriter):
 
     def saveImpl(self, path: str) -> None:  # noqa: N802
         DefaultParamsWriter(self._instance).saveImpl(path)
-        models.save(self._instance.model, Place.of(path))
+        models.save(self._instance.model, Location.of(path))
 
 
 class _ModelReader(MLReader[GenreConfModel]):
     def load(self, path: str) -> GenreConfModel:
         loaded = GenreConfModel()
-        if (Place.of(path) / "metadata").exists():
+        if (Location.of(path) / "metadata").exists():
             loaded = DefaultParamsReader(GenreConfModel).load(path)  # type: ignore[arg-type]
-        loaded.model = models.load(Place.of(path))
+        loaded.model = models.load(Location.of(path))
         return loaded
 
 
 def _add_predictions(
-    predictor: Parcel,
+    predictor: ShippedValue,
     columns: Columns,
     places: dict[str, int],
     names: list[str],

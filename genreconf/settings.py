@@ -20,7 +20,7 @@ GRID = ("learner", "features", "weighting", "hierarchy")
 _FITTING = ("train", "evaluate", "nightly")
 _CODING = (*_FITTING, "predict")
 _RECORDS = (*_CODING, "featurise")
-_ALL = (*_RECORDS, "confusion")
+_ALL = (*_RECORDS, "confusion", "export")
 
 
 class Option(NamedTuple):
@@ -59,11 +59,18 @@ class Settings:
     inputs: tuple[str, ...] = _option(
         (), list, "INPUT", "files, globs, folders or URIs; table:db.name for a Spark table",
         ("train", "predict", "evaluate", "confusion", "featurise"), is_path=True)
+    index: tuple[str, ...] = _option(
+        (), list, "FILE", "records to learn from but never to hold out, such as an official "
+        "index; repeats", _FITTING, is_path=True)
     model: str | None = _option(
         None, str, "DIR", "the model's folder", ("train", "predict", "evaluate"), is_path=True)
     out: str | None = _option(
-        None, str, "PATH", "where results go: a .csv, .jsonl or .parquet file for predict, "
-        "and otherwise a folder", ("predict", "evaluate", "confusion", "featurise"), is_path=True)
+        None, str, "PATH", "where results go: a .csv, .jsonl, .parquet or .xlsx file for "
+        "predict, and otherwise a folder",
+        ("predict", "evaluate", "confusion", "featurise", "export"), is_path=True)
+    sort_into: str | None = _option(
+        None, str, "DIR", "also file a copy of each document under its genre, review or rejected",
+        ("predict",), is_path=True)
 
     id: str | None = _option(
         None, str, "COL", "identifies a record (id; without it, records are numbered)", _RECORDS)
@@ -84,12 +91,18 @@ class Settings:
     count: str | None = _option(
         None, str, "COL", "how many records a row stands for", ("confusion",))
     encoding: str = _option("utf-8", str, "NAME", "of text files, such as cp1252", _ALL)
+    ocr: bool = _option(True, bool, "", "read pages that have no usable text", _RECORDS)
+    language: str | None = _option(
+        None, str, "NAME", "of the pages that OCR reads (any in Latin letters)", _RECORDS)
 
     learner: str = _option(
         "auto", str, "NAME", "auto lets the meta-classifier choose among the others' answers",
         _FITTING, LEARNERS)
     features: str | None = _option(
         None, str, "KINDS", "join kinds with + (chosen from the data)", _FITTING, FEATURES)
+    encoder: str | None = _option(
+        None, str, "NAME", "a pretrained text encoder to fine-tune: a Hugging Face name or a "
+        "folder", _FITTING)
     weighting: str = _option("tfidf", str, "NAME", "of terms", _FITTING, ("tf", "tfidf"))
     neighbours: int = _option(20, int, "K", "how many nearest records vote", _FITTING)
     parts: str | None = _option(
@@ -104,6 +117,12 @@ class Settings:
         None, str, "FILE", "a table of codes and titles", (*_CODING, "confusion"), is_path=True)
     codebook_columns: str = _option(
         "code,title", str, "CODE,TITLE", "the code book's columns", (*_CODING, "confusion"))
+    rules: str | None = _option(
+        None, str, "FILE", "a table of texts and the codes that they always get", _CODING,
+        is_path=True)
+    crosswalk: str | None = _option(
+        None, str, "FILE", "a table from the old edition's codes to the new one's",
+        (*_CODING, "export"), is_path=True)
     date: str | None = _option(
         None, str, "YYYY-MM-DD", "the day on which codes must be valid (today)", _CODING)
 
@@ -120,7 +139,7 @@ class Settings:
         None, str, "FILE", "list the training records whose label is probably wrong", ("train",),
         is_path=True)
     examples: bool = _option(
-        True, bool, "", "keep excerpts of texts in models and reports", _FITTING)
+        False, bool, "", "keep excerpts of texts in models and reports", _FITTING)
 
     folds: int = _option(10, int, "N", "of the cross-validation", ("evaluate",))
     samples: int = _option(1, int, "N", "evaluate this many samples, and average", ("evaluate",))
@@ -138,7 +157,9 @@ class Settings:
     again: bool = _option(
         False, bool, "", "publish the date anew even if its inputs have not changed", ("nightly",))
     to: str | None = _option(
-        None, str, "HASH", "the model to make current (the one before)", ("rollback",))
+        None, str, "HASH|DATE", "rollback: the model to make current (the one before); export: "
+        "the last date (the latest)", ("rollback", "export"))
+    from_: str | None = _option(None, str, "DATE", "the first date (the earliest)", ("export",))
     nightly: Night | None = None
     # fmt: on
 
@@ -227,7 +248,12 @@ OPTIONS: dict[str, Option] = {
 
 def flag(name: str) -> str:
     """An option as it is written on the command line."""
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")
+
+
+def option_name(key: str) -> str:
+    """The option that a key of a TOML file stands for. `from` is a keyword in Python."""
+    return "from_" if key == "from" else key.replace("-", "_")
 
 
 def convert(name: str, value: Any, where: str = "") -> Any:

@@ -16,7 +16,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-os.environ["PYTHONPATH"] = str(ROOT / "tests")  # For Spark's workers.
+os.environ["PYTHONPATH"] = f"{ROOT}{os.pathsep}{ROOT / 'tests'}"  # For Spark's workers.
 os.environ["PYSPARK_PYTHON"] = sys.executable
 
 

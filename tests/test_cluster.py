@@ -16,8 +16,8 @@ from pages import write_pdf
 from services import ROOT, SPARK_HOME
 from support import read_json, read_rows, write_csv
 
-from genreconf import places
-from genreconf.places import Place
+from genreconf import locations as places
+from genreconf.locations import Location
 
 OPTIONS = "--label", "code", "--parts", synthetic.PARTS
 
@@ -38,7 +38,7 @@ def cluster(tmp_path_factory, s3):
 
 
 def upload(path, uri):
-    place = Place.of(uri)
+    place = Location.of(uri)
     with place.files.open_output_stream(place.path, compression=None) as file:
         file.write(Path(path).read_bytes())
 
@@ -104,7 +104,7 @@ def test_inputs_models_and_outputs_on_s3(run, s3, example):
             run("predict", source, "--model", f"{root}/model", "--out", f"{root}/out.csv")
         run("evaluate", source, "--model", f"{root}/model", "--out", f"{root}/results")
     for name in "model/model.json", "out.csv", "results/parts/level/belief.csv":
-        assert Place.of(f"s3://bucket/job/{name}").read() == Path(name).read_bytes()
+        assert Location.of(f"s3://bucket/job/{name}").read() == Path(name).read_bytes()
 
 
 @pytest.mark.cluster
@@ -150,7 +150,7 @@ def test_every_command_on_a_standalone_cluster(run, cluster, example):
         run(*step)
     for step in steps("s3://bucket/there"):
         submit(cluster.command(*step))
-    there = Place.of("s3://bucket/there")
+    there = Location.of("s3://bucket/there")
     for name in "out.csv", "confusion/pairs.csv", "results/metrics.json", "parsed/records.parquet":
         assert (there / name).read() == Path("here", name).read_bytes(), name
     manifest = "home/runs/2025-01-01/manifest.json"

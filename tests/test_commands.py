@@ -12,8 +12,9 @@ import pytest
 import synthetic
 from support import QUICK, only_classifier, read_json, read_rows, shuffled, write_csv, write_table
 
-from genreconf.workflows import class_counts, intake, plan
-from genreconf.workflows.folds import Folds
+from genreconf.inputs import read_stats as intake
+from genreconf.training import class_counts, plan
+from genreconf.training.folds import Folds
 
 AWKWARD = ["0110", "110", "-0004", "NA", "null", "1e3", "11-1011.00", "a, b/c", "看護師"]
 WORDS = "apple bread chair drum eagle flute grape house island".split()

@@ -12,7 +12,7 @@ from support import QUICK, read_json, read_rows
 
 from genreconf.cli import main
 from genreconf.features import fields, layout
-from genreconf.inputs import parser_pool, parsing
+from genreconf.inputs.documents import parser_pool, parsing
 
 
 @pytest.fixture(scope="module")

@@ -40,13 +40,13 @@ def engine(request, monkeypatch):
 def test_every_operation_sees_each_record_once(engine, ends):
     read = engine.read([Numbers(*pair) for pair in pairwise(ends)])
     evens = list(range(0, 100, 2))
-    for records in read.map(partial(multiples, 2)), read.kept().map(partial(multiples, 2)):
+    for records in read.map(partial(multiples, 2)), read.cache().map(partial(multiples, 2)):
         assert [n for batch in records.batches() for n in batch["n"].to_pylist()] == evens
         assert sorted(records.reduce(Seen)) == evens
     tasks = [
         Task(lambda table: pc.sum(table["n"]).as_py(), partial(multiples, n)) for n in (1, 3, 50)
     ]
-    assert records.gather([*tasks, Task(len, lambda batch: batch[:0])]) == [2450, 816, 50, 0]
+    assert records.run_tasks([*tasks, Task(len, lambda batch: batch[:0])]) == [2450, 816, 50, 0]
 
 
 def test_spark_deals_one_large_split_among_small_ones_to_all_cores(spark):
@@ -60,7 +60,7 @@ def test_spark_deals_one_large_split_among_small_ones_to_all_cores(spark):
 
 def test_large_results_come_back_whole(engine):
     records = engine.read([Numbers(0, 9)])
-    assert records.gather([Task(lambda _: bytes(range(256)) * 300_000)]) == [
+    assert records.run_tasks([Task(lambda _: bytes(range(256)) * 300_000)]) == [
         bytes(range(256)) * 300_000
     ]
 
@@ -68,8 +68,8 @@ def test_large_results_come_back_whole(engine):
 def test_a_readers_message_reaches_the_caller(engine):
     records = engine.read([Numbers(0, 20), Numbers(-1, 5)])
     for work in (
-        lambda: records.kept().reduce(Seen),
-        lambda: records.gather([Task(len)]),
+        lambda: records.cache().reduce(Seen),
+        lambda: records.run_tasks([Task(len)]),
         lambda: list(records.batches()),
     ):
         with pytest.raises(UserError, match=r"^Negative\.$"):

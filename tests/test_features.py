@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from genreconf.features import style, terms
 from genreconf.features.fields import Channel, Fields
-from genreconf.features.spelling import SPACELESS, spell
+from genreconf.features.spelling import SPACELESS, normalise
 from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
 from genreconf.tally import RowTally, Tally
 
@@ -19,7 +19,7 @@ TEXTS = st.lists(st.text("abcé ,.-1", max_size=30), min_size=1, max_size=12)
 
 
 def spelled(text):
-    points = spell(pa.array([text])).points
+    points = normalise(pa.array([text])).points
     return "".join(chr(point & ~SPACELESS) if point else " " for point in points).split()
 
 
@@ -61,16 +61,17 @@ def test_composed_and_decomposed_texts_are_spelled_alike(text):
 
 @given(st.lists(st.none() | st.text(max_size=8), min_size=2, max_size=8))
 def test_a_text_is_spelled_alike_in_any_batch(texts):
-    together = spell(pa.array(texts, pa.large_string())[1:])
+    together = normalise(pa.array(texts, pa.large_string())[1:])
     for text, start, end in zip(texts[1:], together.starts, together.starts[1:], strict=False):
         assert (
-            together.points[start:end].tolist() == spell(pa.array([text], "string")).points.tolist()
+            together.points[start:end].tolist()
+            == normalise(pa.array([text], "string")).points.tolist()
         )
 
 
 def test_scripts_without_spaces_give_characters_and_their_pairs():
     whole, part = (
-        set(terms.words(spell(pa.array([text]))).keys) for text in ("病院看護師", "看護")
+        set(terms.words(normalise(pa.array([text]))).keys) for text in ("病院看護師", "看護")
     )
     assert (len(whole), len(part)) == (9, 3)
     assert part < whole
@@ -127,10 +128,10 @@ def test_tallies_merge_like_counters(parts):
 def test_style_words_are_those_in_three_quarters_of_some_class():
     texts = ["the cat", "the cat", "the dog cat", "a dog", "of dog", "of emu"]
     tally, classes = RowTally(), np.array([0, 0, 0, 0, 1, 1])
-    style.count_by_class(tally, terms.words(spell(pa.array(texts))), classes)
+    style.count_by_class(tally, terms.words(normalise(pa.array(texts))), classes)
     prolific = style.prolific_words(tally, np.bincount(classes))
     asked = pa.array(["the", "cat", "of", "dog", "a", "emu"])
-    assert style.measure(asked, terms.words(spell(asked)), prolific)[1].tolist() == [
+    assert style.measure(asked, terms.words(normalise(asked)), prolific)[1].tolist() == [
         1,
         1,
         1,
@@ -146,5 +147,5 @@ def test_folding_word_by_word_equals_folding_whole_texts(texts):
         lower = unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i")
         return unicodedata.normalize("NFKC", lower)
 
-    found, expected = (spell(pa.array(one, pa.string())) for one in (texts, map(folded, texts)))
+    found, expected = (normalise(pa.array(one, pa.string())) for one in (texts, map(folded, texts)))
     assert all(map(np.array_equal, found, expected))

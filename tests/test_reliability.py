@@ -6,10 +6,10 @@ import synthetic
 from support import only_classifier, read_rows
 
 from genreconf.arrays import softmax
-from genreconf.coding.arbiter import Arbiter
-from genreconf.coding.candidates import Candidates
-from genreconf.coding.meta import Meta
-from genreconf.coding.threshold import NEVER, fewest_records, lowest_threshold
+from genreconf.model.candidates import Candidates
+from genreconf.model.meta_classifier import MetaClassifier
+from genreconf.model.tie_breaker import TieBreaker
+from genreconf.reliability.thresholds import NEVER, fewest_records, lowest_threshold
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_the_meta_classifier_recovers_true_probabilities():
     truth = softmax(np.column_stack([2 * clues[:, :, 0] - abs(clues[:, :, 1]), np.zeros(6000)]))
     right = (truth.cumsum(axis=1) < draw.random((6000, 1))).sum(axis=1)[:, None] == np.arange(3)
     present = np.ones((6000, 3), bool)
-    meta, held_out = Meta.fit(clues, present, right, np.arange(6000) % 3, seed=0)
+    meta, held_out = MetaClassifier.fit(clues, present, right, np.arange(6000) % 3, seed=0)
     assert abs(held_out - truth[:, :3]).mean() < 0.03
     assert abs(meta.probabilities(clues, present) - truth[:, :3]).mean() < 0.03
 
@@ -54,7 +54,7 @@ def test_a_close_call_goes_to_the_kind_of_feature_that_confuses_the_pair_least()
 
     # Kind 0 always says class 0. Kind 1 tells the classes apart.
     agree, differ = [[0, 0], [-1, -1]], [[0, -1], [-1, 0]]
-    arbiter = Arbiter.fit(candidates([agree, differ]), np.array([0, 1]))
+    arbiter = TieBreaker.fit(candidates([agree, differ]), np.array([0, 1]))
     decided = arbiter.decide(candidates([differ, differ]), np.array([[0.5, 0.45], [0.9, 0.1]]))
     assert decided.tolist() == [[0.45, 0.5], [0.9, 0.1]]
 

@@ -30,7 +30,7 @@ def marked_up(run):
     not CHROMIUM and not os.getenv("CI"), reason="install Chromium, or set CHROMIUM"
 )
 def test_in_a_browser_it_is_quiet_offline_and_shows_markup_as_text(run, marked_up):
-    run(*marked_up, "--learner", "bayes,neighbours")
+    run(*marked_up, "--learner", "bayes,neighbours", "--examples")
     address, events = Path("out/report.html").resolve().as_uri(), []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(

@@ -59,7 +59,7 @@ def test_a_save_that_dies_at_any_step_leaves_a_whole_model(run, monkeypatch, ste
 
 
 def test_without_examples_a_model_holds_no_text(run):
-    for options, is_there in ((), True), (("--no-examples",), False):
+    for options, is_there in (("--examples",), True), ((), False):
         run.train([(1, "confidential", "a")], *options)
         assert (
             any(b"confidential" in path.read_bytes() for path in Path("model").iterdir())
@@ -75,4 +75,5 @@ def test_models_of_released_formats_give_the_answers_that_they_gave(run, folder)
     run("predict", *source, "--model", folder, "--out", "out.jsonl")
     pairs = zip(read_rows("out.jsonl"), read_rows(folder / "expected.jsonl"), strict=True)
     for found, expected in pairs:
+        expected |= {"decided_by": "model"}
         assert found == expected | {"confidence": pytest.approx(expected["confidence"], abs=slack)}

@@ -13,11 +13,12 @@ from pyarrow import parquet
 from support import QUICK, write_csv
 
 from genreconf.errors import UserError
-from genreconf.inputs import lines, table
 from genreconf.inputs.codebook import read_codebook
-from genreconf.inputs.numbers import read_numbers
+from genreconf.inputs.collection import columns_for, open_collection
+from genreconf.inputs.tables import base as table
+from genreconf.inputs.tables import lines
+from genreconf.inputs.tables.numbers import read_numbers
 from genreconf.settings import Settings
-from genreconf.workflows.collection import columns_for, open_collection
 
 CLEAN = [("1", "nurse, ward", "0110", None), ("2", "Köchin", "110", None)]
 

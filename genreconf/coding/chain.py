@@ -23,7 +23,7 @@ BEAM = 32
 _RIVALS = 24  # Stage weights are fitted on this many classes per record.
 _DETAILED = 0.7  # Groups nearly as many as the classes teach a joint model nothing new.
 
-HeldOut = Callable[[Targets], Array]
+HeldOutScores = Callable[[Targets], Array]
 """Scores of held-out records, from a learner fitted to the given targets without them."""
 
 
@@ -47,7 +47,7 @@ def shared_groups(numbers: Array) -> list[Array]:
 
 
 def learn_order(
-    numbers: Array, truth: Array, held_out: HeldOut, fixed: Sequence[int] = ()
+    numbers: Array, truth: Array, held_out: HeldOutScores, fixed: Sequence[int] = ()
 ) -> list[dict[int, float]]:
     """For each step, the accuracy of every remaining part given the true values before it.
 

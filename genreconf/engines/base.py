@@ -49,13 +49,13 @@ class Records(Protocol):
     def map(self, step: Step) -> "Records":
         """The records after one more step, which runs at each pass."""
 
-    def kept(self) -> "Records":
+    def cache(self) -> "Records":
         """The same records, read once however many passes follow."""
 
     def reduce(self, start: Callable[[], S]) -> S:
         """One pass: each worker starts a summary and adds its batches, and these are merged."""
 
-    def gather(self, tasks: Sequence[Task[R]]) -> list[R]:
+    def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:
         """Run the tasks side by side, each on a table of its records in no set order."""
 
     def batches(self) -> Iterator[pa.RecordBatch]:

@@ -16,7 +16,7 @@ from typing import IO, Any, Protocol, TypeAlias
 
 import pyarrow as pa
 
-from genreconf.engines.shipping import Parcel
+from genreconf.engines.shipping import ShippedValue
 from genreconf.errors import UserError
 
 Cell: TypeAlias = tuple[int, Any]
@@ -49,7 +49,7 @@ class Cells(Protocol):
         """Bring the cells to the driver, all at once or else partition by partition."""
 
 
-def run_shipped(work: Parcel, partition: Iterable[Any]) -> Iterator[Cell]:
+def run_shipped(work: ShippedValue, partition: Iterable[Any]) -> Iterator[Cell]:
     """A `UserError` travels on as a cell, since Spark would retry it and bury it in tracebacks."""
     try:
         yield from work.open()(partition)

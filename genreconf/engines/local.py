@@ -54,7 +54,7 @@ class LocalRecords:
         """The records after one more step."""
         return replace(self, steps=(*self.steps, step))
 
-    def kept(self) -> "LocalRecords":
+    def cache(self) -> "LocalRecords":
         """The same records, read once."""
         return self if self.cheap else replace(self, sources=[_Spool(self._read())], cheap=True)
 
@@ -77,7 +77,7 @@ class LocalRecords:
         deque(_reported(ordered_map(add, shares, self.threads), int, "records"), maxlen=0)
         return functools.reduce(lambda total, part: total.merge(part), summaries.values())
 
-    def gather(self, tasks: Sequence[Task[R]]) -> list[R]:
+    def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:
         """Each task makes its own pass, so only the running ones hold records."""
 
         def run(task: Task[R]) -> R:

@@ -22,7 +22,7 @@ _ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
-class Parcel:
+class ShippedValue:
     """A pickle, or the name of a shipped file and the spans of its pickle and buffers."""
 
     inline: bytes = b""
@@ -30,7 +30,7 @@ class Parcel:
     spans: tuple[tuple[int, int], ...] = ()
 
     @classmethod
-    def of(cls, value: object, folder: str, add_file: Callable[[str], None]) -> "Parcel":
+    def of(cls, value: object, folder: str, add_file: Callable[[str], None]) -> "ShippedValue":
         """Ship a value. A large one is written in `folder`, and given to Spark's `add_file`."""
         buffers: list[pickle.PickleBuffer] = []
         pickled = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)

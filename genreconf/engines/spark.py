@@ -20,7 +20,7 @@ from genreconf.engines.base import R, S, Split, Step, Task, apply, from_bytes, s
 from genreconf.engines.cells import Cell, Cells, Work
 from genreconf.engines.frames import FrameCells, is_connect
 from genreconf.engines.rdds import RddCells
-from genreconf.engines.shipping import Parcel
+from genreconf.engines.shipping import ShippedValue
 
 Keyed: TypeAlias = Iterator[tuple[int, pa.RecordBatch]]
 """Batches, each with a key that gives its place in the input."""
@@ -91,12 +91,12 @@ class SparkEngine:
         else:  # Executors that join later still fetch every file that the session was given.
             _FOLDERS_IN_USE.append(self._folder)
 
-    def ship(self, value: object) -> Parcel:
+    def ship(self, value: object) -> ShippedValue:
         """Make a value available to the workers."""
         cluster = self._cluster
         if isinstance(cluster, SparkContext):
-            return Parcel.of(value, self._folder.name, cluster.addFile)
-        return Parcel.of(value, self._folder.name, partial(cluster.addArtifact, file=True))
+            return ShippedValue.of(value, self._folder.name, cluster.addFile)
+        return ShippedValue.of(value, self._folder.name, partial(cluster.addArtifact, file=True))
 
     def work(self, function: Callable[..., Iterator[Cell]], *arguments: object) -> Work:
         """A function of some arguments and then a partition, shipped."""
@@ -134,7 +134,7 @@ class SparkRecords:
         """The records after one more step."""
         return replace(self, steps=(*self.steps, step))
 
-    def kept(self) -> "SparkRecords":
+    def cache(self) -> "SparkRecords":
         """The same records, read once and spread evenly over the cores."""
         if self.spread:
             return self
@@ -154,7 +154,7 @@ class SparkRecords:
         total: S = _merged(self.engine.fetch(source.stage(work)))
         return total
 
-    def gather(self, tasks: Sequence[Task[R]]) -> list[R]:
+    def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:
         """One shuffle brings each task its records."""
         send = self._work(_send, self.steps, [task.select for task in tasks])
         done = self.source.shuffle(send, len(tasks), int).stage(self.engine.work(_run_task, tasks))
@@ -162,7 +162,7 @@ class SparkRecords:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Work out all batches on the executors, then fetch them a few at a time."""
-        records = self.kept() if self.steps else self
+        records = self.cache() if self.steps else self
         made = records.source.stage(records._work(_to_cells, self.steps))
         return (from_bytes(data) for _, data in self.engine.fetch(made))
 

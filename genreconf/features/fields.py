@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from genreconf.arrays import Array, utf8_buffers
 from genreconf.features import keys, style, terms
-from genreconf.features.spelling import Spelled, spell
+from genreconf.features.spelling import Normalised, normalise
 
 GRID_BYTES, IMAGE_BYTES = 3844, 4932  # Of what `layout.describe` gives.
 
@@ -49,7 +49,7 @@ class Fields:
 
     def __init__(self, batch: pa.RecordBatch) -> None:
         self.batch = batch
-        self._spelled: dict[str, Spelled] = {}
+        self._spelled: dict[str, Normalised] = {}
         self._terms: dict[Channel, terms.Terms] = {}
 
     def terms(self, channel: Channel) -> terms.Terms:
@@ -92,7 +92,7 @@ class Fields:
             for name in content_columns(self.batch.schema)
         )
 
-    def _spell(self, column: str) -> Spelled:
+    def _spell(self, column: str) -> Normalised:
         if column not in self._spelled:
-            self._spelled[column] = spell(self.batch[column])
+            self._spelled[column] = normalise(self.batch[column])
         return self._spelled[column]

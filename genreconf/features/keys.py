@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array, utf8_buffers
-from genreconf.features.spelling import Spelled
+from genreconf.features.spelling import Normalised
 from genreconf.kernels import kernel
 
 EMPTY = np.uint64(0xCBF29CE484222325)
@@ -36,7 +36,7 @@ def visible_keys(texts: pa.Array) -> Array:
     return _hash_visible(*utf8_buffers(texts))
 
 
-def spelled_keys(texts: Spelled) -> Array:
+def spelled_keys(texts: Normalised) -> Array:
     """One key for each text, blind to case, spacing and punctuation."""
     return _hash_rows(*texts)
 

@@ -32,20 +32,20 @@ _SPACE = ord(" ")
 _SPACELESS_SCRIPTS = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANM")
 
 
-class Spelled(NamedTuple):
+class Normalised(NamedTuple):
     """Text i is `points[starts[i]:starts[i + 1]]`."""
 
     points: Array
     starts: Array
 
 
-def spell(texts: pa.Array) -> Spelled:
+def normalise(texts: pa.Array) -> Normalised:
     """Fold and split a column of strings. A null is an empty text."""
     data, offsets = utf8_buffers(texts)
     if len(places := _contextual_places(data)):
         data, offsets = _fold_words(data, offsets, _spans_around(data, offsets, places))
         _contextual_places(data)
-    return Spelled(*_spell(data, offsets, _TABLE))
+    return Normalised(*_spell(data, offsets, _TABLE))
 
 
 def _contextual_places(data: Array) -> Array:

@@ -32,11 +32,13 @@ def count_by_class(tally: RowTally, words: Terms, classes: Array) -> None:
 
 def prolific_words(tally: RowTally, class_sizes: Array) -> Array:
     """The rising keys of the words in at least `PROLIFIC_SHARE` of some class's records."""
-    keys, holders = tally.items()
+    keys, document_frequency = tally.items()
     words, word = np.unique(keys >> _CLASS_BITS, return_inverse=True)
     sizes = class_sizes[keys & (np.uint64(1) << _CLASS_BITS) - np.uint64(1)]
-    prolific = np.unique(word[holders >= PROLIFIC_SHARE * sizes])
-    commonest = np.argsort(-np.bincount(word, holders)[prolific], kind="stable")[:MAX_WORDS]
+    prolific = np.unique(word[document_frequency >= PROLIFIC_SHARE * sizes])
+    commonest = np.argsort(-np.bincount(word, document_frequency)[prolific], kind="stable")[
+        :MAX_WORDS
+    ]
     return words[np.sort(prolific[commonest])]
 
 

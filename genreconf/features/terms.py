@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from genreconf.arrays import Array, utf8_buffers
 from genreconf.features.keys import EMPTY, ODD, extend, verbatim_keys
-from genreconf.features.spelling import GAP, SPACELESS, Spelled
+from genreconf.features.spelling import GAP, SPACELESS, Normalised
 from genreconf.kernels import kernel
 
 SHORTEST_GRAM, LONGEST_GRAM = 3, 5
@@ -23,17 +23,17 @@ class Terms(NamedTuple):
     starts: Array
 
 
-def words(texts: Spelled) -> Terms:
+def words(texts: Normalised) -> Terms:
     """Words. In scripts without spaces: each character, and each two adjacent ones."""
     return Terms(*_words(*texts))
 
 
-def pairs(texts: Spelled) -> Terms:
+def pairs(texts: Normalised) -> Terms:
     """Each two adjacent words. The first and the last word also pair with the text's edge."""
     return Terms(*_pairs(*_words(*texts)))
 
 
-def chars(texts: Spelled) -> Terms:
+def chars(texts: Normalised) -> Terms:
     """Character 3- to 5-grams of each word, with a gap on either side of it."""
     return Terms(*_grams(*texts))
 

@@ -23,10 +23,12 @@ class Vocabulary:
     sublinear: bool
 
     @classmethod
-    def fit(cls, keys: Array, holders: Array, records: int, weighting: str) -> "Vocabulary":
-        """Keep the `MAX_TERMS` commonest of the rising `keys`; `holders` counts their records."""
-        kept = np.argsort(-holders, kind="stable")[:MAX_TERMS]
-        idf = 1 + np.log((1 + records) / (1 + holders[kept]))
+    def fit(
+        cls, keys: Array, document_frequency: Array, records: int, weighting: str
+    ) -> "Vocabulary":
+        """Keep the `MAX_TERMS` commonest of the rising `keys`."""
+        kept = np.argsort(-document_frequency, kind="stable")[:MAX_TERMS]
+        idf = 1 + np.log((1 + records) / (1 + document_frequency[kept]))
         factors = idf ** IDF_POWERS[weighting]
         return cls(keys[kept], factors.astype(np.float32), sublinear=weighting != "tf")
 

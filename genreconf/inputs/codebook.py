@@ -9,7 +9,7 @@ import pyarrow as pa
 from genreconf.coding.codebook import Codebook, Entry
 from genreconf.errors import UserError
 from genreconf.inputs.files import expand, open_table
-from genreconf.inputs.table import REJECTED, Wanted
+from genreconf.inputs.tables.base import REJECTED, Wanted
 from genreconf.settings import Settings
 
 _DATES = ("valid_from", "valid_to")

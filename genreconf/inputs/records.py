@@ -4,7 +4,7 @@ A batch of records has `reason`, which is null unless the row was rejected, and 
 `label`, `group`, `weight`, `image`, `text0`..., `category0`... and `keep0`... that were named.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,11 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.inputs.numbers import read_numbers, shows_decimal_comma
-from genreconf.inputs.table import IMAGE, MAX_ROW, REJECTED, Table, Wanted, batch_of_rows
+from genreconf.batches import MOST_ROWS, sliced
+from genreconf.inputs.tables.base import IMAGE, MAX_ROW, REJECTED, Table, Wanted, batch_of_rows
+from genreconf.inputs.tables.numbers import read_numbers, shows_decimal_comma
 
-_SLICE_BYTES = 1 << 20
-_MOST_ROWS = 65_536
 _NUMBERS = ("weight", "count")
 
 
@@ -76,7 +75,7 @@ class Source:
     table: Table
     columns: Columns
     first: int | None = None
-    first_rows: int = _MOST_ROWS
+    first_rows: int = MOST_ROWS
 
     @property
     def cheap(self) -> bool:
@@ -99,30 +98,6 @@ class Source:
                 batch = batch.set_column(batch.schema.get_field_index("id"), "id", ids)
                 number += len(batch)
             yield batch
-
-
-def sliced(
-    batches: Iterable[pa.RecordBatch], first_rows: int = _MOST_ROWS
-) -> Iterator[pa.RecordBatch]:
-    """Batches of a size that suits the caches. With few `first_rows`, small inputs spread too."""
-    seen = 0
-    for batch in batches:
-        most = min(len(batch) * _SLICE_BYTES // (batch.nbytes + 1) + 1, _MOST_ROWS)
-        start = 0
-        while start < len(batch) or start == seen == 0:
-            rows = min(max(seen // 2, first_rows), most)
-            yield batch.slice(start, rows)
-            start, seen = start + rows, seen + min(rows, len(batch) - start)
-
-
-def whole(table: pa.Table) -> pa.RecordBatch:
-    """A table as one batch."""
-    return pa.record_batch([column.combine_chunks() for column in table.columns], table.schema)
-
-
-def roles_of(schema: pa.Schema, prefix: str) -> list[str]:
-    """The columns of a numbered role, such as `text`."""
-    return [name for name in schema.names if name.rstrip("0123456789") == prefix]
 
 
 def _reject(reasons: pa.Array, faulty: object, reason: str) -> pa.Array:

@@ -51,8 +51,12 @@ class Forest:
             return cls(
                 none, none, none.astype("f8"), none, none, none, none, none.astype("f4"), offsets
             )
-        holders = occurrences(examples.vectors.indices, examples.vectors.shape[1])
-        used = np.sort(np.argsort(-holders, kind="stable")[: min(MAX_COLUMNS, (holders > 0).sum())])
+        document_frequency = occurrences(examples.vectors.indices, examples.vectors.shape[1])
+        used = np.sort(
+            np.argsort(-document_frequency, kind="stable")[
+                : min(MAX_COLUMNS, (document_frequency > 0).sum())
+            ]
+        )
         inputs = examples.vectors[filled][:, used]
         is_dense = 20 * inputs.nnz > np.prod(inputs.shape) and np.prod(inputs.shape) < _DENSE_CELLS
         inputs = inputs.toarray(order="F") if is_dense else inputs.tocsc()

@@ -42,9 +42,9 @@ class LowRank:
     def fit(cls, examples: Examples, targets: Targets, seed: int) -> "LowRank":
         """Fit on one core. The result depends on the examples and the seed alone."""
         vectors, count = examples.vectors, len(targets.paths)
-        holders = occurrences(vectors.indices, vectors.shape[1])
-        common = np.argsort(-holders, kind="stable")[:MAX_TERMS]
-        rows = np.full(len(holders), -1, np.int32)
+        document_frequency = occurrences(vectors.indices, vectors.shape[1])
+        common = np.argsort(-document_frequency, kind="stable")[:MAX_TERMS]
+        rows = np.full(len(document_frequency), -1, np.int32)
         rows[common] = np.arange(len(common))
         seen = np.bincount(examples.classes, minlength=count) > 0
         offsets = np.where(seen, 0, IMPOSSIBLE).astype(np.float32)

@@ -52,8 +52,8 @@ class Index:
     @classmethod
     def of(cls, vectors: Matrix, copies: Array) -> "Index":
         """Index examples. Putting similar ones together makes the search faster."""
-        holders = occurrences(vectors.indices, vectors.shape[1])
-        is_common = holders >= _COMMON_ROOTS * np.cbrt(len(copies))
+        document_frequency = occurrences(vectors.indices, vectors.shape[1])
+        is_common = document_frequency >= _COMMON_ROOTS * np.cbrt(len(copies))
         common = vectors[:, np.flatnonzero(is_common)]
         lengths = _lengths(common.indptr, common.data)
         return cls(

@@ -40,9 +40,9 @@ class Profile:
     codes: dict[str, int] = field(default_factory=dict)
 
     def add(self, batch: pa.RecordBatch) -> None:
-        """Add coded records that have a `familiar` column."""
+        """Add coded records that have a `known_share` column."""
         statuses = value_counts(batch["status"])
-        unknown = 1 - batch["familiar"].to_numpy()
+        unknown = 1 - batch["known_share"].to_numpy()
         # In whole 1024ths, which add up exactly in any order.
         unknown = (unknown[~np.isnan(unknown)] * 1024).round() / 1024
         read = len(batch) - statuses["rejected"]

@@ -12,25 +12,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
+from genreconf.batches import whole
+from genreconf.coding.decision import identity_keys
 from genreconf.errors import UserError
 from genreconf.features.fields import Fields, content_columns
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.inputs.files import open_table
-from genreconf.inputs.records import whole
-from genreconf.inputs.table import REJECTED, Wanted
+from genreconf.inputs.tables.base import REJECTED, Wanted
+from genreconf.locations import Location
 from genreconf.nightly.home import FORMAT, VERSION, Home, check_version, read_table
 from genreconf.nightly.sheets import RECORDS
-from genreconf.places import Place
 from genreconf.storage import tables
 
 _REF = re.compile(r"(\d{4}-\d\d-\d\d/[0-9a-f]{8})/[RA]\d+")
 _NOTES = b"genreconf"
 _STORE = "decisions.parquet"
-
-
-def identity_keys(batch: pa.RecordBatch) -> Array:
-    """A record is the same one if its id and its content are."""
-    return combine_keys([verbatim_keys(batch["id"]), Fields(batch).exact_keys()])
 
 
 @dataclass(frozen=True)
@@ -68,7 +64,7 @@ class Decisions:
         check_version(notes, home.place / _STORE)
         return cls(whole(table.replace_schema_metadata()), notes["sheets"])
 
-    def take_in(self, home: Home, stamps: dict[Place, str], rules: Rules) -> "Decisions":
+    def take_in(self, home: Home, stamps: dict[Location, str], rules: Rules) -> "Decisions":
         """Read the sheets that are new or changed, in the order given, and store the result."""
         sheets, pieces = {}, [pa.table(self.rows)]
         for place, stamp in stamps.items():
@@ -121,7 +117,7 @@ def _last_of_each(keys: Array) -> Array:
 
 
 def _read_sheet(
-    place: Place, home: Home, rules: Rules, schema: pa.Schema, problems: list[str]
+    place: Location, home: Home, rules: Rules, schema: pa.Schema, problems: list[str]
 ) -> list[pa.Table]:
     """A sheet's sound decisions. Whatever is wrong with it is added to `problems`."""
     by_run: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
@@ -163,7 +159,7 @@ def _read_sheet(
     ]
 
 
-def _rows(place: Place, rules: Rules) -> Iterator[dict[str, Any]]:
+def _rows(place: Location, rules: Rules) -> Iterator[dict[str, Any]]:
     """The rows of one of our sheets or, failing that, of a table with the training's columns."""
     try:
         pieces = open_table(place, Wanted({"ref": "", "decision": ""}, (), rules.encoding))

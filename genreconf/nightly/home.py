@@ -21,9 +21,9 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from genreconf.arrays import Array
-from genreconf.coding.model import Model
 from genreconf.errors import UserError
-from genreconf.places import Place
+from genreconf.locations import Location
+from genreconf.model.model import Model
 from genreconf.storage import models, tables
 from genreconf.storage.publish import new_file
 
@@ -39,9 +39,9 @@ _LEARNED = "learned.parquet"
 class Home:
     """A nightly job's folder."""
 
-    place: Place
+    place: Location
 
-    def run_folder(self, date: str) -> Place:
+    def run_folder(self, date: str) -> Location:
         """Where a date's manifest and attempts are."""
         return self.place / "runs" / date
 
@@ -93,7 +93,7 @@ class Home:
         return hash
 
 
-def read_table(place: Place, **options: Any) -> pa.Table:
+def read_table(place: Location, **options: Any) -> pa.Table:
     """One of the home's own Parquet files."""
     try:
         with place.open() as file:
@@ -102,7 +102,7 @@ def read_table(place: Place, **options: Any) -> pa.Table:
         raise UserError(f"{place} is missing or damaged. Restore it from a backup.") from None
 
 
-def check_version(content: Json, place: Place) -> None:
+def check_version(content: Json, place: Location) -> None:
     """Refuse a file that is not ours, or is of a later release."""
     if content.get("format") != FORMAT:
         raise UserError(f"{place} was not written by genreconf. Move it, or choose another home.")
@@ -110,7 +110,7 @@ def check_version(content: Json, place: Place) -> None:
         raise UserError(f"{place} is of a newer format than this release reads. Upgrade genreconf.")
 
 
-def _read(place: Place) -> Json | None:
+def _read(place: Location) -> Json | None:
     if not place.exists():
         return None
     try:
@@ -121,7 +121,7 @@ def _read(place: Place) -> Json | None:
     return content
 
 
-def _write(place: Place, content: Json) -> None:
+def _write(place: Location, content: Json) -> None:
     with new_file(place) as draft:
         stamped = {"format": FORMAT, "version": VERSION} | content
         draft.write_text(json.dumps(stamped, indent=1, ensure_ascii=False) + "\n", "utf-8")

@@ -5,11 +5,11 @@ import json
 from typing import Any
 
 from genreconf.errors import UserError
+from genreconf.inputs.collection import SPARK_TABLE
 from genreconf.inputs.files import expand, visible_files
+from genreconf.locations import Location
 from genreconf.nightly.home import Json
-from genreconf.places import Place
 from genreconf.settings import Night
-from genreconf.workflows.collection import SPARK_TABLE
 
 
 def checksums(location: str, role: str) -> list[Json]:
@@ -36,9 +36,9 @@ def checksums(location: str, role: str) -> list[Json]:
     return listed
 
 
-def sheet_stamps(night: Night) -> dict[Place, str]:
+def sheet_stamps(night: Night) -> dict[Location, str]:
     """The returned sheets, oldest first. Size and time stand in for checksums: sheets pile up."""
-    files = visible_files(Place.of(night.corrections)) if night.corrections else []
+    files = visible_files(Location.of(night.corrections)) if night.corrections else []
     return {
         place: f"{info.size}:{info.mtime_ns}"
         for place, info in sorted(files, key=lambda one: one[1].mtime_ns)

@@ -12,16 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
+from genreconf.batches import sliced
 from genreconf.coding.codebook import Codebook
-from genreconf.coding.model import Model
 from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys
-from genreconf.inputs.records import sliced
+from genreconf.inputs.collection import columns_for, open_collection
+from genreconf.model.model import Model
 from genreconf.nightly.home import Home
 from genreconf.settings import Night, Settings
 from genreconf.storage.models import with_hash
-from genreconf.workflows.collection import columns_for, open_collection
-from genreconf.workflows.training import fit_collection
+from genreconf.training.fit import fit_collection
 
 log = logging.getLogger(__name__)
 
@@ -75,14 +75,14 @@ class Trainer:
     def _fit(self, decided: pa.RecordBatch) -> Iterator[Model]:
         """A model whose shards, if it has any, are gone after the block unless it is saved."""
         settings = replace(self.settings, inputs=self.night.training, keep=())
-        shelf = self.home.place / "shards" / uuid.uuid4().hex
+        shard_folder = self.home.place / "shards" / uuid.uuid4().hex
         try:
             with open_collection(settings, columns_for(settings, labelled=True)) as collection:
-                trained = fit_collection(collection, settings, self.codebook, shelf, decided)
+                trained = fit_collection(collection, settings, self.codebook, shard_folder, decided)
             yield with_hash(trained.model)
         finally:
-            if shelf.exists():
-                shelf.files.delete_dir(shelf.path)
+            if shard_folder.exists():
+                shard_folder.files.delete_dir(shard_folder.path)
 
     def _list(self, model: Model, learned: Array, **verdict: int) -> None:
         entry = {
@@ -91,7 +91,7 @@ class Trainer:
             "decisions": len(learned),
         }
         self.home.add_model(
-            model, learned, entry | {"held_out": model.judge.expectations()} | verdict
+            model, learned, entry | {"held_out": model.reliability.expectations()} | verdict
         )
 
 

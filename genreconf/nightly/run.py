@@ -19,23 +19,25 @@ from genreconf import __version__
 from genreconf.analysis.confusion import add_up
 from genreconf.analysis.metrics import ratio, wilson
 from genreconf.coding.codebook import Codebook
-from genreconf.coding.model import Model
+from genreconf.coding.decision import Decided
+from genreconf.evaluation.outcome import Outcome
+from genreconf.evaluation.results import REPORT, Results
 from genreconf.inputs.codebook import codebook_of
+from genreconf.inputs.collection import SPARK_TABLE, columns_for, open_collection, start_engine
+from genreconf.locations import Location
+from genreconf.model.coder import STATUSES, Coder
+from genreconf.model.model import Model
+from genreconf.model.predictor import Predictor
 from genreconf.nightly import alarms, sheets
 from genreconf.nightly.coding import NightCoder, recalling, split_coded
 from genreconf.nightly.decisions import Decisions, Rules
 from genreconf.nightly.home import Home, Json
 from genreconf.nightly.provenance import checksums, digest, sheet_stamps
 from genreconf.nightly.retraining import Trainer
-from genreconf.places import Place
 from genreconf.report.page import render
 from genreconf.settings import OPTIONS, Settings
 from genreconf.storage import tables
 from genreconf.storage.publish import new_folder
-from genreconf.workflows.coder import STATUSES, Coder
-from genreconf.workflows.collection import SPARK_TABLE, columns_for, open_collection, start_engine
-from genreconf.workflows.prediction import Outcome, Predictor
-from genreconf.workflows.results import REPORT, Results
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +56,7 @@ class Published:
     """A complete run. It is not `new` if an earlier one had the same inputs."""
 
     manifest: Json
-    folder: Place
+    folder: Location
     new: bool
 
     @property
@@ -70,7 +72,7 @@ def nightly(settings: Settings) -> Published:
     settings = replace(
         settings, date=settings.day, inputs=(night.inbox.replace("{date}", settings.day),)
     )
-    home = Home(Place.of(night.home))
+    home = Home(Location.of(night.home))
     inputs, stamps = checksums(settings.inputs[0], "inbox"), sheet_stamps(night)
     options = {
         name: getattr(settings, name) for name in OPTIONS if name not in (*_HOW_IT_RUNS, "inputs")
@@ -101,7 +103,7 @@ class _Run:
         self._codebook = codebook_of(settings)
         self._timings: dict[str, float] = {}
 
-    def work(self, stamps: dict[Place, str], is_empty: bool) -> Json:
+    def work(self, stamps: dict[Location, str], is_empty: bool) -> Json:
         """Do everything but publish, and return the rest of the manifest."""
         settings, home = self._settings, self._home
         trainer = Trainer(settings, self._night, home, self._codebook)
@@ -140,14 +142,13 @@ class _Run:
     ) -> tuple[Json, alarms.Profile]:
         settings, standing = self._settings, decisions.standing()
         coder = Coder(
-            replace(model, judge=model.judge.aiming_at(settings.target)),
+            replace(model, reliability=model.reliability.aiming_at(settings.target)),
             settings.day,
             self._codebook,
         )
         seed = settings.seed + datetime.date.fromisoformat(settings.day).toordinal()
-        step = NightCoder(
-            Predictor(coder, settings.keep), standing["key"].to_numpy(), standing["label"], seed
-        )
+        decided = Decided(standing["key"].to_numpy(), standing["label"])
+        step = NightCoder(Predictor(coder, settings.keep, decided=decided), seed)
         columns, profile = columns_for(settings, False, model.columns), alarms.Profile()
         with tempfile.TemporaryDirectory() as scratch:
             paper = sheets.Sheets(Path(scratch, "spool"), self._night.audit_size)
@@ -176,10 +177,10 @@ class _Run:
             "date": settings.day,
             "model": model.hash,
             "target_accuracy": settings.target,
-            "rows_read": outcome.intake.read,
+            "rows_read": outcome.read_stats.read,
             "counts": {status: outcome.statuses[status] for status in STATUSES},
             "reasons": dict(sorted(outcome.reasons.items())),
-            "repeated_ids": outcome.intake.report()["repeated_ids"],
+            "repeated_ids": outcome.read_stats.report()["repeated_ids"],
             "decisions": len(standing),
             "sheet_problems": decisions.problems,
             **rows,

@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.batches import roles_of
 from genreconf.features.fields import content_columns
-from genreconf.inputs.records import roles_of
-from genreconf.inputs.table import plain_name
+from genreconf.inputs.tables.base import plain_name
+from genreconf.model.coder import SUGGESTIONS
 from genreconf.storage import tables
 from genreconf.storage.sheets import write_sheet
 from genreconf.tally import Tally
-from genreconf.workflows.coder import SUGGESTIONS
 
 RECORDS = "sheet_records.parquet"
 REVIEW, AUDIT = "review.xlsx", "audit.xlsx"

@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from genreconf.errors import UserError
-from genreconf.places import Place
+from genreconf.locations import Location
 
 Types: TypeAlias = Mapping[str, Callable[..., Any]]
 
@@ -45,7 +45,7 @@ def write(value: object, folder: Path | None) -> dict[str, Any]:
     return {"hash": _hash(manifest)} | manifest
 
 
-def read_manifest(place: Place) -> dict[str, Any]:
+def read_manifest(place: Location) -> dict[str, Any]:
     """A manifest, checked against its own hash."""
     try:
         manifest: dict[str, Any] = json.loads(place.read())
@@ -66,7 +66,7 @@ def read_manifest(place: Place) -> dict[str, Any]:
     return manifest
 
 
-def map_arrays(manifest: Mapping[str, Any], folder: Place) -> mmap.mmap:
+def map_arrays(manifest: Mapping[str, Any], folder: Location) -> mmap.mmap:
     """A manifest's file of arrays, checked and mapped into memory."""
     stored = manifest["arrays"]
     place = folder / Path(stored["file"]).name
@@ -85,7 +85,7 @@ def read(manifest: Mapping[str, Any], data: mmap.mmap, types: Types) -> Any:
     return _decode(manifest["content"], data, types)
 
 
-def _refusal(place: Place, fault: str) -> UserError:
+def _refusal(place: Location, fault: str) -> UserError:
     return UserError(f"{place} {fault}. Copy the model again, or train a new one.")
 
 
@@ -94,7 +94,7 @@ def _hash(manifest: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _map(place: Place) -> mmap.mmap:
+def _map(place: Location) -> mmap.mmap:
     """Copy on write, so that arrays are writable in type and kernels are compiled only once."""
     with tempfile.TemporaryFile() if place.root else open(place.path, "rb") as file:
         if place.root:
@@ -146,4 +146,6 @@ def _decode(node: Any, data: mmap.mmap, types: Types) -> Any:
     if "items" in node:
         return {key: _decode(item, data, types) for key, item in node["items"]}
     fields = {name: _decode(item, data, types) for name, item in node["fields"].items()}
+    if node["type"] == "Model" and "judge" in fields:
+        fields |= {"ensemble": fields.pop("classifier"), "reliability": fields.pop("judge")}
     return types[node["type"]](**fields)

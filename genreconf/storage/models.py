@@ -8,15 +8,8 @@ from functools import lru_cache, partial
 from typing import Any
 
 from genreconf.arrays import Matrix
-from genreconf.coding.arbiter import Arbiter
-from genreconf.coding.candidates import ExactMatches
 from genreconf.coding.chain import Chain
-from genreconf.coding.classifier import Classifier, View
 from genreconf.coding.codebook import Codebook, Entry
-from genreconf.coding.held_out import HeldOut, Thresholds
-from genreconf.coding.meta import Meta
-from genreconf.coding.model import Model
-from genreconf.coding.reliability import Judge
 from genreconf.errors import UserError
 from genreconf.features.featuriser import Featuriser
 from genreconf.features.fields import Channel
@@ -30,7 +23,14 @@ from genreconf.learners.low_rank import LowRank
 from genreconf.learners.neighbours import Hits, Neighbours, Shard
 from genreconf.learners.postings import Postings
 from genreconf.learners.search import Index
-from genreconf.places import Place
+from genreconf.locations import Location
+from genreconf.model.candidates import ExactMatches
+from genreconf.model.ensemble import Ensemble, View
+from genreconf.model.meta_classifier import MetaClassifier
+from genreconf.model.model import Model
+from genreconf.model.reliability import Reliability
+from genreconf.model.tie_breaker import TieBreaker
+from genreconf.reliability.calibration import CalibrationSet, Thresholds
 from genreconf.storage import archive
 from genreconf.storage.publish import new_file, new_folder
 
@@ -40,12 +40,14 @@ MANIFEST = "model.json"
 _TYPES: dict[str, Callable[..., Any]] = {
     kind.__name__: kind
     for kind in (
-        *(Model, Classifier, View, ExactMatches, Codebook, Entry),
+        *(Model, Ensemble, View, ExactMatches, Codebook, Entry),
         *(Featuriser, Channel, Vocabulary, Scaler),
         *(Bayes, Linear, LowRank, Neighbours, Shard, Index, Postings, Targets, Chain),
-        *(Forest, SideBySide, Arbiter, Judge, Meta, HeldOut, Thresholds),
+        *(Forest, SideBySide, TieBreaker, Reliability, MetaClassifier, CalibrationSet, Thresholds),
     )
 }
+_TYPES |= {"Classifier": Ensemble, "Judge": Reliability, "Arbiter": TieBreaker}
+_TYPES |= {"Meta": MetaClassifier, "HeldOut": CalibrationSet}
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,10 @@ class StoredShard:
 
     hash: str
     arrays: str
-    folder: Place = field(compare=False)
+    folder: Location = field(compare=False)
 
     @classmethod
-    def of(cls, shard: Shard, folder: Place) -> "StoredShard":
+    def of(cls, shard: Shard, folder: Location) -> "StoredShard":
         """Store a shard."""
         manifest = archive.write(shard, None)
         stored = cls(manifest["hash"], manifest["arrays"]["file"], folder)
@@ -81,7 +83,7 @@ class StoredShard:
         return hits
 
 
-def save(model: Model, folder: Place) -> Model:
+def save(model: Model, folder: Location) -> Model:
     """Write a model over any earlier one in the folder, and return it with its hash."""
     shards = list(_stored_shards(model))
     for shard in shards:
@@ -98,7 +100,7 @@ def with_hash(model: Model) -> Model:
     return replace(model, hash=archive.write(model, None)["hash"])
 
 
-def load(folder: Place) -> Model:
+def load(folder: Location) -> Model:
     """Open a model, refusing one that is cut short, altered or of a newer format."""
     if not (folder / MANIFEST).exists():
         fault = (
@@ -114,12 +116,12 @@ def load(folder: Place) -> Model:
 
 
 def _stored_shards(model: Model) -> Iterator[StoredShard]:
-    for _, learner in model.classifier.learners(Neighbours):
+    for _, learner in model.ensemble.learners(Neighbours):
         yield from (shard for shard in learner.shards if isinstance(shard, StoredShard))
 
 
 @lru_cache(maxsize=1024)
-def _open_shard(folder: Place, name: str) -> tuple[Shard, mmap.mmap]:
+def _open_shard(folder: Location, name: str) -> tuple[Shard, mmap.mmap]:
     if not (folder / name).exists():
         raise UserError(
             f"{folder / name} is missing, so the model is cut short. Copy the model again, "

@@ -16,7 +16,7 @@ from pathlib import Path
 from pyarrow import fs
 
 from genreconf.errors import UserError
-from genreconf.places import Place
+from genreconf.locations import Location
 
 LEDGER = ".genreconf"  # Lists the files in a folder that this program wrote.
 
@@ -24,14 +24,14 @@ _CONTENT_NAMED = re.compile(r"(arrays|shard)-[0-9a-f]{16}\.(bin|json)")
 
 
 @contextmanager
-def new_file(place: Place) -> Iterator[Path]:
+def new_file(place: Location) -> Iterator[Path]:
     """A draft path, whose file replaces `place` if the block ends well."""
     with _drafts(place.parent) as folder:
         yield folder / place.name
         _put(folder / place.name, place)
 
 
-def check_folder(folder: Place, names: Iterable[str]) -> None:
+def check_folder(folder: Location, names: Iterable[str]) -> None:
     """Refuse a folder in which these files would replace something that is not ours."""
     if folder.exists() and not folder.is_folder():
         raise UserError(f"{folder} is a file, but a folder is needed. Choose another path.")
@@ -45,7 +45,7 @@ def check_folder(folder: Place, names: Iterable[str]) -> None:
 
 
 @contextmanager
-def new_folder(folder: Place, last: str, keep: Iterable[str] = ()) -> Iterator[Path]:
+def new_folder(folder: Location, last: str, keep: Iterable[str] = ()) -> Iterator[Path]:
     """A draft folder, whose files replace our earlier ones in `folder` if the block ends well.
 
     The file named `last` says that the others are there, so it is put in place after them.
@@ -68,23 +68,23 @@ def new_folder(folder: Place, last: str, keep: Iterable[str] = ()) -> Iterator[P
         _write_ledger(folder, kept)
 
 
-def _ledger(folder: Place) -> set[str]:
+def _ledger(folder: Location) -> set[str]:
     lines = (folder / LEDGER).read().decode().splitlines() if (folder / LEDGER).exists() else []
     return {name for name in lines if (folder / name).path.startswith(folder.path + "/")}
 
 
-def _write_ledger(folder: Place, names: set[str]) -> None:
+def _write_ledger(folder: Location, names: set[str]) -> None:
     with new_file(folder / LEDGER) as draft:
         draft.write_text("".join(f"{name}\n" for name in sorted(names)), "utf-8")
 
 
-def _delete(place: Place) -> None:
+def _delete(place: Location) -> None:
     with suppress(FileNotFoundError):
         place.files.delete_file(place.path)
 
 
 @contextmanager
-def _drafts(destination: Place) -> Iterator[Path]:
+def _drafts(destination: Location) -> Iterator[Path]:
     """A hidden folder on the destination's own disk, in the nearest folder that exists."""
     near = None
     if not destination.root:
@@ -103,7 +103,7 @@ def _drafts(destination: Place) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _put(draft: Path, place: Place) -> None:
+def _put(draft: Path, place: Location) -> None:
     if not place.root:
         with open(draft, "rb+") as file:
             os.fsync(file.fileno())

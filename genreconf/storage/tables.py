@@ -13,7 +13,7 @@ from pyarrow import csv, parquet
 from genreconf.analysis.confusion import TIE
 from genreconf.coding.codebook import Codebook
 from genreconf.errors import UserError
-from genreconf.places import Place
+from genreconf.locations import Location
 from genreconf.storage.publish import new_file
 
 Rows: TypeAlias = pa.RecordBatch | pa.Table
@@ -23,7 +23,7 @@ _CODE_COLUMNS = ("true", "predicted", "class", "class_a", "class_b", "label")
 _ROW_GROUP_BYTES = 16 << 20
 
 
-def check_file(place: Place, columns: Sequence[str]) -> None:
+def check_file(place: Location, columns: Sequence[str]) -> None:
     """Refuse an unknown format, and a file that is not an earlier output with these columns."""
     if _format(place.name) not in _FORMATS:
         raise UserError(f"Cannot write {place}. End its name in .csv, .jsonl or .parquet.")
@@ -34,7 +34,7 @@ def check_file(place: Place, columns: Sequence[str]) -> None:
         )
 
 
-def write_file(place: Place, pieces: Iterable[Rows]) -> None:
+def write_file(place: Location, pieces: Iterable[Rows]) -> None:
     """Stream at least one piece into a file that appears only when it is whole."""
     with new_file(place) as draft:
         write(draft, pieces)
@@ -80,7 +80,7 @@ def _format(name: str) -> str:
     return name.lower().rpartition(".")[2]
 
 
-def _is_ours(place: Place, columns: Sequence[str]) -> bool:
+def _is_ours(place: Location, columns: Sequence[str]) -> bool:
     if place.is_folder():
         return False
     with place.open() as file:

@@ -1,0 +1,44 @@
+"""Helpers for Arrow batches of records."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MOST_ROWS = 65_536
+EXCERPT = 120  # Characters.
+
+_SLICE_BYTES = 1 << 20
+
+
+def sliced(
+    batches: Iterable[pa.RecordBatch], first_rows: int = MOST_ROWS
+) -> Iterator[pa.RecordBatch]:
+    """Batches of a size that suits the caches. With few `first_rows`, small inputs spread too."""
+    seen = 0
+    for batch in batches:
+        most = min(len(batch) * _SLICE_BYTES // (batch.nbytes + 1) + 1, MOST_ROWS)
+        start = 0
+        while start < len(batch) or start == seen == 0:
+            rows = min(max(seen // 2, first_rows), most)
+            yield batch.slice(start, rows)
+            start, seen = start + rows, seen + min(rows, len(batch) - start)
+
+
+def whole(table: pa.Table) -> pa.RecordBatch:
+    """A table as one batch."""
+    return pa.record_batch([column.combine_chunks() for column in table.columns], table.schema)
+
+
+def roles_of(schema: pa.Schema, prefix: str) -> list[str]:
+    """The columns of a numbered role, such as `text`."""
+    return [name for name in schema.names if name.rstrip("0123456789") == prefix]
+
+
+def excerpts(batch: pa.RecordBatch) -> pa.Array:
+    """The start of each record's text, on one line."""
+    texts = (
+        pc.utf8_slice_codeunits(batch[name], 0, EXCERPT) for name in roles_of(batch.schema, "text")
+    )
+    joined = pc.binary_join_element_wise(*texts, " / ", null_handling="replace")
+    return pc.replace_substring_regex(joined, r"[\x00-\x1f]+", " ")

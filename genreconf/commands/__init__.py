@@ -1,0 +1,1 @@
+"""The commands: each checks its arguments, does its work, and says what it did."""

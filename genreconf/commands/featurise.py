@@ -1,0 +1,133 @@
+"""`featurise`: parse a collection once, into Parquet that the other commands read quickly."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass
+from typing import ClassVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.commands.printing import describe_reading
+from genreconf.errors import UserError
+from genreconf.inputs.collection import (
+    SPARK_TABLE,
+    Collection,
+    columns_for,
+    open_collection,
+    read_tables_on,
+    start_engine,
+)
+from genreconf.inputs.documents.folder import Document, Documents
+from genreconf.inputs.files import find_inputs
+from genreconf.inputs.read_stats import ReadStats
+from genreconf.inputs.records import Columns
+from genreconf.inputs.tables.base import REJECTED, STAMP, Table, Wanted
+from genreconf.inputs.tables.parquet import Parquet
+from genreconf.locations import Location
+from genreconf.settings import Settings
+from genreconf.storage import tables
+from genreconf.storage.publish import check_folder, new_folder
+
+log = logging.getLogger(__name__)
+
+RECORDS = "records.parquet"
+
+_WORTH_RETRYING = ("timed_out", "parser_crashed", "unreadable_file")
+
+
+def featurise(settings: Settings) -> ReadStats:
+    """The command. Columns keep their names, so later commands take the same options."""
+    settings.require("inputs", "out")
+    out = Location.of(str(settings.out))
+    check_folder(out, [RECORDS])
+    with _open(settings, out / RECORDS) as collection:
+        if out / RECORDS in collection.files:
+            raise UserError(f"{out} is also an input. Choose another --out.")
+        read_stats = ReadStats(collection.numbered)
+        with new_folder(out, last=RECORDS) as draft:
+            batches = _stored(collection.records.batches(), collection.columns, read_stats)
+            tables.write(draft / RECORDS, batches)
+    return read_stats
+
+
+def _open(settings: Settings, stored: Location) -> AbstractContextManager[Collection]:
+    columns = columns_for(settings, labelled=True)
+    columns = Columns(columns.names, (*columns.optional, *["label"] * (not settings.label)))
+    if not settings.inputs[0].startswith(SPARK_TABLE):
+        files, documents = find_inputs(settings.inputs, columns.wanted(settings.encoding))
+        if not files:
+            stamped = Columns(columns.names | {"stamp": STAMP}, (*columns.optional, "stamp"))
+            return _open_documents(settings, stamped, documents, stored)
+    return open_collection(settings, columns)
+
+
+@contextmanager
+def _open_documents(
+    settings: Settings, columns: Columns, documents: Sequence[Document], stored: Location
+) -> Iterator[Collection]:
+    """The stored rows of the files that have not changed, and then the other files."""
+    wanted = columns.wanted(settings.encoding)
+    current = {_version(document.id, document.stamp) for document in documents}
+    unchanged = current & _stored_versions(stored)
+    pieces: list[Table] = []
+    if unchanged:
+        versions = pa.array(unchanged)
+        pieces += [_Unchanged(piece, versions) for piece in Parquet.open(stored, wanted)]
+    fresh = [one for one in documents if _version(one.id, one.stamp) not in unchanged]
+    log.info("Parsing %d new or changed files; %d are unchanged", len(fresh), len(unchanged))
+    with closing(start_engine(settings)) as engine:
+        yield read_tables_on(engine, pieces + list(Documents.open(fresh, wanted)), columns)
+
+
+def _version(id: str, stamp: str) -> str:
+    return f"{id}\0{stamp}"
+
+
+def _stored_versions(stored: Location) -> set[str]:
+    pieces = Parquet.open(stored, Wanted({}, ("id", STAMP))) if stored.exists() else []
+    return {
+        _version(row["id"], row[STAMP])
+        for piece in pieces
+        if {"id", STAMP} <= set(piece.columns)
+        for batch in piece.batches()
+        for row in batch.to_pylist()
+        if row[REJECTED] not in _WORTH_RETRYING
+    }
+
+
+@dataclass(frozen=True)
+class _Unchanged:
+    """The rows of a stored table whose id and stamp are among `versions`."""
+
+    table: Table
+    versions: pa.Array
+
+    cheap: ClassVar[bool] = True
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.table.columns
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        for batch in self.table.batches():
+            versions = pc.binary_join_element_wise(batch["id"], batch[STAMP], "\0")
+            yield batch.filter(pc.is_in(versions, self.versions))
+
+
+def _stored(
+    batches: Iterable[pa.RecordBatch], columns: Columns, read_stats: ReadStats
+) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        read_stats.add(batch)
+        named: dict[str, pa.Array] = {}
+        for role, name in columns.names.items():
+            named.setdefault(name, batch[role])
+        yield pa.record_batch(named | {REJECTED: batch["reason"]})
+
+
+def summary(read_stats: ReadStats, settings: Settings) -> Iterator[str]:
+    """What was parsed."""
+    yield from describe_reading(read_stats.report())
+    yield f"Wrote {settings.out}"

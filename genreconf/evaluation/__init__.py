@@ -1,0 +1,1 @@
+"""Scores of classifiers, and the tables that show them."""

@@ -1,0 +1,105 @@
+"""The thesis's chain taken literally, for comparison.
+
+Each step is a flat model of one subclass, with the earlier values as categorical attributes. It
+takes the best value at each step, and merges them whether or not they make a real code.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.coding.parts import Subclasses, Template
+from genreconf.engines.base import Records
+from genreconf.model.model import Model
+from genreconf.model.reliability import Answers
+from genreconf.training.fit import fit
+from genreconf.training.plan import Plan
+from genreconf.training.statistics import dataset_stats
+
+_MARK = "="  # Before every value, because a part can be empty and a label cannot.
+_FIRST_CATEGORY = 1000
+
+
+@dataclass(frozen=True)
+class PlainChain:
+    """A model for each part, in the order in which they are predicted."""
+
+    template: Template
+    valid: frozenset[str]
+    steps: dict[int, Model]
+
+    @classmethod
+    def fit(cls, records: Records, plan: Plan) -> "PlainChain":
+        """Take the order from the real chain, then fit the steps on the true earlier values."""
+        assert plan.subclasses is not None
+        template, stats = plan.subclasses.template, plan.stats
+        quick = replace(plan.settings, reliability="none", hierarchy="chain")
+        learned = fit(records, replace(plan, settings=quick), None, {}).model.ensemble.steps
+        order = [next(iter(step)) for step in learned]
+        flat = replace(quick, hierarchy="flat", parts=None, order=None)
+        steps = {}
+        for place, part in enumerate(order):
+            own = records.map(partial(_as_step, template, order[:place], part))
+            own_plan = Plan.of(
+                flat, dataset_stats(own, stats.numbered, stats.seed), None, plan.shard_folder
+            )
+            steps[part] = fit(own, own_plan, None, {}).model
+        return cls(template, frozenset(plan.classes), steps)
+
+    @property
+    def model(self) -> Model:
+        """The last step's model."""
+        return list(self.steps.values())[-1]
+
+    def code(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Answers]:
+        """The merged codes. Their margin is the lowest of their steps'."""
+        values, margin = {}, np.ones(len(batch))
+        for part, model in self.steps.items():
+            answers = model.answers(batch)
+            values[part] = np.array([*model.classes, _MARK], object)[answers.classes[:, 0]]
+            margin = np.minimum(margin, answers.margin)
+            batch = _with_value(batch, part, pa.array(values[part], pa.string()))
+        by_record = zip(*(values[part] for part in sorted(values)), strict=True)
+        codes = [self._merge([value.removeprefix(_MARK) for value in own]) for own in by_record]
+        predictions = {
+            "predicted": codes,
+            "status": ["auto" if code in self.valid else "review" for code in codes],
+            "reason": ["" if code in self.valid or not code else "invalid_code" for code in codes],
+            "partial": [""] * len(codes),
+        }
+        columns = {name: pa.array(column, pa.string()) for name, column in predictions.items()}
+        columns["suggestions"] = pa.array([[code] for code in codes], pa.list_(pa.string()))
+        return pa.record_batch(columns), answers._replace(
+            margin=margin, probabilities=0 * answers.probabilities
+        )
+
+    def _merge(self, values: list[str]) -> str:
+        special = (
+            len(set(values)) == 1 and values[0] in self.valid and not self.template.split(values[0])
+        )
+        return values[0] if special else self.template.merge(values)
+
+
+def _as_step(
+    template: Template, earlier: list[int], part: int, batch: pa.RecordBatch
+) -> pa.RecordBatch:
+    labels = pc.unique(batch["label"])
+    values, places = (
+        Subclasses(template, labels.to_pylist()).values,
+        pc.index_in(batch["label"], labels),
+    )
+
+    def column(number: int) -> pa.Array:
+        return pa.array([_MARK + own[number] for own in values], pa.string()).take(places)
+
+    batch = batch.set_column(batch.schema.get_field_index("label"), "label", column(part))
+    for number in earlier:
+        batch = _with_value(batch, number, column(number))
+    return batch
+
+
+def _with_value(batch: pa.RecordBatch, part: int, values: pa.Array) -> pa.RecordBatch:
+    return batch.append_column(f"category{_FIRST_CATEGORY + part}", values)

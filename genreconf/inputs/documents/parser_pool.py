@@ -1,0 +1,80 @@
+"""Processes that parse documents, so that one bad file costs only itself."""
+
+import atexit
+import os
+import subprocess
+import sys
+from multiprocessing import Pipe
+from queue import Empty, SimpleQueue
+from typing import TypeAlias
+
+TIME_LIMIT = 60.0  # Seconds for one file.
+
+Parsed: TypeAlias = tuple[str | None, bytes | None, str | None]
+"""Text, layout, and the reason for rejection."""
+
+# Unless glibc keeps freed bitmaps, a fifth of a parser's time goes to page faults.
+_TUNING = {
+    "OMP_NUM_THREADS": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self.connection, theirs = Pipe()
+        # Its path is this process's, which under Spark includes the shipped archives.
+        environment = os.environ | _TUNING | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "genreconf.inputs.documents.parsing", str(theirs.fileno())],
+            pass_fds=[theirs.fileno()],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        theirs.close()
+        try:
+            self.connection.recv()
+        except EOFError:  # No file is to blame for this.
+            raise OSError(
+                f"The document parser does not start. Try: {self.process.args!r}"
+            ) from None
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.connection.close()
+
+
+_IDLE: SimpleQueue[_Parser] = SimpleQueue()
+
+
+def parse(path: str, kind: str, encoding: str) -> Parsed:
+    """Parse a local file in an idle process, or in a new one."""
+    try:
+        parser = _IDLE.get_nowait()
+    except Empty:
+        parser = _Parser()
+    if parser.process.poll() is not None:
+        parser.stop()
+        parser = _Parser()
+    reason = "timed_out"
+    try:
+        parser.connection.send((path, kind, encoding))
+        if parser.connection.poll(TIME_LIMIT):
+            parsed: Parsed = parser.connection.recv()
+            _IDLE.put(parser)
+            return parsed
+    except (EOFError, ConnectionError):
+        reason = "parser_crashed"
+    parser.stop()
+    return None, None, reason
+
+
+@atexit.register
+def stop_idle() -> None:
+    """End the processes that are waiting for work."""
+    while not _IDLE.empty():
+        _IDLE.get().stop()

@@ -1,0 +1,16 @@
+"""Put a model to work under a run's settings, reading the files that these name."""
+
+from genreconf.coding.decision import Decided
+from genreconf.inputs.codebook import codebook_of
+from genreconf.model.coder import Coder
+from genreconf.model.model import Model
+from genreconf.model.predictor import Predictor
+from genreconf.settings import Settings
+
+
+def predictor_for(model: Model, settings: Settings, decided: Decided | None = None) -> Predictor:
+    """A model under the settings' target accuracy, code book and day."""
+    if settings.target_accuracy is not None:
+        model = model.aiming_at(settings.target_accuracy)
+    coder = Coder(model, settings.day, codebook_of(settings))
+    return Predictor(coder, settings.keep, settings.explain, decided)

@@ -1,0 +1,87 @@
+"""What became of the records that a command read."""
+
+from collections import Counter
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from genreconf.arrays import Array
+from genreconf.features.keys import combine_keys, verbatim_keys
+
+EXACT_KEYS = 1 << 21  # Past this many records, repeats are counted in a sample.
+
+_NAMED_REJECTS = 20
+
+
+class KeySample:
+    """All keys that are added or, past `EXACT_KEYS`, the lowest half, quarter, eighth..."""
+
+    def __init__(self) -> None:
+        self.halvings = 0
+        self._pieces = [np.zeros(0, np.uint64)]
+
+    def add(self, keys: Array) -> None:
+        """Add evenly spread keys."""
+        self._pieces.append(keys[keys <= np.uint64(2**64 - 1 >> self.halvings)])
+        if sum(map(len, self._pieces)) > EXACT_KEYS and self.halvings < 64:
+            self._refill(self._pieces, self.halvings + 1)
+
+    def merge(self, other: Self) -> None:
+        """Add another sample."""
+        self._refill(self._pieces + other._pieces, max(self.halvings, other.halvings))
+
+    def repeats(self, ignored_bits: int = 0) -> int:
+        """How many keys equal an earlier one, apart from their lowest bits."""
+        keys = np.sort(np.concatenate(self._pieces)) >> np.uint64(ignored_bits)
+        return int((keys[1:] == keys[:-1]).sum()) << self.halvings
+
+    def _refill(self, pieces: list[Array], halvings: int) -> None:
+        self._pieces, self.halvings = [], halvings
+        self.add(np.concatenate(pieces))
+
+
+class ReadStats:
+    """How many records were read, which were rejected, and how many ids repeat."""
+
+    def __init__(self, numbered: bool) -> None:
+        self.read = 0
+        self.rejected: Counter[str] = Counter()
+        self.rejects: list[tuple[str, str]] = []
+        self._numbered = numbered
+        self._ids = KeySample()
+
+    def add(self, batch: pa.RecordBatch, is_rejected: pa.Array | None = None) -> None:
+        """Count a batch. By default the rejected records are those with a reason."""
+        self.read += len(batch)
+        is_rejected = batch["reason"].is_valid() if is_rejected is None else is_rejected
+        has_ids = "id" in batch.schema.names
+        if is_rejected.true_count:
+            reasons = batch["reason"].filter(is_rejected).to_pylist()
+            self.rejected.update(reasons)
+            ids = batch["id"].filter(is_rejected).fill_null("").to_pylist() if has_ids else []
+            self._name(list(zip(ids, reasons, strict=False)))
+        if has_ids and not self._numbered:
+            self._ids.add(combine_keys([verbatim_keys(batch["id"].drop_null())]))
+
+    def merge(self, other: Self) -> Self:
+        """Add the counts of other records."""
+        self.read += other.read
+        self.rejected += other.rejected
+        self._name(other.rejects)
+        self._ids.merge(other._ids)
+        return self
+
+    def report(self) -> dict[str, Any]:
+        """The counts, as plain values."""
+        return {
+            "read": self.read,
+            "rejected": dict(sorted(self.rejected.items())),
+            "some_rejected": [{"id": id, "reason": reason} for id, reason in self.rejects],
+            "repeated_ids": self._ids.repeats(),
+            "repeated_ids_estimated": self._ids.halvings > 0,
+        }
+
+    def _name(self, rejects: list[tuple[str, str]]) -> None:
+        in_order = sorted(self.rejects + rejects, key=lambda one: (len(one[0]), one))
+        self.rejects = in_order[:_NAMED_REJECTS]

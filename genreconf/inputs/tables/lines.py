@@ -1,0 +1,109 @@
+"""Text files as blocks of whole lines in UTF-8."""
+
+import codecs
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from genreconf.errors import UserError
+from genreconf.inputs.tables.base import BATCH_BYTES, MAX_ROW, too_long
+from genreconf.locations import Location
+
+
+class Lines:
+    """Iterates over a file's blocks, which may be gzipped, without a byte order mark."""
+
+    def __init__(self, place: Location, encoding: str, block_bytes: int = BATCH_BYTES) -> None:
+        self.place = place
+        self.offset = 0  # Where the current block starts.
+        self._encoding = encoding
+        self._block_bytes = block_bytes
+
+    def __iter__(self) -> Iterator[bytes]:
+        rest = b""
+        for piece in self._pieces():
+            # A last CR is held back, because its LF may come with the next piece.
+            end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
+            if len(rest) + (end and _first_line(piece)) > MAX_ROW:
+                raise too_long(self.place, self.line_at(self.offset))
+            if end:
+                block, rest = b"".join([rest, memoryview(piece)[:end]]), piece[end:]
+                yield block
+                self.offset += len(block)
+            else:
+                rest += piece
+        if rest:
+            yield rest
+
+    def line_at(self, offset: int) -> int:
+        """The number of the line at a byte offset. It reads the file again, so it is for errors."""
+        line, ended_in_cr = 1, False
+        pieces = self._pieces()
+        while offset > 0:
+            piece = next(pieces)[:offset]
+            line += piece.count(b"\n") + piece.count(b"\r") - piece.count(b"\r\n")
+            line -= ended_in_cr and piece.startswith(b"\n")
+            offset, ended_in_cr = offset - len(piece), piece.endswith(b"\r")
+        return line
+
+    def _pieces(self) -> Iterator[bytes]:
+        """The file in UTF-8, validated, cut anywhere."""
+        compression = "gzip" if self.place.name.lower().endswith(".gz") else None
+        is_utf8 = codecs.lookup(self._encoding).name in ("utf-8", "utf-8-sig")
+        decoder = codecs.getincrementaldecoder("utf-8" if is_utf8 else self._encoding)()
+        offset = 0
+        try:
+            with self.place.files.open_input_stream(self.place.path, compression) as stream:
+                while True:
+                    raw = stream.read(self._block_bytes)
+                    if is_utf8:
+                        raw += _rest_of_character(raw, stream)
+                    piece = raw if is_utf8 and _is_utf8(raw) else _recode(decoder, raw)
+                    piece = piece if offset else piece.removeprefix(codecs.BOM_UTF8)
+                    if not offset and b"\0" in piece[:4]:
+                        raise UnicodeError
+                    if not raw:
+                        return
+                    offset += len(piece)
+                    yield piece
+        except UnicodeError as error:
+            before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+            line = self.line_at(offset) + (before.count(b"\n") or before.count(b"\r"))
+            raise UserError(
+                f"{self.place}, line {line:,}: the bytes there are not {self._encoding} text. "
+                "Save the file as UTF-8, or name its encoding, as in --encoding cp1252 or "
+                "--encoding utf-16."
+            ) from None
+        except OSError as error:
+            raise UserError(
+                f"Cannot read {self.place}: {error}. Copy or export it again."
+            ) from None
+
+
+def _recode(decoder: codecs.IncrementalDecoder, raw: bytes) -> bytes:
+    return decoder.decode(raw, final=not raw).encode()
+
+
+def _rest_of_character(raw: bytes, stream: pa.NativeFile) -> bytes:
+    """The bytes that finish a UTF-8 character cut at the end of `raw`."""
+    for back, byte in enumerate(reversed(raw[-3:]), start=1):
+        if byte >= 0xC0:
+            length = 2 if byte < 0xE0 else 3 if byte < 0xF0 else 4
+            return bytes(stream.read(max(length - back, 0)))
+    return b""
+
+
+def _is_utf8(raw: bytes) -> bool:
+    """Arrow's check, which is several times faster than decoding and frees the GIL."""
+    offsets = pa.py_buffer(np.array([0, len(raw)], np.int32))
+    text = pa.Array.from_buffers(pa.string(), 1, [None, offsets, pa.py_buffer(raw)])
+    try:
+        text.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _first_line(piece: bytes) -> int:
+    return piece.find(b"\n") + 1 or piece.find(b"\r") + 1

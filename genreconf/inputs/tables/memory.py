@@ -1,0 +1,51 @@
+"""Columns that are in memory already, as a table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import pyarrow as pa
+
+from genreconf.inputs.tables.base import Wanted, as_text, batch_of
+
+_BATCH_ROWS = 1 << 16
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """The wanted columns of a pandas DataFrame."""
+
+    table: pa.Table
+
+    cheap: ClassVar[bool] = False
+
+    @classmethod
+    def of(cls, frame: Any, wanted: Wanted) -> "InMemory":
+        """Find the columns as in any other table."""
+        found = wanted.find(list(frame.columns), "The DataFrame")
+        return cls(pa.table({name: arrow_of(frame.iloc[:, at]) for name, at in found.items()}))
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """The wanted columns that it has."""
+        return list(self.table.column_names)
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """The rows, in order."""
+        for batch in self.table.to_batches(_BATCH_ROWS):
+            yield batch_of({name: batch[name] for name in self.columns}, len(batch))
+
+
+def arrow_of(values: Any) -> pa.Array | pa.ChunkedArray:
+    """A list, array or Series as Arrow. Values of mixed types become text."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        return pa.array([as_text("", pa.array([one], from_pandas=True))[0] for one in values])
+
+
+def texts_of(name: str, values: Any) -> pa.Array:
+    """Values as the text that they are read as."""
+    return as_text(name, pa.chunked_array([arrow_of(values)]).combine_chunks())

@@ -1,0 +1,46 @@
+"""The step from records to output rows."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from genreconf.coding.decision import Decided, decide
+from genreconf.errors import UserError
+from genreconf.model.coder import COLUMNS, Coder
+from genreconf.model.evidence import nearest_records, weightiest_words
+from genreconf.model.reliability import Answers
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Adds decisions, evidence and the kept columns to a model's predictions."""
+
+    coder: Coder
+    keep: tuple[str, ...] = ()
+    explain: bool = False
+    decided: Decided | None = None
+
+    def __post_init__(self) -> None:
+        taken = {*COLUMNS, "decided_by"} - {"id"}
+        if self.explain:
+            taken |= {"nearest", "words"}
+        if self.coder.book:
+            taken.add("title")
+        if clashes := sorted(taken.intersection(self.keep)):
+            raise UserError(f"--keep {clashes[0]} clashes with an output column. Rename it first.")
+
+    def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The output rows."""
+        return self.code(batch)[0]
+
+    def code(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Answers]:
+        """The output rows, and the model's answers behind them."""
+        rows, answers = self.coder.code(batch)
+        if self.explain:
+            model, best = self.coder.model, answers.classes[:, 0]
+            rows = rows.append_column("nearest", nearest_records(model, batch))
+            rows = rows.append_column("words", weightiest_words(model, batch, best))
+        for place, name in enumerate(self.keep):
+            if name not in rows.schema.names:
+                rows = rows.append_column(name, batch[f"keep{place}"])
+        return decide(rows, batch, self.decided, self.coder.book), answers

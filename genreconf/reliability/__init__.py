@@ -1,0 +1,1 @@
+"""Which answers can be trusted: calibration, thresholds, novelty and partial codes."""

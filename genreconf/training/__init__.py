@@ -1,0 +1,1 @@
+"""From labelled records to a model. `fit.py` has the whole story."""

@@ -1,0 +1,138 @@
+"""The first pass: what was read, and what there is to learn from."""
+
+import re
+from collections import Counter
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.arrays import Array
+from genreconf.batches import roles_of
+from genreconf.engines.base import Records
+from genreconf.features.fields import Fields
+from genreconf.features.keys import combine_keys, verbatim_keys
+from genreconf.inputs.read_stats import KeySample, ReadStats
+
+_FRACTION = 1 << 30
+_LABEL_BITS = 16
+_MANGLED = re.compile(
+    r"\d(\.\d+)?E\+\d+|\d{4}-\d\d-\d\d( .*)?|\d\d?/\d\d?/\d{2,4}"
+    r"|(\d\d?-)?(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(-\d+)?"
+)
+
+
+def usable(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The records that were read, have a label, and weigh something."""
+    good = pc.and_(batch["reason"].is_null(), pc.not_equal(batch["label"], ""))
+    if "weight" in batch.schema.names:
+        good = pc.and_(good, pc.greater(batch["weight"], 0))
+    return batch if good.true_count == len(batch) else batch.filter(good)
+
+
+def record_keys(
+    batch: pa.RecordBatch, numbered: bool, seed: int, content: Array | None = None
+) -> Array:
+    """Random keys for drawing samples. A record's number is not used: it depends on row order."""
+    names = ["label"] if numbered else ["label", "id"]
+    content = Fields(batch).content_keys() if content is None else content
+    return combine_keys([content, *(verbatim_keys(batch[name]) for name in names)], seed)
+
+
+class DatasetStats:
+    """The classes and the sizes of the usable records.
+
+    `lowest_keys` has each class's lowest record key, so that a sample can be sure to include it.
+    """
+
+    def __init__(self, numbered: bool, seed: int) -> None:
+        self.numbered, self.seed = numbered, seed
+        self.read_stats = ReadStats(numbered)
+        self.sizes: Counter[str] = Counter()
+        self.lowest_keys: dict[str, int] = {}
+        self.bytes: Counter[str] = Counter()
+        self.filled: Counter[str] = Counter()
+        self.schema = pa.schema([])
+        self._weight = 0
+        self._pairs = KeySample()
+
+    @property
+    def records(self) -> int:
+        """The number of usable records."""
+        return self.sizes.total()
+
+    @property
+    def mean_weight(self) -> float:
+        """The mean record weight, from an exact sum."""
+        return self._weight / _FRACTION / self.records if self._weight else 1.0
+
+    @property
+    def is_index(self) -> bool:
+        """Whether equal texts seldom share a code: a coding index lists each such pair once."""
+        same_code = self._pairs.repeats()
+        return 4 * same_code < self._pairs.repeats(_LABEL_BITS) - same_code
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        """Count a batch."""
+        self.read_stats.add(batch)
+        self.schema, batch = batch.schema, usable(batch)
+        content = Fields(batch).content_keys()
+        labels = verbatim_keys(batch["label"]) >> np.uint64(64 - _LABEL_BITS)
+        self._pairs.add(content << np.uint64(_LABEL_BITS) | labels)
+        keys = record_keys(batch, self.numbered, self.seed, content)
+        by_label = pa.table({"label": batch["label"], "key": keys}).group_by(
+            "label", use_threads=False
+        )
+        found = by_label.aggregate([("key", "count"), ("key", "min")]).to_pydict()
+        self.sizes.update(dict(zip(found["label"], found["key_count"], strict=True)))
+        self._lower(dict(zip(found["label"], found["key_min"], strict=True)))
+        for name in roles_of(batch.schema, "text") + roles_of(batch.schema, "image"):
+            lengths = pc.binary_length(batch[name]).fill_null(0).to_numpy()
+            self.bytes[name] += int(lengths.sum())
+            self.filled[name] += int(np.count_nonzero(lengths))
+        if "weight" in batch.schema.names:
+            fraction, whole = np.modf(batch["weight"].to_numpy())
+            self._weight += int(whole.astype(np.int64).sum()) * _FRACTION
+            self._weight += int(np.ceil(fraction * _FRACTION).astype(np.int64).sum())
+
+    def merge(self, other: Self) -> Self:
+        """Add the counts of other records."""
+        self.read_stats.merge(other.read_stats)
+        self.sizes += other.sizes
+        self.bytes += other.bytes
+        self.filled += other.filled
+        self._weight += other._weight
+        self._pairs.merge(other._pairs)
+        self._lower(other.lowest_keys)
+        return self
+
+    def report(self) -> dict[str, Any]:
+        """What became of the records, as plain values."""
+        read_stats = self.read_stats.report()
+        unused = self.read_stats.read - self.read_stats.rejected.total() - self.records
+        return read_stats | {"used": self.records, "without_label_or_weight": unused}
+
+    def damaged_labels(self) -> list[str]:
+        """Labels that look as if a spreadsheet dropped their zeros or made dates of them."""
+        digits = [label for label in self.sizes if label.isdecimal()]
+        mangled = [label for label in self.sizes if _MANGLED.fullmatch(label)]
+        damaged = mangled if 2 * len(mangled) < len(self.sizes) else []
+        if 2 * len(digits) > len(self.sizes):
+            longest = max(map(len, digits))
+            short = [label for label in digits if len(label) < longest]
+            if longest > 2 and 3 * len(short) <= len(digits):
+                damaged += short
+            damaged += [label for label in self.sizes if re.fullmatch(r"\d+\.0", label)]
+        return sorted(damaged)
+
+    def _lower(self, keys: dict[str, int]) -> None:
+        for label, key in keys.items():
+            if key < self.lowest_keys.get(label, 2**64):
+                self.lowest_keys[label] = key
+
+
+def dataset_stats(records: Records, numbered: bool, seed: int) -> DatasetStats:
+    """The first pass."""
+    return records.reduce(partial(DatasetStats, numbered, seed))

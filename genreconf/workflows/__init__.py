@@ -1,1 +1,0 @@
-"""The commands, as passes over an engine."""
