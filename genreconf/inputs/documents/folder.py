@@ -27,6 +27,20 @@ PARSER_VERSION = 1  # Raise it when parsing changes, so that `featurise` parses 
 
 _COLUMNS = ("id", "label", "text", IMAGE, STAMP, REJECTED)
 
+# What macOS, Windows, Office, version control and genreconf leave beside the user's files.
+_LITTER = re.compile(
+    r"(^|/)(\.DS_Store|\._[^/]*|Icon\r|Thumbs\.db|ehthumbs\.db|desktop\.ini|~\$[^/]*"
+    r"|\.~lock\.[^/]*#|\.directory|\.localized|\.genreconf|\.[^/]*\.crc|_SUCCESS)$"
+    r"|(^|/)(__MACOSX|\.AppleDouble|\.Spotlight-V100|\.fseventsd|\.Trash[^/]*|\$RECYCLE\.BIN"
+    r"|System Volume Information|\.git|\.svn)/",
+    re.IGNORECASE,
+)
+
+
+def is_litter(path: str) -> bool:
+    """Whether a path below a folder of documents is a program's leaving, and no document."""
+    return bool(_LITTER.search(path))
+
 
 class Document(NamedTuple):
     """A file, its path below INPUT, and a stamp that changes whenever the file does."""
@@ -80,7 +94,7 @@ class Documents:
         yield batch_of(columns, len(rows))
 
     def _parse(self, place: Location) -> parser_pool.Parsed:
-        kind = KINDS[place.name.lower().rpartition(".")[2]]
+        kind = KINDS.get(place.name.lower().rpartition(".")[2])
         if not kind:
             return None, None, "unsupported_format"
         if not place.root:
