@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.parts import Subclasses, Template
@@ -50,6 +51,29 @@ class Model:
         """The options that it was trained with, as far as it records them."""
         names = "learner", "weighting", "hierarchy", "reliability", "seed"
         return {name: self.about[name] for name in names} | {"parts": self.parts}
+
+    @property
+    def target(self) -> float | None:
+        """The accuracy that it aims at. None under `--reliability none`."""
+        return self.reliability.thresholds.target if self.reliability.thresholds else None
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether a meta-classifier gives its answers' probabilities."""
+        return self.reliability.meta is not None
+
+    def expectations(self) -> dict[str, Any]:
+        """What the held-out answers promise, if there are any."""
+        return self.reliability.expectations()
+
+    def recalling(self, decided: pa.RecordBatch) -> "Model":
+        """The same model, with more labelled records as evidence about their very texts."""
+        classes = pc.index_in(decided["label"], pa.array(self.classes))
+        decided, exact = decided.filter(classes.is_valid()), self.ensemble.exact
+        if not len(decided) or exact is None:
+            return self
+        exact = exact.plus(Fields(decided).exact_keys(), np.asarray(classes.drop_null()))
+        return replace(self, ensemble=replace(self.ensemble, exact=exact))
 
     def aiming_at(self, target: float) -> "Model":
         """The same model with the thresholds for another target accuracy."""
