@@ -3,9 +3,12 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from genreconf.coding.parts import Template
+
+UNCODABLE = "uncodable"  # The code of a non-answer. It is valid whatever the book says.
 
 _RANGE = re.compile(r"(\d+)\s*[-\u2013]\s*(\d+)")
 
@@ -26,31 +29,43 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Codebook:
-    """Entries by code. A code that was withdrawn and brought back has several."""
+    """Entries by code. A code has several if it was split, or withdrawn and brought back."""
 
     entries: dict[str, tuple[Entry, ...]]
 
     def title(self, code: str) -> str:
         """The title of a code or of a higher level, which may lie in a range such as 31-33."""
-        if code in self.entries:
-            return self.entries[code][-1].title
-        for listed in self.entries if code.isdigit() else ():
-            span = _RANGE.fullmatch(listed)
-            if span and len(span[1]) == len(span[2]) == len(code) and span[1] <= code <= span[2]:
-                return self.title(listed)
-        return ""
+        listed = code if code in self.entries else self._range_of(code)
+        return self.entries[listed][-1].title if listed else ""
 
     def is_retired(self, code: str, day: str) -> bool:
         """Whether the book lists a code, but not as valid on that day."""
-        return code in self.entries and not any(entry.is_valid(day) for entry in self.entries[code])
+        if code == UNCODABLE or code not in self.entries:
+            return False
+        return not any(entry.is_valid(day) for entry in self.entries[code])
 
-    def successor(self, code: str, day: str) -> str:
-        """The code that stands for `code` on that day: itself, its replacement, or nothing."""
-        for _ in self.entries:  # At most one step per code, in case replacements run in a circle.
-            if not self.is_retired(code, day):
-                return code
-            code = self.entries[code][-1].replaced_by
-        return "" if self.is_retired(code, day) else code
+    def successors(self, code: str, day: str) -> tuple[str, ...]:
+        """The codes that stand for `code` on that day: itself, or all its replacements."""
+        found = [code]
+        for one in found:  # It grows as replacements are met, each once, so a circle ends.
+            if self.is_retired(one, day):
+                found += [new for new in self._replacements(one, day) if new not in found]
+        return tuple(one for one in found if not self.is_retired(one, day))
+
+    def valid_codes(self, day: str, template: Template | None) -> set[str]:
+        """All that a person or a rule may give on that day, the higher levels included.
+
+        A level such as 110 is left out if the book has a code 0110, which a spreadsheet may have
+        turned into it.
+        """
+        current = {code for code in self.entries if not self.is_retired(code, day)}
+        heads = {head for code in current for head in _heads(code, template)}
+        unlisted = {
+            head for head in heads - self.entries.keys() if template or self._range_of(head)
+        }
+        lowest = current - heads
+        without_zeros = {code.lstrip("0") for code in lowest} - lowest
+        return (current | unlisted) - without_zeros | {UNCODABLE}
 
     def classes(self, labels: Collection[str], template: Template | None) -> list[str]:
         """The listed codes that are at the level of the training labels.
@@ -66,6 +81,25 @@ class Codebook:
             for code in self.entries
             if code in labels or (code not in heads and _shape(code, template) in shapes)
         ]
+
+    def _replacements(self, code: str, day: str) -> list[str]:
+        """Those of the code's latest spell before that day. Earlier ones are history."""
+        begun = [entry for entry in self.entries[code] if entry.valid_from <= day]
+        latest = max((entry.valid_from for entry in begun), default="")
+        named = (entry.replaced_by for entry in begun if entry.valid_from in ("", latest))
+        return sorted(set(named) - {""})
+
+    def _range_of(self, code: str) -> str | None:
+        for listed, first, last in self._ranges:
+            if code.isdigit() and len(first) == len(code) and first <= code <= last:
+                return listed
+        return None
+
+    @cached_property
+    def _ranges(self) -> list[tuple[str, str, str]]:
+        """The entries such as 31-33, each with its two ends."""
+        spans = filter(None, map(_RANGE.fullmatch, self.entries))
+        return [(span[0], span[1], span[2]) for span in spans if len(span[1]) == len(span[2])]
 
 
 def _shape(code: str, template: Template | None) -> object:

@@ -12,7 +12,6 @@ from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
 
 PERSON, RULE, MODEL = "person", "rule", "model"
-UNCODABLE = "uncodable"
 
 
 def identity_keys(batch: pa.RecordBatch) -> Array:

@@ -144,7 +144,7 @@ class Coder:
         successors = np.append(np.arange(len(places)), -1)
         for place in np.flatnonzero(self._retired):
             code = self.model.classes[place]
-            successor = self.book.successor(code, self.day) if self.book else ""
+            successor, *_ = *(self.book.successors(code, self.day) if self.book else ()), ""
             successors[place] = (
                 -1 if successor in ("", code) else places.setdefault(successor, len(places))
             )
