@@ -1,6 +1,7 @@
 """The official list of codes: their titles, and when each is valid."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,11 +72,15 @@ class Codebook:
         """The listed codes that are at the level of the training labels.
 
         The others are titles only: ranges, codes that a longer code extends, and codes of a
-        shape that no label has, such as 11-0000 among labels like 11-1011.00.
+        shape that no label has, such as 11-0000 among labels like 11-1011.00. Without labels,
+        the commonest shape of the lowest level counts.
         """
-        shapes = {_shape(label, template) for label in labels}
         known = {*self.entries, *labels}
         heads = {head for code in known for head in _heads(code, template)}
+        shapes = {_shape(label, template) for label in labels if label != UNCODABLE}
+        if not shapes:
+            lowest = Counter(_shape(code, template) for code in self.entries if code not in heads)
+            shapes = {shape for shape, _ in lowest.most_common(1)}
         return [
             code
             for code in self.entries

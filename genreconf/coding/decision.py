@@ -1,4 +1,4 @@
-"""Who decides a record's code: a person if one has, and otherwise the model."""
+"""Who decides a record's code: a person if one has, or else a rule, or else the model."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from genreconf.arrays import Array
 from genreconf.coding.codebook import Codebook
+from genreconf.coding.rules import CONFLICT, NO_RULE, REVIEW, Rules
 from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
 
@@ -35,18 +36,47 @@ def decide(
     predictions: pa.RecordBatch,
     batch: pa.RecordBatch,
     decided: Decided | None,
+    rules: Rules | None,
     codebook: Codebook | None,
 ) -> pa.RecordBatch:
-    """The model's predictions, overruled where a person has decided, with `decided_by`."""
-    columns = dict(zip(predictions.schema.names, predictions.columns, strict=True))
-    by_person = np.zeros(len(batch), bool)
-    if decided is not None:
+    """The model's predictions, overruled by rules and these by people, with `decided_by`.
+
+    A rejected record stays rejected.
+    """
+    rows = predictions.append_column("decided_by", pa.repeat(MODEL, len(batch)))
+    if rules:
+        chosen = rules.deciding(batch)
+        codes = rules.codes.take(pa.array(chosen, mask=chosen < 0))
+        is_sent = np.asarray(pc.equal(codes, REVIEW).fill_null(False))
+        is_conflict = chosen == CONFLICT
+        rows = _coded(rows, (chosen != NO_RULE) & ~is_sent & ~is_conflict, codes, RULE, codebook)
+        for reason, where in ("sent_by_rule", is_sent), ("conflicting_rules", is_conflict):
+            rows = _overwrite(
+                rows, where, status=REVIEW, reason=reason, partial="", decided_by=RULE
+            )
+    if decided:
         codes = decided.look_up(batch)
         by_person = np.asarray(pc.and_(codes.is_valid(), batch["reason"].is_null()))
-    if by_person.any():
-        given = {"predicted": codes, "confidence": 1.0, "status": "auto", "reason": ""}
-        given["partial"] = ""
-        if codebook:
-            given["title"] = pa.array(map(codebook.title, codes.fill_null("").to_pylist()))
-        columns |= {name: pc.if_else(by_person, one, columns[name]) for name, one in given.items()}
-    return pa.record_batch(columns | {"decided_by": pc.if_else(by_person, PERSON, MODEL)})
+        rows = _coded(rows, by_person, codes, PERSON, codebook)
+    return rows
+
+
+def _coded(
+    rows: pa.RecordBatch, where: Array, codes: pa.Array, by: str, codebook: Codebook | None
+) -> pa.RecordBatch:
+    if codebook and where.any():
+        encoded = codes.dictionary_encode()
+        titles = pa.array(map(codebook.title, encoded.dictionary.to_pylist()), pa.string())
+        rows = _overwrite(rows, where, title=titles.take(encoded.indices))
+    given = {"confidence": 1.0, "status": "auto", "reason": "", "partial": ""}
+    return _overwrite(rows, where, predicted=codes, decided_by=by, **given)
+
+
+def _overwrite(rows: pa.RecordBatch, where: Array, **values: object) -> pa.RecordBatch:
+    if not where.any():
+        return rows
+    mask = pa.array(where)
+    for name, value in values.items():
+        column = pc.if_else(mask, value, rows[name]).cast(rows[name].type)
+        rows = rows.set_column(rows.schema.get_field_index(name), name, column)
+    return rows

@@ -1,7 +1,9 @@
 """Put a model to work under a run's settings, reading the files that these name."""
 
+from genreconf.coding.current_codes import CurrentCodes
 from genreconf.coding.decision import Decided
 from genreconf.inputs.codebook import codebook_of
+from genreconf.inputs.rules import rules_of
 from genreconf.model.coder import Coder
 from genreconf.model.model import Model
 from genreconf.model.predictor import Predictor
@@ -9,8 +11,9 @@ from genreconf.settings import Settings
 
 
 def predictor_for(model: Model, settings: Settings, decided: Decided | None = None) -> Predictor:
-    """A model under the settings' target accuracy, code book and day."""
+    """A model under the settings' target accuracy, code book, rules and day."""
     if settings.target_accuracy is not None:
         model = model.aiming_at(settings.target_accuracy)
     coder = Coder(model, settings.day, codebook_of(settings))
-    return Predictor(coder, settings.keep, settings.explain, decided)
+    rules = rules_of(settings, CurrentCodes(model.classes, coder.day, coder.book, model.parts))
+    return Predictor(coder, settings.keep, settings.explain, decided, rules)

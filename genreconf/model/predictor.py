@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from genreconf.coding.decision import Decided, decide
+from genreconf.coding.rules import Rules
 from genreconf.errors import UserError
 from genreconf.model.coder import COLUMNS, Coder
 from genreconf.model.evidence import nearest_records, weightiest_words
+from genreconf.model.model import Model
 from genreconf.model.reliability import Answers
 
 
@@ -19,6 +21,7 @@ class Predictor:
     keep: tuple[str, ...] = ()
     explain: bool = False
     decided: Decided | None = None
+    rules: Rules | None = None
 
     def __post_init__(self) -> None:
         taken = {*COLUMNS, "decided_by"} - {"id"}
@@ -29,6 +32,11 @@ class Predictor:
         if clashes := sorted(taken.intersection(self.keep)):
             raise UserError(f"--keep {clashes[0]} clashes with an output column. Rename it first.")
 
+    @property
+    def model(self) -> Model:
+        """The model to whose classes the answers refer."""
+        return self.coder.model
+
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The output rows."""
         return self.code(batch)[0]
@@ -37,10 +45,10 @@ class Predictor:
         """The output rows, and the model's answers behind them."""
         rows, answers = self.coder.code(batch)
         if self.explain:
-            model, best = self.coder.model, answers.classes[:, 0]
+            model, best = self.model, answers.classes[:, 0]
             rows = rows.append_column("nearest", nearest_records(model, batch))
             rows = rows.append_column("words", weightiest_words(model, batch, best))
         for place, name in enumerate(self.keep):
             if name not in rows.schema.names:
                 rows = rows.append_column(name, batch[f"keep{place}"])
-        return decide(rows, batch, self.decided, self.coder.book), answers
+        return decide(rows, batch, self.decided, self.rules, self.coder.book), answers

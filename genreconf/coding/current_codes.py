@@ -1,0 +1,128 @@
+"""What a model's classes stand for on one day, after a crosswalk and a newer code book."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from genreconf.arrays import Array
+from genreconf.coding.codebook import UNCODABLE, Codebook
+from genreconf.coding.crosswalk import Crosswalk
+from genreconf.coding.parts import Template
+
+SUGGESTIONS = 5
+
+
+@dataclass(frozen=True)
+class CurrentCodes:
+    """A class with one successor is answered under that code. One with more or none is retired.
+
+    Arrays have one entry more than there are classes, for "no answer", which is -1.
+
+    Attributes:
+        book: The code book in force.
+        crosswalk: Leads to the edition in force, from the classes if they `are_old`.
+    """
+
+    classes: Sequence[str]
+    day: str
+    book: Codebook | None = None
+    parts: str | None = None
+    crosswalk: Crosswalk | None = None
+    are_old: bool = False
+
+    def of_class(self, code: str) -> tuple[str, ...]:
+        """The codes that stand for one of the model's own."""
+        return self._in_book(self._carried(code) if self.are_old else (code,))
+
+    def of_rule(self, code: str, is_new: bool) -> tuple[str, ...]:
+        """The valid codes that stand for a rule's.
+
+        A rule that `is_new` did not come with the model. Its code is of the new edition if that
+        has it.
+        """
+        if not is_new:
+            successors = self.of_class(code)
+        elif code in self._valid:
+            return (code,)
+        else:
+            successors = self._in_book(self._carried(code))
+        return successors if self._valid.issuperset(successors) else ()
+
+    @cached_property
+    def answers(self) -> pa.Array:
+        """The code under which each class is answered."""
+        pairs = zip(self.classes, self._successors, self.is_retired, strict=False)
+        return pa.array([*(code if retired else new[0] for code, new, retired in pairs), ""])
+
+    @cached_property
+    def titles(self) -> pa.Array:
+        """The titles of the answers."""
+        assert self.book is not None
+        return pa.array(map(self.book.title, self.answers.to_pylist()))
+
+    @cached_property
+    def is_retired(self) -> Array:
+        """The classes that no single valid code stands for."""
+        carried = (len(new) == 1 and new[0] in self._valid for new in self._successors)
+        return ~np.array([*carried, True])
+
+    @cached_property
+    def is_changed(self) -> Array:
+        """The classes that do not stand for themselves."""
+        pairs = zip(self.classes, self._successors, strict=True)
+        return np.array([*(new != (code,) for code, new in pairs), False])
+
+    def suggestions(self, ranked: Array) -> pa.Array:
+        """For records x candidates: the best distinct codes that stand for these classes."""
+        codes, successors = self._successor_numbers
+        numbers = successors[ranked].reshape(len(ranked), ranked.shape[1] * successors.shape[1])
+        numbers = _first_distinct(numbers) if self.is_changed.any() else numbers[:, :SUGGESTIONS]
+        listed = numbers >= 0
+        offsets = np.append(0, listed.sum(axis=1).cumsum()).astype(np.int32)
+        return pa.ListArray.from_arrays(offsets, codes.take(numbers[listed]))
+
+    def _carried(self, code: str) -> tuple[str, ...]:
+        return self.crosswalk.successors(code) if self.crosswalk else (code,)
+
+    def _in_book(self, codes: tuple[str, ...]) -> tuple[str, ...]:
+        """Replacements for the retired codes, and nothing for those that the book lacks."""
+        if self.book is None:
+            return codes
+        listed = (code for code in codes if code in self._valid or code in self.book.entries)
+        found = (new for code in listed for new in self.book.successors(code, self.day))
+        return tuple(dict.fromkeys(found))
+
+    @cached_property
+    def _valid(self) -> set[str]:
+        if self.book:
+            template = Template(self.parts) if self.parts else None
+            return self.book.valid_codes(self.day, template)
+        new_codes = self.crosswalk.new_codes if self.crosswalk else set()
+        return {UNCODABLE, *new_codes, *(code for new in self._successors for code in new)}
+
+    @cached_property
+    def _successors(self) -> list[tuple[str, ...]]:
+        return [self.of_class(code) for code in self.classes]
+
+    @cached_property
+    def _successor_numbers(self) -> tuple[pa.Array, Array]:
+        """Codes, and classes x successors as places among them, padded with -1."""
+        places: dict[str, int] = {}
+        width = min(max(1, *map(len, self._successors)), SUGGESTIONS)
+        numbers = np.full((len(self.classes) + 1, width), -1, np.int32)
+        for row, successors in enumerate(self._successors):
+            for column, code in enumerate(successors[:width]):
+                numbers[row, column] = places.setdefault(code, len(places))
+        return pa.array(list(places), pa.string()), numbers
+
+
+def _first_distinct(numbers: Array) -> Array:
+    """The first few different numbers of each row that are not -1, padded with -1."""
+    chosen = np.empty((len(numbers), SUGGESTIONS), numbers.dtype)
+    for place in range(SUGGESTIONS):
+        chosen[:, place] = numbers[np.arange(len(numbers)), (numbers >= 0).argmax(axis=1)]
+        numbers = np.where(numbers == chosen[:, place, None], -1, numbers)
+    return chosen

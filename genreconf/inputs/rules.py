@@ -1,0 +1,148 @@
+"""Read rules from any table, and refuse the faulty ones by row."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.coding.codebook import UNCODABLE, Codebook
+from genreconf.coding.current_codes import CurrentCodes
+from genreconf.coding.rules import CONDITION, REVIEW, Rules, has_words
+from genreconf.errors import UserError
+from genreconf.inputs.codebook import FIRST_ROW, crosswalk_of, read_whole
+from genreconf.inputs.tables.base import REJECTED, Wanted, plain_name
+from genreconf.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_NOTE = "#"  # A column whose name starts with this is for people.
+_FAULTS_SHOWN = 20
+
+_Fault = tuple[int | np.integer, str]  # A rule's number, and what is wrong with it.
+
+
+class _EveryColumn(Wanted):
+    """Asks also for whatever else the header names, under its plain name."""
+
+    def find(self, header: Sequence[str], source: object) -> dict[str, int]:
+        names = {name for name in map(plain_name, header) if name and not name.startswith(_NOTE)}
+        others = tuple(sorted(names - {*self.required, REJECTED}))
+        return Wanted(self.required, others, self.encoding).find(header, source)
+
+
+def with_conditions(names: dict[str, str], settings: Settings) -> dict[str, str]:
+    """Columns by role, with those that the settings' rules look at in place of a model's."""
+    if not settings.rules:
+        return names
+    others = {role: name for role, name in names.items() if not role.startswith(CONDITION)}
+    conditions = _conditions(_read(settings))
+    return others | {f"{CONDITION}{place}": name for place, name in enumerate(conditions)}
+
+
+def rules_of(settings: Settings, codes: CurrentCodes, stored: Rules | None = None) -> Rules | None:
+    """The settings' rules, or else a model's, checked and with their codes brought up to date."""
+    if not settings.rules:
+        if stored is None:
+            return None
+        source = "The model's rules are out of date. Correct their file, and give it with --rules"
+        return _checked(stored, codes, source, [], are_new=False)
+    table = _read(settings)
+    conditions = _conditions(table)
+    cells = {name: table[name].combine_chunks() for name in ("text", "code", REJECTED, *conditions)}
+    kept = np.flatnonzero(np.any([pc.not_equal(one, "") for one in cells.values()], axis=0))
+    if not len(kept):
+        return None
+    texts, given, unreadable, *others = (column.take(kept) for column in cells.values())
+    lower = pc.utf8_lower(given)
+    given = pc.if_else(pc.is_in(lower, pa.array([REVIEW, UNCODABLE])), lower, given)
+    rules = Rules(kept + FIRST_ROW, texts, given, dict(zip(conditions, others, strict=True)))
+    source = f"{settings.rules} has faulty rules. Correct these rows"
+    rules = _checked(rules, codes, source, _faulty_cells(rules, unreadable), are_new=True)
+    about = f", with conditions on {', '.join(conditions)}" if conditions else ""
+    log.info("Read %s rules%s", f"{len(kept):,}", about)
+    return rules
+
+
+def rules_for_training(
+    settings: Settings, labels: Collection[str], codebook: Codebook | None
+) -> Rules | None:
+    """The settings' rules, checked against the codes that a model of these labels will have."""
+    crosswalk = crosswalk_of(settings)
+    codes = CurrentCodes(sorted(labels), settings.day, codebook, settings.parts, crosswalk, True)
+    return rules_of(settings, codes)
+
+
+def _read(settings: Settings) -> pa.Table:
+    wanted = _EveryColumn(dict.fromkeys(("text", "code"), "--rules"), (), settings.encoding)
+    return read_whole(str(settings.rules), wanted)
+
+
+def _conditions(table: pa.Table) -> list[str]:
+    others = sorted(set(table.column_names) - {"text", "code", REJECTED})
+    return [name for name in others if pc.any(pc.not_equal(table[name], "")).as_py()]
+
+
+def _faulty_cells(rules: Rules, unreadable: pa.Array) -> list[_Fault]:
+    """Rows that cannot be read, and rules that would decide every record by accident."""
+    faults: list[_Fault] = [
+        (rule, f"the row cannot be read ({unreadable[rule]}).")
+        for rule in np.flatnonzero(pc.not_equal(unreadable, ""))
+    ]
+    is_blank = np.all([pc.equal(one, "") for one in (rules.texts, *rules.conditions.values())], 0)
+    faults += [
+        (rule, "it has no text and no condition. Write * for any text, or ? for one without words.")
+        for rule in np.flatnonzero(is_blank)
+    ]
+    starred = np.flatnonzero(pc.match_substring_regex(rules.texts, r".\*|\*."))
+    faults += [
+        (rule, "it has * but no words. Write * alone for any text, or ? for one without words.")
+        for rule in starred[~has_words(rules.texts.take(starred))]
+    ]
+    return faults
+
+
+def _checked(
+    rules: Rules, codes: CurrentCodes, source: str, faults: list[_Fault], are_new: bool
+) -> Rules:
+    encoded = rules.codes.dictionary_encode()
+    given, numbers = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    successors = [(code,) if code == REVIEW else codes.of_rule(code, are_new) for code in given]
+    is_invalid = np.array([len(new) != 1 for new in successors])
+    faults = faults + [
+        (rule, _why_invalid(given[numbers[rule]], successors[numbers[rule]], codes))
+        for rule in np.flatnonzero(is_invalid[numbers])
+    ]
+    if not faults:
+        rules = replace(rules, codes=pa.array([new[0] for new in successors]).take(numbers))
+        faults = [
+            (rule, f"it gives {rules.codes[rule]}, but row {rules.rows[earlier]:,} gives "
+             f"{rules.codes[earlier]} for the same text and conditions.")
+            for rule, earlier in rules.conflicts()
+        ]  # fmt: skip
+    if faults:
+        raise UserError(f"{source}:\n{_listed(rules, faults)}")
+    return rules
+
+
+def _why_invalid(code: str, successors: Collection[str], codes: CurrentCodes) -> str:
+    if not code:
+        return f"it has no code. Give one, or {UNCODABLE}, or {REVIEW}."
+    if successors:
+        return f"{code} was split into {', '.join(successors)}. Give one of them, or {REVIEW}."
+    if codes.book is None:
+        return f"{code!r} is not among the model's codes. A new code needs a --codebook."
+    return f"{code!r} is not a valid code on {codes.day}. In a spreadsheet, keep codes as text."
+
+
+def _listed(rules: Rules, faults: list[_Fault]) -> str:
+    first_of_each = sorted(dict(reversed(faults)).items())
+    lines = [
+        f"  row {rules.rows[rule]:,} ({rules.texts[rule].as_py()[:60]!r}): {fault}"
+        for rule, fault in first_of_each[:_FAULTS_SHOWN]
+    ]
+    if more := len(first_of_each) - len(lines):
+        lines.append(f"  and {more:,} more.")
+    return "\n".join(lines)
