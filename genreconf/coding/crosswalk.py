@@ -41,6 +41,12 @@ class Crosswalk:
         carried = [new[0] if len(new) == 1 else None for new in successors]
         return pa.array(carried, pa.string()).take(encoded.indices)
 
+    def known(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The records whose new code is known, with that as their label."""
+        labels = self.carry(batch["label"])
+        relabelled = batch.set_column(batch.schema.get_field_index("label"), "label", labels)
+        return relabelled.filter(labels.is_valid())
+
     def applies_to(self, codes: Collection[str], version: str = "") -> bool:
         """Whether a whole list of codes, such as a model's classes, is in the old edition.
 

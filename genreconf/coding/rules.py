@@ -76,6 +76,10 @@ class Rules:
         """Which records are left to the model."""
         return self.deciding(batch) == NO_RULE
 
+    def leave(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The records that are left to the model."""
+        return batch.filter(self.undecided(batch))
+
     def conflicts(self) -> list[tuple[int, int]]:
         """Each rule that repeats an earlier one with another code, and that earlier one."""
         first = self._tree.first_of_leaf[self._tree.leaves]
