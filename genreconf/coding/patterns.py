@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, matrix, row_numbers
+from genreconf.arrays import Array, Matrix, matrix
 from genreconf.features.keys import EMPTY, extend, spelled_keys
 from genreconf.features.spelling import GAP, Normalised
 from genreconf.kernels import kernel
@@ -19,47 +19,52 @@ ANY_CHARACTERS = -1
 ANY_WORDS = -2  # Whole words, each with its gap.
 
 _LONGEST_GRAM = 5  # Longer grams are rarer, but each length costs a step at every character.
-_SLOTS_PER_PATTERN = 32  # So many that nearly every gram of a text finds its slot empty.
+_BITS_PER_PATTERN = 128  # Of the sieve: it then stops over 99% of the grams that are not filed.
 
 
 class _GramIndex(NamedTuple):
-    """Slot s of a hash table holds `patterns[starts[s]:starts[s + 1]]`, under their `grams`."""
+    """The `patterns` filed under the rising `grams`. `sieve` has a bit for the low part of each."""
 
-    starts: Array
-    patterns: Array
     grams: Array
+    patterns: Array
+    sieve: Array
 
 
 @dataclass(frozen=True)
 class Patterns:
-    """Distinct patterns, numbered by their rising `keys`.
+    """Some patterns, of which equal ones go by the number of the first.
 
     Attributes:
+        keys: Those of the distinct patterns, rising.
+        numbers: The pattern that has each of the keys.
         catch_all: The patterns that have wildcards only.
     """
 
+    given: Normalised
     keys: Array
-    patterns: Normalised
+    numbers: Array
     index: _GramIndex
     catch_all: Array
 
     @classmethod
     def of(cls, given: Normalised) -> tuple["Patterns", Array]:
-        """The distinct ones among some patterns, and the number of each given one."""
-        keys, first, numbers = np.unique(spelled_keys(given), True, True)
-        distinct = _sequences(given)[first]
-        patterns = Normalised(distinct.data, distinct.indptr.astype(np.int64))
-        fixed, wildcards = count_points(patterns)
-        index = _file_by_gram(patterns, np.flatnonzero(wildcards > 0))
-        return cls(keys, patterns, index, np.flatnonzero((wildcards > 0) & (fixed == 0))), numbers
+        """Index some patterns, and give the number that each goes by."""
+        keys, numbers, equal = np.unique(spelled_keys(given), True, True)
+        fixed, wildcards = count_points(given)
+        wild = np.sort(numbers[wildcards[numbers] > 0])
+        index = _file_by_gram(given, wild)
+        return cls(given, keys, numbers, index, wild[fixed[wild] == 0]), numbers[equal]
+
+    def __len__(self) -> int:
+        return len(self.given.starts) - 1
 
     def matches(self, texts: Normalised) -> Matrix:
         """Texts x patterns, with an entry for each match."""
         keys = spelled_keys(texts)
         places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        exact = np.where(self.keys[places] == keys, places, -1)
-        found, starts = _search(*texts, *self.patterns, *self.index, exact, self.catch_all)
-        return matrix(np.ones(len(found), bool), found, starts, len(self.keys))
+        exact = np.where(self.keys[places] == keys, self.numbers[places], -1)
+        found, starts = _search(texts, self.given, self.index, exact, self.catch_all)
+        return matrix(np.ones(len(found), bool), found, starts, len(self))
 
 
 def count_points(patterns: Normalised) -> tuple[Array, Array]:
@@ -68,22 +73,15 @@ def count_points(patterns: Normalised) -> tuple[Array, Array]:
     return np.diff(patterns.starts) - wildcards, wildcards
 
 
-def _sequences(texts: Normalised) -> Matrix:
-    """As the rows of a sparse matrix, from which SciPy can take some."""
-    places = np.arange(len(texts.points)) - texts.starts[row_numbers(texts.starts)]
-    return matrix(texts.points, places, texts.starts, places.max(initial=0) + 1)
-
-
 def _file_by_gram(patterns: Normalised, chosen: Array) -> _GramIndex:
     grams, lengths, owners = _grams(*patterns, chosen)
     _, gram, frequency = np.unique(grams, return_inverse=True, return_counts=True)
     ranked = np.lexsort((-lengths, frequency[gram], owners))
     rarest = ranked[np.unique(owners[ranked], return_index=True)[1]]
-    size = 1 << (_SLOTS_PER_PATTERN * len(rarest)).bit_length()
-    slots = (grams[rarest] & np.uint64(size - 1)).astype(np.int64)
-    starts = np.append(0, np.bincount(slots, minlength=size).cumsum()).astype(np.int32)
-    filed = rarest[np.argsort(slots, kind="stable")]
-    return _GramIndex(starts, owners[filed], grams[filed])
+    filed = rarest[np.argsort(grams[rarest], kind="stable")]
+    sieve = np.zeros(max(1 << (_BITS_PER_PATTERN * len(filed)).bit_length(), 8), bool)
+    sieve[grams[filed] & np.uint64(len(sieve) - 1)] = True
+    return _GramIndex(grams[filed], owners[filed], np.packbits(sieve, bitorder="little"))
 
 
 @kernel
@@ -109,40 +107,45 @@ def _grams(points: Array, starts: Array, chosen: Array) -> tuple[Array, Array, A
 
 @kernel
 def _search(
-    text_points: Array,
-    text_starts: Array,
-    points: Array,
-    starts: Array,
-    slot_starts: Array,
-    filed: Array,
-    grams: Array,
-    exact: Array,
-    catch_all: Array,
+    texts: Normalised, patterns: Normalised, index: _GramIndex, exact: Array, catch_all: Array
 ) -> tuple[Array, Array]:
     """The patterns that match each text, and where each text's begin."""
     found = [np.int64(0) for _ in range(0)]  # Numba needs the type of an empty list.
-    found_starts = np.zeros(len(text_starts), np.int64)
-    last_tried = np.full(len(starts), -1)
-    mask = np.uint64(len(slot_starts) - 2)
+    starts = np.zeros(len(texts.starts), np.int64)
+    last_tried = np.full(len(patterns.starts), -1)
+    grams = np.empty(_LONGEST_GRAM * len(texts.points) + 1, np.uint64)
     for row in range(len(exact)):
         if exact[row] >= 0:
             found.append(exact[row])
-        for one in catch_all:
-            found.append(one)  # noqa: PERF402
-        begin, end = text_starts[row], text_starts[row + 1]
-        for first in range(begin, end if len(filed) else begin):
-            key = EMPTY
-            for at in range(first, min(first + _LONGEST_GRAM, end)):
-                key = extend(key, text_points[np.uint64(at)])
-                slot = key & mask
-                for entry in range(slot_starts[slot], slot_starts[slot + np.uint64(1)]):
-                    one = filed[entry]
-                    if grams[entry] == key and last_tried[one] != row:
-                        last_tried[one] = row
-                        if _fits(points[starts[one] : starts[one + 1]], text_points[begin:end]):
-                            found.append(one)
-        found_starts[row + 1] = len(found)
-    return np.array(found), found_starts
+        found.extend(catch_all)
+        text = texts.points[texts.starts[row] : texts.starts[row + 1]]
+        for gram in grams[: _sift(text, index.sieve, grams) if len(index.grams) else 0]:
+            entry = np.searchsorted(index.grams, gram)
+            while entry < len(index.grams) and index.grams[entry] == gram:
+                one, entry = index.patterns[entry], entry + 1
+                if last_tried[one] != row:
+                    last_tried[one] = row
+                    if _fits(
+                        patterns.points[patterns.starts[one] : patterns.starts[one + 1]], text
+                    ):
+                        found.append(one)
+        starts[row + 1] = len(found)
+    return np.array(found), starts
+
+
+@kernel
+def _sift(text: Array, sieve: Array, grams: Array) -> int:
+    """Write the text's grams that pass the sieve into `grams`, and count them."""
+    count, mask = 0, np.uint64(8 * len(sieve) - 1)
+    for first in range(len(text)):
+        key = EMPTY
+        for at in range(first, min(first + _LONGEST_GRAM, len(text))):
+            # Unsigned indices spare Numba its check for negative ones.
+            key = extend(key, text[np.uint64(at)])
+            bit = key & mask
+            grams[np.uint64(count)] = key
+            count += int(sieve[bit >> np.uint64(3)] >> (bit & np.uint64(7))) & 1
+    return count
 
 
 @kernel

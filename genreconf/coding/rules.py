@@ -95,7 +95,7 @@ class Rules:
             read = normalise if role == "text0" else _characters
             found = patterns.matches(read(values.dictionary))[values.indices.to_numpy()[records]]
             pairs = row_numbers(found.indptr)
-            tried = nodes[pairs] * len(patterns.keys) + found.indices
+            tried = nodes[pairs] * len(patterns) + found.indices
             places = np.searchsorted(branches, tried).clip(max=len(branches) - 1)
             exists = branches[places] == tried
             records, nodes = records[pairs[exists]], places[exists]
@@ -115,7 +115,7 @@ class Rules:
         levels, nodes = [], np.zeros(len(self.rows), np.int64)
         for column in _by_whole_words(text), *conditions:
             patterns, numbers = Patterns.of(column)
-            branches, first, nodes = np.unique(nodes * len(patterns.keys) + numbers, True, True)
+            branches, first, nodes = np.unique(nodes * len(patterns) + numbers, True, True)
             levels.append(_Level(patterns, branches))
         return _Tree(levels, first, nodes, _specificity(text, conditions))
 
