@@ -297,13 +297,11 @@ def read_csv(bench):
     from pyarrow import csv
 
     from genreconf.inputs.tables.base import Wanted
-    from genreconf.inputs.tables.delimited import Delimited
+    from genreconf.inputs.tables.formats import open_table
     from genreconf.locations import Location
 
     def ours(path):
-        (table,) = Delimited.open(
-            Location.of(path), Wanted(dict.fromkeys(("id", "text", "code"), ""))
-        )
+        (table,) = open_table(Location.of(path), Wanted(dict.fromkeys(("id", "text", "code"), "")))
         return list(table.batches())
 
     for name, times in ("esco", 10), ("news20", 5):

@@ -3,21 +3,30 @@
 import os
 import posixpath
 import re
+import stat
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import fs
 
 from genreconf.errors import UserError
 
-_URI = re.compile(r"(?P<root>[a-z][a-z0-9]+://[^/?]*)(?P<path>[^?]*)(?P<query>\?.*)?")
+_URI = re.compile(
+    r"(?P<scheme>[a-z][a-z0-9+.-]+):(//(?P<host>[^/?]*)|(?=/))(?P<path>[^?]*)(?P<query>\?.*)?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, order=True)
 class Location:
-    """A path within a file system. `root` is a URI of that system, or empty for the local one."""
+    """A path within a file system. `root` is a URI of that system, or empty for the local one.
+
+    Local files are reached through `os`, because Arrow takes only names that are UTF-8.
+    """
 
     path: str
     root: str = ""
@@ -26,14 +35,23 @@ class Location:
     def of(cls, location: str) -> Self:
         """From a path, or from a URI such as s3://bucket/key or hdfs://host/path."""
         uri = _URI.fullmatch(location)
-        if not uri or uri["root"] == "file://":
-            return cls(os.path.abspath(os.path.expanduser(uri["path"] if uri else location)))
-        root = re.sub("^s3[an]:", "s3:", uri["root"]) + (uri["query"] or "")
+        if not uri:
+            return cls(os.path.abspath(os.path.expanduser(location)))
+        scheme = re.sub("^s3[an]$", "s3", uri["scheme"].lower())
+        if scheme == "file" and uri["host"] in (None, "", "localhost"):
+            path = uri["path"] if os.path.exists(uri["path"]) else unquote(uri["path"])
+            return cls(os.path.abspath(path))
+        if scheme == "file" or (not uri["host"] and scheme not in ("hdfs", "viewfs")):
+            raise UserError(
+                f"Cannot reach {location.partition('?')[0]}. Give a local path, or a URI such as "
+                "file:///path, s3://bucket/key or hdfs://host/path."
+            )
+        root = f"{scheme}://{uri['host'] or 'default'}{uri['query'] or ''}"
         return cls((_connect(root)[1] + uri["path"]).rstrip("/"), root)
 
     def __str__(self) -> str:
         if not self.root:
-            return self.path
+            return _printable(self.path)
         # The query is left out: it can hold credentials, as can the part before an @.
         root = re.sub("//.*@", "//", self.root.partition("?")[0])
         return root + self.path.removeprefix(_connect(self.root)[1])
@@ -58,7 +76,7 @@ class Location:
 
     def info(self) -> fs.FileInfo:
         """Type, size and time."""
-        return self.files.get_file_info(self.path)
+        return self.files.get_file_info(self.path) if self.root else _local_info(self.path)
 
     def exists(self) -> bool:
         """Whether a file or folder is here."""
@@ -72,18 +90,60 @@ class Location:
         """What a folder holds, in order of path. Nothing if there is no folder."""
         if not self.is_folder():
             return []
-        found = self.files.get_file_info(fs.FileSelector(self.path, recursive=recursive))
-        found.sort(key=lambda info: info.path)
-        return [(replace(self, path=info.path), info) for info in found]
+        if self.root:
+            infos = self.files.get_file_info(fs.FileSelector(self.path, recursive=recursive))
+            found = {info.path: info for info in infos}
+        else:
+            found = dict(_local_listing(self.path, recursive))
+        return [(replace(self, path=path), found[path]) for path in sorted(found)]
 
     def open(self) -> pa.NativeFile:
         """For reading at any position."""
-        return self.files.open_input_file(self.path)
+        if self.root:
+            return self.files.open_input_file(self.path)
+        return pa.OSFile(os.fsencode(self.path))
 
     def read(self) -> bytes:
         """The whole file."""
         with self.open() as file:
             return bytes(file.read())
+
+
+def has_scheme(location: str) -> bool:
+    """Whether it is a URI, and so no relative path."""
+    return bool(_URI.fullmatch(location))
+
+
+def _printable(path: str) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _local_info(path: str) -> fs.FileInfo:
+    """A link that leads nowhere counts as a file, so that it is not passed over in silence."""
+    name = _printable(path)
+    if not os.path.lexists(path):
+        return fs.FileInfo(name, fs.FileType.NotFound)
+    status = os.stat(path, follow_symlinks=os.path.exists(path))
+    if stat.S_ISDIR(status.st_mode):
+        return fs.FileInfo(name, fs.FileType.Directory, mtime_ns=status.st_mtime_ns)
+    is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+    kind = fs.FileType.File if is_file else fs.FileType.Unknown
+    return fs.FileInfo(name, kind, mtime_ns=status.st_mtime_ns, size=status.st_size)
+
+
+def _local_listing(
+    folder: str, recursive: bool, above: tuple[str, ...] = ()
+) -> Iterator[tuple[str, fs.FileInfo]]:
+    """Links are followed, unless they lead back to a folder `above`."""
+    real = os.path.realpath(folder)
+    if real in above:
+        return
+    for name in os.listdir(folder):
+        path = os.path.join(folder, name)
+        info = _local_info(path)
+        yield path, info
+        if recursive and info.type == fs.FileType.Directory:
+            yield from _local_listing(path, recursive, (*above, real))
 
 
 @cache
@@ -93,7 +153,7 @@ def _connect(root: str) -> tuple[fs.FileSystem, str]:
         return fs.LocalFileSystem(), ""
     try:
         files, prefix = fs.FileSystem.from_uri(root)
-    except (OSError, pa.ArrowException) as error:
+    except (OSError, ValueError, pa.ArrowException) as error:
         scheme = root.partition(":")[0]
         raise UserError(f"Cannot reach the {scheme} file system: {error}") from None
     return files, prefix.rstrip("/")

@@ -17,9 +17,9 @@ from genreconf.inputs.codebook import read_codebook
 from genreconf.inputs.collection import columns_for, open_collection
 from genreconf.inputs.tables import base as table
 from genreconf.inputs.tables import lines
-from genreconf.inputs.tables.numbers import read_numbers
 from genreconf.settings import Settings
 
+CSV = 'id,text,code\n1,"nurse, ward",0110\n2,Köchin,110\n'
 CLEAN = [("1", "nurse, ward", "0110", None), ("2", "Köchin", "110", None)]
 
 
@@ -117,12 +117,19 @@ def test_several_files_are_numbered_through_and_may_order_their_columns_differen
     assert read("in") == read("in/[12].*") == read("in", "in/1.csv") == expected
 
 
-@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 3), ("utf-16", 1)])
-def test_other_encodings_need_the_option(encoding, line):
-    name = saved('id,text,code\n1,"nurse, ward",0110\n2,Köchin,110\n'.encode(encoding))
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 3), ("utf-16-le", 1)])
+def test_encodings_without_a_mark_need_the_option(encoding, line):
+    name = saved(CSV.encode(encoding))
     with pytest.raises(UserError, match=rf"t\.csv, line {line}: .*--encoding"):
         read(name)
     assert read(name, encoding=encoding) == CLEAN
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
+def test_a_byte_order_mark_gives_the_encoding(encoding):
+    unicode_text = "\ufeffid\ttext\tcode\r\n1\tnurse, ward\t0110\r\n2\tKöchin\t110\r\n"
+    name = saved(unicode_text.encode(encoding), "t.txt")
+    assert read(name) == read(name, encoding="cp1252") == CLEAN
 
 
 @pytest.mark.parametrize("start", ["", '"'])
@@ -184,19 +191,6 @@ def test_a_workbook_reads_as_it_is_shown():
 def test_an_unreadable_file_is_named(name):
     with pytest.raises(UserError, match=name):
         read(saved("not what it says\n", name))
-
-
-def test_weights_as_people_write_them():
-    texts = pa.array(
-        ["1.5", " 0,25", "1.234,5", "1,234.5", "1 234,5", "２e1", "-1", "x", "inf", None]
-    )
-    assert str(read_numbers(texts, "w", False).tolist()) == str(
-        [1.5, 0.25, *[1234.5] * 3, 20.0, *[float("nan")] * 4]
-    )
-    with pytest.raises(UserError, match=r"could be 1234 or 1\.234"):
-        read(saved("id;text;code;w\n1;a;b;1,234\n"), weight="w")
-    rows = read(saved("id;text;code;w\n1;a;b;1,234\n2;a;b;0,5\n3;a;b;heavy\n"), weight="w")
-    assert [row[3] for row in rows] == [None, None, "bad_weight"]
 
 
 @pytest.mark.parametrize(

@@ -20,11 +20,10 @@ from genreconf.inputs.collection import (
     start_engine,
 )
 from genreconf.inputs.documents.folder import Document, Documents
-from genreconf.inputs.files import find_inputs
+from genreconf.inputs.files import find_inputs, open_table
 from genreconf.inputs.read_stats import ReadStats
 from genreconf.inputs.records import Columns
 from genreconf.inputs.tables.base import REJECTED, STAMP, Table, Wanted
-from genreconf.inputs.tables.parquet import Parquet
 from genreconf.locations import Location
 from genreconf.settings import Settings
 from genreconf.storage import tables
@@ -74,7 +73,7 @@ def _open_documents(
     pieces: list[Table] = []
     if unchanged:
         versions = pa.array(unchanged)
-        pieces += [_Unchanged(piece, versions) for piece in Parquet.open(stored, wanted)]
+        pieces += [_Unchanged(piece, versions) for piece in open_table(stored, wanted)]
     fresh = [one for one in documents if _version(one.id, one.stamp) not in unchanged]
     log.info("Parsing %d new or changed files; %d are unchanged", len(fresh), len(unchanged))
     with closing(start_engine(settings)) as engine:
@@ -86,7 +85,7 @@ def _version(id: str, stamp: str) -> str:
 
 
 def _stored_versions(stored: Location) -> set[str]:
-    pieces = Parquet.open(stored, Wanted({}, ("id", STAMP))) if stored.exists() else []
+    pieces = open_table(stored, Wanted({}, ("id", STAMP))) if stored.exists() else []
     return {
         _version(row["id"], row[STAMP])
         for piece in pieces

@@ -12,9 +12,10 @@ from genreconf.engines.base import Engine, Records
 from genreconf.engines.local import LocalEngine
 from genreconf.errors import UserError
 from genreconf.inputs.documents.folder import Documents
-from genreconf.inputs.files import find_inputs, open_table
+from genreconf.inputs.files import find_inputs
 from genreconf.inputs.records import Columns, Source
 from genreconf.inputs.tables.base import IMAGE, Table
+from genreconf.inputs.tables.formats import open_tables
 from genreconf.locations import Location
 from genreconf.settings import Settings
 
@@ -69,9 +70,9 @@ def open_collection(settings: Settings, columns: Columns) -> Iterator[Collection
     files, tables = ([], []) if names else find_tables(settings, columns)
     with closing(start_engine(settings)) as engine:
         if names:
-            from genreconf.inputs.spark_tables import open_tables
+            from genreconf.inputs.spark_tables import open_spark_tables
 
-            yield open_tables(engine, names, columns)
+            yield open_spark_tables(engine, names, columns)
         else:
             yield read_tables_on(engine, tables, columns, files)
 
@@ -96,7 +97,7 @@ def find_tables(settings: Settings, columns: Columns) -> tuple[list[Location], l
     """The input files and their pieces."""
     wanted = columns.wanted(settings.encoding)
     files, documents = find_inputs(settings.inputs, wanted)
-    tables: list[Table] = [table for file in files for table in open_table(file, wanted)]
+    tables = open_tables(files, wanted)
     if documents:
         tables += Documents.open(documents, wanted)
     return files + [document.place for document in documents], tables
@@ -124,7 +125,7 @@ def read_tables_on(
         Source(table, columns, first, _FIRST_ROWS if len(tables) < 8 else 1 << 16)
         for table, first in zip(tables, firsts, strict=True)
     ]
-    return Collection(engine.read(sources), columns, numbered, tuple(files))
+    return Collection(columns.with_numbers(engine.read(sources)), columns, numbered, tuple(files))
 
 
 @dataclass(frozen=True)

@@ -3,40 +3,33 @@
 import glob
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from pyarrow.fs import FileInfo
 
 from genreconf.errors import UserError
-from genreconf.inputs.documents.folder import KINDS, Document
-from genreconf.inputs.tables.base import Table, Wanted
-from genreconf.inputs.tables.delimited import Delimited
-from genreconf.inputs.tables.json_lines import JsonLines
-from genreconf.inputs.tables.parquet import Parquet
-from genreconf.inputs.tables.workbook import Sheet
+from genreconf.inputs.documents.folder import KINDS, Document, is_litter
+from genreconf.inputs.tables.base import Wanted
+from genreconf.inputs.tables.dialect import Dialect
+from genreconf.inputs.tables.formats import (
+    READERS,
+    UNREAD,
+    extension,
+    open_table,
+    table_file,
+    tables_in_zip,
+)
+from genreconf.inputs.tables.table_file import suffix, zip_members
+from genreconf.inputs.tables.versioned import refuse_versioned_tables
 from genreconf.locations import Location
+
+__all__ = ["expand", "find_inputs", "open_table", "visible_files"]
 
 log = logging.getLogger(__name__)
 
-READERS: dict[str, Callable[[Location, Wanted], Sequence[Table]]] = {
-    **dict.fromkeys(("csv", "tsv", "tab", "psv", "txt"), Delimited.open),
-    **dict.fromkeys(("jsonl", "ndjson", "json"), JsonLines.open),
-    **dict.fromkeys(("parquet", "parq", "pq"), Parquet.open),
-    **dict.fromkeys(("xlsx", "xlsm"), Sheet.open),
-}
-
-# In a folder these get a message, since passing over them would lose their records.
-_OTHER_TABLES = {
-    *("xls", "xlsb", "ods", "sav", "dta", "sas7bdat", "avro", "orc"),
-    *("zip", "bz2", "xz", "zst"),
-}
-_BOOKKEEPING = re.compile(r"_SUCCESS|\.genreconf|\..*\.crc")
-
-
-def extension(place: Location) -> str:
-    """A file's extension in lower case, looking through `.gz`."""
-    return place.name.lower().removesuffix(".gz").rpartition(".")[2]
+_BOOKKEEPING = re.compile(r"_SUCCESS|\.(.*\.)?(genreconf|crc)")
+_MOST_NOTES = 10  # More text files than this are a collection, not notes beside a table.
 
 
 def expand(location: str) -> list[Location]:
@@ -63,34 +56,28 @@ def find_inputs(locations: Sequence[str], wanted: Wanted) -> tuple[list[Location
         matches = expand(location)
         root = _root_of(Location.of(location), matches)
         for match in matches:
-            files = _files_below(match) if match.is_folder() else [(match, match.info())]
-            if (
-                len(matches) == 1
-                and not match.is_folder()
-                and KINDS.get(extension(match)) in (None, "text")
-            ):
-                tables.append(match)  # Named by itself, so it must be a table or get a message.
-                continue
-            if _are_documents([place for place, _ in files], match, wanted):
-                taken = [one for one in files if _is_document(one[0], match)]
-                documents += [Document.of(*one, root, wanted.encoding) for one in taken]
+            files = dict(_files_in(match))
+            if len(matches) == 1 and not match.is_folder() and _must_be_table(match):
+                taken = [match]
             else:
-                taken = [one for one in files if _is_table_file(one[0], match)]
-                tables += [place for place, _ in taken]
-            _report_strays({place for place, _ in files} - {place for place, _ in taken})
+                taken = _tables_among(list(files), match, wanted)
+            tables += taken
+            if not taken:
+                taken = [place for place in files if not is_litter(_below(place, match))]
+                documents += [Document.of(one, files[one], root, wanted.encoding) for one in taken]
+            _report_strays(files.keys() - taken)
+    refuse_versioned_tables([place for place in tables if extension(place) == "parquet"])
     if not tables and not documents:
         raise UserError(f"There are no tables or documents in {', '.join(locations)}.")
     return list(dict.fromkeys(tables)), list({one.place: one for one in documents}.values())
 
 
 def visible_files(place: Location) -> list[tuple[Location, FileInfo]]:
-    """A file itself, or the tables and documents in and below a folder."""
-    if place.exists() and not place.is_folder():
-        return [(place, place.info())]
+    """A file itself, or those in and below a folder that are not a program's own."""
     return [
-        one
-        for one in _files_below(place)
-        if _is_table_file(one[0], place) or _is_document(one[0], place)
+        (file, info)
+        for file, info in _files_in(place)
+        if not is_litter(_below(file, place)) and not _BOOKKEEPING.fullmatch(file.name)
     ]
 
 
@@ -103,51 +90,80 @@ def _root_of(named: Location, matches: Sequence[Location]) -> Location:
     return named
 
 
-def _files_below(folder: Location) -> list[tuple[Location, FileInfo]]:
-    return [(place, info) for place, info in folder.listing(recursive=True) if info.is_file]
+def _files_in(place: Location) -> list[tuple[Location, FileInfo]]:
+    found = place.listing(recursive=True) if place.is_folder() else [(place, place.info())]
+    return [(file, info) for file, info in found if info.is_file]
 
 
-def _is_document(place: Location, folder: Location) -> bool:
-    hidden = re.search(r"/(\.|~\$|__MACOSX/)", place.path.removeprefix(folder.path))
-    return place.name.lower().rpartition(".")[2] in KINDS and not hidden
+def _below(place: Location, folder: Location) -> str:
+    return place.path.removeprefix(folder.path).lstrip("/")
 
 
-def _is_table_file(place: Location, folder: Location) -> bool:
-    """Names such as `_SUCCESS` and `_temporary/` belong to the programs that wrote the tables."""
-    hidden = re.search(r"/(\.|~\$|_[^/=]*(/|$))", place.path.removeprefix(folder.path))
-    return (extension(place) in READERS or extension(place) in _OTHER_TABLES) and not hidden
+def _must_be_table(place: Location) -> bool:
+    """Whether a file that is named by itself is to be read as a table, or else get a message."""
+    kind = suffix(place.name)
+    return kind == "txt" or kind not in ("", "zip", *KINDS)
 
 
-def _are_documents(files: Sequence[Location], folder: Location, wanted: Wanted) -> bool:
-    """Whichever are more: documents or tables. The first `.txt` file speaks for all of those."""
-    texts = [place for place in files if extension(place) == "txt" and _is_document(place, folder)]
-    documents = sum(_is_document(place, folder) for place in files)
-    tables = sum(_is_table_file(place, folder) for place in files)
-    if texts and _is_table(texts[0], wanted):
-        return documents - len(texts) > tables
-    return documents > tables - len(texts)
+def _tables_among(files: Sequence[Location], folder: Location, wanted: Wanted) -> list[Location]:
+    """The tables of a folder, or none if it is one of documents."""
+    # Names such as `_SUCCESS` and `_temporary/` belong to the programs that wrote the tables.
+    hidden = re.compile(r"(^|/)(\.|~\$|_[^/=]*(/|$))")
+    files = [place for place in files if not hidden.search(_below(place, folder))]
+    texts = [place for place in files if suffix(place.name) == "txt"]
+    texts_are_tables = bool(texts) and _is_delimited(texts[0], wanted)
+    is_table = {
+        place: texts_are_tables if suffix(place.name) == "txt" else _is_table(place, wanted)
+        for place in files
+    }
+    tables = [place for place in files if is_table[place]]
+    others = [place.name for place in files if not is_table[place]]
+    if _are_mainly_tables(len(tables), others):
+        return tables
+    if tables and _has_columns(tables[0], wanted):
+        raise UserError(
+            f"{folder} holds documents, but also the table {tables[0].name}, which has the named "
+            "columns. Name the table as INPUT, or move it out of the folder."
+        )
+    return []
+
+
+def _are_mainly_tables(tables: int, others: Sequence[str]) -> bool:
+    """Whether so many tables outweigh the other files, which are given by name."""
+    kinds = [suffix(name) for name in others if suffix(name) in KINDS]
+    are_notes = len(kinds) <= _MOST_NOTES and set(kinds) <= {"txt", "md"}
+    return tables > 0 and (are_notes or len(kinds) <= tables)
 
 
 def _is_table(place: Location, wanted: Wanted) -> bool:
+    if suffix(place.name) != "zip":
+        return extension(place) in READERS or extension(place) in UNREAD
     try:
-        return Delimited.open(place, wanted)[0].named > 1
+        members = zip_members(place)
+    except UserError:
+        return True  # Among tables it must get a message, and among documents it gets a row.
+    tables = tables_in_zip(members)
+    if [suffix(name) for name in members] == ["txt"]:
+        return _is_delimited(place, wanted)
+    return _are_mainly_tables(len(tables), [name for name in members if name not in tables])
+
+
+def _has_columns(place: Location, wanted: Wanted) -> bool:
+    try:
+        return bool(open_table(place, wanted))
     except UserError:
         return False
+
+
+def _is_delimited(text: Location, wanted: Wanted) -> bool:
+    """Whether a `.txt` file is a table. One of a single column could be any document."""
+    return _has_columns(text, wanted) and Dialect.of(table_file(text), wanted).named > 1
 
 
 def _report_strays(strays: set[Location]) -> None:
     strays = {place for place in strays if not _BOOKKEEPING.fullmatch(place.name)}
     if strays:
         log.warning("Passed over %d stray files, such as %s", len(strays), min(strays))
-
-
-def open_table(place: Location, wanted: Wanted) -> Sequence[Table]:
-    """A file's pieces, in order."""
-    if extension(place) not in READERS:
-        raise UserError(
-            f"{place} is of no known type. Save it as .csv, .tsv, .jsonl, .parquet or .xlsx."
-        )
-    return READERS[extension(place)](place, wanted)
 
 
 def _children(folder: Location, pattern: str) -> list[Location]:

@@ -2,10 +2,12 @@
 
 A batch of records has `reason`, which is null unless the row was rejected, and those of `id`,
 `label`, `group`, `weight`, `image`, `text0`..., `category0`... and `keep0`... that were named.
+Weights and counts stay text until `Columns.with_numbers` has seen how all of them are written.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -13,10 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.batches import MOST_ROWS, sliced
-from genreconf.inputs.tables.base import IMAGE, MAX_ROW, REJECTED, Table, Wanted, batch_of_rows
-from genreconf.inputs.tables.numbers import read_numbers, shows_decimal_comma
+from genreconf.engines.base import Records
+from genreconf.inputs.tables.base import BINARY, MAX_ROW, REJECTED, Table, Wanted, batch_of_rows
+from genreconf.inputs.tables.numbers import NumberSpelling, read_numbers
 
 _NUMBERS = ("weight", "count")
+_AS_GIVEN = ("id", "text", "keep", "image", "thumbnail", "link")
 
 
 @dataclass(frozen=True)
@@ -34,34 +38,43 @@ class Columns:
             if role not in self.optional
         }
         optional = tuple(name for name in self.names.values() if name not in required)
-        return Wanted(required, optional, encoding)
+        others = set(self.without(*_NUMBERS).names.values())
+        numbers = tuple(name for name in self.names.values() if name not in others)
+        texts = tuple(name for role, name in self.names.items() if role.startswith("text"))
+        return Wanted(required, optional, encoding, numbers, texts)
 
     def without(self, *roles: str) -> Self:
         """The other roles."""
         names = {role: name for role, name in self.names.items() if role not in roles}
         return type(self)(names, self.optional)
 
-    def records(self, batch: pa.RecordBatch, decimal_comma: bool = False) -> pa.RecordBatch:
+    def records(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """A reader's batch as records. Codes lose their padding; ids and texts stay as given."""
         reason = batch[REJECTED]
         if reason.null_count < len(reason):
             reason = pc.if_else(pc.equal(reason, ""), None, reason)
         columns = {}
         for role, name in self.names.items():
-            kind = pa.binary() if name == IMAGE else pa.string()
+            kind = pa.binary() if name in BINARY else pa.string()
             column = batch[name] if name in batch.schema.names else pa.nulls(len(batch), kind)
             column = column.cast(kind)
-            if role in _NUMBERS:
-                numbers = read_numbers(column, name, decimal_comma)
-                reason = _reject(reason, np.isnan(numbers), f"bad_{role}")
-                column = pa.array(np.nan_to_num(numbers))
-            elif role.startswith("text") and column.nbytes > MAX_ROW:
+            if role.startswith("text") and column.nbytes > MAX_ROW:
                 huge = pc.greater(pc.binary_length(column), MAX_ROW).fill_null(False)
                 reason, column = _reject(reason, huge, "too_long"), pc.if_else(huge, "", column)
-            elif not role.startswith(("id", "text", "keep", "image")):
+            elif not role.startswith(_AS_GIVEN):
                 column = pc.utf8_trim_whitespace(column.fill_null(""))
             columns[role] = column
         return pa.record_batch(columns | {"reason": reason})
+
+    def with_numbers(self, records: Records) -> Records:
+        """Records whose weights or counts are numbers, read by one rule for the whole column."""
+        for role in _NUMBERS:
+            if role in self.names:
+                records = records.cache()
+                spelling = records.reduce(partial(NumberSpelling, role))
+                mark = spelling.decimal_mark(self.names[role])
+                records = records.map(partial(_with_numbers, role, mark))
+        return records
 
     def empty(self) -> pa.RecordBatch:
         """A batch without records."""
@@ -88,16 +101,25 @@ class Source:
         yield from sliced(self._records(), self.first_rows)
 
     def _records(self) -> Iterator[pa.RecordBatch]:
-        number, comma = self.first, False
-        names = [name for role, name in self.columns.names.items() if role in _NUMBERS]
+        number = self.first
         for rows in self.table.batches():
-            comma = comma or any(shows_decimal_comma(rows[name]) for name in names)
-            batch = self.columns.records(rows, comma)
+            batch = self.columns.records(rows)
             if number is not None:
                 ids = pa.array(np.arange(number, number + len(batch))).cast(pa.string())
-                batch = batch.set_column(batch.schema.get_field_index("id"), "id", ids)
+                batch = with_column(batch, "id", ids)
                 number += len(batch)
             yield batch
+
+
+def with_column(batch: pa.RecordBatch, name: str, column: pa.Array) -> pa.RecordBatch:
+    """A batch with one of its columns replaced."""
+    return batch.set_column(batch.schema.get_field_index(name), name, column)
+
+
+def _with_numbers(role: str, decimal_mark: str, batch: pa.RecordBatch) -> pa.RecordBatch:
+    numbers = read_numbers(batch[role], decimal_mark)
+    batch = with_column(batch, "reason", _reject(batch["reason"], np.isnan(numbers), f"bad_{role}"))
+    return with_column(batch, role, pa.array(np.nan_to_num(numbers)))
 
 
 def _reject(reasons: pa.Array, faulty: object, reason: str) -> pa.Array:

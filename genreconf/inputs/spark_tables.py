@@ -1,26 +1,31 @@
 """Spark tables and DataFrames as collections."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import ClassVar
+from typing import ClassVar, Self
 
+import numpy as np
 import pyarrow as pa
 from pyspark import SparkContext
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F  # noqa: N812
 
-from genreconf.engines.base import Engine
+from genreconf.arrays import Array
+from genreconf.engines.base import Engine, Records
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError
 from genreconf.inputs.collection import Collection
-from genreconf.inputs.records import Columns, Source
+from genreconf.inputs.records import Columns, Source, with_column
 from genreconf.inputs.tables.base import batch_of
 
+_ROW_BITS = 40  # A provisional id is a partition's number, and then a row's in so many bits.
 
-def open_tables(engine: Engine, names: Sequence[str], columns: Columns) -> Collection:
+
+def open_spark_tables(engine: Engine, names: Sequence[str], columns: Columns) -> Collection:
     """The records of some tables, one after the other."""
     assert isinstance(engine, SparkEngine)
     assert not isinstance(engine.spark, SparkContext)
@@ -54,21 +59,60 @@ def select_wanted(frame: DataFrame, columns: Columns, source: str) -> DataFrame:
 def open_frame(engine: SparkEngine, frame: DataFrame, columns: Columns) -> Collection:
     """A DataFrame's records. Without ids they are numbered, at the cost of one more pass."""
     frame = select_wanted(frame, columns, "The DataFrame")
-    numbered = "id" in columns.names and columns.names["id"] not in frame.columns
-    firsts = None
+    names = frame.columns
+    numbered = "id" in columns.names and columns.names["id"] not in names
+    # `mapInArrow` takes a dot in a name for the field of a struct.
+    plain = frame.toDF(*(f"c{at}" for at in range(len(names))))
+    records: Records = engine.read_frame(
+        plain, functools.partial(_convert, columns, names, numbered)
+    )
     if numbered:
-        sizes = sorted(frame.groupBy(F.spark_partition_id()).count().collect())
-        starts = accumulate((size for _, size in sizes), initial=1)
-        firsts = dict(zip((partition for partition, _ in sizes), starts, strict=False))
-    records = engine.read_frame(frame, functools.partial(_convert, columns, firsts))
-    return Collection(records, columns, numbered)
+        records = _numbered_through(records)
+    return Collection(columns.with_numbers(records), columns, numbered)
 
 
 def _convert(
-    columns: Columns, firsts: dict[int, int] | None, partition: int, rows: Iterable[pa.RecordBatch]
+    columns: Columns,
+    names: Sequence[str],
+    numbered: bool,
+    partition: int,
+    rows: Iterable[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
-    first = None if firsts is None else firsts.get(partition, 1)
-    return Source(_Rows(rows), columns, first).batches()
+    table = _Rows(rows, names, columns.wanted().numbers)
+    return Source(table, columns, partition << _ROW_BITS if numbered else None).batches()
+
+
+def _numbered_through(records: Records) -> Records:
+    """Ids from 1 in place of provisional ones.
+
+    The records are kept first, because Spark may partition a query differently each time it runs.
+    """
+    records = records.cache()
+    sizes = records.reduce(_PartitionSizes).sizes
+    in_order = (sizes[partition] for partition in range(max(sizes, default=0)))
+    return records.map(functools.partial(_renumber, list(accumulate(in_order, initial=1))))
+
+
+def _provisional_ids(batch: pa.RecordBatch) -> tuple[Array, Array]:
+    return np.divmod(np.asarray(batch["id"].cast(pa.int64())), 1 << _ROW_BITS)
+
+
+def _renumber(firsts: Sequence[int], batch: pa.RecordBatch) -> pa.RecordBatch:
+    partitions, rows = _provisional_ids(batch)
+    return with_column(batch, "id", pa.array(np.take(firsts, partitions) + rows).cast(pa.string()))
+
+
+class _PartitionSizes:
+    def __init__(self) -> None:
+        self.sizes: Counter[int] = Counter()
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        partitions, sizes = np.unique(_provisional_ids(batch)[0], return_counts=True)
+        self.sizes.update(dict(zip(partitions.tolist(), sizes.tolist(), strict=True)))
+
+    def merge(self, other: Self) -> Self:
+        self.sizes += other.sizes
+        return self
 
 
 @dataclass(frozen=True)
@@ -76,10 +120,12 @@ class _Rows:
     """A partition of a DataFrame, as a table that can be read once."""
 
     rows: Iterable[pa.RecordBatch]
-    columns: Sequence[str] = ()
+    columns: Sequence[str]
+    numbers: Sequence[str]
 
     cheap: ClassVar[bool] = False
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for batch in self.rows:
-            yield batch_of({name: batch[name] for name in batch.schema.names}, len(batch))
+            columns = dict(zip(self.columns, batch.columns, strict=True))
+            yield batch_of(columns, len(batch), self.numbers)

@@ -1,13 +1,14 @@
 """What all table readers share: how columns are found, and how cells become text.
 
-A reader gives batches with one string column for each wanted column that the table has, under
+A reader is a function from a file and the wanted columns to `Table`s, and `formats.py` lists them.
+A table gives batches with one string column for each wanted column that it has, under
 the name by which it was asked for, and a `REJECTED` column that is null for sound rows.
 """
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,17 +18,25 @@ from genreconf.errors import UserError, did_you_mean
 
 REJECTED = "_rejected"  # Why a row could not be read.
 IMAGE = "_image"  # The layout of a document's first page, in bytes.
+THUMBNAIL = "_thumbnail"  # A small picture of that page.
+BINARY = IMAGE, THUMBNAIL
 STAMP = "_stamp"  # Changes whenever a document's file does.
+
+# Ends a weight or count that was stored as a number: 1.234e0 cannot be taken for 1,234.
+STORED_NUMBER = "e0"
 
 MAX_ROW = 16 << 20  # Bytes in a row, and so in a field.
 HEADER_ROWS = 50  # The header is looked for in this many rows.
 BATCH_BYTES = 4 << 20
+BATCH_ROWS = 8192  # For readers that make a Python object of each cell.
 
 
 class Table(Protocol):
-    """A file, or a piece of one. `cheap` ones are read again at each pass, not kept."""
+    """A file, or a piece of one."""
 
-    cheap: ClassVar[bool]
+    @property
+    def cheap(self) -> bool:
+        """Whether to read it again at each pass, and not keep it."""
 
     @property
     def columns(self) -> Sequence[str]:
@@ -39,11 +48,22 @@ class Table(Protocol):
 
 @dataclass(frozen=True)
 class Wanted:
-    """The columns to read. `required` maps each to the option that names it."""
+    """The columns to read. `required` maps each to the option that names it.
+
+    `numbers` are the columns of weights or counts, and `texts` those of free text.
+    """
 
     required: dict[str, str]
     optional: tuple[str, ...] = ()
     encoding: str = "utf-8"
+    numbers: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
+
+    def excusing(self, names: Sequence[str]) -> Self:
+        """The same columns, of which a table may lack these too."""
+        required = {name: option for name, option in self.required.items() if name not in names}
+        excused = [name for name in self.required if name in names]
+        return replace(self, required=required, optional=(*self.optional, *excused))
 
     def count_in(self, header: Sequence[str]) -> int:
         """How many of the required columns a row would name, were it the header."""
@@ -80,9 +100,17 @@ def plain_name(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())
 
 
-def batch_of(columns: dict[str, pa.Array], rows: int) -> pa.RecordBatch:
-    """A reader's batch from columns of any type."""
+def batch_of(
+    columns: dict[str, pa.Array], rows: int, numbers: Sequence[str] = ()
+) -> pa.RecordBatch:
+    """A reader's batch from columns of any type, of which `numbers` hold weights or counts."""
     texts = {name: as_text(name, column) for name, column in columns.items()}
+    for name in texts.keys() & numbers:
+        if pa.types.is_floating(columns[name].type) or pa.types.is_decimal(columns[name].type):
+            marked = pc.binary_join_element_wise(texts[name], STORED_NUMBER, "")
+            texts[name] = pc.if_else(
+                pc.match_substring(texts[name], "e", ignore_case=True), texts[name], marked
+            )
     return pa.record_batch({REJECTED: pa.nulls(rows, pa.string())} | texts)
 
 
@@ -98,9 +126,14 @@ def batch_of_rows(
     return batch_of(columns, len(rows))
 
 
+def stored_number(value: float | str) -> str:
+    """A weight or count that a file holds as a number, spelled so that it has one reading."""
+    return str(value) if "e" in str(value).lower() else f"{value}{STORED_NUMBER}"
+
+
 def as_text(name: str, column: pa.Array) -> pa.Array:
     """Values as people would write them: 110, never 110.0."""
-    if name == IMAGE and "binary" in str(column.type):
+    if name in BINARY and "binary" in str(column.type):
         return column.cast(pa.binary())
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()

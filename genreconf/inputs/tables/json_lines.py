@@ -1,76 +1,139 @@
-"""JSON Lines. Arrow parses a block if it can, and otherwise Python does, line by line."""
+"""JSON Lines, and arrays of JSON objects.
+
+Arrow parses a block of lines if it can, and otherwise Python does, line by line.
+"""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any, ClassVar
+from itertools import chain, islice
+from typing import Any, ClassVar, TypeAlias
 
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from genreconf.errors import UserError
-from genreconf.inputs.tables.base import Wanted, batch_of, batch_of_rows, plain_name
+from genreconf.inputs.tables.base import (
+    BATCH_ROWS,
+    Table,
+    Wanted,
+    batch_of,
+    batch_of_rows,
+    plain_name,
+    stored_number,
+)
 from genreconf.inputs.tables.lines import Lines
-from genreconf.locations import Location
+from genreconf.inputs.tables.table_file import TableFile
 
-_HEAD_LINES = 1000
+Object: TypeAlias = dict[str, Any]
+
+MAX_ARRAY = 512 << 20  # Bytes. An array is parsed whole, in about ten times its size.
+
+_HEAD_OBJECTS = 1000
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ADVICE = 'Write one object for each record, on a line each or in an array (orient="records").'
+
+
+def open_json(file: TableFile, wanted: Wanted) -> list[Table]:
+    """Take the columns from the first objects. A file with none has no pieces."""
+    pieces = Lines(file, wanted.encoding).pieces()
+    start = next(filter(None, map(bytes.lstrip, pieces)), b"")
+    is_array = start.startswith(b"[")
+    objects = _in_array(file, wanted) if is_array else _on_lines(Lines(file, wanted.encoding))
+    head = list(islice(objects, _HEAD_OBJECTS))
+    if not head:
+        return []
+    first = next((one for one in head if one is not None), None)
+    is_wrapped = not is_array and re.match(rb"[^\n]*[{\[]\s*\n", start[:1000])
+    is_by_column = len(head) == 1 and first and all(map(_is_nested, first.values()))
+    if first is None or is_wrapped or is_by_column:
+        raise UserError(f"{file} is not a table in JSON. {_ADVICE}")
+    keys = _keys(head, objects, wanted, file.is_spark_part)
+    found = {name: keys[at] for name, at in wanted.find(keys, file).items()}
+    if is_array:
+        return [JsonArray(file, wanted, found)]
+    integers = frozenset(key for key, value in first.items() if _is_integer(value))
+    return [JsonLines(file, wanted, found, integers)]
+
+
+def _keys(
+    head: Sequence[Object | None], rest: Iterable[Object | None], wanted: Wanted, is_sparse: bool
+) -> list[str]:
+    """The keys of the first objects, and of later ones until all that must be there are found."""
+    keys = dict.fromkeys(key for one in head for key in one or ())
+    # Spark leaves out nulls, so that any key may come late. Ours, such as `_image`, never do.
+    sought = [*wanted.required, *(wanted.optional if is_sparse else ())]
+    missing = {plain_name(name) for name in sought if name[:1] != "_"} - set(map(plain_name, keys))
+    for one in rest if missing else ():
+        if one and not one.keys() <= keys.keys():
+            keys |= dict.fromkeys(one)
+            if not (missing := missing - set(map(plain_name, one))):
+                break
+    # Keys that differ in spelling alone, and never share an object, are one column.
+    if all(len(set(map(plain_name, one))) == len(one) for one in head if one):
+        return list({plain_name(key): key for key in reversed(keys)}.values())[::-1]
+    return list(keys)
 
 
 @dataclass(frozen=True)
-class JsonLines:
-    """A file with an object per line. `keys` gives each wanted column's key.
+class _Objects:
+    """A file of objects. `keys` gives each wanted column's key."""
 
-    `integers` are the keys whose first values are whole numbers.
-    """
-
-    place: Location
-    encoding: str
+    file: TableFile
+    wanted: Wanted
     keys: dict[str, str]
-    integers: frozenset[str]
 
     cheap: ClassVar[bool] = False
-
-    @classmethod
-    def open(cls, place: Location, wanted: Wanted) -> list["JsonLines"]:
-        """Take the columns from the first objects. A file with none has no rows."""
-        head = next(iter(Lines(place, wanted.encoding)), b"")
-        objects = [_parse(line) for line in islice(_filled_lines(head), _HEAD_LINES)]
-        if objects and not any(objects):
-            raise UserError(f"{place} is not JSON Lines. Write one whole object on each line.")
-        keys = list(dict.fromkeys(key for one in objects for key in one or ()))
-        keys = keys or [*wanted.required, *wanted.optional]
-        # Keys that differ in spelling alone, and never share an object, are one column.
-        if all(len(set(map(plain_name, one))) == len(one) for one in objects if one):
-            keys = list({plain_name(key): key for key in reversed(keys)}.values())[::-1]
-        found = {name: keys[at] for name, at in wanted.find(keys, place).items()}
-        first = next(filter(None, objects), {})
-        integers = frozenset(key for key, value in first.items() if type(value) is _Integer)
-        return [cls(place, wanted.encoding, found, integers)]
 
     @property
     def columns(self) -> Sequence[str]:
         """The wanted columns that the file has."""
         return list(self.keys)
 
+    def _batch(self, objects: Iterable[Object | None]) -> pa.RecordBatch:
+        rows, reasons = [], []
+        are_numbers = [name in self.wanted.numbers for name in self.keys]
+        for found in objects:
+            values = [_value(found or {}, key) for key in self.keys.values()]
+            sound = found is not None and not any(map(_is_nested, values))
+            rows.append(list(map(_text, values, are_numbers)))
+            reasons.append(None if sound else "malformed_row")
+        return batch_of_rows(self.columns, rows, reasons)
+
+
+@dataclass(frozen=True)
+class JsonArray(_Objects):
+    """A file that is one array of objects."""
+
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, in order."""
-        for block in Lines(self.place, self.encoding):
-            yield self._by_arrow(block) or self._by_line(block)
+        objects = _in_array(self.file, self.wanted)
+        while some := list(islice(objects, BATCH_ROWS)):
+            yield self._batch(some)
+
+
+@dataclass(frozen=True)
+class JsonLines(_Objects):
+    """A file with an object per line. `integers` are the keys whose first values are such."""
+
+    integers: frozenset[str]
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """The rows, in order."""
+        for block in Lines(self.file, self.wanted.encoding):
+            yield self._by_arrow(block) or self._batch(_on_lines([block]))
 
     def _by_arrow(self, block: bytes) -> pa.RecordBatch | None:
         """Only if each line is an object in which every wanted value has the expected type."""
         types = {key: "int64" if key in self.integers else "string" for key in self.keys.values()}
-        schema = pa.schema(types)
-        if not block.startswith(b"{"):
+        if not types or not block.startswith(b"{"):
             return None
         try:
             table = arrow_json.read_json(
                 pa.BufferReader(block),
                 arrow_json.ReadOptions(use_threads=False, block_size=len(block)),
-                arrow_json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+                arrow_json.ParseOptions(pa.schema(types), unexpected_field_behavior="ignore"),
             )
             table.validate(full=True)
         except pa.ArrowInvalid:
@@ -81,52 +144,59 @@ class JsonLines:
         columns = {name: table[key].combine_chunks() for name, key in self.keys.items()}
         return batch_of(columns, len(table))
 
-    def _by_line(self, block: bytes) -> pa.RecordBatch:
-        rows, reasons = [], []
-        for line in _filled_lines(block):
-            found = _parse(line)
-            values = [_value(found or {}, key) for key in self.keys.values()]
-            sound = found is not None and not any(isinstance(one, list | dict) for one in values)
-            rows.append([_text(value) for value in values])
-            reasons.append(None if sound else "malformed_row")
-        return batch_of_rows(self.columns, rows, reasons)
 
-
-def _filled_lines(block: bytes) -> Iterator[bytes]:
-    return filter(bytes.strip, block.splitlines())
-
-
-def _number(digits: str) -> str:
-    return re.sub(r"\.0+$", "", digits)
-
-
-class _Integer(str):
-    """The digits of a whole number."""
+class _Number(str):
+    """A number, in the digits that the file has."""
 
 
 _DECODER = json.JSONDecoder(
-    parse_int=lambda digits: _Integer("0" if digits == "-0" else digits),
-    parse_float=_number,
+    parse_int=lambda digits: _Number("0" if digits == "-0" else digits),
+    parse_float=_Number,
     parse_constant=lambda _: None,
     strict=False,
 )
 
 
-def _parse(line: bytes) -> dict[str, Any] | None:
+def _on_lines(blocks: Iterable[bytes]) -> Iterator[Object | None]:
+    """The object on each line that is not empty, or None where there is something else."""
+    for line in filter(bytes.strip, chain.from_iterable(map(bytes.splitlines, blocks))):
+        try:
+            found = _DECODER.decode(line.decode().lstrip("\ufeff"))
+        except (ValueError, RecursionError):
+            found = None
+        yield found if isinstance(found, dict) else None
+
+
+def _in_array(file: TableFile, wanted: Wanted) -> Iterator[Object | None]:
+    content = bytearray()
+    for piece in Lines(file, wanted.encoding).pieces():
+        content += piece
+        if len(content) > MAX_ARRAY:
+            raise UserError(f"{file} is an array of over {MAX_ARRAY >> 20} MB. Save it as .jsonl.")
     try:
-        found = _DECODER.decode(line.decode().lstrip("\ufeff"))
-    except (ValueError, RecursionError):
-        return None
-    return found if isinstance(found, dict) else None
+        items = _DECODER.decode(content.decode())
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"Cannot read {file} as a JSON array: {error}. {_ADVICE}") from None
+    return (item if isinstance(item, dict) else None for item in items)
 
 
-def _value(found: dict[str, Any], key: str) -> object:
+def _is_nested(value: object) -> bool:
+    return isinstance(value, list | dict)
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, _Number) and value.lstrip("-").isdigit()
+
+
+def _value(found: Object, key: str) -> object:
     if key in found:
         return found[key]
     return next((found[other] for other in found if plain_name(other) == plain_name(key)), None)
 
 
-def _text(value: object) -> str | None:
+def _text(value: object, is_weight_or_count: bool) -> str | None:
+    if isinstance(value, _Number) and not _is_integer(value):
+        return stored_number(value) if is_weight_or_count else re.sub(r"\.0+$", "", value)
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     return json.dumps(value) if isinstance(value, bool) else None

@@ -2,31 +2,34 @@
 
 import codecs
 from collections.abc import Iterator
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 
 from genreconf.errors import UserError
 from genreconf.inputs.tables.base import BATCH_BYTES, MAX_ROW, too_long
-from genreconf.locations import Location
+from genreconf.inputs.tables.table_file import TableFile
+
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
 class Lines:
-    """Iterates over a file's blocks, which may be gzipped, without a byte order mark."""
+    """Iterates over a file's blocks, without its byte order mark."""
 
-    def __init__(self, place: Location, encoding: str, block_bytes: int = BATCH_BYTES) -> None:
-        self.place = place
+    def __init__(self, file: TableFile, encoding: str, block_bytes: int = BATCH_BYTES) -> None:
+        self.file = file
         self.offset = 0  # Where the current block starts.
         self._encoding = encoding
         self._block_bytes = block_bytes
 
     def __iter__(self) -> Iterator[bytes]:
         rest = b""
-        for piece in self._pieces():
+        for piece in self.pieces():
             # A last CR is held back, because its LF may come with the next piece.
             end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
-            if len(rest) + (end and _first_line(piece)) > MAX_ROW:
-                raise too_long(self.place, self.line_at(self.offset))
+            if len(rest) + (_first_line(piece) if end else 0) > MAX_ROW:
+                raise too_long(self.file, self.line_at(self.offset))
             if end:
                 block, rest = b"".join([rest, memoryview(piece)[:end]]), piece[end:]
                 yield block
@@ -39,7 +42,7 @@ class Lines:
     def line_at(self, offset: int) -> int:
         """The number of the line at a byte offset. It reads the file again, so it is for errors."""
         line, ended_in_cr = 1, False
-        pieces = self._pieces()
+        pieces = self.pieces()
         while offset > 0:
             piece = next(pieces)[:offset]
             line += piece.count(b"\n") + piece.count(b"\r") - piece.count(b"\r\n")
@@ -47,45 +50,45 @@ class Lines:
             offset, ended_in_cr = offset - len(piece), piece.endswith(b"\r")
         return line
 
-    def _pieces(self) -> Iterator[bytes]:
+    def pieces(self) -> Iterator[bytes]:
         """The file in UTF-8, validated, cut anywhere."""
-        compression = "gzip" if self.place.name.lower().endswith(".gz") else None
-        is_utf8 = codecs.lookup(self._encoding).name in ("utf-8", "utf-8-sig")
-        decoder = codecs.getincrementaldecoder("utf-8" if is_utf8 else self._encoding)()
-        offset = 0
+        offset, encoding = 0, self._encoding
         try:
-            with self.place.files.open_input_stream(self.place.path, compression) as stream:
-                while True:
-                    raw = stream.read(self._block_bytes)
-                    if is_utf8:
+            with self.file.streamed() as stream:
+                raw = stream.read(self._block_bytes)
+                encoding = _encoding_of(raw, encoding)
+                decoder = codecs.getincrementaldecoder(encoding)()
+                while raw:
+                    if encoding == "utf-8":
                         raw += _rest_of_character(raw, stream)
-                    piece = raw if is_utf8 and _is_utf8(raw) else _recode(decoder, raw)
+                    is_ready = encoding == "utf-8" and _is_utf8(raw)
+                    piece = raw if is_ready else decoder.decode(raw).encode()
                     piece = piece if offset else piece.removeprefix(codecs.BOM_UTF8)
-                    if not offset and b"\0" in piece[:4]:
+                    if not offset and b"\0" in piece[:4]:  # UTF-16 without its mark.
                         raise UnicodeError
-                    if not raw:
-                        return
                     offset += len(piece)
                     yield piece
+                    raw = stream.read(self._block_bytes)
+                decoder.decode(b"", final=True)
         except UnicodeError as error:
             before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
             line = self.line_at(offset) + (before.count(b"\n") or before.count(b"\r"))
             raise UserError(
-                f"{self.place}, line {line:,}: the bytes there are not {self._encoding} text. "
-                "Save the file as UTF-8, or name its encoding, as in --encoding cp1252 or "
-                "--encoding utf-16."
+                f"{self.file}, line {line:,}: the bytes there are not {encoding} text. "
+                "Save the file as UTF-8, or name its encoding, as in --encoding cp1252."
             ) from None
         except OSError as error:
-            raise UserError(
-                f"Cannot read {self.place}: {error}. Copy or export it again."
-            ) from None
+            raise UserError(f"Cannot read {self.file}: {error}. Copy or export it again.") from None
 
 
-def _recode(decoder: codecs.IncrementalDecoder, raw: bytes) -> bytes:
-    return decoder.decode(raw, final=not raw).encode()
+def _encoding_of(start: bytes, named: str) -> str:
+    """A byte order mark overrules the named encoding, unless that is UTF-32, with a longer mark."""
+    named = codecs.lookup(named).name.removesuffix("-sig")
+    marked = (encoding for mark, encoding in _MARKS.items() if start.startswith(mark))
+    return named if named.startswith("utf-32") else next(marked, named)
 
 
-def _rest_of_character(raw: bytes, stream: pa.NativeFile) -> bytes:
+def _rest_of_character(raw: bytes, stream: IO[bytes]) -> bytes:
     """The bytes that finish a UTF-8 character cut at the end of `raw`."""
     for back, byte in enumerate(reversed(raw[-3:]), start=1):
         if byte >= 0xC0:

@@ -16,6 +16,7 @@ class InMemory:
     """The wanted columns of a pandas DataFrame."""
 
     table: pa.Table
+    numbers: tuple[str, ...] = ()
 
     cheap: ClassVar[bool] = False
 
@@ -23,7 +24,8 @@ class InMemory:
     def of(cls, frame: Any, wanted: Wanted) -> "InMemory":
         """Find the columns as in any other table."""
         found = wanted.find(list(frame.columns), "The DataFrame")
-        return cls(pa.table({name: arrow_of(frame.iloc[:, at]) for name, at in found.items()}))
+        columns = {name: arrow_of(frame.iloc[:, at]) for name, at in found.items()}
+        return cls(pa.table(columns), wanted.numbers)
 
     @property
     def columns(self) -> Sequence[str]:
@@ -33,7 +35,7 @@ class InMemory:
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, in order."""
         for batch in self.table.to_batches(_BATCH_ROWS):
-            yield batch_of({name: batch[name] for name in self.columns}, len(batch))
+            yield batch_of({name: batch[name] for name in self.columns}, len(batch), self.numbers)
 
 
 def arrow_of(values: Any) -> pa.Array | pa.ChunkedArray:

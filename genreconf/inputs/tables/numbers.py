@@ -1,7 +1,11 @@
-"""Weights and counts, as people write them."""
+"""Weights and counts, as people write them.
+
+`1.234` and `1,234` each have two readings. The other values of the column decide between them.
+"""
 
 import re
 import unicodedata
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,49 +16,96 @@ from genreconf.errors import UserError
 
 LARGEST = 1e12
 
-_PLAIN = r"^\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
-_AMBIGUOUS = re.compile(r"[1-9]\d{0,2},\d{3}")
-_SPELLINGS = (  # Each with its grouping marks and its decimal mark.
-    (re.compile(r"\d*,\d+([eE][+-]?\d{1,3})?"), "", ","),
-    (re.compile(r"\d{1,3}(,\d{3})+(\.\d+)?"), ",", "."),
-    (re.compile(r"\d{1,3}(\.\d{3})+(,\d+)?"), ".", ","),
-    (re.compile(r"\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?"), " '\u2019", ","),
-)
+_OTHER_MARK = {".": ",", ",": "."}
+_SPACERS = " '\u2019"  # These group thousands, whatever the decimal mark.
+_EXPONENT = r"[eE][+-]?\d{1,3}"
+_WHOLE = r"^\+?\d+$"
+_SCIENTIFIC = rf"^\+?(\d+\.?\d*|\.\d+){_EXPONENT}$"  # Also how readers spell stored numbers.
 
 
-def read_numbers(texts: pa.Array, column: str, decimal_comma: bool) -> NDArray[np.float64]:
-    """Numbers from 0 to `LARGEST`, and NaN for anything else.
+def _pattern(mark: str) -> str:
+    """Numbers with this decimal mark. Thousands may be grouped, also in lakhs as in 1,00,000."""
+    group = f"[{_OTHER_MARK[mark]}{_SPACERS}]"
+    whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
+    return rf"^\+?(({whole})([{mark}]\d*)?|[{mark}]\d+)({_EXPONENT})?$"
 
-    `1,234` is ambiguous unless the file is known to use the `decimal_comma`.
-    """
-    texts = pc.utf8_trim_whitespace(texts.fill_null(""))
-    plain = pc.match_substring_regex(texts, _PLAIN)
-    numbers: NDArray[np.float64] = np.array(pc.if_else(plain, texts, "nan").cast(pa.float64()))
-    others = np.flatnonzero(np.isnan(numbers))
-    numbers[others] = [
-        _read(text, column, decimal_comma) for text in texts.take(others).to_pylist()
-    ]
+
+class NumberSpelling:
+    """A summary of how the column of a role is written, with an example of each kind of value."""
+
+    def __init__(self, role: str) -> None:
+        self._role = role
+        self._examples: dict[str, str] = {}
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        """Look at the sound records of a batch."""
+        texts = _normalised(batch[self._role].filter(batch["reason"].is_null()))
+        texts = pc.unique(texts.filter(~_matches(texts, _SCIENTIFIC)))
+        point, comma = _matches(texts, _pattern(".")), _matches(texts, _pattern(","))
+        has_mark = _matches(texts, "[.,]")
+        kinds = {
+            ".": point & ~comma,
+            ",": comma & ~point,
+            "ambiguous": point & comma & has_mark,
+            "no ambiguous point": (point | comma) & ~(_matches(texts, r"^0$|\.") & comma),
+        }
+        for kind, found in kinds.items():
+            if found.any():
+                self._note(kind, pc.min(texts.filter(found)).as_py())
+
+    def merge(self, other: Self) -> Self:
+        """Take in what other records showed."""
+        for kind, example in other._examples.items():
+            self._note(kind, example)
+        return self
+
+    def decimal_mark(self, column: str) -> str:
+        """The one mark that fits the whole column."""
+        examples = self._examples
+        advice = "Save the column with decimal points and without thousands separators."
+        if "." in examples and "," in examples:
+            raise UserError(
+                f"Column {column!r} writes numbers in two ways, as in {examples['.']!r} and "
+                f"{examples[',']!r}. {advice}"
+            )
+        if "," in examples:
+            return ","
+        # Weights that are all written like 1.234 keep their proportions in either reading.
+        is_harmless = self._role == "weight" and "no ambiguous point" not in examples
+        if "." in examples or "ambiguous" not in examples or is_harmless:
+            return "."
+        text = examples["ambiguous"]
+        whole, decimal = re.sub("[.,]", "", text), text.replace(",", ".")
+        raise UserError(
+            f"{text!r} in column {column!r} could be {whole} or {decimal}, and no other value "
+            f"shows which. Write it as {whole} or as {decimal}0, and the others likewise."
+        )
+
+    def _note(self, kind: str, example: str) -> None:
+        self._examples[kind] = min(example, self._examples.get(kind, example))
+
+
+def read_numbers(texts: pa.Array, decimal_mark: str) -> NDArray[np.float64]:
+    """Numbers from 0 to `LARGEST`, and NaN for anything else."""
+    texts = _normalised(texts)
+    is_plain = _matches(texts, f"{_WHOLE}|{_SCIENTIFIC}")
+    if not is_plain.all():
+        digits = pc.replace_substring_regex(texts, f"[{_OTHER_MARK[decimal_mark]}{_SPACERS}]", "")
+        digits = pc.replace_substring(digits, decimal_mark, ".")
+        written = pc.if_else(_matches(texts, _pattern(decimal_mark)), digits, "nan")
+        texts = pc.if_else(is_plain, texts, written)
+    numbers: NDArray[np.float64] = np.array(texts.cast(pa.float64()))
     numbers[numbers > LARGEST] = np.nan
     return numbers
 
 
-def shows_decimal_comma(texts: pa.Array) -> bool:
-    """Whether some value can only be read with a decimal comma."""
-    certain = r"^\s*(0?,\d+|\d+,\d{1,2}|\d+,\d{4,}|\d{4,},\d+)\s*$"
-    return bool(pc.any(pc.match_substring_regex(texts, certain)).as_py())
+def _normalised(texts: pa.Array) -> pa.Array:
+    """Without padding, and with plain digits and spaces for full-width and no-break ones."""
+    texts = pc.utf8_trim_whitespace(texts.fill_null(""))
+    if pc.string_is_ascii(texts).false_count:
+        return pa.array([unicodedata.normalize("NFKC", text) for text in texts.to_pylist()])
+    return texts
 
 
-def _read(text: str, column: str, decimal_comma: bool) -> float:
-    text = unicodedata.normalize("NFKC", text)
-    if re.match(_PLAIN, text):
-        return float(text)
-    if not decimal_comma and _AMBIGUOUS.fullmatch(text):
-        raise UserError(
-            f"{text!r} in column {column!r} could be {text.replace(',', '')} or "
-            f"{text.replace(',', '.')}. Save the column without thousands separators and with "
-            "decimal points."
-        )
-    for pattern, grouping, decimal in _SPELLINGS:
-        if pattern.fullmatch(text):
-            return float(text.translate(dict.fromkeys(map(ord, grouping))).replace(decimal, "."))
-    return np.nan
+def _matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.match_substring_regex(texts, pattern))

@@ -1,95 +1,86 @@
-"""Parquet files, with the partition values in their paths."""
+"""Parquet files."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import ClassVar
-from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import parquet
 
 from genreconf.errors import UserError
 from genreconf.inputs.tables.base import BATCH_BYTES, Wanted, batch_of
-from genreconf.locations import Location
+from genreconf.inputs.tables.table_file import TableFile
 
 PIECE_BYTES = 32 << 20  # Row groups are joined into pieces of about this size.
 
-_PARTITION = re.compile(r"(?<=/)([^/=]+)=([^/]*)(?=/)")
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_FIRST_ROWS, _MOST_ROWS = 64, 1 << 17
+_LEAST_ROW_BYTES = 16  # What a row costs to handle, however well it is encoded.
+_SAMPLE_ROWS, _MOST_ROWS = 64, 1 << 17
 
 
 @dataclass(frozen=True)
 class Parquet:
-    """Some row groups. A wanted column is one of the file's `stored` ones, or `constant`."""
+    """Some row groups. `stored` gives the file's own name for each wanted column."""
 
-    place: Location
+    file: TableFile
     row_groups: tuple[int, ...]
     stored: dict[str, str]
-    constant: dict[str, str | None]
-
-    cheap: ClassVar[bool] = True
+    numbers: tuple[str, ...]
 
     @classmethod
-    def open(cls, place: Location, wanted: Wanted) -> list["Parquet"]:
+    def open(cls, file: TableFile, wanted: Wanted) -> list["Parquet"]:
         """Divide a file into pieces that can be read side by side."""
-        with _reading(place) as file:
-            names, metadata = file.schema_arrow.names, file.metadata
-        partition = {
-            unquote(key): None if value == _NULL_PARTITION else unquote(value)
-            for key, value in _PARTITION.findall(place.path)
-            if unquote(key) not in names
-        }
-        header = [*names, *partition]
-        found = {name: header[at] for name, at in wanted.find(header, place).items()}
-        stored = {name: own for name, own in found.items() if own in names}
-        constant = {name: partition[own] for name, own in found.items() if own in partition}
+        with _reading(file) as opened:
+            names, metadata = opened.schema_arrow.names, opened.metadata
+        stored = {name: names[at] for name, at in wanted.find(names, file).items()}
         pieces: list[list[int]] = [[]]
         size = 0
         for number in range(metadata.num_row_groups):
-            if size >= PIECE_BYTES:
+            if size >= PIECE_BYTES and not file.is_packed:
                 pieces.append([])
                 size = 0
             pieces[-1].append(number)
             group = metadata.row_group(number)
-            size += group.total_byte_size + 16 * group.num_rows
-        return [cls(place, tuple(piece), stored, constant) for piece in pieces]
+            size += group.total_byte_size + _LEAST_ROW_BYTES * group.num_rows
+        return [cls(file, tuple(piece), stored, wanted.numbers) for piece in pieces]
+
+    @property
+    def cheap(self) -> bool:
+        """Whether it can be read where it lies."""
+        return not self.file.is_packed
 
     @property
     def columns(self) -> Sequence[str]:
         """The wanted columns that the file has."""
-        return [*self.stored, *self.constant]
+        return list(self.stored)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, in order."""
         if not self.row_groups:
             return
-        names = list(dict.fromkeys(self.stored.values()))
-        with _reading(self.place) as file:
-            groups = list(self.row_groups)
-            least = max(_encoded_row_bytes(file.metadata.row_group(one), names) for one in groups)
-            for batch in file.iter_batches(_FIRST_ROWS, groups, names, use_threads=False):
-                # Decoded rows can be far larger than encoded ones, so each batch sizes the next.
-                row_bytes = max(batch.nbytes // max(len(batch), 1), least) + 1
-                file.reader.set_batch_size(min(BATCH_BYTES // row_bytes + 1, _MOST_ROWS))
+        groups, names = list(self.row_groups), list(dict.fromkeys(self.stored.values()))
+        with _reading(self.file) as opened:
+            rows = min(BATCH_BYTES // _row_bytes(opened, groups, names) + 1, _MOST_ROWS)
+            for batch in opened.iter_batches(rows, groups, names, use_threads=False):
                 columns = {name: batch[own] for name, own in self.stored.items()}
-                for name, value in self.constant.items():
-                    columns[name] = pa.repeat(pa.scalar(value, pa.string()), len(batch))
-                yield batch_of(columns, len(batch))
+                yield batch_of(columns, len(batch), self.numbers)
 
 
-def _encoded_row_bytes(group: parquet.RowGroupMetaData, names: Sequence[str]) -> int:
-    columns = map(group.column, range(group.num_columns))
-    size = sum(one.total_uncompressed_size for one in columns if one.path_in_schema in names)
-    return size // max(group.num_rows, 1)
+def _row_bytes(opened: parquet.ParquetFile, groups: list[int], names: list[str]) -> int:
+    """A row's size, as encoded or as the first rows show it: repeats are far larger decoded."""
+    sizes = [_LEAST_ROW_BYTES]
+    for group in map(opened.metadata.row_group, groups):
+        columns = map(group.column, range(group.num_columns))
+        size = sum(one.total_uncompressed_size for one in columns if one.path_in_schema in names)
+        sizes.append(size // max(group.num_rows, 1))
+    if sample := next(opened.iter_batches(_SAMPLE_ROWS, groups, names, use_threads=False), None):
+        sizes.append(sample.nbytes // len(sample))
+    return max(sizes)
 
 
 @contextmanager
-def _reading(place: Location) -> Iterator[parquet.ParquetFile]:
+def _reading(file: TableFile) -> Iterator[parquet.ParquetFile]:
     try:
-        with place.open() as source:
+        with file.seekable() as source:
             yield parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
     except (OSError, pa.ArrowInvalid) as error:
-        raise UserError(f"Cannot read {place} as Parquet: {error} Export it again.") from None
+        raise UserError(f"Cannot read {file} as Parquet: {error} Export it again.") from None

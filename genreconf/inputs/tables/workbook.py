@@ -1,60 +1,59 @@
-"""Excel workbooks. A cell reads as it is shown."""
+"""What all spreadsheet formats share: which sheet and which rows hold the table."""
 
-import datetime
-import io
-import re
-import warnings
-import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, ClassVar
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
 from genreconf.errors import UserError
-from genreconf.inputs.tables.base import HEADER_ROWS, Wanted, batch_of_rows
-from genreconf.locations import Location
+from genreconf.inputs.tables.base import BATCH_ROWS, HEADER_ROWS, Wanted, batch_of_rows
+from genreconf.inputs.tables.cells import EMPTY, Cell
+from genreconf.inputs.tables.table_file import TableFile
 
-MAX_UNPACKED = 4 << 30
 
-_BATCH_ROWS = 8192
-_DIGIT_MASK = re.compile(r"(?P<whole>[0\- /]*0)(?:\.(?P<decimals>0+))?")
+class Grid(NamedTuple):
+    """One sheet of a workbook. Its rows can be gone through once."""
+
+    name: str
+    is_visible: bool
+    rows: Iterator[Sequence[Cell]]
+
+
+Opener: TypeAlias = Callable[[TableFile], AbstractContextManager[Sequence[Grid]]]
 
 
 @dataclass(frozen=True)
 class Sheet:
     """The one sheet that has the wanted columns, with its header in row `header`, from 1."""
 
-    place: Location
+    file: TableFile
+    opener: Opener
     name: str
     header: int
     places: dict[str, int]
+    numbers: tuple[str, ...]
 
     cheap: ClassVar[bool] = False
 
     @classmethod
-    def open(cls, place: Location, wanted: Wanted) -> list["Sheet"]:
+    def open(cls, opener: Opener, file: TableFile, wanted: Wanted) -> list["Sheet"]:
         """Find the sheet and its header. Hidden sheets count only if no visible one fits."""
-        guesses = []
-        with _reading(place) as book:
-            for sheet in book.worksheets:
-                rows = [list(map(shown, row)) for row in islice(_rows(sheet), HEADER_ROWS)] or [[]]
-                merits = [(wanted.count_in(row), sum(map(bool, row)) > 1) for row in rows]
-                best = merits.index(max(merits))
-                has_rows = any(map(any, rows[best + 1 :]))
-                merit = merits[best][0], has_rows, sheet.sheet_state == "visible"
-                guesses.append((merit, sheet.title, best + 1, rows[best]))
-        merit, name, header, cells = max(guesses, key=lambda guess: guess[0])
-        places = wanted.find(cells, f"{place} (sheet {name!r})")
-        rivals = [guess[1] for guess in guesses if guess[0] == merit]
-        if len(rivals) > 1 and merit[1]:
+        with _reading(opener, file) as grids:
+            headers = [_Header.of(grid, wanted) for grid in grids]
+            if not headers:
+                raise ValueError("it has no sheet, or is a Strict Open XML Spreadsheet")
+        best = max(headers, key=lambda header: header.merit)
+        places = wanted.find(best.cells, f"{file} (sheet {best.sheet!r})")
+        rivals = [header.sheet for header in headers if header.merit == best.merit]
+        if len(rivals) > 1 and best.has_rows:
             raise UserError(
-                f"{place} has the named columns in several sheets: {', '.join(map(repr, rivals))}. "
+                f"{file} has the named columns in several sheets: {', '.join(map(repr, rivals))}. "
                 "Save each sheet that you need as a file of its own."
             )
-        return [cls(place, name, header, places)]
+        return [cls(file, opener, best.sheet, best.row, places, wanted.numbers)]
 
     @property
     def columns(self) -> Sequence[str]:
@@ -63,64 +62,56 @@ class Sheet:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows that are not empty, in order."""
-        with _reading(self.place) as book:
-            below = islice(_rows(book[self.name]), self.header, None)
-            filled = (row for row in below if any(_is_filled(cell.value) for cell in row))
-            while rows := list(islice(filled, _BATCH_ROWS)):
-                cells = [
-                    [row[at] if at < len(row) else None for at in self.places.values()]
-                    for row in rows
-                ]
-                reasons = [
-                    "cell_error" if any(cell and cell.data_type == "e" for cell in row) else None
-                    for row in cells
-                ]
-                yield batch_of_rows(self.columns, [list(map(shown, row)) for row in cells], reasons)
+        with _reading(self.opener, self.file) as grids:
+            (grid,) = (grid for grid in grids if grid.name == self.name)
+            below = islice(grid.rows, self.header, None)
+            filled = (row for row in below if any(cell.is_filled for cell in row))
+            while rows := list(islice(map(self._read, filled), BATCH_ROWS)):
+                texts, reasons = zip(*rows, strict=True)
+                yield batch_of_rows(self.columns, texts, reasons)
+
+    def _read(self, row: Sequence[Cell]) -> tuple[list[str], str | None]:
+        """A row's wanted cells as text, and why it is rejected, if it is."""
+        cells = {name: row[at] if at < len(row) else EMPTY for name, at in self.places.items()}
+        texts = [
+            cell.as_number() if name in self.numbers else cell.shown()
+            for name, cell in cells.items()
+        ]
+        return texts, next((cell.fault for cell in cells.values() if cell.fault), None)
 
 
-def shown(cell: Any) -> str:
-    """A cell as text. Formats made of zeros, such as 0000 or 00-0000.00, are applied."""
-    value = None if cell is None else cell.value
-    if value is None or isinstance(value, str):
-        return value or ""
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    if not isinstance(value, int | float):
-        return str(value)
-    mask = _DIGIT_MASK.fullmatch(re.sub(r'[\\"]', "", cell.number_format or ""))
-    if not mask:
-        return str(int(value)) if value == int(value) else f"{value:.15g}"
-    whole, point, decimals = f"{abs(value):.{len(mask['decimals'] or '')}f}".partition(".")
-    digits = list(whole.zfill(mask["whole"].count("0")))
-    placed = [digits.pop() if mark == "0" else mark for mark in reversed(mask["whole"])]
-    return "-" * (value < 0) + "".join(digits + placed[::-1]) + point + decimals
+class _Header(NamedTuple):
+    """The row of a sheet that is most like a header."""
 
+    sheet: str
+    row: int
+    cells: list[str]
+    columns_found: int
+    has_rows: bool
+    is_visible: bool
 
-def _is_filled(value: object) -> bool:
-    return value is not None and bool(str(value).strip())
+    @classmethod
+    def of(cls, grid: Grid, wanted: Wanted) -> "_Header":
+        rows = [[cell.shown() for cell in row] for row in islice(grid.rows, HEADER_ROWS)] or [[]]
+        merits = [(wanted.count_in(row), sum(map(bool, row)) > 1) for row in rows]
+        best = merits.index(max(merits))
+        has_rows = any(map(any, rows[best + 1 :]))
+        return cls(grid.name, best + 1, rows[best], merits[best][0], has_rows, grid.is_visible)
 
-
-def _rows(sheet: Any) -> Iterator[Sequence[Any]]:
-    sheet.reset_dimensions()  # Some programs write a size that is too small.
-    yield from sheet.iter_rows()
+    @property
+    def merit(self) -> tuple[int, bool, bool]:
+        return self.columns_found, self.has_rows, self.is_visible
 
 
 @contextmanager
-def _reading(place: Location) -> Iterator[Any]:
-    import openpyxl  # Slow to import.
-
-    warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions it drops.
+def _reading(opener: Opener, file: TableFile) -> Iterator[Sequence[Grid]]:
     try:
-        source = io.BytesIO(place.read())
-        if sum(entry.file_size for entry in zipfile.ZipFile(source).infolist()) > MAX_UNPACKED:
-            raise UserError(f"{place} unpacks to over {MAX_UNPACKED >> 30} GB. Save it as CSV.")
-        with closing(openpyxl.load_workbook(source, read_only=True, data_only=True)) as book:
-            yield book
+        with opener(file) as grids:
+            yield grids
     except UserError:
         raise
-    except (OSError, KeyError, ValueError, SyntaxError, zipfile.BadZipFile) as error:
+    except Exception as error:  # The libraries raise all kinds of errors on a damaged file.
         raise UserError(
-            f"Cannot read {place} as a workbook ({error}). Save it as .xlsx, without a password."
+            f"Cannot read {file} as a workbook ({error}). Save it as an ordinary Excel Workbook "
+            "(.xlsx), without a password."
         ) from None

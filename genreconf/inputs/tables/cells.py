@@ -1,0 +1,90 @@
+"""The cells of spreadsheets, which read as they are shown."""
+
+import datetime
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from genreconf.inputs.tables.base import stored_number
+
+# Within a number format: a colour, locale or padding; quoted or escaped text; any other character.
+_TOKEN = re.compile(r'\[[^\]]*\]|[_*].|"(?P<quoted>[^"]*)"|\\(?P<escaped>.)|(?P<mark>.)')
+_PLAIN_MARKS = "-/ :()+"  # These stand for themselves without quotes.
+
+
+class Cell(NamedTuple):
+    """A stored value and its number format, or the `fault` for which its row is rejected."""
+
+    value: object
+    number_format: str = ""
+    fault: str | None = None
+
+    @property
+    def is_filled(self) -> bool:
+        """Whether it holds more than spaces."""
+        return bool(self.fault or (self.value is not None and str(self.value).strip()))
+
+    def shown(self) -> str:
+        """As text. Formats made of zeros, such as 0000 or 00-0000.00, are applied."""
+        value = self.value
+        if value is None or isinstance(value, str):
+            return value or ""
+        if isinstance(value, bool):
+            return str(value).upper()
+        if isinstance(value, datetime.datetime):
+            return str(value).removesuffix(" 00:00:00")
+        if not isinstance(value, int | float):
+            return str(value)
+        if mask := _Mask.of(self.number_format):
+            return mask.apply(value)
+        return str(int(value)) if value == int(value) else f"{value:.15g}"
+
+    def as_number(self) -> str:
+        """As a weight or count, which no format may round."""
+        return stored_number(str(self.value)) if type(self.value) in (int, float) else self.shown()
+
+
+EMPTY = Cell(None)
+
+
+class _Mask(NamedTuple):
+    """A format of digits and fixed text. In `whole`, None is a digit's place."""
+
+    whole: tuple[str | None, ...]
+    least_digits: int
+    decimals: int
+
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def of(number_format: str) -> "_Mask | None":
+        """None for other formats, such as percentages and grouped thousands."""
+        whole: list[str | None] = []
+        zeros, decimals, after_point = 0, 0, False
+        for token in _TOKEN.finditer(number_format):
+            mark, text = token["mark"], token["quoted"] or token["escaped"]
+            if mark == ";":  # The other sections are for negative numbers, zero and text.
+                break
+            if after_point and (mark or text):
+                if mark != "0":
+                    return None
+                decimals += 1
+            elif mark in ("0", "#"):
+                whole.append(None)
+                zeros += mark == "0"
+            elif mark == ".":
+                after_point = True
+            elif mark and mark not in _PLAIN_MARKS:
+                return None
+            else:
+                whole.append(mark or text or "")
+        return _Mask(tuple(whole), zeros, decimals) if zeros else None
+
+    def apply(self, value: float) -> str:
+        """Digits fill their places from the right, and the first place takes what is left."""
+        whole, point, decimals = f"{abs(value):.{self.decimals}f}".partition(".")
+        digits, shown = whole.zfill(self.least_digits), list(self.whole)
+        first, *others = (at for at, text in enumerate(self.whole) if text is None)
+        for at in reversed(others):
+            digits, shown[at] = digits[:-1], digits[-1:]
+        shown[first] = digits
+        return ("-" if value < 0 else "") + "".join(filter(None, shown)) + point + decimals

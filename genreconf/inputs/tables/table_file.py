@@ -1,0 +1,105 @@
+"""Table files, which may be compressed or inside a ZIP file."""
+
+import re
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO
+
+import pyarrow as pa
+
+from genreconf.errors import UserError
+from genreconf.inputs.tables.base import BATCH_BYTES
+from genreconf.locations import Location
+
+MAX_UNPACKED = 4 << 30  # For formats that cannot be read as a stream.
+CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "br": "brotli"}
+
+_SPARK_PART = re.compile(r"part-\d+-")
+_LITTER = re.compile(r"(^|/)(\.|__MACOSX/|~\$)|/$")
+# What `zipfile` raises for damage, a password or an unknown method.
+_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """The bytes of one table: a file, which may be compressed, or a `member` of a ZIP file."""
+
+    place: Location
+    member: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.place} ({self.member})" if self.member else str(self.place)
+
+    @property
+    def name(self) -> str:
+        """The name that it has once unpacked."""
+        name = self.member or self.place.name
+        return name.rpartition(".")[0] if self._codec else name
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether it has to be unpacked."""
+        return bool(self.member or self._codec)
+
+    @property
+    def is_spark_part(self) -> bool:
+        """Whether it is named as Spark names the files of a folder that it writes."""
+        return bool(_SPARK_PART.match(self.name))
+
+    @property
+    def _codec(self) -> str | None:
+        return CODECS.get(suffix(self.place.name))
+
+    @contextmanager
+    def streamed(self) -> Iterator[IO[bytes]]:
+        """For reading from start to end."""
+        if self.member:
+            with _zip(self.place) as archive, archive.open(self.member) as stream:
+                yield stream
+        else:
+            with pa.input_stream(self.place.open(), self._codec) as stream:
+                yield stream
+
+    @contextmanager
+    def seekable(self) -> Iterator[IO[bytes]]:
+        """For reading at any position. What is packed is copied to a temporary file."""
+        if not self.is_packed:
+            with self.place.open() as file:
+                yield file
+            return
+        with self.streamed() as stream, tempfile.TemporaryFile() as copy:
+            while block := stream.read(BATCH_BYTES):
+                copy.write(block)
+                require_unpackable(self, copy.tell())
+            copy.seek(0)
+            yield copy
+
+
+def suffix(name: str) -> str:
+    """What follows a name's last dot, in lower case."""
+    return name.lower().rpartition(".")[2] if "." in name else ""
+
+
+def zip_members(place: Location) -> list[str]:
+    """The names of the files in a ZIP file, without those that operating systems add."""
+    with _zip(place) as archive:
+        return [name for name in archive.namelist() if not _LITTER.search(name)]
+
+
+def require_unpackable(file: TableFile, size: int) -> None:
+    """Refuse a file that unpacks to more than the limit."""
+    if size > MAX_UNPACKED:
+        raise UserError(f"{file} unpacks to over {MAX_UNPACKED >> 30} GB. Save it as CSV.")
+
+
+@contextmanager
+def _zip(place: Location) -> Iterator[zipfile.ZipFile]:
+    try:
+        with place.open() as file, zipfile.ZipFile(file) as archive:
+            yield archive
+    except _ZIP_ERRORS as error:
+        raise UserError(f"Cannot unpack {place}: {error}. Unpack it yourself.") from None
