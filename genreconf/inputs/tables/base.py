@@ -30,6 +30,8 @@ HEADER_ROWS = 50  # The header is looked for in this many rows.
 BATCH_BYTES = 4 << 20
 BATCH_ROWS = 8192  # For readers that make a Python object of each cell.
 
+_FIXED_COLUMNS = ("--rules", "--crosswalk")  # Options whose columns cannot be given other names.
+
 
 class Table(Protocol):
     """A file, or a piece of one."""
@@ -82,17 +84,19 @@ class Wanted:
             if found:
                 places[name] = found[0]
             elif name in self.required:
-                names = [cell.strip()[:40] for cell in header if cell.strip()][:30]
-                raise UserError(
-                    f"{source} has no column {name!r}. "
-                    + (
-                        f"Its columns are {', '.join(map(repr, names))}."
-                        if names
-                        else "It is empty."
-                    )
-                    + f"{did_you_mean(name, names)} Name the column with {self.required[name]}."
-                )
+                raise self._missing(name, header, source)
         return places
+
+    def _missing(self, name: str, header: Sequence[str], source: object) -> UserError:
+        names, option = [cell.strip()[:40] for cell in header if cell.strip()], self.required[name]
+        present = (
+            f"Its columns are {', '.join(map(repr, names[:30]))}." if names else "It is empty."
+        )
+        advice = "It is needed for" if option in _FIXED_COLUMNS else "Name the column with"
+        return UserError(
+            f"{source} has no column {name!r}. {present}{did_you_mean(name, names)} "
+            f"{advice} {option}."
+        )
 
 
 def plain_name(name: str) -> str:

@@ -57,6 +57,8 @@ class Lines:
             with self.file.streamed() as stream:
                 raw = stream.read(self._block_bytes)
                 encoding = _encoding_of(raw, encoding)
+                if b"\0" in raw[:4] and not encoding.startswith(("utf-16", "utf-32")):
+                    raise UnicodeError  # It is one of those, without its mark.
                 decoder = codecs.getincrementaldecoder(encoding)()
                 while raw:
                     if encoding == "utf-8":
@@ -64,8 +66,6 @@ class Lines:
                     is_ready = encoding == "utf-8" and _is_utf8(raw)
                     piece = raw if is_ready else decoder.decode(raw).encode()
                     piece = piece if offset else piece.removeprefix(codecs.BOM_UTF8)
-                    if not offset and b"\0" in piece[:4]:  # UTF-16 without its mark.
-                        raise UnicodeError
                     offset += len(piece)
                     yield piece
                     raw = stream.read(self._block_bytes)
