@@ -7,15 +7,13 @@ from functools import partial
 
 import peers
 import pyarrow as pa
-from harness import PARTS, Cost, genreconf, process, row
+from harness import Cost, genreconf, process, row
 from numba.core.registry import CPUDispatcher
 from speed import ALONE, on_warm_spark, session
 
-from genreconf.commands.evaluate import evaluate
 from genreconf.commands.predict import predict
 from genreconf.commands.train import train
 from genreconf.estimator import GenreConfClassifier
-from genreconf.report.page import render
 from genreconf.settings import Settings
 
 HEADER = "Work", "Time", "Beside", "Ratio"
@@ -81,21 +79,6 @@ def interfaces(bench):
     spark.stop()
 
 
-def report(bench):
-    out = bench.scratch / "results"
-    options = {"inputs": bench.file("naics", "train"), "label": "code", "parts": PARTS["naics"]}
-    results = evaluate(
-        Settings.of(options | {"learner": "bayes,neighbours", "folds": 2, "out": out})
-    )
-    cost = bench.warm(partial(render, results.tables, results.parts, results.metrics, str))
-    row(
-        f"The naics report, {(out / 'report.html').stat().st_size / 1e6:.2f} MB, after imports",
-        cost,
-        "",
-        "",
-    )
-
-
 def first_run(bench):
     """An empty cache of kernels, as after installing."""
     for title, options in ("Bayes", ("--learner", "bayes", *ALONE)), ("auto", ()):
@@ -126,4 +109,4 @@ def kernel_share(bench):
     spark.stop()
 
 
-CASES = [chain_cost, interfaces, report, first_run, kernel_share]
+CASES = [chain_cost, interfaces, first_run, kernel_share]

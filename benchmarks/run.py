@@ -14,11 +14,12 @@ import clusters
 import nights
 import overheads
 import quality
+import reports
 import scale
 import speed
 from harness import Bench, row
 
-SUITES = speed, overheads, quality, scale, clusters, nights
+SUITES = speed, overheads, quality, scale, clusters, nights, reports
 
 if __name__ == "__main__":
     names = [case.__name__ for suite in SUITES for case in suite.CASES]

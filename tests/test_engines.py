@@ -105,7 +105,7 @@ def test_results_are_the_same_on_both_engines(run, spark, example):
         run("evaluate", example / "small.csv", *options, "--out", out, *engine)
         run(
             "confusion",
-            f"{out}/counts.csv",
+            "a/counts.csv",
             "--label",
             "true",
             "--classifier",

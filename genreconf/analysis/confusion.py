@@ -1,6 +1,6 @@
 """Kim and Ross's confusion measures: belief and error impact.
 
-With n(a,b) the number of records of class a labelled b, and division by zero giving zero:
+With n(a,b) the number of records labelled a and predicted b, and 0 / 0 = 0:
 
     raw belief        B'(a,b) = n(a,b) / sum_b n(a,b)
     belief            B(a,b)  = B'(a,b) / sum_a B'(a,b)

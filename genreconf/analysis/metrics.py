@@ -1,10 +1,12 @@
 """Accuracy and its kin, from one classifier's counts."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from genreconf.analysis.confusion import NO_ANSWER, number_classes
@@ -25,6 +27,20 @@ def wilson(right: ArrayLike, total: ArrayLike) -> NDArray[np.float64]:
     return np.clip(ends / (total + _Z**2)[..., None], 0, 1).round(12)
 
 
+def within_chance(errors: float, records: float, other_errors: float, other_records: float) -> bool:
+    """Whether two error rates differ by no more than chance would give 95 times in 100.
+
+    This is the chi-squared test with Yates's correction. It treats the two sets of records as
+    independent, so it is cautious about classifiers that were tested on the same ones.
+    """
+    if not records or not other_records:
+        return True
+    pooled = (errors + other_errors) / (records + other_records)
+    spread = 1 / records + 1 / other_records
+    difference = abs(errors / records - other_errors / other_records) - spread / 2
+    return difference <= _Z * math.sqrt(pooled * (1 - pooled) * spread)
+
+
 def class_metrics(counts: pa.Table) -> pa.Table:
     """Each class's precision, recall and F1. Intervals are left out if counts are weights."""
     classes, true, predicted = number_classes(counts)
@@ -39,6 +55,11 @@ def class_metrics(counts: pa.Table) -> pa.Table:
             columns[f"{name}_low"], columns[f"{name}_high"] = wilson(right, total).T
     columns["f1"] = ratio(2 * right, records + answers)
     return pa.table(columns).filter(np.array(classes.to_pylist(), object) != NO_ANSWER)
+
+
+def rows_of(table: pa.Table, classifier: str) -> pa.Table:
+    """One classifier's rows of a table of results."""
+    return table.filter(pc.equal(table["classifier"], classifier))
 
 
 def overall_metrics(counts: pa.Table) -> dict[str, Any]:

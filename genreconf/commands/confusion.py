@@ -10,7 +10,7 @@ from genreconf.analysis.counting import PairCounts, or_no_answer
 from genreconf.commands.printed_results import summary
 from genreconf.engines.base import Records
 from genreconf.errors import UserError
-from genreconf.evaluation.results import Results, check_results_folder
+from genreconf.evaluation.results import Results, check_results_folder, describe_run
 from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.collection import open_collection
 from genreconf.inputs.read_stats import ReadStats
@@ -35,6 +35,7 @@ def confusion(settings: Settings) -> Results:
         counts, report = count_answers(collection.records)
     results = Results.of(counts, settings.parts, codebook)
     results.metrics["records"] = report
+    results.metrics["run"] = describe_run(settings, "confusion")
     results.publish(out)
     return results
 

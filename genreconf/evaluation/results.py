@@ -1,89 +1,127 @@
 """The tables and metrics that `evaluate`, `confusion` and `nightly` write."""
 
+import datetime
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf import __version__
 from genreconf.analysis.confusion import NO_ANSWER, add_up, confusion_tables
-from genreconf.analysis.metrics import class_metrics, hierarchical_metrics, overall_metrics
+from genreconf.analysis.metrics import class_metrics, hierarchical_metrics, overall_metrics, rows_of
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.parts import Subclasses, Template
 from genreconf.errors import UserError
 from genreconf.locations import Location
+from genreconf.report.findings import Findings, level_of, part_of
 from genreconf.report.page import render
+from genreconf.settings import OPTIONS, Settings, flag
 from genreconf.storage import tables as storage
 from genreconf.storage.publish import check_folder, new_folder
 
 METRICS = "metrics.json"
 REPORT = "report.html"
-EMPTY_PART = "(empty)"
+ERRORS = "errors.csv"
 
 _NAMES = ("counts", "belief", "error_impact", "pairs", "lowest_confusion", "classes")
+_NOT_DESCRIBED = ("inputs", "out", "engine", "master", "shard_size")  # None changes a result.
 
 
 @dataclass(frozen=True)
-class Results:
-    """Tables by name, the same for each subclass, and the content of `metrics.json`."""
+class Results(Findings):
+    """Findings, with the confusion tables of each subclass."""
 
-    tables: dict[str, pa.Table]
     parts: dict[str, dict[str, pa.Table]]
-    metrics: dict[str, Any]
-    codebook: Codebook | None
 
     @classmethod
-    def of(cls, counts: pa.Table, parts: str | None, codebook: Codebook | None) -> "Results":
-        """All that follows from counts of `classifier`, `true` and `predicted`."""
+    def of(
+        cls, counts: pa.Table, parts: str | None, codebook: Codebook | None, must_fit: bool = True
+    ) -> "Results":
+        """All that follows from counts of `classifier`, `true` and `predicted`.
+
+        With `must_fit`, a template of parts is refused if most true codes do not fit it.
+        """
         tables = confusion_tables(counts)
         counts = tables["counts"]
-        tables["classes"] = stacked({name: class_metrics(own) for name, own in _each(counts)})
-        classifiers = {name: overall_metrics(own) for name, own in _each(counts)}
-        by_part = {}
-        if parts:
-            template = Template(parts)
+        names = sorted(pc.unique(counts["classifier"]).to_pylist())
+        tables["classes"] = stacked({name: class_metrics(rows_of(counts, name)) for name in names})
+        classifiers = {name: overall_metrics(rows_of(counts, name)) for name in names}
+        template, by_part = Template(parts) if parts else None, {}
+        if template and must_fit:
             Subclasses(template, sorted(pc.unique(counts["true"]).to_pylist())).require_fit()
-            for name, own in _each(counts):
-                classifiers[name] |= _hierarchical(own, template) | {"parts": {}}
+        if template:
+            for name, metrics in classifiers.items():
+                metrics.update(_hierarchical(rows_of(counts, name), template), parts={})
             for place, part in enumerate(template.names):
-                alone = _relabel(counts, partial(_parts, template, place, place + 1))
-                upto = _relabel(counts, partial(_parts, template, 0, place + 1))
+                alone = _regroup(counts, partial(part_of, template, place))
+                with_earlier = _regroup(counts, partial(level_of, template, place))
                 by_part[part] = confusion_tables(alone)
-                for (name, own), (_, own_upto) in zip(_each(alone), _each(upto), strict=True):
-                    with_earlier = {"accuracy_with_earlier": overall_metrics(own_upto)["accuracy"]}
-                    classifiers[name]["parts"][part] = overall_metrics(own) | with_earlier
+                for name, metrics in classifiers.items():
+                    own = metrics["parts"][part] = overall_metrics(rows_of(alone, name))
+                    together = overall_metrics(rows_of(with_earlier, name))
+                    own["accuracy_with_earlier"] = together["accuracy"]
         best = max(classifiers, key=lambda name: classifiers[name]["accuracy"])
-        return cls(tables, by_part, {"best": best, "classifiers": classifiers}, codebook)
+        return cls(tables, {"best": best, "classifiers": classifiers}, template, codebook, by_part)
 
-    def write(self, folder: Path, night: dict[str, Any] | None = None) -> None:
-        """Write everything into a local folder."""
+    def write(
+        self,
+        folder: Path,
+        errors: Iterable[pa.RecordBatch] | None = None,
+        night: dict[str, Any] | None = None,
+    ) -> None:
+        """Write everything into a local folder. `errors` is gone through twice."""
         for name, table in self.tables.items():
             storage.write(folder / f"{name}.csv", [storage.for_people(table, self.codebook)])
         for place, (part, tables) in enumerate(self.parts.items()):
-            for name, table in tables.items():  # Only the first part is a code by itself.
-                titled = storage.for_people(table, None if place else self.codebook)
-                storage.write(folder / "parts" / part / f"{name}.csv", [titled])
+            codebook = self.codebook if place == 0 else None  # Only the first part has titles.
+            for name, table in tables.items():
+                path = folder / "parts" / part / f"{name}.csv"
+                storage.write(path, [storage.for_people(table, codebook)])
+        if errors is not None:
+            titled = (storage.for_people(pa.table(batch), self.codebook) for batch in errors)
+            storage.write(folder / ERRORS, titled)
         text = json.dumps(self.metrics, indent=1, ensure_ascii=False)
         (folder / METRICS).write_text(text + "\n", "utf-8")
-        title_of = self.codebook.title if self.codebook else lambda _: ""
-        page = render(self.tables, self.parts, self.metrics, title_of, night)
-        (folder / REPORT).write_text(page, "utf-8")
+        (folder / REPORT).write_text(render(self, night, errors), "utf-8")
 
-    def publish(self, folder: Location) -> None:
+    def publish(self, folder: Location, errors: Iterable[pa.RecordBatch] | None = None) -> None:
         """Replace any earlier results in a folder."""
         with new_folder(folder, last=METRICS) as draft:
-            self.write(draft)
+            self.write(draft, errors)
 
 
 def check_results_folder(folder: Location) -> None:
     """Refuse, before any work is done, a folder whose files would be overwritten."""
     if (folder / "model.json").exists():
         raise UserError(f"{folder} holds a model. Choose another folder for the results.")
-    check_folder(folder, [METRICS, REPORT, *(f"{name}.csv" for name in _NAMES)])
+    check_folder(folder, [METRICS, REPORT, ERRORS, *(f"{name}.csv" for name in _NAMES)])
+
+
+def describe_run(settings: Settings, command: str) -> dict[str, Any]:
+    """What was read and when, and the command's options that are not at their defaults."""
+    options: list[str] = []
+    for name, option in OPTIONS.items():
+        value = getattr(settings, name)
+        is_given = command in option.commands and value != getattr(Settings, name)
+        if name in _NOT_DESCRIBED or not is_given:
+            continue
+        if option.kind is bool:
+            options.append(flag(name if value else f"no_{name}"))
+        else:
+            values = value if option.kind is list else [value]
+            options += (f"{flag(name)} {_shareable(str(one))}" for one in values)
+    return {
+        "command": command,
+        "inputs": [_shareable(one) for one in settings.inputs],
+        "options": options,
+        "date": datetime.date.today().isoformat(),
+        "genreconf": __version__,
+    }
 
 
 def stacked(tables: dict[str, pa.Table], key: str = "classifier") -> pa.Table:
@@ -92,30 +130,26 @@ def stacked(tables: dict[str, pa.Table], key: str = "classifier") -> pa.Table:
     return pa.concat_tables(named)
 
 
-def _each(counts: pa.Table) -> Iterator[tuple[str, pa.Table]]:
-    for name in sorted(pc.unique(counts["classifier"]).to_pylist()):
-        yield name, counts.filter(pc.equal(counts["classifier"], name))
+def _shareable(argument: str) -> str:
+    """Without the credentials that a URI can hold, or the bytes of a name that are not UTF-8."""
+    shown = str(Location.of(argument)) if "://" in argument else argument
+    return shown.encode(errors="replace").decode()
 
 
-def _parts(template: Template, start: int, end: int, code: str) -> str:
-    values = None if code == NO_ANSWER else template.split(code)
-    return code if values is None else "\0".join(values[start:end]) or EMPTY_PART
-
-
-def _relabel(counts: pa.Table, rename: Callable[[str], str]) -> pa.Table:
+def _regroup(counts: pa.Table, group_of: Callable[[str], str]) -> pa.Table:
     for name in "true", "predicted":
         codes = pc.unique(counts[name])
-        renamed = pa.array(map(rename, codes.to_pylist()), pa.string())
-        column = renamed.take(pc.index_in(counts[name], codes))
+        groups = pa.array(map(group_of, codes.to_pylist()), pa.string())
+        column = groups.take(pc.index_in(counts[name], codes))
         counts = counts.set_column(counts.column_names.index(name), name, column)
     return add_up(counts)
 
 
 def _hierarchical(counts: pa.Table, template: Template) -> dict[str, float]:
-    true, predicted = counts["true"].to_pylist(), counts["predicted"].to_pylist()
-    paths = {
-        code: list(filter(None, template.split(code) or [code])) for code in {*true, *predicted}
-    }
-    paths[NO_ANSWER] = []
-    truths, answers = ([paths[code] for code in codes] for codes in (true, predicted))
+    @cache
+    def path_of(code: str) -> list[str]:
+        parts = [] if code == NO_ANSWER else template.split(code) or [code]
+        return [part for part in parts if part]
+
+    truths, answers = ([*map(path_of, counts[name].to_pylist())] for name in ("true", "predicted"))
     return hierarchical_metrics(truths, answers, counts["count"].to_pylist())

@@ -1,126 +1,98 @@
-"""Score predictions against labels, in sums that merge across workers and folds."""
+"""How one classifier did, in sums that merge across folds and do not grow with the records."""
 
-from collections import Counter
-from typing import Any, Protocol, Self
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.analysis.counting import PairCounts, or_no_answer
+from genreconf.analysis.counting import PairCounts, value_counts
 from genreconf.analysis.coverage import Histogram
 from genreconf.analysis.metrics import ratio, wilson
-from genreconf.coding.parts import Template
-from genreconf.model.model import Model
-from genreconf.model.reliability import Answers
-from genreconf.training.doubts import Doubts, doubt_rows
+from genreconf.training.doubts import Doubts
+
+_RANKINGS = ("threshold", "meta")  # By the learner's own margin, and by the meta-classifier.
+_WEIGHT_UNIT = 10**6  # Weights are summed in whole millionths, which add up in any order.
 
 
-class Predicting(Protocol):
-    """What is scored: a `Coder`, or the plain chain."""
-
-    @property
-    def model(self) -> Model:
-        """The model to whose classes the answers refer."""
-
-    def code(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Answers]:
-        """Predictions, and the answers behind them."""
-
-
+@dataclass
 class Scorecard:
-    """How one classifier did on labelled records."""
+    """The sums of the rows that `Scorer.compare` makes.
 
-    def __init__(self, coder: Predicting) -> None:
-        self._coder = coder
-        self.counts = PairCounts()
-        self.curves = {"threshold": Histogram()}
-        if coder.model.reliability.meta:
-            self.curves["meta"] = Histogram()
-        self._aims = coder.model.reliability.thresholds is not None
-        self.doubts = Doubts()
-        self.tallies: Counter[str] = Counter()
+    Attributes:
+        aims_at_target: Whether the classifier has thresholds. Without them every answer is `auto`.
+        curves: For each way of ranking answers, how many of each confidence were right.
+        auto: For each true class, the records that were coded automatically.
+        auto_right: Those of them that were right.
+    """
 
-    def add(self, batch: pa.RecordBatch) -> None:
-        """Predict and score usable records."""
-        predictions, answers = self._coder.code(batch)
-        labels, predicted = batch["label"], predictions["predicted"]
-        right = np.asarray(pc.equal(labels, predicted))
-        ones = np.ones(len(batch), np.int64)
-        self.counts.add(
-            pa.table({"true": labels, "predicted": or_no_answer(predicted), "count": ones})
-        )
-        for name, curve in self.curves.items():
-            curve.add(answers.confidence if name == "meta" else answers.margin, right)
-        self.doubts.add(doubt_rows(batch), answers, pa.array(self._coder.model.classes))
-        suggestions = predictions["suggestions"]
-        suggested = pc.equal(suggestions.flatten(), labels.take(suggestions.value_parent_indices()))
-        is_auto = np.asarray(pc.equal(predictions["status"], "auto"))
-        is_partial = pc.equal(predictions["status"], "partial")
-        partials = predictions["partial"].filter(is_partial), labels.filter(is_partial)
-        self.tallies.update(
-            records=len(batch),
-            top5=suggested.true_count,
-            auto=int(is_auto.sum()),
-            auto_right=int(right[is_auto].sum()),
+    aims_at_target: bool
+    counts: PairCounts = field(default_factory=PairCounts)
+    curves: dict[str, Histogram] = field(default_factory=lambda: defaultdict(Histogram))
+    doubts: Doubts = field(default_factory=Doubts)
+    totals: Counter[str] = field(default_factory=Counter)
+    auto: Counter[str] = field(default_factory=Counter)
+    auto_right: Counter[str] = field(default_factory=Counter)
+
+    def add(self, scored: pa.RecordBatch) -> None:
+        """Count scored records."""
+        names, right = scored.schema.names, np.asarray(scored["right"])
+        pairs = pa.table(scored).select(["true", "predicted"])
+        self.counts.add(pairs.append_column("count", [np.ones(len(scored), np.int64)]))
+        for ranking in _RANKINGS:
+            if ranking in names:
+                self.curves[ranking].add(np.asarray(scored[ranking]), right)
+        self.doubts.add_scored(pa.table(scored).rename_columns({"true": "label"}))
+        is_auto = np.asarray(pc.equal(scored["status"], "auto"))
+        is_partial = pc.equal(scored["status"], "partial")
+        self.auto.update(value_counts(scored["true"].filter(is_auto)))
+        self.auto_right.update(value_counts(scored["true"].filter(is_auto & right)))
+        self.totals.update(
+            records=len(scored),
+            suggested=scored["suggested"].true_count,
             partial=is_partial.true_count,
-            partial_right=self._agreeing(*(column.to_pylist() for column in partials)),
-            invalid=pc.equal(predictions["reason"], "invalid_code").true_count,
+            partial_right=pc.and_(is_partial, scored["partial_right"]).true_count,
+            invalid=scored["invalid"].true_count,
         )
-        if "weight" in batch.schema.names:  # In whole millionths, which add up in any order.
-            weights = (np.asarray(batch["weight"]) * 1e6).round().astype(np.int64).astype(object)
-            self.tallies.update(weight=weights.sum(), weight_right=weights[right].sum())
+        if "weight" in names:
+            units = (np.asarray(scored["weight"]) * _WEIGHT_UNIT).round().astype(np.int64)
+            self.totals.update(weight=sum(units.tolist()), weight_right=sum(units[right].tolist()))
 
     def merge(self, other: Self) -> Self:
         """Add the scores of other records."""
         self.counts.merge(other.counts)
         self.doubts.merge(other.doubts)
-        self.tallies.update(other.tallies)
-        for name, curve in self.curves.items():
-            curve.merge(other.curves[name])
+        self.totals.update(other.totals)
+        self.auto.update(other.auto)
+        self.auto_right.update(other.auto_right)
+        for ranking, curve in other.curves.items():
+            self.curves[ranking].merge(curve)
         return self
 
     def metrics(self, target: float) -> dict[str, Any]:
         """The measures that need more than counts."""
-        tallies, records = self.tallies, self.tallies["records"]
-        metrics = _share("top5_accuracy", tallies["top5"], records)
-        if tallies["weight"]:
-            metrics["weighted_accuracy"] = tallies["weight_right"] / tallies["weight"]
-        for status in "auto", "partial":
-            metrics[f"{status}_share"] = tallies[status] / records
-            if tallies[status]:
-                metrics |= _share(f"{status}_accuracy", tallies[f"{status}_right"], tallies[status])
-        metrics["aims_at_target"] = self._aims
-        metrics["invalid_codes"] = tallies["invalid"]
+        totals, records = self.totals, self.totals["records"]
+        metrics = _share("top5_accuracy", totals["suggested"], records)
+        if totals["weight"]:
+            metrics["weighted_accuracy"] = totals["weight_right"] / totals["weight"]
+        for status, given, right in (
+            ("auto", self.auto.total(), self.auto_right.total()),
+            ("partial", totals["partial"], totals["partial_right"]),
+        ):
+            metrics[f"{status}_share"] = given / records
+            if given:
+                metrics |= _share(f"{status}_accuracy", right, given)
+        metrics["aims_at_target"] = self.aims_at_target
+        metrics["invalid_codes"] = totals["invalid"]
         metrics["reliability"] = {
-            name: {"area": curve.area(), "coverage_at_target": curve.coverage_at(target)}
-            for name, curve in self.curves.items()
+            ranking: {"area": curve.area(), "coverage_at_target": curve.coverage_at(target)}
+            for ranking, curve in self.curves.items()
         }
         if "meta" in self.curves:
             metrics["calibration_error"] = self.curves["meta"].calibration_error()
         return metrics
-
-    def detached(self) -> Self:
-        """The finished scores, no longer holding on to the model."""
-        vars(self).pop("_coder", None)
-        return self
-
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self.detached())
-
-    def _agreeing(self, partials: list[str], labels: list[str]) -> int:
-        """How many partial answers show only parts that the label has too."""
-        if not partials:
-            return 0
-        split = Template(str(self._coder.model.parts)).split
-        return sum(
-            count
-            for (partial, label), count in Counter(zip(partials, labels, strict=True)).items()
-            if (truth := split(label))
-            and all(
-                shown == true or shown[:1] == "?"
-                for shown, true in zip(split(partial) or (), truth, strict=True)
-            )
-        )
 
 
 def _share(name: str, part: int, total: int) -> dict[str, Any]:

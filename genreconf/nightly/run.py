@@ -16,12 +16,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf import __version__
-from genreconf.analysis.confusion import add_up
 from genreconf.analysis.metrics import ratio, wilson
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.decision import Decided
+from genreconf.evaluation.audits import write_night_report
 from genreconf.evaluation.outcome import Outcome
-from genreconf.evaluation.results import REPORT, Results
+from genreconf.evaluation.results import REPORT
 from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.collection import SPARK_TABLE, columns_for, open_collection, start_engine
 from genreconf.locations import Location
@@ -34,7 +34,6 @@ from genreconf.nightly.decisions import Decisions, Rules
 from genreconf.nightly.home import Home, Json
 from genreconf.nightly.provenance import checksums, digest, sheet_stamps
 from genreconf.nightly.retraining import Trainer
-from genreconf.report.page import render
 from genreconf.settings import OPTIONS, Settings
 from genreconf.storage import tables
 from genreconf.storage.publish import new_folder
@@ -192,16 +191,10 @@ class _Run:
         right = np.asarray(pc.equal(audits["label"], audits["predicted"]))
         manifest["audit"] = {"records": len(right), "right": int(right.sum())}
         manifest["alarms"] += alarms.missed_target(right, self._settings.target)
-        if not len(right):
-            (draft / REPORT).write_text(render({}, {}, {}, str, manifest), "utf-8")
-            return
-        manifest["audit"]["accuracy"] = float(ratio(right.sum(), len(right)))
-        manifest["audit"]["interval"] = wilson(right.sum(), len(right)).tolist()
-        counts = {"classifier": pa.repeat("audits", len(right)), "true": audits["label"]}
-        counts |= {"predicted": audits["predicted"], "count": np.ones(len(right), np.int64)}
-        Results.of(add_up(pa.table(counts)), self._settings.parts, self._codebook).write(
-            draft, manifest
-        )
+        if len(right):
+            manifest["audit"]["accuracy"] = float(ratio(right.sum(), len(right)))
+            manifest["audit"]["interval"] = wilson(right.sum(), len(right)).tolist()
+        write_night_report(draft, manifest, audits, self._settings, self._codebook)
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:

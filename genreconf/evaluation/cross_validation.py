@@ -1,0 +1,183 @@
+"""Cross-validate a grid of classifiers, on all records or on several samples of them."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from genreconf.analysis.confusion import confusion_tables
+from genreconf.analysis.metrics import overall_metrics
+from genreconf.batches import whole
+from genreconf.coding.codebook import Codebook
+from genreconf.engines.base import Records
+from genreconf.errors import UserError
+from genreconf.evaluation.error_log import ErrorLog
+from genreconf.evaluation.plain_chain import PlainChain
+from genreconf.evaluation.results import Results, stacked
+from genreconf.evaluation.scorecard import Scorecard
+from genreconf.evaluation.scorer import Predicting, Scorer
+from genreconf.evaluation.selection import Selection
+from genreconf.evaluation.tabulation import classifier_name, tabulate
+from genreconf.inputs.codebook import codebook_of
+from genreconf.inputs.collection import columns_for, open_collection
+from genreconf.inputs.rules import rules_for_training
+from genreconf.locations import Location
+from genreconf.model.coder import Coder
+from genreconf.settings import Settings
+from genreconf.training.fit import fit, warn_of_labels
+from genreconf.training.folds import Folds, Job
+from genreconf.training.plan import Plan
+from genreconf.training.statistics import dataset_stats, record_keys, usable
+
+log = logging.getLogger(__name__)
+
+_ERROR_ORDER = ("true", "predicted", "id", "confidence", "status", "text")
+
+
+def cross_validate(settings: Settings, errors: ErrorLog, shard_folder: Location) -> Results:
+    """The results of every classifier. Their misclassified records are added to `errors`."""
+    codebook = codebook_of(settings)
+    with open_collection(settings, columns_for(settings, labelled=True)) as collection:
+        log.info("Reading the records")
+        records = collection.records.cache()
+        stats = dataset_stats(records, collection.numbered, settings.seed)
+        grid = [Plan.of(one, stats, codebook, shard_folder) for one in settings.grid()]
+        warn_of_labels(grid[0], codebook)
+        plans = {
+            classifier_name(vars(plan.settings) | {"features": plan.features}): plan
+            for plan in grid
+        }
+        rules = rules_for_training(settings, stats.sizes, codebook)
+        selection = Selection.of(settings, stats, rules)
+        trials = [
+            _Trial(name, plan.settings, stats.numbered, codebook, selection, shard_folder)
+            for name, plan in plans.items()
+        ]
+        records = records.map(usable)
+        rule_scores = selection.score_rules(records)
+        samples = [
+            _score_sample(records, grid, trials, sample, errors)
+            for sample in range(settings.samples)
+        ]
+    accuracies = {name: [_accuracy(cards[name]) for cards in samples] for name in plans}
+    pooled = {name: reduce(Scorecard.merge, (cards[name] for cards in samples)) for name in plans}
+    results = tabulate(pooled, rule_scores, stats, settings, codebook)
+    results.metrics["folds"] = settings.folds
+    for name, metrics in results.metrics["classifiers"].items():
+        metrics["features"] = plans[name].features
+        if settings.samples > 1:
+            _drop_intervals(metrics)  # Samples overlap, so their records are not independent.
+            metrics["sample_accuracies"] = accuracies[name]
+            metrics["mean_accuracy"] = np.mean(accuracies[name])
+            metrics["accuracy_sd"] = np.std(accuracies[name], ddof=1)
+    _compare_features(results, pooled)
+    return results
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Trains one classifier on the records outside a fold, and scores it on those inside."""
+
+    name: str
+    settings: Settings
+    numbered: bool
+    codebook: Codebook | None
+    selection: Selection
+    shard_folder: Location
+
+    def run(
+        self, keep_errors: Callable[[pa.RecordBatch], None], training: Records, held_out: Records
+    ) -> Scorecard:
+        """All of `train` and `predict`, from the statistics on, so nothing fitted sees the test."""
+        settings = self.settings
+        stats = dataset_stats(training, self.numbered, settings.seed)
+        if not stats.records:
+            raise UserError("Cross-validation needs at least two records, in different groups.")
+        plan = Plan.of(settings, stats, self.codebook, self.shard_folder)
+        coder: Predicting
+        if settings.hierarchy == "plain":
+            coder = PlainChain.fit(training, plan)
+        else:
+            coder = Coder(fit(training, plan, self.codebook, {}).model, settings.day)
+        scorer = Scorer(self.name, coder, settings.examples)
+        return scorer.score(self.selection.for_model(held_out), keep_errors)
+
+    def run_on_worker(self, training: Records, held_out: Records) -> tuple[Scorecard, pa.Table]:
+        """The same for records that fit in memory, whose errors go back with the scores."""
+        errors: list[pa.RecordBatch] = []
+        card = self.run(errors.append, training, held_out)
+        return card, pa.Table.from_batches(errors)
+
+
+def _score_sample(
+    records: Records, plans: list[Plan], trials: list[_Trial], sample: int, errors: ErrorLog
+) -> dict[str, Scorecard]:
+    settings, stats = plans[0].settings, plans[0].stats
+    share = min((settings.sample_size or stats.records) / stats.records, 1)
+    if share < 1:
+        seed = settings.seed + ((sample + 1) << 32)  # Unlike any seed that a user can give.
+        records = records.map(partial(_draw, share, stats.numbered, seed))
+    log.info("Cross-validating %d classifiers in %d folds", len(trials), settings.folds)
+    folds = Folds.of(settings.folds, settings.seed + sample, stats)
+    run = _side_by_side if all(one.fits_a_worker(share) for one in plans) else _in_turn
+    return run(records, folds, trials, errors)
+
+
+def _side_by_side(
+    records: Records, folds: Folds, trials: list[_Trial], errors: ErrorLog
+) -> dict[str, Scorecard]:
+    """One task for each trial and fold. Tasks get records in no set order, so errors are sorted."""
+    jobs = [Job(fold, trial.run_on_worker) for trial in trials for fold in range(folds.count)]
+    outcomes = iter(folds.run(records, jobs, fits_a_worker=True))
+    pooled = {}
+    for trial in trials:
+        cards, tables = zip(*islice(outcomes, folds.count), strict=True)
+        pooled[trial.name] = reduce(Scorecard.merge, cards)
+        wrong = pa.concat_tables(tables)
+        order = [(name, "ascending") for name in _ERROR_ORDER if name in wrong.column_names]
+        errors.append(whole(wrong.sort_by(order)))
+    return pooled
+
+
+def _in_turn(
+    records: Records, folds: Folds, trials: list[_Trial], errors: ErrorLog
+) -> dict[str, Scorecard]:
+    """Each fold makes its passes over the whole engine, and its errors stream into the log."""
+    pooled = {}
+    for trial in trials:
+        jobs = [Job(fold, partial(trial.run, errors.append)) for fold in range(folds.count)]
+        pooled[trial.name] = reduce(Scorecard.merge, folds.run(records, jobs, fits_a_worker=False))
+    return pooled
+
+
+def _draw(share: float, numbered: bool, seed: int, batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.filter(record_keys(batch, numbered, seed) < np.uint64(int(share * 2**64)))
+
+
+def _accuracy(card: Scorecard) -> float:
+    return overall_metrics(card.counts.table())["accuracy"]
+
+
+def _compare_features(results: Results, cards: dict[str, Scorecard]) -> None:
+    """The paper's Table 8: by kind of feature, each represented by its most accurate classifier."""
+    best: dict[str, str] = {}
+    for name, metrics in results.ranked:
+        best.setdefault(metrics["features"], name)
+    if len(best) > 1:
+        counts = stacked({kind: cards[name].counts.table() for kind, name in best.items()})
+        lowest = confusion_tables(counts)["lowest_confusion"]
+        results.tables["lowest_confusion_by_features"] = lowest
+        results.metrics["compared"] = [best[kind] for kind in sorted(best)]
+
+
+def _drop_intervals(metrics: dict[str, Any]) -> None:
+    for name, value in list(metrics.items()):
+        if name.endswith("_interval"):
+            del metrics[name]
+        elif isinstance(value, dict):
+            _drop_intervals(value)

@@ -1,0 +1,105 @@
+"""Predict labelled records, and compare each answer with its label."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.analysis.counting import or_no_answer
+from genreconf.arrays import Array
+from genreconf.batches import excerpts
+from genreconf.coding.parts import Template
+from genreconf.engines.base import Records
+from genreconf.evaluation.scorecard import Scorecard
+from genreconf.model.model import Model
+from genreconf.model.reliability import Answers
+from genreconf.training.doubts import doubt_of
+
+_ERROR_COLUMNS = ("id", "true", "predicted", "confidence", "status", "text")
+
+
+class Predicting(Protocol):
+    """What is scored: a `Coder`, or the plain chain."""
+
+    @property
+    def model(self) -> Model:
+        """The model to whose classes the answers refer."""
+
+    def code(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Answers]:
+        """Predictions, and the answers behind them."""
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Scores the classifier called `name`. Only with `examples` do its errors keep any text."""
+
+    name: str
+    coder: Predicting
+    examples: bool
+
+    def score(self, records: Records, keep_errors: Callable[[pa.RecordBatch], None]) -> Scorecard:
+        """Add up the scores of usable records, and hand on their errors in input order."""
+        card = Scorecard(aims_at_target=self.coder.model.target is not None)
+        for scored in records.map(self.compare).batches():
+            card.add(scored)
+            shown = [name for name in _ERROR_COLUMNS if name in scored.schema.names]
+            errors = scored.select(shown).filter(pc.invert(scored["right"]))
+            keep_errors(errors.add_column(0, "classifier", pa.repeat(self.name, len(errors))))
+        return card
+
+    def compare(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """One row for each record, with the columns that `Scorecard.add` reads."""
+        predictions, answers = self.coder.code(batch)
+        model, labels = self.coder.model, batch["label"]
+        right = pc.equal(labels, predictions["predicted"])
+        columns = {
+            "id": pc.if_else(right, "", batch["id"].fill_null("")),  # Only errors need names.
+            "true": labels,
+            "predicted": or_no_answer(predictions["predicted"]),
+            "right": right,
+            "confidence": answers.confidence,
+            "status": predictions["status"],
+            "suggested": _is_suggested(predictions["suggestions"], labels),
+            "partial_right": _partial_is_right(predictions["partial"], labels, model.parts),
+            "invalid": pc.equal(predictions["reason"], "invalid_code"),
+            "doubt": doubt_of(labels, answers, pa.array(model.classes)),
+            "threshold": answers.margin,
+        }
+        if model.is_calibrated:
+            columns["meta"] = answers.confidence
+        if "weight" in batch.schema.names:
+            columns["weight"] = batch["weight"]
+        if self.examples:
+            columns["text"] = pc.if_else(right, "", excerpts(batch))
+        return pa.record_batch(columns)
+
+
+def _is_suggested(suggestions: pa.Array, labels: pa.Array) -> Array:
+    rows = suggestions.value_parent_indices()
+    found = rows.filter(pc.equal(suggestions.flatten(), labels.take(rows)))
+    return np.bincount(found, minlength=len(labels)) > 0
+
+
+def _partial_is_right(partials: pa.Array, labels: pa.Array, parts: str | None) -> Array:
+    """The records that have a partial code, which shows only parts that their label has too."""
+    right = np.zeros(len(labels), bool)
+    if parts:
+        template = Template(parts)
+
+        @cache
+        def agrees(partial: str, label: str) -> bool:
+            shown, truth = template.split(partial), template.split(label)
+            if shown is None or truth is None:
+                return False
+            pairs = zip(shown, truth, strict=True)
+            return all(part == true or part.startswith("?") for part, true in pairs)
+
+        rows = np.flatnonzero(pc.not_equal(partials, ""))
+        right[rows] = list(
+            map(agrees, partials.take(rows).to_pylist(), labels.take(rows).to_pylist())
+        )
+    return right
