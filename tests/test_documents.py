@@ -13,6 +13,7 @@ from support import QUICK, read_json, read_rows
 from genreconf.cli import main
 from genreconf.features import fields, layout
 from genreconf.inputs.documents import parser_pool, parsing
+from genreconf.inputs.documents.base import File, Parsed
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +66,7 @@ def test_scans_and_text_files_are_classified_by_what_they_have(run, archive):
     ):
         page = scan(write_pdf(Path(f"{genre}.pdf"), genre, 99), dots)
         page.rotate(turn, Image.BILINEAR, expand=True, fillcolor=255).save(f"new/{genre}.{ending}")
-        Path(f"new/{genre}.txt").write_text(parsing.parse(f"{genre}.pdf", "pdf", "utf-8").text)
+        Path(f"new/{genre}.txt").write_text(parsing.parse(File(f"{genre}.pdf", "pdf")).text)
     run("predict", "new", "--model", archive / "model", "--out", "out.csv")
     rows = read_rows("out.csv")
     assert [row["predicted"] for row in rows] == [row["id"].partition(".")[0] for row in rows]
@@ -94,9 +95,8 @@ def test_each_bad_file_is_one_rejected_row(run, archive):
         "empty.pdf": (b"", "empty_file"),
         "latin.txt": ("Köchin".encode("cp1252"), "wrong_encoding"),
         "locked.pdf": (good.replace(b"/Root", lock), "locked_file"),
-        "old.doc": (b"x", "unsupported_format"),
-        "pdf.png": (good, "wrong_format"),
-        "pdf.txt": (good, "wrong_format"),
+        "old.doc": (b"x", "wrong_format"),
+        "page.djvu": (b"AT&TFORM\0", "unsupported_format"),
         "text.pdf": (b"hello", "wrong_format"),
     }
     Path("in").mkdir()
@@ -117,16 +117,16 @@ def test_each_bad_file_is_one_rejected_row(run, archive):
     ("fault", "reason"), [(signal.SIGSTOP, "timed_out"), (signal.SIGSEGV, "parser_crashed")]
 )
 def test_a_parser_that_hangs_or_crashes_costs_one_file(archive, monkeypatch, fault, reason):
-    request = str(archive / "sorted/form/0.pdf"), "pdf", "utf-8"
+    request = File(str(archive / "sorted/form/0.pdf"), "pdf")
     parser_pool.stop_idle()
-    sound = parser_pool.parse(*request)
+    sound = parser_pool.parse(request)
     parser = parser_pool._IDLE.get()
     monkeypatch.setattr(parser.connection, "send", lambda _: os.kill(parser.process.pid, fault))
     parser_pool._IDLE.put(parser)
     with monkeypatch.context() as patch:
         patch.setattr(parser_pool, "TIME_LIMIT", 1)
-        assert parser_pool.parse(*request) == (None, None, reason)
-    assert parser_pool.parse(*request) == sound
+        assert parser_pool.parse(request) == Parsed(reason=reason)
+    assert parser_pool.parse(request) == sound
 
 
 def test_featurise_parses_only_new_and_changed_files(run, archive):

@@ -18,8 +18,10 @@ from genreconf.inputs.collection import (
     open_collection,
     read_tables_on,
     start_engine,
+    with_optional,
 )
-from genreconf.inputs.documents.folder import Document, Documents
+from genreconf.inputs.documents.folder import FINDINGS, PREVIEWS, Document, Documents, unpacked
+from genreconf.inputs.documents.reading import Reading
 from genreconf.inputs.files import find_inputs, open_table
 from genreconf.inputs.read_stats import ReadStats
 from genreconf.inputs.records import Columns
@@ -52,13 +54,14 @@ def featurise(settings: Settings) -> ReadStats:
 
 
 def _open(settings: Settings, stored: Location) -> AbstractContextManager[Collection]:
-    columns = columns_for(settings, labelled=True)
-    columns = Columns(columns.names, (*columns.optional, *["label"] * (not settings.label)))
+    columns = with_optional(columns_for(settings, labelled=True), PREVIEWS)
+    if not settings.label:
+        columns = with_optional(columns, {"label": "label"})
     if not settings.inputs[0].startswith(SPARK_TABLE):
         files, documents = find_inputs(settings.inputs, columns.wanted(settings.encoding))
         if not files:
-            stamped = Columns(columns.names | {"stamp": STAMP}, (*columns.optional, "stamp"))
-            return _open_documents(settings, stamped, documents, stored)
+            columns = with_optional(columns, FINDINGS | {"stamp": STAMP})
+            return _open_documents(settings, columns, unpacked(documents), stored)
     return open_collection(settings, columns)
 
 
@@ -67,17 +70,23 @@ def _open_documents(
     settings: Settings, columns: Columns, documents: Sequence[Document], stored: Location
 ) -> Iterator[Collection]:
     """The stored rows of the files that have not changed, and then the other files."""
-    wanted = columns.wanted(settings.encoding)
-    current = {_version(document.id, document.stamp) for document in documents}
-    unchanged = current & _stored_versions(stored)
+    wanted, reading = columns.wanted(settings.encoding), Reading(ocr=settings.ocr)
+    known = _stored_versions(stored)
+    links, fresh = {}, []
+    for document in documents:
+        version = _version(document.id, document.stamp_under(reading))
+        if version in known:
+            links[version] = document.link
+        else:
+            fresh.append(document)
     pieces: list[Table] = []
-    if unchanged:
-        versions = pa.array(unchanged)
-        pieces += [_Unchanged(piece, versions) for piece in open_table(stored, wanted)]
-    fresh = [one for one in documents if _version(one.id, one.stamp) not in unchanged]
-    log.info("Parsing %d new or changed files; %d are unchanged", len(fresh), len(unchanged))
+    if links:
+        unchanged = pa.array(list(links)), pa.array(list(links.values()))
+        pieces += [_Unchanged(piece, *unchanged) for piece in open_table(stored, wanted)]
+    pieces += Documents.open(fresh, wanted, reading)
+    log.info("Parsing %d new or changed files; %d are unchanged", len(fresh), len(links))
     with closing(start_engine(settings)) as engine:
-        yield read_tables_on(engine, pieces + list(Documents.open(fresh, wanted)), columns)
+        yield read_tables_on(engine, pieces, columns)
 
 
 def _version(id: str, stamp: str) -> str:
@@ -98,10 +107,11 @@ def _stored_versions(stored: Location) -> set[str]:
 
 @dataclass(frozen=True)
 class _Unchanged:
-    """The rows of a stored table whose id and stamp are among `versions`."""
+    """The rows of a stored table whose id and stamp are among `versions`, with today's `links`."""
 
     table: Table
     versions: pa.Array
+    links: pa.Array
 
     cheap: ClassVar[bool] = True
 
@@ -112,7 +122,10 @@ class _Unchanged:
     def batches(self) -> Iterator[pa.RecordBatch]:
         for batch in self.table.batches():
             versions = pc.binary_join_element_wise(batch["id"], batch[STAMP], "\0")
-            yield batch.filter(pc.is_in(versions, self.versions))
+            places = pc.index_in(versions, self.versions)
+            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+            columns[PREVIEWS["link"]] = self.links.take(places)
+            yield pa.record_batch(columns).filter(places.is_valid())
 
 
 def _stored(

@@ -2,11 +2,14 @@
 
 import logging
 from collections.abc import Iterator
+from functools import partial
 
 from genreconf.commands.printing import aligned, describe_reading
 from genreconf.errors import UserError
 from genreconf.evaluation.outcome import Outcome
-from genreconf.inputs.collection import columns_for, open_collection
+from genreconf.inputs.collection import columns_for, open_collection, with_optional
+from genreconf.inputs.documents.folder import PREVIEWS
+from genreconf.inputs.documents.sorting import Sorter, with_links
 from genreconf.inputs.predictor import predictor_for
 from genreconf.locations import Location
 from genreconf.model.coder import COLUMNS, STATUSES
@@ -16,23 +19,41 @@ from genreconf.storage import models, tables
 log = logging.getLogger(__name__)
 
 
-def predict(settings: Settings) -> Outcome:
+class Predicted(Outcome):
+    """What became of the records, and of the files if they were sorted."""
+
+    def __init__(self, numbered: bool, sorter: Sorter | None) -> None:
+        super().__init__(numbered)
+        self.sorter = sorter
+
+
+def predict(settings: Settings) -> Predicted:
     """The command."""
     settings.require("inputs", "model", "out")
     out = Location.of(str(settings.out))
     tables.check_file(out, COLUMNS)
     model = models.load(Location.of(str(settings.model)))
     predictor = predictor_for(model, settings)
-    with open_collection(settings, columns_for(settings, False, model.columns)) as collection:
+    columns, sorter = columns_for(settings, False, model.columns), None
+    if settings.sort_into:
+        sorter = Sorter(settings.sort_into, settings.inputs)
+        columns = with_optional(columns, {"link": PREVIEWS["link"]})
+    with open_collection(settings, columns, model.reading) as collection:
         if out in collection.files:
             raise UserError(f"{out} is also an input. Choose another --out.")
+        if sorter and "link" not in collection.columns.names:
+            raise UserError("--sort-into files documents, but INPUT is a table. Leave it out.")
         log.info("Coding the records")
-        outcome = Outcome(collection.numbered)
-        tables.write_file(out, outcome.counted(collection.records.map(predictor).batches()))
+        outcome = Predicted(collection.numbered, sorter)
+        if sorter:
+            rows = sorter.filed(collection.records.map(partial(with_links, predictor)).batches())
+        else:
+            rows = collection.records.map(predictor).batches()
+        tables.write_file(out, outcome.counted(rows))
     return outcome
 
 
-def summary(outcome: Outcome, settings: Settings) -> Iterator[str]:
+def summary(outcome: Predicted, settings: Settings) -> Iterator[str]:
     """How many records got each status, and why."""
     yield from describe_reading(outcome.read_stats.report())
     total = max(outcome.read_stats.read, 1)
@@ -40,4 +61,6 @@ def summary(outcome: Outcome, settings: Settings) -> Iterator[str]:
     yield from aligned([(status, f"{count:,}", f"{count / total:.1%}") for status, count in counts])
     if outcome.reasons:
         yield "Reasons: " + ", ".join(f"{name} {n:,}" for name, n in outcome.reasons.most_common())
+    if outcome.sorter:
+        yield from outcome.sorter.summary()
     yield f"Wrote {settings.out}"

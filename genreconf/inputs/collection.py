@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate
 
 import pyarrow as pa
@@ -11,10 +12,13 @@ import pyarrow as pa
 from genreconf.engines.base import Engine, Records
 from genreconf.engines.local import LocalEngine
 from genreconf.errors import UserError
-from genreconf.inputs.documents.folder import Documents
+from genreconf.inputs.documents.featurised import as_read, reading_for
+from genreconf.inputs.documents.folder import FINDINGS, PREVIEWS, Documents, unpacked
+from genreconf.inputs.documents.reading import Reading
 from genreconf.inputs.files import find_inputs
 from genreconf.inputs.records import Columns, Source
-from genreconf.inputs.tables.base import IMAGE, Table
+from genreconf.inputs.rules import with_conditions
+from genreconf.inputs.tables.base import IMAGE, STAMP, Table
 from genreconf.inputs.tables.formats import open_tables
 from genreconf.locations import Location
 from genreconf.settings import Settings
@@ -34,7 +38,7 @@ class Collection:
     columns: Columns
     numbered: bool
     files: tuple[Location, ...] = ()
-    reading: dict[str, str] = field(default_factory=dict)
+    reading: dict[str, str] = field(default_factory=Reading().recorded)
 
 
 def columns_for(
@@ -56,25 +60,49 @@ def columns_for(
         single |= {"weight": settings.weight, "group": settings.group}
     names = names | {role: name for role, name in single.items() if name}
     names |= {f"keep{place}": name for place, name in enumerate(settings.keep)}
-    columns = Columns(names, ("image",) if settings.id else ("image", "id"))
+    optional = ("image", *FINDINGS) if settings.id else ("image", *FINDINGS, "id")
+    columns = Columns(with_conditions(names, settings), optional)
     return columns if labelled else columns.without("label")
 
 
 @contextmanager
-def open_collection(settings: Settings, columns: Columns) -> Iterator[Collection]:
-    """Check the inputs' headers, and only then start an engine."""
+def open_collection(
+    settings: Settings, columns: Columns, reading: dict[str, str] | None = None
+) -> Iterator[Collection]:
+    """Check the inputs' headers, and only then start an engine.
+
+    Give a model's `reading`, and documents are read as those that it learned from were.
+    """
     settings.require("inputs")
     names = _spark_tables(settings)
     if names and len(names) < len(settings.inputs):
         raise UserError("Spark tables cannot be mixed with files. Give one kind of INPUT.")
-    files, tables = ([], []) if names else find_tables(settings, columns)
-    with closing(start_engine(settings)) as engine:
-        if names:
-            from genreconf.inputs.spark_tables import open_spark_tables
+    if names:
+        from genreconf.inputs.spark_tables import open_spark_tables
 
-            yield open_spark_tables(engine, names, columns)
-        else:
-            yield read_tables_on(engine, tables, columns, files)
+        with closing(start_engine(settings)) as engine:
+            yield open_spark_tables(engine, names, columns.without(*PREVIEWS))
+        return
+    if "image" in columns.names:
+        columns = with_optional(columns, FINDINGS)
+    wanted = with_optional(columns, {"stamp": STAMP}).wanted(settings.encoding)
+    files, documents = find_inputs(settings.inputs, wanted)
+    tables = open_tables(files, wanted)
+    chosen = reading_for(tables, None if reading is None else Reading.of(reading), settings.ocr)
+    if documents:
+        tables += Documents.open(unpacked(documents), wanted, chosen)
+    has_documents = "image" in columns.names and any(IMAGE in table.columns for table in tables)
+    if not has_documents:
+        columns = columns.without(*FINDINGS, *PREVIEWS)
+    with closing(start_engine(settings)) as engine:
+        opened = read_tables_on(engine, tables, columns, files + [one.place for one in documents])
+        records = opened.records.map(partial(as_read, chosen)) if has_documents else opened.records
+        yield replace(opened, records=records, reading=chosen.recorded())
+
+
+def with_optional(columns: Columns, roles: dict[str, str]) -> Columns:
+    """The columns and some more, which a table may lack."""
+    return replace(columns, names=columns.names | roles, optional=(*columns.optional, *roles))
 
 
 def start_engine(settings: Settings) -> Engine:
@@ -91,16 +119,6 @@ def start_engine(settings: Settings) -> Engine:
 
 def _spark_tables(settings: Settings) -> list[str]:
     return [one.removeprefix(SPARK_TABLE) for one in settings.inputs if one.startswith(SPARK_TABLE)]
-
-
-def find_tables(settings: Settings, columns: Columns) -> tuple[list[Location], list[Table]]:
-    """The input files and their pieces."""
-    wanted = columns.wanted(settings.encoding)
-    files, documents = find_inputs(settings.inputs, wanted)
-    tables = open_tables(files, wanted)
-    if documents:
-        tables += Documents.open(documents, wanted)
-    return files + [document.place for document in documents], tables
 
 
 def read_tables_on(

@@ -6,16 +6,16 @@ import subprocess
 import sys
 from multiprocessing import Pipe
 from queue import Empty, SimpleQueue
-from typing import TypeAlias
+
+from genreconf.inputs.documents.base import File, Parsed
 
 TIME_LIMIT = 60.0  # Seconds for one file.
-
-Parsed: TypeAlias = tuple[str | None, bytes | None, str | None]
-"""Text, layout, and the reason for rejection."""
 
 # Unless glibc keeps freed bitmaps, a fifth of a parser's time goes to page faults.
 _TUNING = {
     "OMP_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    "ORT_DISABLE_TELEMETRY": "1",  # Or ONNX Runtime reports to its maker.
     "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
@@ -51,7 +51,7 @@ class _Parser:
 _IDLE: SimpleQueue[_Parser] = SimpleQueue()
 
 
-def parse(path: str, kind: str, encoding: str) -> Parsed:
+def parse(file: File) -> Parsed:
     """Parse a local file in an idle process, or in a new one."""
     try:
         parser = _IDLE.get_nowait()
@@ -62,7 +62,7 @@ def parse(path: str, kind: str, encoding: str) -> Parsed:
         parser = _Parser()
     reason = "timed_out"
     try:
-        parser.connection.send((path, kind, encoding))
+        parser.connection.send(file)
         if parser.connection.poll(TIME_LIMIT):
             parsed: Parsed = parser.connection.recv()
             _IDLE.put(parser)
@@ -70,7 +70,7 @@ def parse(path: str, kind: str, encoding: str) -> Parsed:
     except (EOFError, ConnectionError):
         reason = "parser_crashed"
     parser.stop()
-    return None, None, reason
+    return Parsed(reason=reason)
 
 
 @atexit.register

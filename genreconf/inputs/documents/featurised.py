@@ -1,0 +1,49 @@
+"""Documents that were read earlier, by `featurise`, and perhaps not as they are wanted now."""
+
+import logging
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.inputs.documents.reading import Reading
+from genreconf.inputs.tables.base import STAMP, Table
+
+log = logging.getLogger(__name__)
+
+
+def reading_for(tables: Sequence[Table], trained: Reading | None, ocr: bool) -> Reading:
+    """As a model was `trained`, or else as featurised tables were read, or else the newest way."""
+    stored = {reading for table in tables if (reading := _reading_of(table))}
+    chosen = trained or min(stored, default=Reading())
+    chosen = Reading(chosen.version, chosen.ocr and ocr)
+    if any(one.version != chosen.version or one.ocr < chosen.ocr for one in stored):
+        log.warning(
+            "The featurised documents were read in another way than %s: with --no-ocr, or by "
+            "another release. Give the folder of documents itself, or featurise it again.",
+            "the model's" if trained else "each other",
+        )
+    return chosen
+
+
+def as_read(reading: Reading, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Records with their evidence named, and without text from OCR unless `reading` has it."""
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    # Older files do not say what evidence they had, but had no OCR.
+    has_text = pc.not_equal(batch["text0"].fill_null(""), "")
+    implied = pc.if_else(batch["image"].is_valid(), pc.if_else(has_text, "text", "image"), "")
+    columns["evidence"] = pc.if_else(pc.equal(batch["evidence"], ""), implied, batch["evidence"])
+    if not reading.ocr:
+        by_ocr = pc.equal(batch["evidence"], "ocr")
+        for role, unread in ("text0", ""), ("cover", ""), ("evidence", "image"):
+            columns[role] = pc.if_else(by_ocr, unread, columns[role])
+    return pa.record_batch(columns)
+
+
+def _reading_of(table: Table) -> Reading | None:
+    """A stamp starts with the name of the reading."""
+    if STAMP in table.columns:
+        for batch in table.batches():
+            for stamp in batch[STAMP].drop_null()[:1].to_pylist():
+                return Reading.named(stamp.partition(":")[0])
+    return None

@@ -1,0 +1,22 @@
+"""Plain text."""
+
+import codecs
+
+from genreconf.inputs.documents.base import KINDS, File, Parsed, tidy
+
+MAX_READ = 1 << 20  # Bytes.
+
+
+def recognises(file: File, head: bytes) -> bool:
+    """Text that is named as a PDF or the like is the trace of a failed download, not a document."""
+    if file.extension in KINDS:
+        return KINDS[file.extension] == "text"
+    return b"\0" not in head or "\0" not in head.decode(file.encoding, "replace")
+
+
+def parse(file: File) -> Parsed:
+    """The start of the text."""
+    with open(file.path, "rb") as opened:
+        data = opened.read(MAX_READ)
+    text = codecs.getincrementaldecoder(file.encoding)().decode(data, len(data) < MAX_READ)
+    return Parsed(reason="wrong_format") if "\0" in text else Parsed(tidy(text), evidence="text")

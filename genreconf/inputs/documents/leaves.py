@@ -1,0 +1,94 @@
+"""Find the document among the leaves of a scan: past blank ones and a cover, inside the border."""
+
+import base64
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from genreconf.features import layout
+from genreconf.inputs.documents import layers, scans
+from genreconf.inputs.documents.base import File, Parsed, opening
+from genreconf.inputs.documents.pages import Page, as_they_are, text_of, thumbnail
+
+# A leaf is nearly blank with less print and less ink than this: a page number, dust, punched holes.
+_BLANK_LETTERS, _BLANK_INK = 25, 0.01
+_COVER_LETTERS = 600  # A leaf with less print than this may be a cover, if another follows.
+_FEWEST_READ = 8  # Letters. Less than this from OCR is no text.
+
+
+def parse(pages: Sequence[Page], file: File) -> Parsed:
+    """The first leaf that is neither blank nor a possible cover. The cover is kept beside it."""
+    leaves = _filled_leaves(pages, file)
+    first = next(leaves, None)
+    if first is None:
+        parsed = as_they_are(pages, file)
+        return parsed._replace(caution="nearly_blank" if parsed.image or parsed.text else None)
+    may_be_cover = first.letters < _COVER_LETTERS or not first.is_scan
+    second = next(leaves, None) if may_be_cover else None
+    if second is None or not second.is_scan:
+        return first.parse()
+    front = first.parse(alone=True)
+    image = base64.b64encode(front.image or b"").decode()
+    cover = json.dumps({"text": front.text, "image": image, "evidence": front.evidence})
+    return second.parse()._replace(cover=cover)
+
+
+def _filled_leaves(pages: Sequence[Page], file: File) -> Iterator["_Leaf"]:
+    for number in range(len(pages)):
+        leaf = _Leaf(pages[number:], file)
+        if not leaf.is_blank:
+            yield leaf
+
+
+class _Leaf:
+    """The first of some pages, as it looks without stamps and border."""
+
+    def __init__(self, pages: Sequence[Page], file: File) -> None:
+        self._pages, self._page, self._file = pages, pages[0], file
+        picture = self._page.render(scans.SIDE, bare=True)
+        side = min(max(*picture.size, layout.SIDE), scans.SIDE)
+        if max(picture.size) != side:
+            picture = ImageOps.contain(picture, (side, side), Image.Resampling.HAMMING)
+        self._paper = scans.without_border(np.asarray(picture))
+        self._upright, self._lines = scans.find_lines(self._paper)
+        self.letters = sum(line.letters for line in self._lines if line.is_words)
+
+    @property
+    def is_blank(self) -> bool:
+        return self.letters < _BLANK_LETTERS and scans.inked_share(self._paper) < _BLANK_INK
+
+    @property
+    def is_scan(self) -> bool:
+        """Whether it came from paper. Slides have pictures too, but with the text laid on top."""
+        if self._page.is_picture:
+            return not self._has_text or self.letters > len(self._page.text) / 2
+        return not self._has_text
+
+    @cached_property
+    def _has_text(self) -> bool:
+        """Whether the text layer accounts for the print on the page."""
+        text = self._page.text.strip()
+        if not text or layers.is_nonsense(text):
+            return False
+        return not self._page.is_picture or len(text) > max(layers.STAMP_LETTERS, self.letters / 2)
+
+    def parse(self, alone: bool = False) -> Parsed:
+        """Its layout, and its text with that of the pages behind it unless it is taken `alone`."""
+        pages = self._pages[:1] if alone else self._pages
+        if self._has_text and not self.is_scan:
+            return as_they_are(pages, self._file)
+        picture = Image.fromarray(self._paper)
+        seen = Parsed("", layout.describe(picture), "image")
+        seen = seen._replace(thumbnail=thumbnail(picture, self._file))
+        if self._has_text or layers.is_ample([page.text for page in pages]):
+            return seen._replace(text=text_of(pages), evidence="text")
+        if self._file.reading.ocr:
+            from genreconf.inputs.documents import ocr  # ONNX Runtime is slow to import.
+
+            text = opening(ocr.read(self._upright, self._lines))
+            if sum(map(str.isalpha, text)) >= _FEWEST_READ:
+                return seen._replace(text=text, evidence="ocr")
+        return seen

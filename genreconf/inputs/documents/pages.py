@@ -1,0 +1,84 @@
+"""From the pages of a PDF or an image file to its text and its layout."""
+
+import io
+from collections.abc import Sequence
+from typing import Protocol
+
+from PIL import Image
+
+from genreconf.features import layout
+from genreconf.inputs.documents import layers
+from genreconf.inputs.documents.base import MAX_CHARACTERS, File, Parsed, opening
+
+THUMBNAIL_SIDE = 240  # Pixels.
+
+
+class Page(Protocol):
+    """A page of any format."""
+
+    @property
+    def text(self) -> str:
+        """Its text layer."""
+
+    @property
+    def is_picture(self) -> bool:
+        """Whether it is mostly an image, as a scan is."""
+
+    def render(self, side: int, bare: bool = False) -> Image.Image:
+        """In grey, about `side` pixels long or longer. A `bare` picture has no text laid on it."""
+
+
+def parse(pages: Sequence[Page], file: File) -> Parsed:
+    """Take the text layer where it is the document's text, and otherwise look at the pages."""
+    if file.reading.version > 1 and _may_be_scanned(pages):
+        from genreconf.inputs.documents import leaves  # OpenCV is slow to import.
+
+        return leaves.parse(pages, file)
+    return as_they_are(pages, file)
+
+
+def as_they_are(pages: Sequence[Page], file: File) -> Parsed:
+    """The text layer, and the layout of the first page that is not blank."""
+    text = text_of(pages)
+    for page in pages[: len(_texts(pages))]:
+        picture = page.render(layout.SIDE)
+        if image := layout.describe(picture):
+            evidence = "text" if text else "image"
+            return Parsed(text, image, evidence, thumbnail=thumbnail(picture, file))
+    return Parsed(text, evidence="text" if text else "image")
+
+
+def text_of(pages: Sequence[Page]) -> str:
+    """The start of the text layer."""
+    return opening("".join(text + "\n" for text in _texts(pages)))
+
+
+def thumbnail(picture: Image.Image, file: File) -> bytes | None:
+    """A small JPEG, if one is wanted."""
+    if not file.with_thumbnail:
+        return None
+    small, stored = picture.copy(), io.BytesIO()
+    small.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    small.save(stored, "JPEG", quality=60)
+    return stored.getvalue()
+
+
+def _may_be_scanned(pages: Sequence[Page]) -> bool:
+    texts = _texts(pages)
+    if layers.is_ample(texts):
+        return pages[0].is_picture
+    return any(
+        page.is_picture or not page.text.strip() or layers.is_nonsense(page.text)
+        for page in pages[: len(texts)]
+    )
+
+
+def _texts(pages: Sequence[Page]) -> list[str]:
+    """The text layers of as many pages as are needed."""
+    texts, size = [], 0
+    for page in pages:
+        texts.append(page.text)
+        size += len(page.text) + 1
+        if size >= MAX_CHARACTERS:
+            break
+    return texts

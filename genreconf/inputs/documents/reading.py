@@ -1,0 +1,37 @@
+"""How documents are read. Models and featurised files record it, so that it stays the same."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from genreconf.errors import UserError
+
+VERSION = 2  # Raise it when a readable file would give other text or another layout.
+
+
+@dataclass(frozen=True, order=True)
+class Reading:
+    """Version 1 takes pages as they come. Version 2 looks past stamps, borders and covers."""
+
+    version: int = VERSION
+    ocr: bool = True
+
+    def __post_init__(self) -> None:
+        if self.version > VERSION:
+            raise UserError("These documents were read by a newer genreconf. Upgrade it.")
+
+    def __str__(self) -> str:
+        return f"{self.version}+ocr" if self.ocr else str(self.version)
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """From what `str` gives."""
+        return cls(int(name.removesuffix("+ocr")), name.endswith("+ocr"))
+
+    @classmethod
+    def of(cls, recorded: dict[str, str]) -> Self:
+        """From a model's record. The earliest models have none."""
+        return cls.named(recorded.get("documents", "1"))
+
+    def recorded(self) -> dict[str, str]:
+        """For a model to keep."""
+        return {"documents": str(self)}

@@ -1,0 +1,45 @@
+"""A scan's first leaf may be a cover sheet, or the document itself. If it matters, a person looks.
+
+The reader describes the leaf behind, and keeps the first in the column `cover`.
+"""
+
+import base64
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.model.coder import Coder
+
+REASON = "cover_sheet"
+
+
+def with_cover_cautions(coder: Coder, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Caution the records whose first leaf, taken alone, would be `auto` with another code."""
+    if not {"cover", "caution"} <= set(batch.schema.names):
+        return batch
+    is_covered = np.asarray(pc.not_equal(batch["cover"].fill_null(""), ""))
+    if not is_covered.any():
+        return batch
+    covered = batch.filter(is_covered)
+    behind, front = coder.code(covered)[0], coder.code(_first_leaves(covered))[0]
+    is_disputed = np.zeros(len(batch), bool)
+    is_disputed[is_covered] = pc.and_(
+        pc.equal(front["status"], "auto"), pc.not_equal(front["predicted"], behind["predicted"])
+    )
+    return _replaced(batch, caution=pc.if_else(is_disputed, REASON, batch["caution"]))
+
+
+def _first_leaves(batch: pa.RecordBatch) -> pa.RecordBatch:
+    leaves = [json.loads(cover) for cover in batch["cover"].to_pylist()]
+    return _replaced(
+        batch,
+        text0=pa.array([leaf["text"] for leaf in leaves], pa.string()),
+        image=pa.array([base64.b64decode(leaf["image"]) or None for leaf in leaves], pa.binary()),
+        evidence=pa.array([leaf["evidence"] for leaf in leaves], pa.string()),
+    )
+
+
+def _replaced(batch: pa.RecordBatch, **columns: pa.Array) -> pa.RecordBatch:
+    return pa.record_batch(dict(zip(batch.schema.names, batch.columns, strict=True)) | columns)
