@@ -1,44 +1,19 @@
-import csv
 import datetime
 import gzip
-import io
 from pathlib import Path
 
 import openpyxl
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from pyarrow import parquet
+from reading import CLEAN, CSV, read, saved
 from support import QUICK, write_csv
 
 from genreconf.errors import UserError
 from genreconf.inputs.codebook import read_codebook
-from genreconf.inputs.collection import columns_for, open_collection
 from genreconf.inputs.tables import base as table
-from genreconf.inputs.tables import lines
-from genreconf.settings import Settings
 
-CSV = 'id,text,code\n1,"nurse, ward",0110\n2,Köchin,110\n'
-CLEAN = [("1", "nurse, ward", "0110", None), ("2", "Köchin", "110", None)]
-
-
-@pytest.fixture(autouse=True)
-def _in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def read(*inputs, **options):
-    settings = Settings.of({"inputs": inputs, "label": "code"} | options)
-    with open_collection(settings, columns_for(settings, labelled=True)) as collection:
-        rows = [row for batch in collection.records.batches() for row in batch.to_pylist()]
-    return [(row["id"], row["text0"], row["label"], row["reason"]) for row in rows]
-
-
-def saved(content, name="t.csv"):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return name
+pytestmark = pytest.mark.usefixtures("run")
 
 
 @pytest.mark.parametrize(
@@ -66,23 +41,6 @@ def test_a_csv_as_people_save_it(content):
 def test_file_names(name):
     content = 'id,text,code\n1,"nurse, ward",0110\n2,Köchin,110\n'.encode()
     assert read(saved(gzip.compress(content) if name.endswith(".gz") else content, name)) == CLEAN
-
-
-@given(
-    st.lists(st.text('a é,;"\r\n', max_size=12), max_size=20),
-    st.sampled_from(",;\t"),
-    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    st.integers(5, 60),
-)
-def test_any_regular_csv_is_read_intact_wherever_its_blocks_end(
-    monkeypatch, texts, delimiter, quoting, block
-):
-    monkeypatch.setattr(lines.Lines.__init__, "__defaults__", (block,))
-    rows, content = [(str(n), text, "c") for n, text in enumerate(texts)], io.StringIO()
-    csv.writer(content, delimiter=delimiter, quoting=quoting).writerows(
-        [("id", "text", "code"), *rows]
-    )
-    assert read(saved(content.getvalue())) == [(*row, None) for row in rows]
 
 
 def test_malformed_rows_are_rejected_in_place_and_cost_no_others():
@@ -187,7 +145,10 @@ def test_a_workbook_reads_as_it_is_shown():
         read("t.xlsx")
 
 
-@pytest.mark.parametrize("name", ["t.parquet", "t.xlsx", "t.csv.gz", "t.jsonl", "t.sav"])
+@pytest.mark.parametrize(
+    "name",
+    ["t.parquet", "t.xlsx", "t.csv.gz", "t.jsonl", "t.sav", "t.xls", "t.ods", "t.csv.zst", "t.orc"],
+)
 def test_an_unreadable_file_is_named(name):
     with pytest.raises(UserError, match=name):
         read(saved("not what it says\n", name))

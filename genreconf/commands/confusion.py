@@ -1,11 +1,13 @@
 """`confusion`: the paper's tables from any classifier's predictions or counts."""
 
+import math
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.analysis.confusion import add_up
 from genreconf.analysis.counting import PairCounts, or_no_answer
 from genreconf.commands.printed_results import summary
 from genreconf.engines.base import Records
@@ -20,7 +22,11 @@ from genreconf.settings import Settings
 
 UNNAMED = "classifier"
 
-_COUNT_UNIT = 10**6  # Counts may be weights, and are summed exactly in whole millionths.
+MOST_COUNTED = 2**53  # Up to here a float holds every whole number.
+
+_MILLION = 10**6
+_TOTAL = r"(?i)^(grand |sub-? ?)?(totals?|totaa?l[et]?|sum(me|ma)?|all|(ins)?gesamt|ensemble):?$"
+_ROUNDING = 1e-3  # How far off a total of rounded counts may be, as a share of it.
 
 __all__ = ["confusion", "summary"]
 
@@ -51,11 +57,15 @@ def confusion_columns(settings: Settings) -> Columns:
 def count_answers(records: Records) -> tuple[pa.Table, dict[str, object]]:
     """Counts of `classifier`, `true` and `predicted`, and what became of the rows."""
     tally = records.reduce(_Tally)
-    counts = tally.counts.table()
+    if tally.total > MOST_COUNTED:
+        raise UserError(f"The counts add up to over {MOST_COUNTED:,}. Divide them by a million.")
+    counts = tally.counts()
     if not len(counts):
         raise UserError("No row has a true label and a count above zero. Check --label.")
-    units = counts["count"].to_numpy()
-    is_whole = not (units % _COUNT_UNIT).any()
+    totals = []
+    for side in ("true", "predicted") if tally.has_counts else ():
+        counts, found = _without_totals(counts, side)
+        totals += found
     names = (
         counts["classifier"] if "classifier" in counts.column_names else pa.repeat("", len(counts))
     )
@@ -63,18 +73,38 @@ def count_answers(records: Records) -> tuple[pa.Table, dict[str, object]]:
         "classifier": pc.if_else(pc.equal(names, ""), UNNAMED, names),
         "true": counts["true"],
         "predicted": or_no_answer(counts["predicted"].combine_chunks()),
-        "count": units // _COUNT_UNIT if is_whole else units / _COUNT_UNIT,
+        "count": counts["count"],
     }
     used = tally.read_stats.read - tally.read_stats.rejected.total() - tally.unlabelled
     report = tally.read_stats.report() | {"used": used, "without_label_or_weight": tally.unlabelled}
-    return pa.table(columns), report
+    return pa.table(columns), report | ({"totals": sorted(set(totals))} if totals else {})
+
+
+def _without_totals(counts: pa.Table, side: str) -> tuple[pa.Table, list[str]]:
+    """The counts without the classes on one side that only sum up others, and their names.
+
+    Such a class is named like a total, and is the sum of the rest or has no predictions at all.
+    """
+    is_named = pc.match_substring_regex(counts[side], _TOTAL)
+    rest = pc.sum(counts["count"].filter(pc.invert(is_named))).as_py()
+    totals = []
+    for name in pc.unique(counts[side].filter(is_named)).to_pylist() if rest else ():
+        own = counts.filter(pc.equal(counts[side], name))
+        is_sum = math.isclose(pc.sum(own["count"]).as_py(), rest, rel_tol=_ROUNDING)
+        if is_sum or set(own["predicted"].to_pylist()) == {""}:
+            totals.append(name)
+    return counts.filter(pc.invert(pc.is_in(counts[side], pa.array(totals, pa.string())))), totals
 
 
 class _Tally:
+    """Counts may be weights. Their whole parts and their millionths are each summed exactly."""
+
     def __init__(self) -> None:
         self.read_stats = ReadStats(numbered=True)
-        self.counts = PairCounts()
         self.unlabelled = 0
+        self.total = 0.0
+        self.has_counts = False
+        self._wholes, self._millionths = PairCounts(), PairCounts()
 
     def add(self, batch: pa.RecordBatch) -> None:
         self.read_stats.add(batch)
@@ -82,16 +112,32 @@ class _Tally:
         good = pc.and_(sound, pc.not_equal(batch["label"], ""))
         self.unlabelled += sound.true_count - good.true_count
         batch = batch if good.true_count == len(batch) else batch.filter(good)
-        counts = (
-            np.asarray(batch["count"]) if "count" in batch.schema.names else np.ones(len(batch))
-        )
+        self.has_counts = "count" in batch.schema.names
+        counts = np.asarray(batch["count"]) if self.has_counts else np.ones(len(batch))
+        self.total += counts.sum()
         table = pa.table(batch).drop_columns("reason").rename_columns({"label": "true"})
-        keys = [name for name in table.column_names if name != "count"]
-        units = (counts * _COUNT_UNIT).round().astype(np.int64)
-        self.counts.add(table.select(keys).append_column("count", [units]))
+        keys = table.select([name for name in table.column_names if name != "count"])
+        wholes = counts.astype(np.int64)
+        self._wholes.add(keys.append_column("count", [wholes]))
+        millionths = ((counts - wholes) * _MILLION).round().astype(np.int64)
+        fractions = keys.append_column("count", [millionths])
+        self._millionths.add(fractions if millionths.any() else fractions[:0])
 
     def merge(self, other: Self) -> Self:
         self.read_stats.merge(other.read_stats)
-        self.counts.merge(other.counts)
+        self._wholes.merge(other._wholes)
+        self._millionths.merge(other._millionths)
         self.unlabelled += other.unlabelled
+        self.total += other.total
         return self
+
+    def counts(self) -> pa.Table:
+        """One row for each combination. The counts are integers if they are all whole."""
+        wholes, millionths = self._wholes.table(), self._millionths.table()
+        fractions = np.asarray(millionths["count"]) / _MILLION
+        counts = np.append(wholes["count"], fractions)
+        keys = pa.concat_tables([wholes, millionths]).drop_columns("count")
+        is_whole = not (fractions % 1).any()
+        return add_up(
+            keys.append_column("count", [counts.astype(np.int64) if is_whole else counts])
+        )

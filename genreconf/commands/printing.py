@@ -16,6 +16,8 @@ def describe_reading(report: dict[str, Any]) -> Iterator[str]:
         )
     if unused := report.get("without_label_or_weight"):
         yield f"Left out {unused:,} records that have no label or no weight."
+    if totals := report.get("totals"):
+        yield f"Passed over the rows of {', '.join(map(repr, totals))}, which sum up the others."
     if repeated := report["repeated_ids"]:
         about = "about " if report["repeated_ids_estimated"] else ""
         yield f"Repeated ids: {about}{repeated:,}. All those records are kept."

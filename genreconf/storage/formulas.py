@@ -13,7 +13,11 @@ _MAY_START = np.isin(np.arange(256), list(b"'=+-@ \t\r\n\f"))
 
 
 def inert(texts: pa.Array) -> pa.Array:
-    """Texts with an apostrophe before each that would be a formula."""
+    """A column with an apostrophe before each text that would be a formula."""
+    if pa.types.is_dictionary(texts.type):
+        texts = texts.dictionary_decode()
+    if texts.type not in (pa.string(), pa.large_string()):
+        return texts
     data, offsets = utf8_buffers(texts)
     if not len(data) or not _MAY_START[data.take(offsets[:-1], mode="clip")].any():
         return texts

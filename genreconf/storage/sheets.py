@@ -16,6 +16,8 @@ from genreconf.arrays import utf8_buffers
 MAX_ROWS = 1_000_000
 MAX_CELL = 32_000  # Characters. Excel holds 32,767.
 
+_SAMPLE_ROWS, _WIDEST, _BUTTON_WIDTH = 1000, 60, 3
+
 _SCHEMAS = "http://schemas.openxmlformats.org"
 _MAIN = f'xmlns="{_SCHEMAS}/spreadsheetml/2006/main"'
 _LINKS = f"{_SCHEMAS}/officeDocument/2006/relationships"
@@ -84,7 +86,26 @@ def write_sheet(path: Path, table: pa.Table, widths: Mapping[str, int]) -> None:
             sheet.write(_rows(header, style=2))
             for batch in table.to_batches(8192):
                 sheet.write(_rows(batch, style=1))
-            sheet.write(b"</sheetData></worksheet>")
+            sheet.write(f"</sheetData>{_filter(table)}</worksheet>".encode())
+
+
+def fitting_widths(table: pa.Table) -> dict[str, int]:
+    """Widths that show the header, and the first rows unless they are long."""
+    widths = {}
+    for name, column in zip(table.column_names, table[:_SAMPLE_ROWS].columns, strict=True):
+        lengths = pc.utf8_length(column) if pa.types.is_string(column.type) else pa.array([0])
+        longest = max(len(name) + _BUTTON_WIDTH, pc.max(lengths).as_py() or 0)
+        widths[name] = min(longest, _WIDEST) + 1
+    return widths
+
+
+def _filter(table: pa.Table) -> str:
+    """Buttons in the header, which filter and sort whole rows."""
+    letters, number = "", table.num_columns
+    while number:
+        number, last = divmod(number - 1, 26)
+        letters = chr(ord("A") + last) + letters
+    return f'<autoFilter ref="A1:{letters}{len(table) + 1}"/>'
 
 
 def _rows(batch: pa.RecordBatch, style: int) -> bytes:
@@ -95,9 +116,12 @@ def _rows(batch: pa.RecordBatch, style: int) -> bytes:
 def _cells(column: pa.Array, style: int) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return _cells(column.dictionary, style).take(column.indices).fill_null(f'<c s="{style}"/>')
-    if not pa.types.is_string(column.type):
-        return pc.binary_join_element_wise("<c><v>", column.cast(pa.string()), "</v></c>", "")
-    texts = pc.utf8_slice_codeunits(column.fill_null(""), 0, MAX_CELL)
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_finite(column), column, None)
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        numbers = pc.binary_join_element_wise("<c><v>", column.cast(pa.string()), "</v></c>", "")
+        return numbers.fill_null("<c/>")
+    texts = pc.utf8_slice_codeunits(column.cast(pa.string()).fill_null(""), 0, MAX_CELL)
     everything = pa.array([utf8_buffers(texts)[0].tobytes().decode()])
     for pattern, replacement in _ESCAPES:
         if pc.match_substring_regex(everything, pattern)[0].as_py():

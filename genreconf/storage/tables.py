@@ -1,7 +1,8 @@
-"""Write tables as CSV, JSON Lines or Parquet."""
+"""Write tables as CSV, JSON Lines, Parquet or an Excel sheet."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
@@ -11,27 +12,37 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from genreconf.analysis.confusion import TIE
+from genreconf.batches import MOST_ROWS
 from genreconf.coding.codebook import Codebook
 from genreconf.errors import UserError
 from genreconf.locations import Location
-from genreconf.storage.publish import new_file
+from genreconf.storage import sheets
+from genreconf.storage.formulas import inert
+from genreconf.storage.json_lines import json_lines
+from genreconf.storage.publish import is_as_written, new_file, new_output
 
 Rows: TypeAlias = pa.RecordBatch | pa.Table
+Batches: TypeAlias = Iterable[pa.RecordBatch]
 
-_FORMATS = ("csv", "jsonl", "parquet")
 _CODE_COLUMNS = ("true", "predicted", "class", "class_a", "class_b", "label")
 _ROW_GROUP_BYTES = 16 << 20
 
 
 def check_file(place: Location, columns: Sequence[str]) -> None:
     """Refuse an unknown format, and a file that is not an earlier output with these columns."""
-    if _format(place.name) not in _FORMATS:
-        raise UserError(f"Cannot write {place}. End its name in .csv, .jsonl or .parquet.")
+    if _format(place.name) not in _WRITERS:
+        raise UserError(f"Cannot write {place}. End its name in .csv, .jsonl, .parquet or .xlsx.")
     if place.exists() and not _is_ours(place, columns):
         raise UserError(
-            f"{place} was not written by genreconf, so it is not overwritten. "
-            "Move it, or choose another path."
+            f"{place} was not written by genreconf, or was edited since, so it is not "
+            "overwritten. Move it, or choose another path."
         )
+
+
+def write_output(place: Location, pieces: Iterable[Rows]) -> None:
+    """Like `write_file`, for a file that a user has named. An edited earlier one is kept too."""
+    with new_output(place) as draft:
+        write(draft, pieces)
 
 
 def write_file(place: Location, pieces: Iterable[Rows]) -> None:
@@ -42,38 +53,69 @@ def write_file(place: Location, pieces: Iterable[Rows]) -> None:
 
 def write(path: Path, pieces: Iterable[Rows]) -> None:
     """Stream at least one piece into a local file, in the format that its name asks for."""
-    pieces = iter(pieces)
-    first = next(pieces)
-    pieces = chain([first], pieces)
+    batches = chain.from_iterable(map(_batches, pieces))
+    first = next(batches)
     path.parent.mkdir(parents=True, exist_ok=True)
-    if _format(path.name) == "parquet":
-        with parquet.ParquetWriter(path, first.schema) as writer:
-            for table in _row_groups(pieces):
-                writer.write_table(table)
-    elif _format(path.name) == "csv":
-        with csv.CSVWriter(path, _flat(first).schema) as writer:
-            for piece in pieces:
-                writer.write(_flat(piece))
-    else:
-        encode = json.JSONEncoder(ensure_ascii=False).encode
-        with open(path, "w", encoding="utf-8", newline="\n") as file:
-            file.writelines(encode(row) + "\n" for piece in pieces for row in piece.to_pylist())
+    _WRITERS[_format(path.name)](path, first, chain([first], batches))
 
 
 def for_people(table: pa.Table, codebook: Codebook | None) -> pa.Table:
-    """A table with its codes' titles, and with no free text that a spreadsheet would compute."""
-    for name in _CODE_COLUMNS:
-        if codebook and name in table.column_names:
+    """A table with its codes' titles."""
+    for name in table.column_names:
+        if codebook and name in _CODE_COLUMNS:
             codes = pc.unique(table[name])
             titles = pa.array(map(codebook.title, codes.to_pylist()), pa.string())
             table = table.append_column(
                 f"{name}_title", titles.take(pc.index_in(table[name], codes))
             )
-    for place, name in enumerate(table.column_names):
-        if name == "text" or name.endswith("_title"):
-            inert = pc.replace_substring_regex(table[name], r"^(\s*[=+\-@])", r"'\1")
-            table = table.set_column(place, name, inert)
     return table
+
+
+def _write_parquet(path: Path, first: pa.RecordBatch, batches: Batches) -> None:
+    with _sink(path) as file, parquet.ParquetWriter(file, first.schema) as writer:
+        for table in _row_groups(batches):
+            writer.write_table(table)
+
+
+def _write_csv(path: Path, first: pa.RecordBatch, batches: Batches) -> None:
+    with _sink(path) as file, csv.CSVWriter(file, _for_csv(first).schema) as writer:
+        for batch in batches:
+            writer.write(_for_csv(batch))
+
+
+def _write_json_lines(path: Path, _: pa.RecordBatch, batches: Batches) -> None:
+    with _sink(path) as file:
+        for batch in batches:
+            file.write(json_lines(batch))
+
+
+def _write_sheet(path: Path, _: pa.RecordBatch, batches: Batches) -> None:
+    held, rows = [], 0
+    for batch in batches:
+        held.append(_flat(batch))
+        if (rows := rows + len(batch)) > sheets.MAX_ROWS:
+            raise UserError(f"A sheet holds {sheets.MAX_ROWS:,} rows. Write .csv or .parquet.")
+    table = pa.Table.from_batches(held)
+    sheets.write_sheet(path, table, sheets.fitting_widths(table))
+
+
+_WRITERS: dict[str, Callable[[Path, pa.RecordBatch, Batches], None]] = {
+    "csv": _write_csv,
+    "jsonl": _write_json_lines,
+    "parquet": _write_parquet,
+    "xlsx": _write_sheet,
+}
+
+
+def _sink(path: Path) -> pa.NativeFile:
+    return pa.OSFile(os.fsencode(path), "wb")  # As bytes, a name need not be UTF-8.
+
+
+def _batches(piece: Rows) -> list[pa.RecordBatch]:
+    """At least one, so that there is a schema."""
+    if isinstance(piece, pa.RecordBatch):
+        return [piece]
+    return piece.to_batches(MOST_ROWS) or [pa.RecordBatch.from_pylist([], piece.schema)]
 
 
 def _format(name: str) -> str:
@@ -83,6 +125,8 @@ def _format(name: str) -> str:
 def _is_ours(place: Location, columns: Sequence[str]) -> bool:
     if place.is_folder():
         return False
+    if _format(place.name) == "xlsx":
+        return is_as_written(place)
     with place.open() as file:
         try:
             if _format(place.name) == "parquet":
@@ -99,11 +143,18 @@ def _is_ours(place: Location, columns: Sequence[str]) -> bool:
             return False
 
 
-def _flat(piece: Rows) -> Rows:
-    for place, field in enumerate(piece.schema):
+def _flat(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """With each list joined into one text."""
+    for place, field in enumerate(batch.schema):
         if pa.types.is_list(field.type):
-            piece = piece.set_column(place, field.name, pc.binary_join(piece[place], TIE))
-    return piece
+            batch = batch.set_column(place, field.name, pc.binary_join(batch[place], TIE))
+    return batch
+
+
+def _for_csv(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Flat, and with no text that a spreadsheet would compute."""
+    names = inert(pa.array(batch.schema.names, pa.string())).to_pylist()
+    return pa.record_batch([inert(column) for column in _flat(batch).columns], names)
 
 
 def _row_groups(pieces: Iterable[Rows]) -> Iterator[pa.Table]:

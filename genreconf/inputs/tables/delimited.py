@@ -7,6 +7,7 @@ block goes row by row through Python's strict reader, which can say which rows a
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import ClassVar
 
 import pyarrow as pa
@@ -63,25 +64,26 @@ class Delimited:
         """Find where blocks of whole rows end. Regular ones can then be parsed side by side."""
         lines, delimiter = Lines(self.file, self.encoding), self.dialect.delimiter
         rest, backslashes = b"", None
-        for whole in lines:
-            block = whole[max(self.dialect.skip - lines.offset, 0) :]
-            if backslashes is not False and b"\\" in block:
-                backslashes = backslashes or quoting.escapes_by_backslash(
-                    rest + block, delimiter, self.file.is_spark_part
+        for whole in chain(lines, [b""]):
+            block, last = whole[max(self.dialect.skip - lines.offset, 0) :], not whole
+            if backslashes:
+                block = quoting.with_doubled_quotes(block, starts_quoted=bool(rest))
+            data = rest + block
+            if backslashes is None:
+                backslashes = quoting.escapes_by_backslash(
+                    data, delimiter, self.file.is_spark_part, last
                 )
                 if backslashes:
-                    block = quoting.with_doubled_quotes(block, starts_quoted=bool(rest))
-            data = rest + block
+                    data = quoting.with_doubled_quotes(data, starts_quoted=False)
             end = None if self.dialect.padded else quoting.end_of_regular_rows(data, delimiter)
-            if end and len(data) - end <= MAX_ROW:
+            if end and not last and len(data) - end <= MAX_ROW:
                 yield partial(self._parse_regular, data, end)
             else:
-                batch, end = self._by_row(data, last=False)
+                batch, end = self._by_row(data, last)
                 yield partial(pa.record_batch, batch)
             rest = data[end:]
             if len(rest) > MAX_ROW:
                 raise too_long(self.file, lines.line_at(lines.offset + len(whole) - len(rest)))
-        yield partial(pa.record_batch, self._by_row(rest, last=True)[0])
 
     def _parse_regular(self, data: bytes, end: int) -> pa.RecordBatch:
         batch = self._by_arrow(data, end)

@@ -30,7 +30,8 @@ def _grids(file: TableFile) -> Iterator[Sequence[Grid]]:
         return Cell(value)
 
     def rows_of(name: str) -> Iterator[Sequence[Cell]]:
-        for row in book.get_sheet_by_name(name).to_python(preserve_errors=True):
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        for row in sheet.to_python(preserve_errors=True):
             yield list(map(cell_of, row))
 
     with calamine.load_workbook(_with_codes_as_text(file)) as book:

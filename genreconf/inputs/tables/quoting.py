@@ -106,16 +106,21 @@ def with_doubled_quotes(block: bytes, starts_quoted: bool) -> bytes:
     return b'"'.join(pieces).replace(_NO_TEXT, b"\\\\")
 
 
-def escapes_by_backslash(data: bytes, delimiter: str, is_spark_part: bool) -> bool | None:
-    """Whether rows are in Spark's dialect: they are if more of them are regular that way.
+def escapes_by_backslash(
+    data: bytes, delimiter: str, is_spark_part: bool, last: bool
+) -> bool | None:
+    """Whether rows are in Spark's dialect, or None if only later ones can tell.
 
-    None if they give no sign, and are read the same either way.
+    The dialect in which their quotes are regular wins. If both are, the file's name decides.
     """
-    if b'\\"' not in data and not (is_spark_part and b"\\\\" in data):
+    if b"\\" not in data or not (b'\\"' in data or (is_spark_part and b"\\\\" in data)):
         return None
-    standard = end_of_regular_rows(data, delimiter) or 0
-    converted = data.replace(b"\\\\", b"  ").replace(b'\\"', b'""')  # Of the same length.
-    escaped = end_of_regular_rows(converted, delimiter) or 0
-    if standard != escaped:
-        return escaped > standard
-    return is_spark_part and not re.search(rb'\w""', data)
+    standard = end_of_regular_rows(data, delimiter)
+    escaped = end_of_regular_rows(with_doubled_quotes(data, starts_quoted=False), delimiter)
+    if (standard is None) != (escaped is None):
+        return standard is None
+    if is_spark_part:
+        return not re.search(rb'\w""', data)
+    if standard in (None, len(data)):
+        return False
+    return True if last else None  # A quote is open, unless the backslash before it escapes it.
