@@ -181,3 +181,17 @@ def test_each_rule_has_its_hits_and_accuracy():
     assert table["conditions"] == ["", "a = x", "", ""]
     totals = {"records": 5, "coded": 3, "accuracy": 2 / 3, "sent_to_review": 1}
     assert totals.items() <= scores.metrics().items()
+
+
+def test_a_condition_is_read_from_a_column_that_the_model_does_not_use(trained):
+    rows = [("manager", "review", ""), ("manager", "0110", "86*"), ("manager", "5120", "8690")]
+    write_csv("rules.csv", [(*row, "") for row in rows], ("text", "code", "Industry", "unused"))
+    records = [("Manager", "8610"), ("manager", " 8690"), ("manager", ""), ("pipe welder", "8610")]
+    write_csv("new.csv", records, ("text", "industry"))
+    options = "--model", "model", "--out", "out.csv", "--rules", "rules.csv"
+    trained("predict", "new.csv", *options)
+    found = [row["reason"] or row["predicted"] for row in read_rows("out.csv")]
+    assert found == ["0110", "5120", "sent_by_rule", "7212"]
+    message = trained.refuses("predict", "train.csv", *options)
+    assert "no column 'industry'" in message
+    assert "--rules" in message

@@ -8,6 +8,7 @@ from genreconf.coding.decision import Decided, decide
 from genreconf.coding.rules import Rules
 from genreconf.errors import UserError
 from genreconf.model.coder import COLUMNS, Coder
+from genreconf.model.covers import with_cover_cautions
 from genreconf.model.evidence import nearest_records, weightiest_words
 from genreconf.model.model import Model
 from genreconf.model.reliability import Answers
@@ -43,7 +44,7 @@ class Predictor:
 
     def code(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Answers]:
         """The output rows, and the model's answers behind them."""
-        rows, answers = self.coder.code(batch)
+        rows, answers = self.coder.code(with_cover_cautions(self.coder, batch))
         if self.explain:
             model, best = self.model, answers.classes[:, 0]
             rows = rows.append_column("nearest", nearest_records(model, batch))
@@ -51,4 +52,7 @@ class Predictor:
         for place, name in enumerate(self.keep):
             if name not in rows.schema.names:
                 rows = rows.append_column(name, batch[f"keep{place}"])
-        return decide(rows, batch, self.decided, self.rules, self.coder.book), answers
+        rows = decide(rows, batch, self.decided, self.rules, self.coder.book)
+        if "evidence" in batch.schema.names and "evidence" not in rows.schema.names:
+            rows = rows.append_column("evidence", batch["evidence"])  # Only documents have it.
+        return rows, answers
