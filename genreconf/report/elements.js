@@ -33,16 +33,19 @@ function button(onClick, ...children) {
 
 let choicesMade = 0;
 
-/** A row of radio buttons. `onChange` gets the index of the chosen name. */
-function choice(legend, names, chosen, onChange) {
-  const group = `choice${choicesMade++}`;
-  const options = names.map((name, index) => {
-    const input = element("input", { type: "radio", name: group });
-    input.checked = index === chosen;
-    input.addEventListener("change", () => onChange(index));
-    return element("label", {}, input, name);
+/** Radio buttons for things that have a `name`, and below them what `draw` makes of the chosen. */
+function choice(legend, things, first, draw) {
+  if (!things.includes(first)) first = things[0];
+  const holder = fill(element("div", {}), draw(first));
+  const name = `choice${choicesMade++}`;
+  const options = things.map((thing) => {
+    const input = element("input", { type: "radio", name });
+    input.checked = thing === first;
+    input.addEventListener("change", () => fill(holder, draw(thing)));
+    return element("label", {}, input, thing.name);
   });
-  return element("div", { class: "choice", role: "radiogroup", "aria-label": legend }, options);
+  const attributes = { class: "choice", role: "radiogroup", "aria-label": legend };
+  return [things.length > 1 && element("div", attributes, options), holder];
 }
 
 /**

@@ -2,6 +2,14 @@
 
 const MOST_TERMS = 4; // Of a sum. The smaller terms are shown as one.
 
+/** A large cell at the highest level with errors. One of several in its row shows every step. */
+function tellingCell(view, levels) {
+  const level = levels.find((one) => view.confusion(one).pairs.length);
+  if (!level) return null;
+  const { pairs, missed } = view.confusion(level);
+  return (pairs.find(({ there }) => there.count < missed[there.label.index]) ?? pairs[0]).there;
+}
+
 /** Both measures of one cell, step by step. */
 function examplePanel(view, cell) {
   if (!cell?.count) return note("There is no error here to work out.");

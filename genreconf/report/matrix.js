@@ -111,7 +111,7 @@ function matrix(confusion, groups, measure, { view = null, darkest = null } = {}
   const others = (value) => element("td", { class: "others" }, figure(value));
   const side = (...children) => element("th", { scope: "row" }, children);
   const head = [
-    element("td", { class: "corner" }, "Label\u00a0↓ Predicted →"),
+    element("td", { class: "corner" }, "Label ↓\nPredicted →"),
     columns.map((group) => top(heading(group), group.name)),
     hasOthers && top("others"),
   ];
@@ -142,8 +142,8 @@ function matrix(confusion, groups, measure, { view = null, darkest = null } = {}
   const key = [
     darkest > 0 && ["Errors 0", element("i", { class: "ramp" }), measure.format(darkest)],
     [element("i", { class: "right" }), "right"],
-    columns.at(-1).isNoAnswer && element("span", {}, `${columns.at(-1).code}: no prediction`),
-  ];
+    columns.at(-1).isNoAnswer && `${columns.at(-1).code}: no prediction`,
+  ].map((entry) => entry && element("span", {}, entry));
   return element(
     "figure",
     {},

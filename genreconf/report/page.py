@@ -20,7 +20,7 @@ from genreconf.report.findings import Findings
 MOST_DOUBTS = 12
 
 # Joined in this order into the page's one script.
-_SCRIPTS = ("elements", "confusion", "matrix", "panels", "example", "search", "explorer")
+_SCRIPTS = ("elements", "confusion", "matrix", "panels", "example", "search", "view", "explorer")
 
 
 def render(

@@ -1,4 +1,4 @@
-// The explorer's panels. Each is made from a `view`, which explorer.js describes.
+// The explorer's panels. Each is made from a `view`, as view.js gives it.
 
 const named = (group) => element("b", {}, group.code);
 const titled = (group) => [named(group), group.title && element("span", {}, ` ${group.title}`)];
@@ -126,6 +126,8 @@ function cellPanel(view) {
   function direction(cell) {
     const isOwn = (error) =>
       isWithin(error.label, cell.label) && isWithin(error.predicted, cell.predicted);
+    const countOf = (rival) =>
+      `${rival.name} ${number(view.confusion(label.level, rival).cell(cell.label, cell.predicted).count)}`;
     return element(
       "div",
       {},
@@ -135,6 +137,8 @@ function cellPanel(view) {
         ` of the ${counted(confusion.labelled[cell.label.index], "record")} with that label. `,
         `Belief ${decimal(confusion.belief(cell))}, error impact ${decimal(confusion.impact(cell))}.`,
       ),
+      view.rivals.length > 0 &&
+        note("Other classifiers: ", view.rivals.map(countOf).join("; "), "."),
       records(view, isOwn, cell.count, label.children.length > 0),
     );
   }
