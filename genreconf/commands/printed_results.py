@@ -15,7 +15,6 @@ from genreconf.settings import Settings
 FEW_CLASSES = 12  # With no more classes than this, whole tables are printed.
 
 _COMMONEST = 5
-_TITLE_LENGTH = 40
 _HEADINGS = {
     "top5_accuracy": "top 5",
     "macro_f1": "macro F1",
@@ -73,10 +72,10 @@ def _commonest_errors(results: Results) -> Iterator[str]:
     order = [("count", "descending"), ("true", "ascending"), ("predicted", "ascending")]
     for row in errors.sort_by(order)[:_COMMONEST].to_pylist():
         label, answer = (
-            f"{code} {results.title(code)[:_TITLE_LENGTH]}".strip()
-            for code in (row["true"], row["predicted"])
+            f"{code} {results.title(code)}".strip() for code in (row["true"], row["predicted"])
         )
-        yield f"  {row['count']:>6,}  {label} -> {answer}"
+        arrow = "\n       -> " if results.codebook else " -> "  # Titles need a line each.
+        yield f"  {row['count']:>6,}  {label}{arrow}{answer}"
 
 
 def _matrices(results: Results, classes: list[str]) -> Iterator[str]:

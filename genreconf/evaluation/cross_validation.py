@@ -28,6 +28,7 @@ from genreconf.inputs.collection import columns_for, open_collection
 from genreconf.inputs.rules import rules_for_training
 from genreconf.locations import Location
 from genreconf.model.coder import Coder
+from genreconf.model.predictor import Predictor
 from genreconf.settings import Settings
 from genreconf.training.fit import fit, warn_of_labels
 from genreconf.training.folds import Folds, Job
@@ -103,7 +104,7 @@ class _Trial:
         if settings.hierarchy == "plain":
             coder = PlainChain.fit(training, plan)
         else:
-            coder = Coder(fit(training, plan, self.codebook, {}).model, settings.day)
+            coder = Predictor(Coder(fit(training, plan, self.codebook, {}).model, settings.day))
         scorer = Scorer(self.name, coder, settings.examples)
         return scorer.score(self.selection.for_model(held_out), keep_errors)
 

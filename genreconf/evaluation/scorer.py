@@ -23,7 +23,7 @@ _ERROR_COLUMNS = ("id", "true", "predicted", "confidence", "status", "text")
 
 
 class Predicting(Protocol):
-    """What is scored: a `Coder`, or the plain chain."""
+    """What is scored: a `Predictor`, or the plain chain."""
 
     @property
     def model(self) -> Model:

@@ -12,6 +12,7 @@ from genreconf.evaluation.tabulation import classifier_name, tabulate
 from genreconf.inputs.collection import columns_for, open_collection
 from genreconf.inputs.predictor import predictor_for
 from genreconf.locations import Location
+from genreconf.model.predictor import Predictor
 from genreconf.settings import Settings
 from genreconf.storage import models
 from genreconf.training.statistics import dataset_stats, usable
@@ -23,8 +24,9 @@ def evaluate_model(settings: Settings, errors: ErrorLog) -> Results:
     """The results of `settings.model`. Its misclassified records are added to `errors`."""
     predictor = predictor_for(models.load(Location.of(str(settings.model))), settings)
     coder, model = predictor.coder, predictor.coder.model
-    scorer = Scorer(classifier_name(model.about), coder, settings.examples)
-    with open_collection(settings, columns_for(settings, True, model.columns)) as collection:
+    scorer = Scorer(classifier_name(model.about), Predictor(coder), settings.examples)
+    columns = columns_for(settings, True, model.columns)
+    with open_collection(settings, columns, model.reading) as collection:
         log.info("Reading the records")
         records = collection.records.cache()
         stats = dataset_stats(records, collection.numbered, settings.seed)

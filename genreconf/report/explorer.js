@@ -147,6 +147,7 @@ byId("classifier").addEventListener("change", (event) => {
 });
 byId("left-out").hidden = !data.hasMoreClassifiers;
 
+titleByExample();
 drawExplorer();
 drawParts();
 drawCompared();

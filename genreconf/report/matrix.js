@@ -125,7 +125,7 @@ function matrix(confusion, groups, measure, { view = null, darkest = null } = {}
   const sizes = [
     `--columns:${columns.length + hasOthers}`,
     `--code:${longest((group) => group.code) + MARGIN}`,
-    `--name:${longest((group) => (view ? group.name : group.code)) + MARGIN}`,
+    `--name:${longest((group) => (view ? group.code + group.title : group.code)) + MARGIN}`,
   ];
   const table = element(
     "table",

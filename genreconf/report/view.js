@@ -26,6 +26,15 @@ function confusionOf(classifier, level) {
   return classifier.confusions.get(level);
 }
 
+/** Many code books list no higher levels. Those are then known by their largest class. */
+function titleByExample() {
+  const { labelled } = confusionOf(data.classifiers[0], codes);
+  const withTitles = codes.groups.filter((code) => code.title);
+  for (const code of withTitles.sort((a, b) => labelled[b.index] - labelled[a.index])) {
+    for (const group of lineage(code)) group.title ||= `such as ${code.title}`;
+  }
+}
+
 /** A classifier's listed errors, or null if no records were read. */
 function errorsOf(classifier) {
   if (!data.errors) return null;
