@@ -31,7 +31,8 @@ function titleByExample() {
   const { labelled } = confusionOf(data.classifiers[0], codes);
   const withTitles = codes.groups.filter((code) => code.title);
   for (const code of withTitles.sort((a, b) => labelled[b.index] - labelled[a.index])) {
-    for (const group of lineage(code)) group.title ||= `such as ${code.title}`;
+    const start = code.title.replace(/^(.{20,45}) .{10,}/u, "$1…"); // Ends with a whole word.
+    for (const group of lineage(code)) group.title ||= `such as ${start}`;
   }
 }
 
