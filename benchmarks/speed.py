@@ -13,7 +13,8 @@ from genreconf.commands.predict import predict
 from genreconf.commands.train import train
 from genreconf.estimator import GenreConfClassifier
 from genreconf.features import terms
-from genreconf.features.fields import Channel, Fields
+from genreconf.features.fields import Fields
+from genreconf.features.kinds import Channel
 from genreconf.features.spelling import normalise
 from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
 from genreconf.features.vocabulary import Vocabulary

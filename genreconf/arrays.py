@@ -31,6 +31,14 @@ def row_numbers(starts: Array) -> Array:
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
+def run_starts(*columns: Array) -> Array:
+    """Where each run of rows that are equal in all the columns starts."""
+    is_first = np.arange(len(columns[0])) == 0
+    for column in columns:
+        is_first[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(is_first)
+
+
 @kernel
 def occurrences(numbers: Array, width: int) -> Array:
     """`np.bincount`, without its 64-bit copy of the numbers."""

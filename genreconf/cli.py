@@ -1,6 +1,7 @@
 """The command line. Commands are imported only once the arguments are known to be good."""
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -75,6 +76,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None, engine: str | None = None) -> int:
     """Run a command and return its exit status. `engine` replaces the default one."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A scheduler may give us a locale of ASCII.
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler(sys.stderr)
     log.addHandler(handler)
     log.setLevel(logging.INFO)

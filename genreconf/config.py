@@ -1,5 +1,6 @@
 """Options from a TOML file."""
 
+import re
 import tomllib
 from dataclasses import fields
 from pathlib import Path
@@ -28,7 +29,7 @@ def read_config(path: str) -> dict[str, Any]:
 
 def _beside(config: str, path: str) -> str:
     """A path from a config file, whose relative paths start at that file."""
-    if "://" in path or path.startswith("table:"):
+    if re.match(r"table:|[A-Za-z][\w+.-]+:/", path):
         return path
     return str(Path(config).parent / Path(path).expanduser())
 

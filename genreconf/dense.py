@@ -1,13 +1,14 @@
 """Products of small dense matrices. Unlike BLAS, they treat every row alike, on any processor."""
 
 import math
+from typing import Final
 
 import numpy as np
 
 from genreconf.arrays import Array
 from genreconf.kernels import kernel
 
-LINE = 16  # The floats in a cache line.
+LINE: Final = 16  # The floats in a cache line.
 
 
 def aligned_zeros(*shape: int) -> Array:

@@ -1,6 +1,5 @@
 """A scikit-learn classifier over texts or a DataFrame."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -20,12 +19,14 @@ from genreconf.inputs.records import Columns
 from genreconf.inputs.tables.memory import InMemory, texts_of
 from genreconf.locations import Location
 from genreconf.model.model import Model
-from genreconf.settings import Settings
+from genreconf.settings import Settings, TrainingOptions
 from genreconf.storage import models
 from genreconf.training.fit import fit_collection
 
+_NEARLY_LEVEL = 0.999
 
-class GenreConfClassifier(ClassifierMixin, BaseEstimator):
+
+class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
     """Classifies texts, and says how far each answer can be trusted.
 
     The keywords are the options of `genreconf train`. `X` is a sequence of texts, or a DataFrame
@@ -35,51 +36,6 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator):
         classes_: The labels, sorted, including any that only the code book has.
         model_: The model, the same as the command's.
     """
-
-    def __init__(
-        self,
-        *,
-        id: str | None = None,
-        label: str | None = None,
-        text: str | Sequence[str] | None = None,
-        category: str | Sequence[str] | None = None,
-        weight: str | None = None,
-        group: str | None = None,
-        learner: str = "auto",
-        features: str | None = None,
-        weighting: str = "tfidf",
-        neighbours: int = 20,
-        parts: str | None = None,
-        hierarchy: str = "flat",
-        order: str | None = None,
-        codebook: str | None = None,
-        codebook_columns: str = "code,title",
-        date: str | None = None,
-        reliability: str = "meta",
-        target_accuracy: float | None = None,
-        examples: bool = False,
-        seed: int = 0,
-    ) -> None:
-        self.id = id
-        self.label = label
-        self.text = text
-        self.category = category
-        self.weight = weight
-        self.group = group
-        self.learner = learner
-        self.features = features
-        self.weighting = weighting
-        self.neighbours = neighbours
-        self.parts = parts
-        self.hierarchy = hierarchy
-        self.order = order
-        self.codebook = codebook
-        self.codebook_columns = codebook_columns
-        self.date = date
-        self.reliability = reliability
-        self.target_accuracy = target_accuracy
-        self.examples = examples
-        self.seed = seed
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train. Without `y`, the labels are the DataFrame's `label` column."""
@@ -107,12 +63,19 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator):
         return np.where(best < 0, nothing, labels) if (best < 0).any() else labels
 
     def predict_proba(self, X: Any) -> Array:
-        """Records x `classes_`. The chance that no candidate is right is shared by all."""
+        """Records x `classes_`. The answer has its confidence, if that is a probability.
+
+        The chance that no candidate is right is shared by the other classes, but never so that
+        one of them overtakes the answer.
+        """
         classes, odds = self._answers(X)
         dense = np.zeros((len(classes), len(self.classes_) + 1))
         np.put_along_axis(dense, np.where(classes < 0, -1, self._places[classes]), odds, axis=1)
-        dense = dense[:, :-1]
-        dense += (1 - dense.sum(axis=1, keepdims=True)).clip(0) / dense.shape[1]
+        dense, of_answer = dense[:, :-1], np.where(classes[:, :1] < 0, 1, odds[:, :1])
+        room = (of_answer - dense).clip(0)
+        rest = (1 - dense.sum(axis=1, keepdims=True)).clip(0)
+        dense += room * (rest / room.sum(axis=1, keepdims=True).clip(1e-12)).clip(max=_NEARLY_LEVEL)
+        dense[dense.sum(axis=1) == 0] = 1
         return dense / dense.sum(axis=1, keepdims=True)
 
     def code(self, X: Any) -> pd.DataFrame:
@@ -159,12 +122,13 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator):
         return _collection(frame, columns_for(settings, False, self.model_.columns)), settings
 
     def _answers(self, X: Any) -> tuple[Array, Array]:
-        """Records x candidates: class numbers, and probabilities that fall along each row."""
+        """Records x candidates: class numbers with the answer first, and probabilities."""
 
         def answer(batch: pa.RecordBatch) -> pa.RecordBatch:
             answers = self.model_.answers(batch)
-            odds = -np.sort(-answers.probabilities, axis=1)
-            return pa.record_batch({"class": answers.classes.ravel(), "odds": odds.ravel()})
+            return pa.record_batch(
+                {"class": answers.classes.ravel(), "odds": answers.probabilities.ravel()}
+            )
 
         table = pa.Table.from_batches(self._records(X)[0].records.map(answer).batches())
         classes, odds = (column.to_numpy().reshape(len(X), -1) for column in table.columns)

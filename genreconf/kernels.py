@@ -2,69 +2,57 @@
 
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from types import FunctionType
+from pathlib import Path
 from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numba.extending import intrinsic, is_jitted
 
-
-class _Cache(FunctionCache):
-    """Numba's cache, with three changes.
-
-    A hit does not load the compiler, which takes 0.15 s and 50 MB. A folder that cannot be used
-    only costs time. And a kernel is compiled again when one that it calls from another file has
-    changed, since it holds a copy of that.
-    """
-
-    def load_overload(self, signature: object, context: object) -> object:
-        rtsys.initialize(context)
-        with suppress(OSError):
-            return self._load_overload(signature, context)
-        return None
-
-    def save_overload(self, signature: object, compiled: object) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, compiled)
-
-    def _index_key(self, signature: object, codegen: object) -> object:
-        return super()._index_key(signature, codegen), _sources(self._py_func)
-
-
-@cache
-def _sources(function: FunctionType) -> frozenset[int]:
-    """The checksums of a kernel's file, and of the files of all kernels below it."""
-    names = function.__globals__
-    used = (names[name] for name in function.__code__.co_names if name in names)
-    own = zlib.crc32(names["__loader__"].get_data(names["__file__"]))
-    return frozenset([own]).union(*(_sources(one.py_func) for one in used if is_jitted(one)))
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a hot loop. It releases the GIL, and keeps strict floating-point order."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
-    with suppress(RuntimeError):  # Nowhere to write: compile once per process.
-        compiled._cache = _Cache(function)
-    return compiled
+    """Compile a hot loop. It releases the GIL, and keeps strict floating-point order.
+
+    A compiled kernel holds copies of those that it calls, but Numba's cache watches only its own
+    file. So its name, under which it is cached, gets a checksum of the imported kernels too.
+    """
+    source = Path(function.__code__.co_filename)
+    if source.exists():  # Code in a zip file is compiled once per process.
+        imported = sorted(
+            one.py_func.__qualname__
+            for one in function.__globals__.values()
+            if is_jitted(one) and one.py_func.__module__ != function.__module__
+        )
+        function.__qualname__ += f"_{zlib.crc32(repr(imported).encode(), _checksum(source)):08x}"
+        try:
+            return numba.njit(function, cache=True, **_OPTIONS)
+        except RuntimeError:  # There is nowhere to write.
+            pass
+    return numba.njit(function, **_OPTIONS)
+
+
+@cache
+def _checksum(source: Path) -> int:
+    return zlib.crc32(source.read_bytes())
+
+
+@kernel
+def prefetch(array: Any, place: int) -> None:
+    """Ask for `array.flat[place]` without waiting for it. Any place is harmless."""
+    _prefetch_address(numba.int64(array.ctypes.data) + numba.int64(place) * array.itemsize)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: object, array: Any, place: Any) -> tuple[object, object]:
-    """In a kernel, ask for `array.flat[place]` without waiting for it. Any place is harmless."""
-
-    def emit(context: Any, builder: Any, _: object, values: Any) -> None:
-        data = context.make_array(array)(context, builder, values[0]).data
-        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
-        arguments = [address, *map(cgutils.int32_t, (0, 3, 1))]  # To read, to keep, and data.
+def _prefetch_address(_: object, address: object) -> tuple[object, object]:
+    def emit(_: object, builder: ir.IRBuilder, __: object, values: list[ir.Value]) -> None:
+        pointer = builder.inttoptr(values[0], ir.IntType(8).as_pointer())
+        to_read, to_keep, as_data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
+        arguments = [pointer, to_read, to_keep, as_data]
         kind = ir.FunctionType(ir.VoidType(), [one.type for one in arguments])
-        builder.call(
-            builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind), arguments
-        )
+        call = builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind)
+        builder.call(call, arguments)
 
-    return numba.void(array, numba.int64), emit
+    return numba.void(numba.int64), emit

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import fields
 from functools import partial
 from typing import Any, Self
 
@@ -36,7 +37,7 @@ from genreconf.inputs.spark_tables import column_named, open_frame
 from genreconf.inputs.tables.base import batch_of
 from genreconf.locations import Location
 from genreconf.model import model as core
-from genreconf.settings import OPTIONS, Settings
+from genreconf.settings import OPTIONS, Settings, TrainingOptions
 from genreconf.storage import models
 from genreconf.training.fit import fit_collection
 
@@ -67,31 +68,15 @@ class _Keywords(Params):
 class _Options(_Keywords):
     """The options of `genreconf train`, under the same names."""
 
-    id = _param("id")
-    label = _param("label")
-    text = _param("text")
-    category = _param("category")
-    weight = _param("weight")
-    group = _param("group")
-    learner = _param("learner")
-    features = _param("features")
-    weighting = _param("weighting")
-    neighbours = _param("neighbours")
-    parts = _param("parts")
-    hierarchy = _param("hierarchy")
-    order = _param("order")
-    codebook = _param("codebook")
-    codebook_columns = _param("codebook_columns")
-    date = _param("date")
-    reliability = _param("reliability")
-    target_accuracy = _param("target_accuracy")
-    examples = _param("examples")
-    seed = _param("seed")
     prefix = _param("prefix", "put before the names of the added columns")
 
     def _settings(self) -> Settings:
         given = {param.name: value for param, value in self.extractParamMap().items()}
         return Settings.of(given | {"prefix": None})
+
+
+for _option in fields(TrainingOptions):
+    setattr(_Options, _option.name, _param(_option.name))
 
 
 class GenreConfModel(_Options, Model, MLReadable["GenreConfModel"], MLWritable):
@@ -112,10 +97,10 @@ class GenreConfModel(_Options, Model, MLReadable["GenreConfModel"], MLWritable):
         names = [prefix + name for name in added.names]
         if clashes := sorted(set(names) & set(dataset.columns)):
             raise UserError(f"The DataFrame has a column {clashes[0]!r} already. Set prefix.")
-        fields = from_arrow_schema(pa.schema(zip(names, added.types, strict=True))).fields
+        new_fields = from_arrow_schema(pa.schema(zip(names, added.types, strict=True))).fields
         with closing(SparkEngine(dataset.sparkSession)) as engine:
             work = partial(_add_predictions, engine.ship(predictor), columns, places, names)
-        coded = dataset.mapInArrow(work, StructType([*dataset.schema.fields, *fields]))
+        coded = dataset.mapInArrow(work, StructType([*dataset.schema.fields, *new_fields]))
         label = settings.label or self.model.columns["label"]
         if label in dataset.columns and isinstance(dataset.schema[label].dataType, NumericType):
             text = column_named(prefix + "predicted")
@@ -148,7 +133,8 @@ class GenreConfClassifier(
             collection = open_frame(engine, dataset, columns_for(settings, labelled=True))
             trained = fit_collection(collection, settings, codebook_of(settings), None)
         fitted = self._copyValues(GenreConfModel())
-        fitted.clear(fitted.codebook)  # The model holds the book, and needs its file no more.
+        for name in "codebook", "rules", "crosswalk", "index":  # It needs their files no more.
+            fitted.clear(fitted.getParam(name))
         fitted.model = models.with_hash(trained.model)
         return fitted
 

@@ -20,6 +20,7 @@ GRID = ("learner", "features", "weighting", "hierarchy")
 _FITTING = ("train", "evaluate", "nightly")
 _CODING = (*_FITTING, "predict")
 _RECORDS = (*_CODING, "featurise")
+_WITH_BOOK = (*_CODING, "confusion", "export")
 _ALL = (*_RECORDS, "confusion", "export")
 
 
@@ -51,49 +52,27 @@ class Night:
     review_rows: int = 100_000
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The options of one run. None means "not given": the data or the model decides."""
+@dataclass(kw_only=True, eq=False, repr=False)
+class TrainingOptions:
+    """The options that are also keywords of both Python interfaces."""
 
     # fmt: off
-    inputs: tuple[str, ...] = _option(
-        (), list, "INPUT", "files, globs, folders or URIs; table:db.name for a Spark table",
-        ("train", "predict", "evaluate", "confusion", "featurise"), is_path=True)
-    index: tuple[str, ...] = _option(
+    index: Sequence[str] = _option(
         (), list, "FILE", "records to learn from but never to hold out, such as an official "
         "index; repeats", _FITTING, is_path=True)
-    model: str | None = _option(
-        None, str, "DIR", "the model's folder", ("train", "predict", "evaluate"), is_path=True)
-    out: str | None = _option(
-        None, str, "PATH", "where results go: a .csv, .jsonl, .parquet or .xlsx file for "
-        "predict, and otherwise a folder",
-        ("predict", "evaluate", "confusion", "featurise", "export"), is_path=True)
-    sort_into: str | None = _option(
-        None, str, "DIR", "also file a copy of each document under its genre, review or rejected",
-        ("predict",), is_path=True)
 
     id: str | None = _option(
         None, str, "COL", "identifies a record (id; without it, records are numbered)", _RECORDS)
     label: str | None = _option(
         None, str, "COL", "holds the true code (label)",
         (*_FITTING, "featurise", "confusion", "predict"))
-    text: tuple[str, ...] = _option((), list, "COL", "a text field; repeats (text)", _RECORDS)
-    category: tuple[str, ...] = _option(
+    text: Sequence[str] = _option((), list, "COL", "a text field; repeats (text)", _RECORDS)
+    category: Sequence[str] = _option(
         (), list, "COL", "a categorical attribute; repeats", _RECORDS)
-    weight: str | None = _option(None, str, "COL", "a record's weight in training", _RECORDS)
+    weight: str | None = _option(
+        None, str, "COL", "a record's survey weight", (*_RECORDS, "export"))
     group: str | None = _option(
         None, str, "COL", "records with the same value share a fold", _RECORDS)
-    keep: tuple[str, ...] = _option(
-        (), list, "COL", "a column copied to the output; repeats", _RECORDS)
-    predicted: str = _option("predicted", str, "COL", "holds the predicted code", ("confusion",))
-    classifier: str | None = _option(
-        None, str, "COL", "names the classifier, to compare several", ("confusion",))
-    count: str | None = _option(
-        None, str, "COL", "how many records a row stands for", ("confusion",))
-    encoding: str = _option("utf-8", str, "NAME", "of text files, such as cp1252", _ALL)
-    ocr: bool = _option(True, bool, "", "read pages that have no usable text", _RECORDS)
-    language: str | None = _option(
-        None, str, "NAME", "of the pages that OCR reads (any in Latin letters)", _RECORDS)
 
     learner: str = _option(
         "auto", str, "NAME", "auto lets the meta-classifier choose among the others' answers",
@@ -107,16 +86,17 @@ class Settings:
     neighbours: int = _option(20, int, "K", "how many nearest records vote", _FITTING)
     parts: str | None = _option(
         None, str, "TEMPLATE", "how a code divides into subclasses, as in '{major:2}-{rest}'",
-        (*_FITTING, "confusion"))
+        (*_FITTING, "confusion", "export"))
     hierarchy: str = _option(
         "flat", str, "NAME", "chain predicts one subclass at a time; plain is the thesis's "
         "literal chain, for evaluate", _FITTING, ("flat", "chain", "plain"))
     order: str | None = _option(
         None, str, "PARTS", "the chain's order, as a comma list (learned)", _FITTING)
+
     codebook: str | None = _option(
-        None, str, "FILE", "a table of codes and titles", (*_CODING, "confusion"), is_path=True)
+        None, str, "FILE", "a table of codes and titles", _WITH_BOOK, is_path=True)
     codebook_columns: str = _option(
-        "code,title", str, "CODE,TITLE", "the code book's columns", (*_CODING, "confusion"))
+        "code,title", str, "CODE,TITLE", "the code book's columns", _WITH_BOOK)
     rules: str | None = _option(
         None, str, "FILE", "a table of texts and the codes that they always get", _CODING,
         is_path=True)
@@ -132,20 +112,51 @@ class Settings:
     target_accuracy: float | None = _option(
         None, float, "X", "what automatically coded records must reach (0.9, or the model's)",
         _CODING)
+    examples: bool | None = _option(
+        None, bool, "", "keep excerpts of texts in models and reports (no)", _FITTING)
+    seed: int = _option(0, int, "N", "for folds, samples and learners", _FITTING)
+    # fmt: on
+
+
+@dataclass(kw_only=True)
+class Settings(TrainingOptions):
+    """The options of one run. None means "not given": the data or the model decides."""
+
+    # fmt: off
+    inputs: tuple[str, ...] = _option(
+        (), list, "INPUT", "files, globs, folders or URIs; table:db.name for a Spark table",
+        ("train", "predict", "evaluate", "confusion", "featurise"), is_path=True)
+    model: str | None = _option(
+        None, str, "DIR", "the model's folder", ("train", "predict", "evaluate"), is_path=True)
+    out: str | None = _option(
+        None, str, "PATH", "where results go: a .csv, .jsonl, .parquet or .xlsx file for "
+        "predict, and otherwise a folder",
+        ("predict", "evaluate", "confusion", "featurise", "export"), is_path=True)
+    sort_into: str | None = _option(
+        None, str, "DIR", "also file a copy of each document under its genre, review or rejected",
+        ("predict",), is_path=True)
+
+    keep: tuple[str, ...] = _option(
+        (), list, "COL", "a column copied to the output; repeats", (*_RECORDS, "export"))
+    predicted: str = _option("predicted", str, "COL", "holds the predicted code", ("confusion",))
+    classifier: str | None = _option(
+        None, str, "COL", "names the classifier, to compare several", ("confusion",))
+    count: str | None = _option(
+        None, str, "COL", "how many records a row stands for", ("confusion",))
+    encoding: str = _option("utf-8", str, "NAME", "of text files, such as cp1252", _ALL)
+    ocr: bool = _option(True, bool, "", "read pages that have no usable text", _RECORDS)
+
     explain: bool = _option(
         False, bool, "", "add each answer's nearest training records and weightiest words",
         ("predict",))
     doubts: str | None = _option(
         None, str, "FILE", "list the training records whose label is probably wrong", ("train",),
         is_path=True)
-    examples: bool = _option(
-        False, bool, "", "keep excerpts of texts in models and reports", _FITTING)
 
     folds: int = _option(10, int, "N", "of the cross-validation", ("evaluate",))
     samples: int = _option(1, int, "N", "evaluate this many samples, and average", ("evaluate",))
     sample_size: int | None = _option(
         None, int, "N", "about how many records a sample has (all)", ("evaluate",))
-    seed: int = _option(0, int, "N", "for folds, samples and learners", _FITTING)
 
     engine: str | None = _option(
         None, str, "NAME", "local runs in this process, without Java (local)", _ALL,

@@ -1,16 +1,16 @@
 """Exact integer sums by 64-bit key, which merge in any order."""
 
 from itertools import pairwise
-from typing import Self
+from typing import Final, Self
 
 import numpy as np
 
 from genreconf.arrays import Array
 from genreconf.kernels import kernel, prefetch
 
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)
-_COUNT_BITS = np.uint64(40)
-_COUNT = np.uint64(2**40 - 1)
+_SPREAD: Final = np.uint64(0x9E3779B97F4A7C15)
+_COUNT_BITS: Final = np.uint64(40)
+_COUNT: Final = np.uint64(2**40 - 1)
 _AHEAD = 24  # A key's slot is fetched this many keys early.
 _STEP = 1 << 16  # Keys added between checks that the table has room.
 
@@ -49,12 +49,15 @@ class Tally:
 
     def _reserve(self, more: int) -> None:
         if 3 * (self.size + more) > 2 * len(self._slots):
-            self.__setstate__(self._entries(), more)
+            self._rebuild(self._entries(), more)
 
     def __getstate__(self) -> tuple[Array, Array]:
         return self._entries()
 
-    def __setstate__(self, entries: tuple[Array, Array], more: int = 0) -> None:
+    def __setstate__(self, entries: tuple[Array, Array]) -> None:
+        self._rebuild(entries)
+
+    def _rebuild(self, entries: tuple[Array, Array], more: int = 0) -> None:
         self._slots = _empty_slots(len(entries[0]) + more)
         self.size = _add_to_slots(self._slots, *entries)
 
@@ -69,7 +72,7 @@ class RowTally(Tally):
         ends = np.searchsorted(starts, np.arange(_STEP, starts[-1], _STEP)).tolist()
         for first, last in pairwise([0, *ends, len(starts) - 1]):
             if self._last_row + last - first >= 1 << 24:
-                self.__setstate__(self._entries())  # Clear the stamps before they run out.
+                self._rebuild(self._entries())  # Clear the stamps before they run out.
                 self._last_row = 0
             self._reserve(int(starts[last] - starts[first]))
             rows = starts[first : last + 1]

@@ -138,7 +138,7 @@ def test_weights_categories_and_second_fields_count(run, learner):
 
 def test_folds_are_stratified_and_keep_groups_whole():
     labels = ["a"] * 50 + ["b"] * 10 + ["c"] * 3
-    batch = pa.record_batch({"text0": ["same"] * 63, "label": labels})
+    batch = pa.record_batch({"id": [""] * 63, "text0": ["same"] * 63, "label": labels})
     sizes = Counter(zip(labels, Folds(5, 0, True, False).deal(batch), strict=True))
     assert sorted(sizes.values()) == [1] * 3 + [2] * 5 + [10] * 5
     groups = np.arange(63) % 11

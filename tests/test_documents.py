@@ -11,7 +11,7 @@ from PIL import Image
 from support import QUICK, read_json, read_rows
 
 from genreconf.cli import main
-from genreconf.features import fields, layout
+from genreconf.features import kinds, layout
 from genreconf.inputs.documents import parser_pool, parsing
 from genreconf.inputs.documents.base import File, Parsed
 
@@ -78,7 +78,7 @@ def test_turning_a_page_hardly_changes_its_descriptors(archive):
         return np.frombuffer(layout.describe(page), np.uint8).astype(int)
 
     page, other = (scan(archive / "sorted" / genre / "0.pdf") for genre in ("letter", "form"))
-    assert (len(described(page)), layout.GRID**2) == (fields.IMAGE_BYTES, fields.GRID_BYTES)
+    assert (len(described(page)), layout.GRID**2) == (kinds.IMAGE_BYTES, kinds.GRID_BYTES)
     apart = abs(described(page) - described(other)).mean()
     for turn in 90, 180, 270:
         assert abs(described(page) - described(page.rotate(turn, expand=True))).mean() < apart / 10

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from genreconf.features import style, terms
-from genreconf.features.fields import Channel, Fields
+from genreconf.features.fields import Fields
+from genreconf.features.kinds import Channel
 from genreconf.features.spelling import SPACELESS, normalise
 from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
 from genreconf.tally import RowTally, Tally

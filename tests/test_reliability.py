@@ -9,7 +9,12 @@ from genreconf.arrays import softmax
 from genreconf.model.candidates import Candidates
 from genreconf.model.meta_classifier import MetaClassifier
 from genreconf.model.tie_breaker import TieBreaker
-from genreconf.reliability.thresholds import NEVER, fewest_records, lowest_threshold
+from genreconf.reliability.thresholds import NEVER, Bound
+
+
+def lowest_threshold(confidence, right, target, units=None):
+    units = np.arange(len(right)) if units is None else units
+    return Bound().lowest_threshold(confidence, right, np.ones(len(right)), units, target)
 
 
 @pytest.mark.parametrize(
@@ -29,20 +34,30 @@ def test_the_target_is_missed_at_most_one_time_in_twenty(chance):
 
 
 def test_the_fewest_records_are_enough_and_one_less_is_not():
-    fewest = fewest_records(0.9)
+    fewest = Bound().fewest_records(0.9)
     for count, threshold in (fewest, 0.5), (fewest - 1, NEVER):
         assert lowest_threshold(np.full(count, 0.5), np.ones(count, bool), 0.9) == threshold
 
 
 def test_the_meta_classifier_recovers_true_probabilities():
     draw = np.random.default_rng(0)
-    clues = draw.normal(size=(6000, 3, 4)).astype(np.float32)
-    truth = softmax(np.column_stack([2 * clues[:, :, 0] - abs(clues[:, :, 1]), np.zeros(6000)]))
+    features = draw.normal(size=(6000, 3, 4)).astype(np.float32)
+    truth = softmax(
+        np.column_stack([2 * features[:, :, 0] - abs(features[:, :, 1]), np.zeros(6000)])
+    )
     right = (truth.cumsum(axis=1) < draw.random((6000, 1))).sum(axis=1)[:, None] == np.arange(3)
     present = np.ones((6000, 3), bool)
-    meta, held_out = MetaClassifier.fit(clues, present, right, np.arange(6000) % 3, seed=0)
+    meta, held_out = MetaClassifier.fit(
+        tuple("abcd"),
+        features,
+        present=present,
+        right=right,
+        weights=np.ones(6000),
+        folds=np.arange(6000) % 3,
+        seed=0,
+    )
     assert abs(held_out - truth[:, :3]).mean() < 0.03
-    assert abs(meta.probabilities(clues, present) - truth[:, :3]).mean() < 0.03
+    assert abs(meta.probabilities(features, present) - truth[:, :3]).mean() < 0.03
 
 
 def test_a_close_call_goes_to_the_kind_of_feature_that_confuses_the_pair_least():

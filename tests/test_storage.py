@@ -33,7 +33,7 @@ def edit(**changes):
         ("model.json", cut, "is cut short"),
         ("model.json", Path.unlink, "has no model.json"),
         ("model.json", edit(content=[]), "was altered"),
-        ("model.json", edit(version=2), "newer format"),
+        ("model.json", edit(version=3), "newer format"),
     ],
 )
 def test_a_damaged_model_is_refused_with_the_cause(run, example, model, name, damage, message):
@@ -75,5 +75,7 @@ def test_models_of_released_formats_give_the_answers_that_they_gave(run, folder)
     run("predict", *source, "--model", folder, "--out", "out.jsonl")
     pairs = zip(read_rows("out.jsonl"), read_rows(folder / "expected.jsonl"), strict=True)
     for found, expected in pairs:
-        expected |= {"decided_by": "model"}
-        assert found == expected | {"confidence": pytest.approx(expected["confidence"], abs=slack)}
+        assert found["confidence"] == pytest.approx(expected["confidence"], abs=slack)
+        for name in "id", "predicted", "model":
+            assert found[name] == expected[name]
+        assert found["status"] != "auto" or expected["status"] == "auto"

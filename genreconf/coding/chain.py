@@ -22,6 +22,11 @@ BEAM = 32
 
 _RIVALS = 24  # Stage weights are fitted on this many classes per record.
 _DETAILED = 0.7  # Groups nearly as many as the classes teach a joint model nothing new.
+_WIDEST_GAP = 50  # A rival further than this behind the true class counts as this far.
+_LABEL_NOISE = 1e-3  # The least likelihood of a label, so that a wrong one cannot rule the fit.
+_PRIOR = 10  # How strongly stage weights are held to where they start.
+_STEPS = 0.4, 0.2, 0.1, 0.05, 0.025  # Of the coordinate search for those weights.
+_LEAST_FIRST_WEIGHT = 0.05  # The others are divided by it.
 
 HeldOutScores = Callable[[Targets], Array]
 """Scores of held-out records, from a learner fitted to the given targets without them."""
@@ -80,19 +85,21 @@ def fit_stage_weights(scores: Array, targets: Targets, truth: Array, start: Arra
     if not usable.any():
         return start
     stages, is_true = stages[usable], is_true[usable]
-    stages = np.maximum(stages - stages[is_true][:, None], -50)
+    stages = np.maximum(stages - stages[is_true][:, None], -_WIDEST_GAP)
 
     def loss(weights: Array) -> float:
         likelihood = softmax(np.einsum("rcs,s->rc", stages, weights))[is_true]
-        return float(-np.log(likelihood + 1e-3).sum() + 10 * ((weights - start) ** 2).sum())
+        penalty = _PRIOR * ((weights - start) ** 2).sum()
+        return float(penalty - np.log(likelihood + _LABEL_NOISE).sum())
 
     weights = start.astype(np.float64)
     best = loss(weights)
-    for change in (0.4, 0.2, 0.1, 0.05, 0.025):
+    for change in _STEPS:
         for stage in range(len(weights)):
             for sign in (1, -1):
                 tried = weights.copy()
-                tried[stage] = max(weights[stage] + sign * change, 0.05 if stage == 0 else 0.0)
+                least = _LEAST_FIRST_WEIGHT if stage == 0 else 0.0
+                tried[stage] = max(weights[stage] + sign * change, least)
                 if (tried_loss := loss(tried)) < best:
                     weights, best = tried, tried_loss
                     break
@@ -106,16 +113,17 @@ class Chain:
     learner: Learner
     targets: Targets
     weights: Array
+    beam: int = BEAM
 
     def scores(self, vectors: Matrix) -> tuple[Array, ...]:
-        """Each class's score, impossible off the beam, and the learner's clues about classes."""
+        """Each class's score, impossible off the beam, and any similarities to the classes."""
         return self.decode(*self.learner.scores(vectors))
 
-    def decode(self, scores: Array, *clues: Array) -> tuple[Array, ...]:
+    def decode(self, scores: Array, *similarities: Array) -> tuple[Array, ...]:
         """`scores`, from what the learner says of the targets."""
         classes, stages = self.targets.paths.shape
-        decoded = _beam(scores, *self._tree, classes, (stages + 1) // 2)
-        return decoded, *(clue[:, :classes] for clue in clues)
+        decoded = _beam(scores, *self._tree, classes, (stages + 1) // 2, self.beam)
+        return decoded, *(one[:, :classes] for one in similarities)
 
     @cached_property
     def _tree(self) -> tuple[Array, ...]:
@@ -145,14 +153,15 @@ def _beam(
     weights: Array,
     classes: int,
     steps: int,
+    width: int,
 ) -> Array:
     totals = np.full((len(scores), classes), IMPOSSIBLE, np.float32)
     reached, reached_totals = np.empty(classes, np.int64), np.empty(classes, np.float32)
-    best = np.empty(BEAM, np.int64)
+    best = np.empty(width, np.int64)
     for row in range(len(scores)):
         reached[0], reached_totals[0], count = len(twins), 0, 1
         for _ in range(steps):
-            kept = best[: min(count, BEAM)]
+            kept = best[: min(count, width)]
             keep_best(reached_totals[:count], kept)
             beam, beam_totals, count = reached[kept], reached_totals[kept], 0
             for place, prefix in enumerate(beam):

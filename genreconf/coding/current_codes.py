@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Final
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from genreconf.coding.codebook import UNCODABLE, Codebook
 from genreconf.coding.crosswalk import Crosswalk
 from genreconf.coding.parts import Template
 
-SUGGESTIONS = 5
+SUGGESTIONS: Final = 5
 
 
 @dataclass(frozen=True)

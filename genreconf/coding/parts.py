@@ -1,16 +1,17 @@
 """How a code divides into subclasses."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Final
 
 import numpy as np
 
 from genreconf.arrays import Array
 from genreconf.errors import UserError, did_you_mean
 
-MAX_PARTS = 16
+MAX_PARTS: Final = 16
 
 _FIELD = re.compile(r"\{([^\W\d][\w-]*)(?::([1-9]\d{0,2}))?\}")
 _EXAMPLE = "Write it like '{major:2}-{minor:1}{rest}'."
@@ -121,7 +122,7 @@ class Subclasses:
                 f"{self.template.text!r}, for example {self.special[0]!r}. Correct the template."
             )
 
-    def masked(self, code: int, shown: Sequence[bool]) -> str:
+    def masked(self, code: int, shown: Iterable[bool]) -> str:
         """A code with `?` for each character of a hidden part, or one `?` if its width varies."""
         if self.template.split(self.codes[code]) is None:
             return ""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from genreconf.arrays import Array, Matrix, matrix
-from genreconf.features.keys import EMPTY, extend, spelled_keys
+from genreconf.features.keys import EMPTY, extend, normalised_keys
 from genreconf.features.spelling import GAP, Normalised
 from genreconf.kernels import kernel
 
@@ -49,7 +49,7 @@ class Patterns:
     @classmethod
     def of(cls, given: Normalised) -> tuple["Patterns", Array]:
         """Index some patterns, and give the number that each goes by."""
-        keys, numbers, equal = np.unique(spelled_keys(given), True, True)
+        keys, numbers, equal = np.unique(normalised_keys(given), True, True)
         fixed, wildcards = count_points(given)
         wild = np.sort(numbers[wildcards[numbers] > 0])
         index = _file_by_gram(given, wild)
@@ -60,7 +60,7 @@ class Patterns:
 
     def matches(self, texts: Normalised) -> Matrix:
         """Texts x patterns, with an entry for each match."""
-        keys = spelled_keys(texts)
+        keys = normalised_keys(texts)
         places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         exact = np.where(self.keys[places] == keys, self.numbers[places], -1)
         found, starts = _search(texts, self.given, self.index, exact, self.catch_all)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from genreconf.arrays import Array, row_numbers, utf8_buffers
 from genreconf.coding.patterns import ANY_CHARACTERS, ANY_WORDS, Patterns, count_points
-from genreconf.features.keys import spelled_keys
+from genreconf.features.keys import normalised_keys
 from genreconf.features.spelling import GAP, Normalised, normalise
 
 REVIEW = "review"  # In place of a code: a person must decide.
@@ -122,7 +122,7 @@ class Rules:
 
 def text_keys(texts: pa.Array) -> Array:
     """Keys that are equal if a rule without `*` cannot tell the texts apart."""
-    return spelled_keys(normalise(texts))
+    return normalised_keys(normalise(texts))
 
 
 def has_words(texts: pa.Array) -> Array:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from genreconf.commands.printing import aligned, describe_reading
 from genreconf.errors import UserError
@@ -22,8 +23,8 @@ log = logging.getLogger(__name__)
 class Predicted(Outcome):
     """What became of the records, and of the files if they were sorted."""
 
-    def __init__(self, numbered: bool, sorter: Sorter | None) -> None:
-        super().__init__(numbered)
+    def __init__(self, numbered: bool, expected: dict[str, Any], sorter: Sorter | None) -> None:
+        super().__init__(numbered, expected)
         self.sorter = sorter
 
 
@@ -44,7 +45,7 @@ def predict(settings: Settings) -> Predicted:
         if sorter and "link" not in collection.columns.names:
             raise UserError("--sort-into files documents, but INPUT is a table. Leave it out.")
         log.info("Coding the records")
-        outcome = Predicted(collection.numbered, sorter)
+        outcome = Predicted(collection.numbered, predictor.model.expectations(), sorter)
         if sorter:
             rows = sorter.filed(collection.records.map(partial(with_links, predictor)).batches())
         else:
@@ -63,4 +64,9 @@ def summary(outcome: Predicted, settings: Settings) -> Iterator[str]:
         yield "Reasons: " + ", ".join(f"{name} {n:,}" for name, n in outcome.reasons.most_common())
     if outcome.sorter:
         yield from outcome.sorter.summary()
+    if difference := outcome.unlike_training():
+        yield (
+            f"These records are unlike those that the model was judged on: {difference}. The "
+            "target may not hold. Audit a sample of the auto rows, and train on records like these."
+        )
     yield f"Wrote {settings.out}"

@@ -1,25 +1,30 @@
 """`train`: fit a model, save it, and say what to expect of it."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
-from genreconf.commands.printing import describe_reading, with_interval
+from genreconf.commands.printing import aligned, describe_reading, with_interval
 from genreconf.errors import UserError
 from genreconf.inputs.codebook import codebook_of
-from genreconf.inputs.collection import columns_for, open_collection
+from genreconf.inputs.collection import Collection, columns_for, open_collection
 from genreconf.locations import Location
 from genreconf.model.model import Model
-from genreconf.reliability.thresholds import fewest_records
+from genreconf.reliability.strata import DESCRIPTIONS
+from genreconf.reliability.thresholds import NEVER, Bound
 from genreconf.settings import Settings
 from genreconf.storage import models, tables
 from genreconf.storage.publish import check_folder
 from genreconf.training.fit import Trained, fit_collection
+from genreconf.training.folds import in_memory
 
 _DOUBT_COLUMNS = ("id", "label", "predicted", "confidence", "doubt")
+_SAMPLE_PER_NEEDED = 20  # Only some answers are confident, and a few of those are wrong.
 
 
 def train(settings: Settings) -> Trained:
     """The command."""
-    settings.require("inputs", "model")
+    settings.require("model")
     folder = Location.of(str(settings.model))
     check_folder(folder, [models.MANIFEST])
     if settings.doubts:
@@ -28,44 +33,85 @@ def train(settings: Settings) -> Trained:
         tables.check_file(Location.of(settings.doubts), _DOUBT_COLUMNS)
     settings.require_one_model()
     codebook = codebook_of(settings)
-    with open_collection(settings, columns_for(settings, labelled=True)) as collection:
+    with _open(settings) as collection:
         trained = fit_collection(collection, settings, codebook, folder)
     model = models.save(trained.model, folder)
     if settings.doubts and (doubts := trained.doubts.table()) is not None:
-        shown = doubts if settings.examples else doubts.drop_columns("text")
+        shown = doubts.drop_columns("text") if settings.examples is False else doubts
         tables.write_file(Location.of(settings.doubts), [tables.for_people(shown, codebook)])
     return Trained(model, trained.stats)
 
 
+def _open(settings: Settings) -> AbstractContextManager[Collection]:
+    """INPUT, which may be left out if there is an index or a code book to learn from."""
+    columns = columns_for(settings, labelled=True)
+    if not settings.inputs and (settings.index or settings.codebook):
+        return nullcontext(Collection(in_memory(columns.empty()), columns, numbered=False))
+    return open_collection(settings, columns)
+
+
 def summary(result: Trained, settings: Settings) -> Iterator[str]:
     """The model, and what to expect of it."""
-    model = result.model
-    about = model.about
-    yield from describe_reading(result.stats.report())
+    model, about = result.model, result.model.about
+    if settings.inputs:
+        yield from describe_reading(result.stats.report())
+    if (copies := result.stats.copies) > 1:
+        yield f"The records seem to be given {copies} times over. Copies count once."
+    index = f" and {about['index']:,} index entries or titles" if about["index"] else ""
     yield (
-        f"Trained {about['learner']} on {about['features']}: {about['records']:,} records, "
+        f"Trained {about['learner']} on {about['features']}: {about['records']:,} records{index}, "
         f"{len(model.classes):,} classes."
     )
     yield from _order(model)
-    if expected := model.reliability.expectations():
-        target = expected["target_accuracy"]
-        yield f"Held-out accuracy: {with_interval(expected)} on {expected['records']:,} records."
-        if expected["auto_share"]:
-            yield (
-                f"At a target accuracy of {target:.1%}, expect {expected['auto_share']:.1%} to be "
-                f"coded automatically. Held out, {expected['auto_accuracy']:.1%} of those were "
-                "right."
-            )
-        else:
-            yield (
-                "Nothing will be coded automatically: there is too little evidence that any "
-                f"answers reach {target:.1%}. That takes at least {fewest_records(target):,} "
-                "confident held-out answers, nearly all right. Add training records or lower "
-                "--target-accuracy."
-            )
-        if expected["partial_share"]:
-            yield f"Expect a reliable partial code for another {expected['partial_share']:.1%}."
+    if model.target:
+        yield from _promise(model, model.target)
     yield f"Saved model {model.hash} in {settings.model}"
+
+
+def _promise(model: Model, target: float) -> Iterator[str]:
+    expected = model.expectations()
+    strata = expected.get("strata", {})
+    if strata:
+        yield f"Held-out accuracy: {with_interval(expected)} on {expected['records']:,} records."
+        yield f"At a target accuracy of {target:.1%}, expect:"
+        header = "", "held out", "threshold", "auto", "right, of those", "partial"
+        yield from aligned([header, *(_stratum(name, own) for name, own in strata.items())])
+    needed = Bound().fewest_records(target)
+    if len(model.classes) == 1:
+        yield (
+            "Nothing will be coded automatically: there is only one class, so nothing shows what "
+            "does not belong to it. Check --label, or add records of other classes."
+        )
+    elif not model.about["records"]:
+        yield (
+            "Every record will get suggestions, but nothing will be coded automatically: that "
+            f"needs coded answers like those that you will code. To show {target:.1%} takes at "
+            f"least {needed:,} confident ones, nearly all right. Code a random sample of about "
+            f"{_SAMPLE_PER_NEEDED * needed:,} answers, and give it as INPUT."
+        )
+    elif not any(own["auto_share"] for own in strata.values()):
+        yield (
+            "Nothing will be coded automatically: there is too little evidence that any answers "
+            f"reach {target:.1%}. That takes at least {needed:,} confident held-out answers, "
+            "nearly all right. Add training records or lower --target-accuracy."
+        )
+    elif not strata.get("seen", {}).get("auto_share"):
+        yield (
+            "Repeated texts give no bound of their own, so a text seen in training is coded "
+            "automatically only if it was when held out."
+        )
+
+
+def _stratum(name: str, expected: dict[str, Any]) -> tuple[str, ...]:
+    codes_some = expected["threshold"] != NEVER
+    return (
+        DESCRIPTIONS[name],
+        f"{expected['records']:,}",
+        f"{expected['threshold']:.3f}" if codes_some else "none",
+        f"{expected['auto_share']:.1%}",
+        f"{expected['auto_accuracy']:.1%}" if codes_some else "-",
+        f"{expected['partial_share']:.1%}",
+    )
 
 
 def _order(model: Model) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
 
@@ -23,16 +23,19 @@ class Split(Protocol):
 class Summary(Protocol):
     """What a pass keeps of the records. Neither batches nor their order may affect the total."""
 
-    def add(self, batch: pa.RecordBatch, /) -> None:
-        """Take in one more batch."""
-
     def merge(self, other: Self, /) -> Self:
         """Take in a summary of other records."""
 
 
 S = TypeVar("S", bound=Summary)
 R = TypeVar("R")
+Add: TypeAlias = Callable[[S, pa.RecordBatch], None]
 R_co = TypeVar("R_co", covariant=True)
+
+
+def add_to_itself(summary: Any, batch: pa.RecordBatch) -> None:
+    """For a summary that needs nothing else to take in a batch."""
+    summary.add(batch)
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,13 @@ class Records(Protocol):
         """The records after one more step, which runs at each pass."""
 
     def cache(self) -> "Records":
-        """The same records, read once however many passes follow."""
+        """The same records, read and put through their steps once, however many passes follow."""
 
-    def reduce(self, start: Callable[[], S]) -> S:
-        """One pass: each worker starts a summary and adds its batches, and these are merged."""
+    def reduce(self, start: Callable[[], S], add: Add[S] = add_to_itself) -> S:
+        """One pass: each worker starts a summary and adds its batches, and these are merged.
+
+        Only summaries travel back, so a model or a plan belongs in `add`.
+        """
 
     def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:
         """Run the tasks side by side, each on a table of its records in no set order."""
@@ -72,11 +78,11 @@ class Engine(Protocol):
         """Free what the collections hold."""
 
 
-def summarise(start: Callable[[], S], batches: Iterable[pa.RecordBatch]) -> S:
+def summarise(start: Callable[[], S], add: Add[S], batches: Iterable[pa.RecordBatch]) -> S:
     """One worker's part of `reduce`."""
     summary = start()
     for batch in batches:
-        summary.add(batch)
+        add(summary, batch)
     return summary
 
 

@@ -13,7 +13,18 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from genreconf.engines.base import R, S, Split, Step, Task, apply, from_bytes, to_bytes
+from genreconf.engines.base import (
+    Add,
+    R,
+    S,
+    Split,
+    Step,
+    Task,
+    add_to_itself,
+    apply,
+    from_bytes,
+    to_bytes,
+)
 from genreconf.threads import ordered_map
 
 log = logging.getLogger(__name__)
@@ -55,26 +66,28 @@ class LocalRecords:
         return replace(self, steps=(*self.steps, step))
 
     def cache(self) -> "LocalRecords":
-        """The same records, read once."""
-        return self if self.cheap else replace(self, sources=[_Spool(self._read())], cheap=True)
+        """The same records, read and put through their steps once."""
+        if self.cheap and not self.steps:
+            return self
+        return LocalRecords([_Spool(self.batches())], self.threads)
 
-    def reduce(self, start: Callable[[], S]) -> S:
+    def reduce(self, start: Callable[[], S], add: Add[S] = add_to_itself) -> S:
         """Each thread keeps a summary of its own, and also reads if the sources are enough."""
         summaries: dict[int, S] = {}
 
-        def add(batches: Iterable[pa.RecordBatch]) -> int:
+        def add_all(batches: Iterable[pa.RecordBatch]) -> int:
             thread = threading.get_ident()
             if thread not in summaries:
                 summaries[thread] = start()
             records = 0
             for batch in batches:
-                summaries[thread].add(apply(self.steps, batch))
+                add(summaries[thread], apply(self.steps, batch))
                 records += len(batch)
             return records
 
         enough = self.cheap and len(self.sources) >= _SOURCES_PER_THREAD * self.threads
         shares = (read() for read in self.sources) if enough else ([one] for one in self._read())
-        deque(_reported(ordered_map(add, shares, self.threads), int, "records"), maxlen=0)
+        deque(_reported(ordered_map(add_all, shares, self.threads), int, "records"), maxlen=0)
         return functools.reduce(lambda total, part: total.merge(part), summaries.values())
 
     def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:
@@ -110,7 +123,7 @@ class _Spool:
         self._spans: list[tuple[int, int]] = []
         self._lock = threading.Lock()
         size = 0
-        for batch in _reported(batches, len, "records"):
+        for batch in batches:
             size += batch.nbytes
             if size <= KEPT_IN_MEMORY:
                 self._held.append(batch)

@@ -16,7 +16,19 @@ from pyspark import SparkContext, TaskContext
 from pyspark.sql import DataFrame, SparkSession
 
 from genreconf.engines import cells
-from genreconf.engines.base import R, S, Split, Step, Task, apply, from_bytes, summarise, to_bytes
+from genreconf.engines.base import (
+    Add,
+    R,
+    S,
+    Split,
+    Step,
+    Task,
+    add_to_itself,
+    apply,
+    from_bytes,
+    summarise,
+    to_bytes,
+)
 from genreconf.engines.cells import Cell, Cells, Work
 from genreconf.engines.frames import FrameCells, is_connect
 from genreconf.engines.rdds import RddCells
@@ -135,18 +147,18 @@ class SparkRecords:
         return replace(self, steps=(*self.steps, step))
 
     def cache(self) -> "SparkRecords":
-        """The same records, read once and spread evenly over the cores."""
-        if self.spread:
+        """The same records, read and put through their steps once, and spread evenly."""
+        if self.spread and not self.steps:
             return self
-        read, sizes = self.engine.store(self.source.stage(self._work(_to_cells, ())))
+        read, sizes = self.engine.store(self.source.stage(self._work(_to_cells, self.steps)))
         wanted = self.engine.whole_rounds(sum(sizes.values()) // _PARTITION_BYTES)
         partitions, route = cells.ranges(sizes, wanted)
         dealt, _ = self.engine.store(read.shuffle(iter, partitions, route))
-        return SparkRecords(self.engine, dealt, _open_cells, partitions, True, self.steps)
+        return SparkRecords(self.engine, dealt, _open_cells, partitions, spread=True)
 
-    def reduce(self, start: Callable[[], S]) -> S:
+    def reduce(self, start: Callable[[], S], add: Add[S] = add_to_itself) -> S:
         """Summaries are merged on the workers until few are left."""
-        work = self._work(_summarise, self.steps, start)
+        work = self._work(_summarise, self.steps, start, add)
         source, count = self.source, self.partitions
         while count > _FAN_IN:
             count = -(-count // _FAN_IN)
@@ -162,7 +174,7 @@ class SparkRecords:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Work out all batches on the executors, then fetch them a few at a time."""
-        records = self.cache() if self.steps else self
+        records = replace(self, steps=()).cache() if self.steps else self
         made = records.source.stage(records._work(_to_cells, self.steps))
         return (from_bytes(data) for _, data in self.engine.fetch(made))
 
@@ -189,11 +201,15 @@ def _to_cells(opener: Opener, steps: Sequence[Step], partition: Iterable[Any]) -
 
 
 def _summarise(
-    opener: Opener, steps: Sequence[Step], start: Callable[[], S], partition: Iterable[Any]
+    opener: Opener,
+    steps: Sequence[Step],
+    start: Callable[[], S],
+    add: Add[S],
+    partition: Iterable[Any],
 ) -> Iterator[Cell]:
     batches = (apply(steps, batch) for _, batch in opener(partition))
     for first in batches:  # A partition may have none.
-        yield from cells.pack(_partition_number(), summarise(start, chain([first], batches)))
+        yield from cells.pack(_partition_number(), summarise(start, add, chain([first], batches)))
 
 
 def _merge(partition: Iterable[Cell]) -> Iterator[Cell]:

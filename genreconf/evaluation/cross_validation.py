@@ -105,7 +105,7 @@ class _Trial:
             coder = PlainChain.fit(training, plan)
         else:
             coder = Predictor(Coder(fit(training, plan, self.codebook, {}).model, settings.day))
-        scorer = Scorer(self.name, coder, settings.examples)
+        scorer = Scorer(self.name, coder, bool(settings.examples))
         return scorer.score(self.selection.for_model(held_out), keep_errors)
 
     def run_on_worker(self, training: Records, held_out: Records) -> tuple[Scorecard, pa.Table]:

@@ -1,7 +1,9 @@
 """What became of the records that were coded."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,12 +11,17 @@ import pyarrow.compute as pc
 from genreconf.analysis.counting import value_counts
 from genreconf.inputs.read_stats import ReadStats
 
+_UNLIKE = 2.0  # An intake is unlike training if this many times the expected share is unfamiliar,
+_FEWER_CODED = 0.75  # or if under this much of the expected share is coded automatically,
+_CLEARLY = 4.0  # by at least so many standard errors.
+
 
 class Outcome:
-    """What became of the records that were coded."""
+    """What became of the records that were coded, and what the model `expected` of them."""
 
-    def __init__(self, numbered: bool) -> None:
+    def __init__(self, numbered: bool, expected: dict[str, Any] | None = None) -> None:
         self.read_stats = ReadStats(numbered)
+        self.expected = expected or {}
         self.statuses: Counter[str] = Counter()
         self.reasons: Counter[str] = Counter()
 
@@ -25,3 +32,20 @@ class Outcome:
             self.statuses += value_counts(batch["status"])
             self.reasons += value_counts(batch["reason"])
             yield batch
+
+    def unlike_training(self) -> str | None:
+        """How the records as a whole differ from the held-out ones, if they clearly do."""
+        strata, reasons = self.expected.get("strata"), self.reasons
+        unfamiliar = reasons["unfamiliar"] + reasons["unknown_words"]
+        unsure = reasons["low_confidence"] + reasons["too_little_evidence"]
+        judged = self.statuses["auto"] + unfamiliar + unsure
+        if not strata or not judged:
+            return None
+        usual = max(own["unfamiliar_share"] for own in strata.values())
+        noise = _CLEARLY * math.sqrt(0.25 / judged)
+        if unfamiliar / judged > max(_UNLIKE * usual, usual + noise):
+            return f"{unfamiliar / judged:.1%} are unfamiliar, against {usual:.1%} held out"
+        share, usual = self.statuses["auto"] / judged, self.expected["auto_share"]
+        if share < min(_FEWER_CODED * usual, usual - noise):
+            return f"{share:.1%} are coded automatically, against {usual:.1%} held out"
+        return None

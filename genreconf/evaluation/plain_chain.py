@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from genreconf.coding.parts import Subclasses, Template
 from genreconf.engines.base import Records
 from genreconf.model.model import Model
-from genreconf.model.reliability import Answers
+from genreconf.reliability.answers import Answers
 from genreconf.training.fit import fit
 from genreconf.training.plan import Plan
 from genreconf.training.statistics import dataset_stats

@@ -16,7 +16,7 @@ from genreconf.coding.parts import Template
 from genreconf.engines.base import Records
 from genreconf.evaluation.scorecard import Scorecard
 from genreconf.model.model import Model
-from genreconf.model.reliability import Answers
+from genreconf.reliability.answers import Answers
 from genreconf.training.doubts import doubt_of
 
 _ERROR_COLUMNS = ("id", "true", "predicted", "confidence", "status", "text")

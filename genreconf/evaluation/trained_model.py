@@ -24,7 +24,7 @@ def evaluate_model(settings: Settings, errors: ErrorLog) -> Results:
     """The results of `settings.model`. Its misclassified records are added to `errors`."""
     predictor = predictor_for(models.load(Location.of(str(settings.model))), settings)
     coder, model = predictor.coder, predictor.coder.model
-    scorer = Scorer(classifier_name(model.about), Predictor(coder), settings.examples)
+    scorer = Scorer(classifier_name(model.about), Predictor(coder), bool(settings.examples))
     columns = columns_for(settings, True, model.columns)
     with open_collection(settings, columns, model.reading) as collection:
         log.info("Reading the records")

@@ -1,6 +1,6 @@
 """Turn a batch of records into one sparse vector each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,14 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from genreconf.arrays import Array, Matrix, matrix
-from genreconf.features.fields import Channel, Fields
+from genreconf.features.fields import Fields
+from genreconf.features.kinds import KINDS, Channel
 from genreconf.features.measures import Scaler
 from genreconf.features.vocabulary import Vocabulary
 from genreconf.kernels import kernel
 
-# Each kind's part of a vector's squared length, before that is scaled to 1.
-SHARES = {"words": 1.0, "pairs": 1.0, "chars": 6.0, "style": 1.0, "image": 1.0}
-CATEGORY_SHARE = 0.15  # Relative to one whole text field.
+CATEGORY_SHARE = 0.15  # Of a vector's squared length, relative to one whole text field.
 
 
 class Vectors(NamedTuple):
@@ -25,8 +24,8 @@ class Vectors(NamedTuple):
     """
 
     matrix: Matrix
-    terms: Array
-    known: Array
+    terms: Array  # (records, channels)
+    known: Array  # (records, channels)
 
     def rows(self, rows: slice) -> "Vectors":
         """Some consecutive records, without a copy."""
@@ -43,6 +42,7 @@ class Featuriser:
 
     channels: tuple[Channel, ...]
     encoders: tuple[Vocabulary | Scaler, ...]
+    shares: Array
 
     @property
     def width(self) -> int:
@@ -52,9 +52,7 @@ class Featuriser:
     def vectors(self, fields: Fields) -> Vectors:
         """Featurise a batch. Terms that training never saw are left out."""
         blocks, counts, squares = [], [], np.zeros(len(fields.batch))
-        for channel, encoder, share in zip(
-            self.channels, self.encoders, self._shares(), strict=True
-        ):
+        for channel, encoder, share in zip(self.channels, self.encoders, self.shares, strict=True):
             if isinstance(encoder, Scaler):
                 values, present, total, known = fields.measures(channel, encoder.words)
                 block = encoder.vectors(values, present, share**0.5)
@@ -72,13 +70,15 @@ class Featuriser:
             _rescale(joined.indptr, joined.data, squares)
         return Vectors(joined, *map(np.column_stack, zip(*counts, strict=True)))
 
-    def _shares(self) -> Array:
-        own = [channel for channel in self.channels if channel.kind != "category"]
-        per_field = sum(SHARES[one.kind] for one in own) / len({one.column for one in own})
-        shares = np.array(
-            [SHARES.get(one.kind, CATEGORY_SHARE * per_field) for one in self.channels]
-        )
-        return shares / shares.sum()
+
+def channel_shares(channels: Sequence[Channel]) -> Array:
+    """Each channel's part of a vector's squared length."""
+    own = [channel for channel in channels if channel.kind != "category"]
+    per_field = sum(KINDS[one.kind].share for one in own) / len({one.column for one in own})
+    shares = np.array(
+        [KINDS[one.kind].share if one in own else CATEGORY_SHARE * per_field for one in channels]
+    )
+    return shares / shares.sum()
 
 
 def stack(blocks: Iterable[Matrix], width: int) -> Matrix:

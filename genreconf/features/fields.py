@@ -1,42 +1,18 @@
 """A batch of records, read as terms, measures and keys."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
 
-from genreconf.arrays import Array, utf8_buffers
-from genreconf.features import keys, style, terms
-from genreconf.features.spelling import Normalised, normalise
+from genreconf.arrays import Array
+from genreconf.features import keys
+from genreconf.features.kinds import KINDS, Channel, Dense, Field, Measured, Sparse
+from genreconf.features.spelling import CURRENT, Spelling
+from genreconf.features.terms import Terms
 
-GRID_BYTES, IMAGE_BYTES = 3844, 4932  # Of what `layout.describe` gives.
-
-_TEXT_TERMS = {"words": terms.words, "pairs": terms.pairs, "chars": terms.chars}
-
-
-@dataclass(frozen=True)
-class Channel:
-    """One kind of feature from one column. Channels never share terms."""
-
-    column: str
-    kind: str
-
-    @property
-    def is_measured(self) -> bool:
-        """Whether it has a fixed list of measures, rather than terms."""
-        return self.kind in ("style", "image")
-
-
-class Measured(NamedTuple):
-    """The measures of the records that are `present`, and all records' terms and known terms."""
-
-    values: Array
-    present: Array
-    terms: Array
-    known: Array
+_DERIVED = "derived:"  # Starts the names of the columns that `with_terms` adds.
 
 
 def content_columns(schema: pa.Schema) -> list[str]:
@@ -45,34 +21,37 @@ def content_columns(schema: pa.Schema) -> list[str]:
 
 
 class Fields:
-    """Each text is spelled once, however many channels read it."""
+    """Each text is normalised once, however many channels read it."""
 
-    def __init__(self, batch: pa.RecordBatch) -> None:
+    def __init__(self, batch: pa.RecordBatch, spelling: Spelling = CURRENT) -> None:
         self.batch = batch
-        self._spelled: dict[str, Normalised] = {}
-        self._terms: dict[Channel, terms.Terms] = {}
+        self._spelling = spelling
+        self._fields: dict[str, Field] = {}
+        self._terms: dict[Channel, Terms] = {}
 
-    def terms(self, channel: Channel) -> terms.Terms:
-        """A channel's terms."""
+    def field(self, column: str) -> Field:
+        """One column."""
+        if column not in self._fields:
+            self._fields[column] = Field(self.batch[column], self._spelling)
+        return self._fields[column]
+
+    def terms(self, channel: Channel) -> Terms:
+        """A sparse channel's terms."""
+        if _terms_column(channel) in self.batch.schema.names:
+            lists = self.batch[_terms_column(channel)]
+            starts = lists.offsets.to_numpy()
+            return Terms(np.array(lists.flatten()), starts - starts[0])
         if channel not in self._terms:
-            self._terms[channel] = (
-                terms.category(self.batch[channel.column])
-                if channel.kind == "category"
-                else _TEXT_TERMS[channel.kind](self._spell(channel.column))
-            )
+            kind = KINDS[channel.kind]
+            assert isinstance(kind, Sparse)
+            self._terms[channel] = kind.terms(self.field(channel.column), channel)
         return self._terms[channel]
 
     def measures(self, channel: Channel, prolific: Array) -> Measured:
-        """A channel's measures. Style needs its `prolific` words."""
-        if channel.kind == "style":
-            words = self.terms(Channel(channel.column, "words"))
-            values, known = style.measure(self.batch[channel.column], words, prolific)
-            total = np.diff(words.starts)
-            return Measured(values[total > 0], total > 0, total, known)
-        data, offsets = utf8_buffers(self.batch[channel.column])
-        present = np.diff(offsets) == IMAGE_BYTES
-        values = data[np.repeat(present, np.diff(offsets))].reshape(-1, IMAGE_BYTES)
-        return Measured(values, present, present.astype(int), present.astype(int))
+        """A dense channel's measures. Style needs its `prolific` words."""
+        kind = KINDS[channel.kind]
+        assert isinstance(kind, Dense)
+        return kind.measures(self.field(channel.column), prolific)
 
     def content_keys(self) -> Array:
         """A key for each record that differs whenever any of its features could."""
@@ -84,7 +63,7 @@ class Fields:
 
     def equality_keys(self) -> Array:
         """Keys that are also blind to case and punctuation."""
-        return self._keys(lambda name: keys.spelled_keys(self._spell(name)))
+        return self._keys(lambda name: keys.normalised_keys(self.field(name).normalised))
 
     def _keys(self, of_text: Callable[[str], Array]) -> Array:
         return keys.combine_keys(
@@ -92,7 +71,25 @@ class Fields:
             for name in content_columns(self.batch.schema)
         )
 
-    def _spell(self, column: str) -> Normalised:
-        if column not in self._spelled:
-            self._spelled[column] = normalise(self.batch[column])
-        return self._spelled[column]
+
+def with_terms(channels: Iterable[Channel], batch: pa.RecordBatch) -> pa.RecordBatch:
+    """A batch that carries the terms of just these sparse channels, for every later pass."""
+    fields, carrier = Fields(batch), without_terms(batch)
+    for channel in channels:
+        name = _terms_column(channel)
+        if name in batch.schema.names:
+            carrier = carrier.append_column(name, batch[name])
+        else:
+            terms = fields.terms(channel)
+            lists = pa.LargeListArray.from_arrays(terms.starts, terms.keys.copy())
+            carrier = carrier.append_column(name, lists)
+    return carrier
+
+
+def without_terms(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The inverse of `with_terms`."""
+    return batch.select([name for name in batch.schema.names if not name.startswith(_DERIVED)])
+
+
+def _terms_column(channel: Channel) -> str:
+    return f"{_DERIVED}{channel.column}:{channel.kind}"

@@ -1,6 +1,7 @@
 """Stable 64-bit keys of texts and records. Stored models and nightly homes hold them."""
 
 from collections.abc import Iterable
+from typing import Final
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +11,8 @@ from genreconf.arrays import Array, utf8_buffers
 from genreconf.features.spelling import Normalised
 from genreconf.kernels import kernel
 
-EMPTY = np.uint64(0xCBF29CE484222325)
-ODD = np.uint64(0x9E3779B97F4A7C15)
+EMPTY: Final = np.uint64(0xCBF29CE484222325)
+ODD: Final = np.uint64(0x9E3779B97F4A7C15)
 
 _LONG_VALUE = 256  # Bytes.
 
@@ -36,7 +37,7 @@ def visible_keys(texts: pa.Array) -> Array:
     return _hash_visible(*utf8_buffers(texts))
 
 
-def spelled_keys(texts: Normalised) -> Array:
+def normalised_keys(texts: Normalised) -> Array:
     """One key for each text, blind to case, spacing and punctuation."""
     return _hash_rows(*texts)
 

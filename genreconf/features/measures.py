@@ -7,9 +7,10 @@ import numpy as np
 
 from genreconf.arrays import Array, Matrix, matrix
 
-BIN_EDGES = -0.8, -0.25, 0.25, 0.8  # In standard deviations.
+BIN_EDGES = -0.8, -0.25, 0.25, 0.8  # In standard deviations: about a fifth of the records each.
 
-_WIDEST = 3  # Standard scores are clipped at this.
+_WIDEST = 3.0  # Standard scores are clipped at this.
+_MUTED_SHARE = 0.1  # What the muted measures count for together, beside all the others.
 _LEAST_SPREAD = 2  # Of 255, so that a measure that hardly varies is not blown up.
 
 
@@ -50,32 +51,36 @@ class Scaler:
     emphasis: Array
     form: str
     words: Array
+    bin_edges: tuple[float, ...] = BIN_EDGES
+    widest: float = _WIDEST
 
     @classmethod
     def fit(cls, moments: Moments, form: str, words: Array, muted: int = 0) -> "Scaler":
-        """The first `muted` measures count, all together, for a tenth of the others."""
+        """The first `muted` measures count for little."""
         sums = moments.sums if moments.records else np.zeros((2, 0))
         means, squares = np.divide(sums, max(moments.records, 1))
         spreads = np.sqrt(np.maximum(squares - means**2, _LEAST_SPREAD**2))
         emphasis = np.ones(len(means), np.float32)
-        emphasis[:muted] = np.sqrt(0.1 * abs(len(means) - muted) / max(muted, 1))
+        emphasis[:muted] = np.sqrt(_MUTED_SHARE * abs(len(means) - muted) / max(muted, 1))
         return cls(means.astype(np.float32), spreads.astype(np.float32), emphasis, form, words)
 
     @property
     def width(self) -> int:
         """The number of columns."""
-        return len(self.means) * {"split": 2, "bins": len(BIN_EDGES) + 1, "plain": 1}[self.form]
+        return (
+            len(self.means) * {"split": 2, "bins": len(self.bin_edges) + 1, "plain": 1}[self.form]
+        )
 
     def vectors(self, values: Array, present: Array, length: float) -> Matrix:
         """A row for each record, from the `values` of those that are `present`."""
         count = len(self.means)
         values = values[:, :count].reshape(len(values), count)
-        scores = ((values - self.means) / self.spreads).clip(-_WIDEST, _WIDEST)
+        scores = ((values - self.means) / self.spreads).clip(-self.widest, self.widest)
         if self.form == "plain":
             entries, parts = values / np.float32(255), np.zeros(values.shape, np.int32)
         else:
             binned = self.form == "bins"
-            parts = np.sum([scores > edge for edge in (BIN_EDGES if binned else (0,))], axis=0)
+            parts = np.sum([scores > edge for edge in (self.bin_edges if binned else (0,))], axis=0)
             entries = self.emphasis * (np.ones_like(scores) if binned else abs(scores))
             norms = np.sqrt((entries**2).sum(axis=1, keepdims=True))
             entries *= np.float32(length) / norms.clip(1e-9)

@@ -1,13 +1,15 @@
 """Normalise text in any script and mark where its words end.
 
-A text is *spelled* as its folded code points, with one `GAP` after each word. Most code points
+A *normalised* text is its folded code points, with one `GAP` after each word. Most code points
 fold on their own, through a table that is filled as they are met. The few that do not (combining
 marks, ligatures, ß) send their word through Python's full Unicode normalisation first.
 """
 
 import sys
 import unicodedata
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Final, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,20 +18,21 @@ import pyarrow.compute as pc
 from genreconf.arrays import Array, utf8_buffers
 from genreconf.kernels import kernel
 
-GAP = 0
-SPACELESS = 1 << 21  # Set on the code points of scripts that put no spaces between words.
+GAP: Final = 0
+SPACELESS: Final = 1 << 21  # Set on the code points of scripts that put no spaces between words.
 
 # A table entry is the folded code point, then these flags. Zero means "not met yet".
-_POINT = (1 << 22) - 1
-_LETTER = 1 << 22  # Part of a word.
-_SYMBOL = 1 << 23  # A word by itself: & % € and emoji.
-_SUFFIX = 1 << 24  # Part of the word that it follows, as in C++ and C#.
-_INVISIBLE = 1 << 25  # Soft hyphens, joiners and variation selectors.
-_CONTEXTUAL = 1 << 26  # Its folded form depends on its neighbours, or is several code points.
-_MET = 1 << 27
+_POINT: Final = (1 << 22) - 1
+_LETTER: Final = 1 << 22  # Part of a word.
+_SYMBOL: Final = 1 << 23  # A word by itself: & % € and emoji.
+_SUFFIX: Final = 1 << 24  # Part of the word that it follows, as in C++ and C#.
+_INVISIBLE: Final = 1 << 25  # Soft hyphens, joiners and variation selectors.
+_CONTEXTUAL: Final = (
+    1 << 26
+)  # Its folded form depends on its neighbours, or is several code points.
+_MET: Final = 1 << 27
 
-_SPACE = ord(" ")
-_SPACELESS_SCRIPTS = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANM")
+_SPACE: Final = ord(" ")
 
 
 class Normalised(NamedTuple):
@@ -39,24 +42,70 @@ class Normalised(NamedTuple):
     starts: Array
 
 
-def normalise(texts: pa.Array) -> Normalised:
+@dataclass(frozen=True)
+class Spelling:
+    """What a model takes to be the same text. Each model stores its own.
+
+    Attributes:
+        replacements: Pairs of a character and what stands for it, after case folding.
+        symbols: Marks that are words by themselves, as currency signs and emoji are.
+        suffixes: Marks that are part of the word that they follow, as in C++ and C#.
+        spaceless_scripts: The first letters of the Unicode names of scripts without spaces.
+    """
+
+    replacements: tuple[tuple[str, str], ...] = ()
+    symbols: str = "&%"
+    suffixes: str = "+#"
+    spaceless_scripts: tuple[str, ...] = (
+        *("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA"),
+        *("THAI", "LAO", "KHMER", "MYANM"),
+    )
+
+    def fold(self, text: str) -> str:
+        """A text in its one form: NFKC, without case, and with the replacements made."""
+        folded = unicodedata.normalize("NFKC", text).casefold()
+        # Case folding turns İ into an i with a second dot.
+        folded = unicodedata.normalize("NFKC", folded.replace("i\u0307", "i"))
+        return folded.translate(self._translation)
+
+    @cached_property
+    def _translation(self) -> dict[int, str]:
+        return {ord(character): new for character, new in self.replacements}
+
+
+CURRENT = Spelling()
+"""The spelling of new models."""
+
+
+def normalise(texts: pa.Array, spelling: Spelling = CURRENT) -> Normalised:
     """Fold and split a column of strings. A null is an empty text."""
     data, offsets = utf8_buffers(texts)
-    if len(places := _contextual_places(data)):
-        data, offsets = _fold_words(data, offsets, _spans_around(data, offsets, places))
-        _contextual_places(data)
-    return Normalised(*_spell(data, offsets, _TABLE))
+    if len(places := _contextual_places(data, spelling)):
+        data, offsets = _fold_words(data, offsets, _spans_around(data, offsets, places), spelling)
+        _contextual_places(data, spelling)
+    return Normalised(*_fold_points(data, offsets, _table(spelling)))
 
 
-def _contextual_places(data: Array) -> Array:
+@cache
+def _table(spelling: Spelling) -> Array:
+    """An entry for each code point that has been met."""
+    table = np.zeros(sys.maxunicode + 1, np.int32)
+    table[:0x80] = [_entry(chr(point), spelling) for point in range(0x80)]
+    return table
+
+
+def _contextual_places(data: Array, spelling: Spelling) -> Array:
     """Enter any new code points in the table, and list where the contextual ones start."""
-    places, points = _unusual(data, np.flatnonzero(data >= 0xC0), _TABLE)
-    for point in set(points[_TABLE[points] == 0].tolist()):
-        _TABLE[point] = _entry(chr(point))
-    return places[_TABLE[points] & _CONTEXTUAL != 0]
+    table = _table(spelling)
+    places, points = _unusual(data, np.flatnonzero(data >= 0xC0), table)
+    for point in set(points[table[points] == 0].tolist()):
+        table[point] = _entry(chr(point), spelling)
+    return places[table[points] & _CONTEXTUAL != 0]
 
 
-def _fold_words(data: Array, offsets: Array, spans: Array) -> tuple[Array, Array]:
+def _fold_words(
+    data: Array, offsets: Array, spans: Array, spelling: Spelling
+) -> tuple[Array, Array]:
     """The texts with some spans folded, each distinct one once. `spans` are starts and ends."""
     cuts = np.concatenate([offsets, spans.ravel()])
     order = np.argsort(cuts, kind="stable")
@@ -65,40 +114,32 @@ def _fold_words(data: Array, offsets: Array, spans: Array) -> tuple[Array, Array
     chosen = np.zeros(len(pieces), bool)
     chosen[np.searchsorted(cuts, spans[:, 0], side="right") - 1] = True
     words = pieces.filter(chosen).dictionary_encode()
-    folded = pa.array(map(_fold, words.dictionary.to_pylist()), pieces.type).take(words.indices)
+    folded = pa.array(map(spelling.fold, words.dictionary.to_pylist()), pieces.type).take(
+        words.indices
+    )
     data, cuts = utf8_buffers(pc.replace_with_mask(pieces, pa.array(chosen), folded))
     return data, cuts[is_offset]
 
 
-def _fold(text: str) -> str:
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    # Case folding turns İ into an i with a second dot.
-    return unicodedata.normalize("NFKC", folded.replace("i\u0307", "i"))
-
-
-def _entry(character: str) -> int:
-    folded, category = _fold(character), unicodedata.category(character)
+def _entry(character: str, spelling: Spelling) -> int:
+    folded, category = spelling.fold(character), unicodedata.category(character)
     name = unicodedata.name(character, "")
     if (category == "Cf" and character != "\u200b") or name.startswith("VARIATION SELECTOR"):
         return _MET | _INVISIBLE
     entry = _MET
-    if len(folded) > 1 or category[0] == "M" or "HANGUL J" in name:
+    if len(folded) != 1 or category[0] == "M" or "HANGUL J" in name:
         entry, folded = entry | _CONTEXTUAL, character
     elif folded != character:
-        combines = unicodedata.category(folded)[0] == "M" or "HANGUL" in name or folded in "+#"
-        return _entry(folded) | (_CONTEXTUAL if combines else 0)
+        is_mark = unicodedata.category(folded)[0] == "M" or folded in spelling.suffixes
+        return _entry(folded, spelling) | (_CONTEXTUAL if is_mark or "HANGUL" in name else 0)
     if category[0] in "LMN":
-        spaceless = SPACELESS if name.startswith(_SPACELESS_SCRIPTS) else 0
+        spaceless = SPACELESS if name.startswith(spelling.spaceless_scripts) else 0
         return entry | _LETTER | spaceless | ord(folded)
-    if folded in "+#":
+    if folded in spelling.suffixes:
         return entry | _SUFFIX | ord(folded)
-    if folded in "&%" or (category in ("Sc", "So") and folded != "\ufffd"):
+    if folded in spelling.symbols or (category in ("Sc", "So") and folded != "\ufffd"):
         return entry | _SYMBOL | ord(folded)
     return entry
-
-
-_TABLE = np.zeros(sys.maxunicode + 1, np.int32)
-_TABLE[:0x80] = [_entry(chr(point)) for point in range(0x80)]
 
 
 @kernel
@@ -142,7 +183,7 @@ def _spans_around(data: Array, offsets: Array, places: Array) -> Array:
 
 
 @kernel
-def _spell(data: Array, offsets: Array, table: Array) -> tuple[Array, Array]:
+def _fold_points(data: Array, offsets: Array, table: Array) -> tuple[Array, Array]:
     points = np.empty(2 * len(data) + len(offsets), np.int32)
     starts = np.zeros(len(offsets), np.int64)
     end = 0

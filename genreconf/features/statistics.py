@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from genreconf.arrays import Array
 from genreconf.features import style
-from genreconf.features.featuriser import Featuriser
-from genreconf.features.fields import GRID_BYTES, Channel, Fields
+from genreconf.features.featuriser import Featuriser, channel_shares
+from genreconf.features.fields import Fields
+from genreconf.features.kinds import KINDS, Channel, Dense, Sparse
 from genreconf.features.measures import Moments, Scaler
-from genreconf.features.vocabulary import Vocabulary
+from genreconf.features.vocabulary import IDF_POWERS, Vocabulary
 from genreconf.tally import RowTally
 
 
@@ -31,10 +32,10 @@ class TermCounts:
         self.sizes += np.bincount(classes, minlength=len(self.sizes))
         for channel, tally in self._tallies.items():
             if channel.kind == "style":
-                words = fields.terms(Channel(channel.column, "words"))
+                words = fields.field(channel.column).words
                 style.count_by_class(tally, words, classes)
                 np.add.at(self._with_words[channel], classes, np.diff(words.starts) > 0)
-            elif not channel.is_measured:
+            elif not channel.is_dense:
                 tally.add_rows(*fields.terms(channel))
 
     def merge(self, other: Self) -> Self:
@@ -51,16 +52,17 @@ class TermCounts:
         return {
             channel: style.prolific_words(tally, self._with_words.get(channel, self.sizes))
             for channel, tally in self._tallies.items()
-            if channel.is_measured
+            if channel.is_dense
         }
 
     def vocabulary(self, channel: Channel, weighting: str) -> Vocabulary:
         """The vocabulary of a channel of terms."""
-        if channel.kind == "chars" and weighting == "tfidf":
-            weighting = "root"  # A rare word has many rare n-grams, which would drown the rest.
+        kind = KINDS[channel.kind]
+        assert isinstance(kind, Sparse)
+        idf_power = min(IDF_POWERS[weighting], kind.most_idf_power)
         if channel not in self._items:
             self._items[channel] = self._tallies[channel].items()
-        return Vocabulary.fit(*self._items[channel], int(self.sizes.sum()), weighting)
+        return Vocabulary.fit(*self._items[channel], int(self.sizes.sum()), idf_power)
 
 
 class MeasureSums:
@@ -84,8 +86,9 @@ class MeasureSums:
 
     def scaler(self, channel: Channel, form: str) -> Scaler:
         """The scaler of a measured channel."""
-        muted = GRID_BYTES if channel.kind == "image" else 0
-        return Scaler.fit(self._moments[channel], form, self._words[channel], muted)
+        kind = KINDS[channel.kind]
+        assert isinstance(kind, Dense)
+        return Scaler.fit(self._moments[channel], form, self._words[channel], kind.muted)
 
 
 def fit_featuriser(
@@ -93,7 +96,7 @@ def fit_featuriser(
 ) -> Featuriser:
     """A featuriser with its terms under `weighting` and its measures in `form`."""
     encoders = (
-        sums.scaler(channel, form) if channel.is_measured else counts.vocabulary(channel, weighting)
+        sums.scaler(channel, form) if channel.is_dense else counts.vocabulary(channel, weighting)
         for channel in channels
     )
-    return Featuriser(tuple(channels), tuple(encoders))
+    return Featuriser(tuple(channels), tuple(encoders), channel_shares(channels))

@@ -2,6 +2,7 @@
 
 import string
 from collections.abc import Iterator
+from typing import Final
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +15,16 @@ from genreconf.tally import RowTally, look_up, numbered_slots
 PROLIFIC_SHARE = 0.75  # Kim and Ross's rule.
 MAX_WORDS = 1000
 
-_CLASS_BITS = np.uint64(17)  # A word's key gives up its lowest bits to a class number.
+_CLASS_BITS: Final = np.uint64(17)  # A word's key gives up its lowest bits to a class number.
 _BYTE_KINDS = (string.ascii_lowercase, string.ascii_uppercase, string.digits, " ", "\t", "\n")
 _LOWER, _UPPER, _DIGIT, _SPACE, _TAB, _NEWLINE = range(len(_BYTE_KINDS))
 _KIND = np.full(256, len(_BYTE_KINDS) + len(string.punctuation), np.uint8)
 for _number, _members in enumerate([*_BYTE_KINDS, *string.punctuation]):
     _KIND[list(_members.encode())] = _number
 _KINDS = int(_KIND.max()) + 1
-_LINE_BINS = 8
+_LINE_BINS: Final = 8
+
+SHAPE_MEASURES = 3 + 3 * _KINDS + _LINE_BINS
 
 
 def count_by_class(tally: RowTally, words: Terms, classes: Array) -> None:

@@ -1,4 +1,4 @@
-"""The terms of spelled texts, each as a stable 64-bit key.
+"""The terms of normalised texts, each as a stable 64-bit key.
 
 Stored vocabularies hold these keys, so the hash is part of the model format.
 """
@@ -13,7 +13,7 @@ from genreconf.features.keys import EMPTY, ODD, extend, verbatim_keys
 from genreconf.features.spelling import GAP, SPACELESS, Normalised
 from genreconf.kernels import kernel
 
-SHORTEST_GRAM, LONGEST_GRAM = 3, 5
+GRAM_LENGTHS = 3, 5  # The shortest and the longest.
 
 
 class Terms(NamedTuple):
@@ -28,14 +28,14 @@ def words(texts: Normalised) -> Terms:
     return Terms(*_words(*texts))
 
 
-def pairs(texts: Normalised) -> Terms:
+def pairs(words: Terms) -> Terms:
     """Each two adjacent words. The first and the last word also pair with the text's edge."""
-    return Terms(*_pairs(*_words(*texts)))
+    return Terms(*_pairs(*words))
 
 
-def chars(texts: Normalised) -> Terms:
-    """Character 3- to 5-grams of each word, with a gap on either side of it."""
-    return Terms(*_grams(*texts))
+def chars(texts: Normalised, lengths: tuple[int, int] = GRAM_LENGTHS) -> Terms:
+    """Character n-grams of each word, with a gap on either side of it."""
+    return Terms(*_grams(*texts, *lengths))
 
 
 def category(values: pa.Array) -> Terms:
@@ -89,8 +89,8 @@ def _pairs(word_keys: Array, starts: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _grams(points: Array, starts: Array) -> tuple[Array, Array]:
-    keys = np.empty((LONGEST_GRAM - SHORTEST_GRAM + 1) * len(points), np.uint64)
+def _grams(points: Array, starts: Array, shortest: int, longest: int) -> tuple[Array, Array]:
+    keys = np.empty((longest - shortest + 1) * len(points) + 1, np.uint64)
     key_starts = np.zeros(len(starts), np.int64)
     end = 0
     for row in range(len(starts) - 1):
@@ -98,11 +98,11 @@ def _grams(points: Array, starts: Array) -> tuple[Array, Array]:
         first = GAP
         for second in range(len(text)):
             key = extend(EMPTY, first)
-            for length in range(2, LONGEST_GRAM + 1):
+            for length in range(2, longest + 1):
                 point = text[np.uint64(second + length - 2)]
                 key = extend(key, point)
                 keys[np.uint64(end)] = key
-                end += length >= SHORTEST_GRAM
+                end += length >= shortest
                 if point == GAP:
                     break
             first = text[second]

@@ -11,7 +11,7 @@ from genreconf.kernels import kernel
 from genreconf.tally import look_up, numbered_slots
 
 MAX_TERMS = 1 << 21
-IDF_POWERS = {"tf": 0.0, "mild": 0.3, "root": 0.5, "tfidf": 1.0}
+IDF_POWERS = {"tf": 0.0, "mild": 0.3, "tfidf": 1.0}
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,13 @@ class Vocabulary:
 
     @classmethod
     def fit(
-        cls, keys: Array, document_frequency: Array, records: int, weighting: str
+        cls, keys: Array, document_frequency: Array, records: int, idf_power: float
     ) -> "Vocabulary":
         """Keep the `MAX_TERMS` commonest of the rising `keys`."""
         kept = np.argsort(-document_frequency, kind="stable")[:MAX_TERMS]
         idf = 1 + np.log((1 + records) / (1 + document_frequency[kept]))
-        factors = idf ** IDF_POWERS[weighting]
-        return cls(keys[kept], factors.astype(np.float32), sublinear=weighting != "tf")
+        factors = idf**idf_power
+        return cls(keys[kept], factors.astype(np.float32), sublinear=idf_power > 0)
 
     @property
     def width(self) -> int:
@@ -49,8 +49,9 @@ class Vocabulary:
     def _slots(self) -> Array:
         return numbered_slots(self.keys)
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_slots"}
+    def __reduce__(self) -> tuple[object, ...]:
+        """Travel without the look-up table, which is larger, and quick to build."""
+        return type(self), (self.keys, self.factors, self.sublinear)
 
 
 @kernel

@@ -1,8 +1,7 @@
 """Put a model to work under a run's settings, reading the files that these name."""
 
-from genreconf.coding.current_codes import CurrentCodes
 from genreconf.coding.decision import Decided
-from genreconf.inputs.codebook import codebook_of
+from genreconf.inputs.codebook import codebook_of, crosswalk_of
 from genreconf.inputs.rules import rules_of
 from genreconf.model.coder import Coder
 from genreconf.model.model import Model
@@ -11,9 +10,9 @@ from genreconf.settings import Settings
 
 
 def predictor_for(model: Model, settings: Settings, decided: Decided | None = None) -> Predictor:
-    """A model under the settings' target accuracy, code book, rules and day."""
+    """A model under the settings' target accuracy, code book, crosswalk, rules and day."""
     if settings.target_accuracy is not None:
         model = model.aiming_at(settings.target_accuracy)
-    coder = Coder(model, settings.day, codebook_of(settings))
-    rules = rules_of(settings, CurrentCodes(model.classes, coder.day, coder.book, model.parts))
+    coder = Coder(model, settings.day, codebook_of(settings), crosswalk=crosswalk_of(settings))
+    rules = rules_of(settings, coder.codes, model.rules)
     return Predictor(coder, settings.keep, settings.explain, decided, rules)

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Final, Protocol
 
 import numpy as np
 
 from genreconf.arrays import Array, Matrix, matrix
 from genreconf.kernels import kernel
 
-WEIGHT_UNIT = 1 << 10  # Record weights are integers, and this is the mean one.
-IMPOSSIBLE = np.float32(-1e6)  # The score of a class that cannot be the answer.
+WEIGHT_UNIT: Final = 1 << 10  # Record weights are integers, and this is the mean one.
+IMPOSSIBLE: Final = np.float32(-1e6)  # The score of a class that cannot be the answer.
 
 _LANES = 64
 
@@ -19,7 +19,7 @@ class Learner(Protocol):
     """A fitted classifier."""
 
     def scores(self, vectors: Matrix) -> tuple[Array, ...]:
-        """Records x targets arrays: log-scale scores, then any further clues to their worth."""
+        """Records x targets arrays: log-scale scores and, if it has them, similarities."""
 
 
 @dataclass(frozen=True)

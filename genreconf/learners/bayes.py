@@ -123,21 +123,23 @@ class Bayes:
         return (scores,)
 
 
-def held_out_scores(counts: Counts, probe: Examples, smoothing: float, complement: bool) -> Array:
-    """Score the probe with counts that lack it, on the terms that those counts know."""
-    vectors = probe.vectors.copy()
+def held_out_scores(
+    counts: Counts, tuning_set: Examples, smoothing: float, complement: bool
+) -> Array:
+    """Score the tuning set with counts that lack it, on the terms that those counts know."""
+    vectors = tuning_set.vectors.copy()
     vectors.data *= (np.diff(counts.terms.indptr) > 0)[vectors.indices]
     return Bayes.fit(counts, smoothing, complement).scores(vectors)[0]
 
 
-def choose_smoothing(counts: Counts, probe: Examples, start: float, complement: bool) -> float:
-    """Climb `SMOOTHINGS` to the best mean reciprocal rank of the probe, which `counts` lack."""
+def choose_smoothing(counts: Counts, tuning_set: Examples, start: float, complement: bool) -> float:
+    """Climb `SMOOTHINGS` to the best mean reciprocal rank of a set that `counts` lack."""
     place = SMOOTHINGS.index(start)
 
     @cache
     def merit(place: int) -> float:
-        scores = held_out_scores(counts, probe, SMOOTHINGS[place], complement)
-        own = np.take_along_axis(scores, probe.classes[:, None], axis=1)
+        scores = held_out_scores(counts, tuning_set, SMOOTHINGS[place], complement)
+        own = np.take_along_axis(scores, tuning_set.classes[:, None], axis=1)
         return float(np.mean(1 / (scores >= own).sum(axis=1)))
 
     for step in (1, -1):

@@ -15,7 +15,8 @@ MAX_COLUMNS = 1 << 14  # Only the commonest terms are split on.
 _WORK = 50_000_000  # Trees x examples x classes.
 _NODE_CELLS = 1 << 24  # scikit-learn holds nodes x classes densely, which limits a tree's leaves.
 _DENSE_CELLS = 1 << 25
-_NO_VOTES = 0.01
+_NO_VOTES = 0.01  # Added to every target's share, so that the logarithm is finite.
+_SCALE = 2.0  # Puts log shares on about the other learners' scale.
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Forest:
     targets: Array
     shares: Array
     offsets: Array
+    no_votes: float = _NO_VOTES
+    scale: float = _SCALE
 
     @classmethod
     def fit(cls, examples: Examples, groups: Array, seed: int) -> "Forest":
@@ -48,9 +51,8 @@ class Forest:
         offsets = np.where(np.bincount(truth, minlength=width) > 0, 0, IMPOSSIBLE).astype("f4")
         if not len(filled):
             none = np.zeros(0, np.int32)
-            return cls(
-                none, none, none.astype("f8"), none, none, none, none, none.astype("f4"), offsets
-            )
+            nodes = none, none.astype("f8"), none, none
+            return cls(none, *nodes, np.zeros(1, np.int32), none, none.astype("f4"), offsets)
         document_frequency = occurrences(examples.vectors.indices, examples.vectors.shape[1])
         used = np.sort(
             np.argsort(-document_frequency, kind="stable")[
@@ -84,13 +86,13 @@ class Forest:
         return cls(roots, columns, thresholds, lefts, rights, starts, targets, shares, offsets)
 
     def scores(self, vectors: Matrix) -> tuple[Array]:
-        """Twice the log of each target's share of the votes: about the other learners' scale."""
-        votes = np.full((vectors.shape[0], len(self.offsets)), _NO_VOTES, np.float32)
+        """The scaled log of each target's share of the votes."""
+        votes = np.full((vectors.shape[0], len(self.offsets)), self.no_votes, np.float32)
         nodes = self.columns, self.thresholds, self.lefts, self.rights
         entries = vectors.indptr, vectors.indices, vectors.data
         leaves = self.starts, self.targets, self.shares
         _vote(*entries, vectors.shape[1], self.roots, nodes, leaves, votes)
-        return (2 * np.log(votes) + self.offsets,)
+        return (self.scale * np.log(votes) + self.offsets,)
 
 
 @dataclass(frozen=True)

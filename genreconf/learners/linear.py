@@ -15,9 +15,9 @@ from genreconf.learners.base import IMPOSSIBLE, Examples, Targets
 from genreconf.learners.descent import GROUP_WEIGHT, pulls, schedule
 from genreconf.learners.postings import Postings, accumulate, span
 
-_MARGIN = 6.0
-_RATE = 6.0
-_EPOCHS, _VISITS = 3, 60_000
+_MARGIN = 6.0  # The lead, in log odds, up to which an example goes on teaching.
+_RATE = 6.0  # The first step size. Vectors have unit length, so it suits any set.
+_EPOCHS, _VISITS = 3, 60_000  # The fewest epochs; small sets get more, up to so many visits.
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ its groups'. `auto` uses it beside the sparse linear learner, whose errors are d
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +20,9 @@ from genreconf.learners.descent import pulls, schedule, stage_weights
 RANK = 128
 MAX_TERMS = 1 << 17  # Only the commonest terms get a point.
 
-_MARGIN = 5.0
-_TERM_RATE, _CLASS_RATE = 3.0, 0.01
-_EPOCHS, _VISITS = 4, 80_000
+_MARGIN = 5.0  # The lead, in log odds, up to which an example goes on teaching.
+_TERM_RATE, _CLASS_RATE = 3.0, 0.01  # First step sizes. A class is moved by many more examples.
+_EPOCHS, _VISITS = 4, 80_000  # The fewest epochs; small sets get more, up to so many visits.
 _KEPT = 0.5  # Each visit sees this share of an example's terms, which regularises and saves time.
 _TOGETHER = 4  # Records scored at once, so that the classes' points are fetched less often.
 _SETTLE = 256  # Classes' points move once in this many visits, or sooner if classes are few.
@@ -55,28 +56,58 @@ class LowRank:
         _descend(
             (vectors.indptr, rows[vectors.indices], vectors.data, examples.classes),
             *schedule(examples.weights, _EPOCHS, _VISITS, seed + 1),
-            (terms, classes, padded),
-            (groups, targets.paths, stage_weights(targets)),
-            (*aligned_zeros(2, count, RANK), *aligned_zeros(2, _TOGETHER, RANK)),
-            aligned_zeros(_TOGETHER, len(padded)),
+            _Points(terms, classes, padded),
+            _Groups(groups, targets.paths, stage_weights(targets)),
+            _Workspace(
+                by_class=aligned_zeros(count, RANK),
+                moves=aligned_zeros(count, RANK),
+                points=aligned_zeros(_TOGETHER, RANK),
+                slopes=aligned_zeros(_TOGETHER, RANK),
+                scores=aligned_zeros(_TOGETHER, len(padded)),
+            ),
         )
         return cls(rows, terms, classes[:, :count].copy(), offsets)
 
     def scores(self, vectors: Matrix) -> tuple[Array]:
         """Each class's score."""
         entries = vectors.indptr, self.rows[vectors.indices], vectors.data
-        space = (aligned_zeros(_TOGETHER, width) for width in self._padded[1].shape)
-        return (_scores(entries, self._padded, *space, len(self.offsets)),)
+        rank, width = self._padded.classes.shape
+        points, scores = aligned_zeros(_TOGETHER, rank), aligned_zeros(_TOGETHER, width)
+        return (_scores(entries, self._padded, points, scores, len(self.offsets)),)
 
     @cached_property
-    def _padded(self) -> tuple[Array, Array, Array]:
-        return self.terms, *_pad(self.classes, self.offsets)
+    def _padded(self) -> "_Points":
+        return _Points(self.terms, *_pad(self.classes, self.offsets))
+
+
+class _Points(NamedTuple):
+    """The model as kernels take it."""
+
+    terms: Array  # (terms, rank)
+    classes: Array  # (rank, padded classes)
+    offsets: Array  # (padded classes,)
+
+
+class _Groups(NamedTuple):
+    """A class's point is the weighted sum of those on its path."""
+
+    points: Array  # (targets, rank)
+    paths: Array  # (classes, stages)
+    weights: Array  # (stages,)
+
+
+class _Workspace(NamedTuple):
+    by_class: Array  # (classes, rank): the classes' points again, by row
+    moves: Array  # (classes, rank): what they are to move when next settled
+    points: Array  # (together, rank): of the records in hand
+    slopes: Array  # (together, rank): their gradients
+    scores: Array  # (together, padded classes)
 
 
 def _pad(classes: Array, offsets: Array) -> tuple[Array, Array]:
     """Add impossible classes, so that each row fills whole cache lines."""
     offsets = np.pad(offsets, (0, -len(offsets) % LINE), constant_values=IMPOSSIBLE)
-    padded = aligned_zeros(RANK, len(offsets))
+    padded = aligned_zeros(len(classes), len(offsets))
     padded[:, : classes.shape[1]] = classes
     return padded, offsets
 
@@ -99,7 +130,7 @@ def _multiply(points: Array, classes: Array, offsets: Array, scores: Array) -> N
 
 @kernel
 def _scores(
-    entries: tuple[Array, ...], model: tuple[Array, ...], points: Array, padded: Array, width: int
+    entries: tuple[Array, ...], model: _Points, points: Array, padded: Array, width: int
 ) -> Array:
     (starts, rows, values), (terms, classes, offsets) = entries, model
     scores = np.empty((len(starts) - 1, width), np.float32)
@@ -109,7 +140,9 @@ def _scores(
         for record in records:
             for at in range(starts[record], starts[record + 1]):
                 if rows[at] >= 0:
-                    _add(points, record - first, values[at], terms, rows[at])
+                    point, term, value = points[record - first], terms[rows[at]], values[at]
+                    for axis in range(len(point)):
+                        point[axis] += value * term[axis]
         _multiply(points, classes, offsets, padded)
         for record in records:
             for column in range(width):
@@ -118,7 +151,7 @@ def _scores(
 
 
 @kernel
-def _settle(groups: tuple[Array, ...], moves: Array, by_class: Array, classes: Array) -> None:
+def _settle(groups: _Groups, moves: Array, by_class: Array, classes: Array) -> None:
     """Pass the classes' moves on to their groups, and add up the classes' points afresh."""
     points, paths, weights = groups
     for column in range(len(paths)):
@@ -153,14 +186,13 @@ def _descend(
     examples: tuple[Array, ...],
     visits: Array,
     steps: Array,
-    model: tuple[Array, ...],
-    groups: tuple[Array, ...],
-    space: tuple[Array, ...],
-    scores: Array,
+    model: _Points,
+    groups: _Groups,
+    space: _Workspace,
 ) -> None:
     starts, rows, values, truths = examples
     terms, classes, offsets = model
-    by_class, moves, points, slopes = space
+    by_class, moves, points, slopes, scores = space
     rivals = np.empty(len(offsets) + 1, np.int64)
     kept, counts = np.empty((_TOGETHER, len(terms) + 1), np.int32), np.empty(_TOGETHER, np.int64)
     interval = min(_SETTLE, (len(moves) // 4 + 1) * _TOGETHER)

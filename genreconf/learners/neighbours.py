@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Final, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ CHAIN_POOL = 3  # A chain draws its voters from this many times the usual number
 
 _SHARPNESS = 4  # A vote is (similarity / the best similarity) to this power, times its weight.
 _NO_VOTES = 0.02  # Added to every target's votes, so that the logarithm is finite.
-_VOTE_UNIT = 1 << 16
+_VOTE_UNIT: Final = 1 << 16
 
 
 class Hits(NamedTuple):
@@ -66,6 +66,9 @@ class Neighbours:
     shards: tuple[Searchable, ...]
     targets: Targets
     count: int
+    sharpness: int = _SHARPNESS
+    no_votes: float = _NO_VOTES
+    chain_pool: int = CHAIN_POOL
 
     def nearest(self, queries: Matrix, count: int) -> Hits:
         """Each query's `count` nearest records in all shards, and all tied with them."""
@@ -82,16 +85,17 @@ class Neighbours:
         self, vectors: Matrix, pieces: Iterable[slice]
     ) -> Iterator[tuple[Array, Array]]:
         """The scores of some rows at a time, from one search: shards may not all fit in memory."""
-        pool = self.count * (CHAIN_POOL if self.targets.paths.shape[1] > 1 else 1)
+        pool = self.count * (self.chain_pool if self.targets.paths.shape[1] > 1 else 1)
         hits = self.nearest(vectors, pool)
         for rows in pieces:
             own = hits._replace(starts=hits.starts[rows.start : rows.stop + 1])
-            yield votes(own, self.targets, self.count)
+            yield self.votes(own, self.targets)
 
-
-def votes(hits: Hits, targets: Targets, count: int) -> tuple[Array, Array]:
-    """The log of each target's votes, and the similarity of its nearest voter."""
-    return _votes(*hits[:5], targets.paths, targets.contests, count)
+    def votes(self, hits: Hits, targets: Targets) -> tuple[Array, Array]:
+        """The log of each target's votes, and the similarity of its nearest voter."""
+        voters = hits.starts, hits.similarities, hits.classes, hits.weights, hits.copies
+        rules = self.count, self.sharpness, self.no_votes
+        return _votes(*voters, targets.paths, targets.contests, *rules)
 
 
 def without_self(hits: Hits, examples: Examples) -> Hits:
@@ -118,12 +122,13 @@ def _merge(first: Hits, second: Hits, count: int) -> Hits:
 
 @kernel
 def _cut_rows(starts: Array, similarities: Array, copies: Array, count: int) -> Array:
-    kept = [0][:0]
+    kept, found = np.empty(len(similarities), np.int64), 0
     for row in range(len(starts) - 1):
         own = slice(starts[row], starts[row + 1])
         for place in cut(similarities[own], copies[own], count):
-            kept.append(starts[row] + place)
-    return np.array(kept)
+            kept[found] = starts[row] + place
+            found += 1
+    return kept[:found]
 
 
 @kernel
@@ -136,16 +141,18 @@ def _votes(
     paths: Array,
     contests: Array,
     count: int,
+    sharpness: int,
+    no_votes: float,
 ) -> tuple[Array, Array]:
     shape = len(starts) - 1, len(contests)
-    scores = np.full(shape, np.log(_NO_VOTES), np.float32)
+    scores = np.full(shape, np.log(no_votes), np.float32)
     nearest = np.zeros(shape, np.float32)
     totals = np.zeros(len(contests), np.int64)  # Integers, so that tied voters add in any order.
     voters, last = np.zeros_like(totals), np.zeros_like(totals)
     for row in range(shape[0]):
         for hit in range(starts[row], starts[row + 1]):
             similarity = similarities[hit]
-            vote = int(_VOTE_UNIT * (similarity / similarities[starts[row]]) ** _SHARPNESS)
+            vote = int(_VOTE_UNIT * (similarity / similarities[starts[row]]) ** sharpness)
             for target in paths[classes[hit]]:
                 contest = contests[target]
                 if voters[contest] < count or similarity == last[contest]:
@@ -157,6 +164,6 @@ def _votes(
             for target in paths[classes[hit]]:
                 if totals[target]:
                     total = totals[target] / (_VOTE_UNIT * WEIGHT_UNIT)
-                    scores[row, target] = np.log(total + _NO_VOTES)
+                    scores[row, target] = np.log(total + no_votes)
                 totals[target] = voters[contests[target]] = 0
     return scores, nearest

@@ -9,7 +9,7 @@ Similarities are integers, so that they are the same by either route and in any 
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -17,11 +17,11 @@ from genreconf.arrays import Array, Matrix, occurrences
 from genreconf.kernels import kernel, prefetch
 from genreconf.learners.postings import Postings, accumulate, span
 
-ONE = 1 << 29  # The similarity of equal vectors.
+ONE: Final = 1 << 29  # The similarity of equal vectors.
 
 _COMMON_ROOTS = 64  # A term is common from this many times the cube root of the examples.
 _BLOCK = 128
-_LENGTH_STEPS = 250  # Lengths of common parts are rounded up to a byte.
+_LENGTH_STEPS: Final = 250  # Lengths of common parts are rounded up to a byte.
 _VISIT_COST = 150  # Finishing one example costs about as much as adding this many postings.
 
 
@@ -31,6 +31,15 @@ class Found(NamedTuple):
     starts: Array
     examples: Array
     similarities: Array
+
+
+class CommonParts(NamedTuple):
+    """Each example's common terms: the slice `starts[e]:starts[e + 1]` of `terms` and `values`."""
+
+    starts: Array  # (examples + 1,)
+    terms: Array  # (entries,) by their numbers among the common terms
+    values: Array  # (entries,)
+    lengths: Array  # (examples,) in `_LENGTH_STEPS`, rounded up
 
 
 @dataclass(frozen=True)
@@ -44,10 +53,7 @@ class Index:
     postings: Postings
     copies: Array
     common_numbers: Array
-    common_starts: Array
-    common_terms: Array
-    common_values: Array
-    common_lengths: Array
+    common: CommonParts
 
     @classmethod
     def of(cls, vectors: Matrix, copies: Array) -> "Index":
@@ -60,17 +66,18 @@ class Index:
             Postings.of(vectors.T),
             copies.astype(np.int64),
             np.where(is_common, np.cumsum(is_common) - 1, -1).astype(np.int32),
-            common.indptr.astype(np.uint32),
-            common.indices.astype(np.int32, copy=False).view(np.uint32),
-            common.data,
-            np.ceil(lengths * _LENGTH_STEPS).astype(np.uint8),
+            CommonParts(
+                common.indptr.astype(np.uint32),
+                common.indices.astype(np.int32, copy=False).view(np.uint32),
+                common.data,
+                np.ceil(lengths * _LENGTH_STEPS).astype(np.uint8),
+            ),
         )
 
     def search(self, queries: Matrix, count: int) -> Found:
         """The `count` nearest records that share a term with each query, and all tied with them."""
         vectors = queries.indptr, queries.indices, queries.data * np.float32(ONE)
-        common = self.common_starts, self.common_terms, self.common_values, self.common_lengths
-        index = self.postings.arrays, self.common_numbers, common, self.copies
+        index = self.postings.arrays, self.common_numbers, self.common, self.copies
         return Found(*_search(*vectors, *index, count))
 
 
@@ -133,9 +140,7 @@ def _reaching(floor: int, sums: Array, peaks: Array, places: Array) -> Array:
 
 
 @kernel
-def _finish(
-    examples: Array, sums: Array, reach: int, query: Array, common: tuple[Array, ...]
-) -> Array:
+def _finish(examples: Array, sums: Array, reach: int, query: Array, common: CommonParts) -> Array:
     """The similarities of some examples: each bound replaced by the common terms' real sum."""
     starts, terms, values, lengths = common
     exact = np.empty(len(examples), np.int32)
@@ -157,17 +162,17 @@ def _search(
     weights: Array,
     table: tuple[Array, ...],
     common_numbers: Array,
-    common: tuple[Array, ...],
+    common: CommonParts,
     copies: Array,
     count: int,
 ) -> tuple[Array, Array, Array]:
-    size, lengths = len(copies), common[3]
+    size, lengths = len(copies), common.lengths
     peaks = np.empty(size // _BLOCK + 1, np.int32)
     sums = np.zeros(len(peaks) * _BLOCK, np.int32)
     places = np.empty(len(sums) + _BLOCK, np.int64)
     query = np.zeros(len(common_numbers), np.float32)
     starts = np.zeros(len(rows), np.int64)
-    examples, similarities = [0][:0], [0][:0]
+    examples, similarities = [], []
     for row in range(len(rows) - 1):
         own, own_weights = terms[rows[row] : rows[row + 1]], weights[rows[row] : rows[row + 1]]
         is_common = common_numbers[own] >= 0

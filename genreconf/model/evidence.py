@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from genreconf.arrays import Array
 from genreconf.batches import roles_of
-from genreconf.features.fields import Fields
 from genreconf.learners.base import IMPOSSIBLE
 from genreconf.learners.neighbours import Neighbours
 from genreconf.learners.search import ONE
@@ -23,7 +22,7 @@ def nearest_records(model: Model, batch: pa.RecordBatch) -> pa.Array:
     """For each record, lines like `0.83 2221 17: staff nurse`. Empty if the model has no index."""
     listed: list[list[str]] = [[] for _ in range(len(batch))]
     for featuriser, learner in list(model.ensemble.learners(Neighbours))[:1]:
-        hits = learner.nearest(featuriser.vectors(Fields(batch)).matrix, SHOWN)
+        hits = learner.nearest(featuriser.vectors(model.ensemble.fields(batch)).matrix, SHOWN)
         lines = [
             f"{similarity / ONE:.2f} {model.classes[number]} {name}".rstrip()
             for similarity, number, name in zip(
@@ -43,7 +42,7 @@ def weightiest_words(model: Model, batch: pa.RecordBatch, answers: Array) -> pa.
     view = model.ensemble.views[0]
 
     def scores_of(words: list[tuple[str, str]]) -> Array:
-        vectors = view.featuriser.vectors(Fields(_alone(batch, words)))
+        vectors = view.featuriser.vectors(model.ensemble.fields(_alone(batch, words)))
         return view.learners[0].scores(vectors.matrix)[0]
 
     blank = scores_of([("", "")])

@@ -10,12 +10,17 @@ import pyarrow.compute as pc
 
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.parts import Subclasses, Template
+from genreconf.coding.rules import Rules
 from genreconf.errors import UserError
 from genreconf.features.fields import Fields
 from genreconf.model.ensemble import Ensemble
-from genreconf.model.reliability import Answers, Reliability
+from genreconf.model.ranker import Ranker
+from genreconf.reliability.answers import Answers
+from genreconf.reliability.reliability import Reliability
+from genreconf.reliability.seen_texts import SeenTexts
+from genreconf.reliability.strata import strata_of
 
-_CLUED_AT_ONCE = 2048  # Records. Their clues take some kilobytes each.
+_DESCRIBED_AT_ONCE = 2048  # Records. Their meta-features take some kilobytes each.
 
 
 @dataclass(frozen=True)
@@ -24,21 +29,27 @@ class Model:
 
     Attributes:
         classes: The codes, sorted. Arrays refer to them by place.
+        seen_texts: How people coded the texts that it was trained on.
+        reliability: None under `--reliability none`.
         parts: The template of subclasses, if any.
         columns: The training table's column for each role.
         about: The settings and figures of its training, for people.
         reading: How its documents were read, so that new ones are read the same way.
+        rules: Those that it was trained with.
         hash: The hash of all the rest, once it is known.
     """
 
     classes: tuple[str, ...]
     ensemble: Ensemble
-    reliability: Reliability
+    ranker: Ranker
+    seen_texts: SeenTexts | None
+    reliability: Reliability | None
     parts: str | None
     codebook: Codebook | None
     columns: dict[str, str]
     about: dict[str, Any]
     reading: dict[str, str] = field(default_factory=dict)
+    rules: Rules | None = None
     hash: str = field(default="", compare=False)
 
     @cached_property
@@ -55,44 +66,61 @@ class Model:
     @property
     def target(self) -> float | None:
         """The accuracy that it aims at. None under `--reliability none`."""
-        return self.reliability.thresholds.target if self.reliability.thresholds else None
+        return self.reliability.target if self.reliability else None
 
     @property
     def is_calibrated(self) -> bool:
         """Whether a meta-classifier gives its answers' probabilities."""
-        return self.reliability.meta is not None
+        return self.ranker.meta is not None
 
     def expectations(self) -> dict[str, Any]:
         """What the held-out answers promise, if there are any."""
-        return self.reliability.expectations()
-
-    def recalling(self, decided: pa.RecordBatch) -> "Model":
-        """The same model, with more labelled records as evidence about their very texts."""
-        classes = pc.index_in(decided["label"], pa.array(self.classes))
-        decided, exact = decided.filter(classes.is_valid()), self.ensemble.exact
-        if not len(decided) or exact is None:
-            return self
-        exact = exact.plus(Fields(decided).exact_keys(), np.asarray(classes.drop_null()))
-        return replace(self, ensemble=replace(self.ensemble, exact=exact))
+        return self.reliability.expectations() if self.reliability else {}
 
     def aiming_at(self, target: float) -> "Model":
         """The same model with the thresholds for another target accuracy."""
-        if self.reliability.held_out is None:
+        if self.reliability is None:
             raise UserError(
                 "This model was trained with --reliability none, so it cannot aim at a "
                 "--target-accuracy. Train it again without that option."
             )
-        return replace(self, reliability=self.reliability.aiming_at(target))
+        if target == self.target:
+            return self
+        return replace(self, reliability=replace(self.reliability, target=target))
+
+    def recalling(self, decided: pa.RecordBatch) -> "Model":
+        """The same model, with more labelled records as evidence about their very texts."""
+        numbers = pc.index_in(decided["label"], pa.array(self.classes))
+        decided, classes = decided.filter(numbers.is_valid()), np.asarray(numbers.drop_null())
+        fields, exact = self.ensemble.fields(decided), self.ensemble.exact
+        if len(decided) and self.seen_texts:
+            priors = self.answers(decided).belief_in(classes)
+            seen_texts = self.seen_texts.plus(
+                fields.equality_keys(), classes, np.ones(len(classes)), priors
+            )
+            return replace(self, seen_texts=seen_texts)
+        if len(decided) and exact:
+            exact = exact.plus(fields.exact_keys(), classes)
+            return replace(self, ensemble=replace(self.ensemble, exact=exact))
+        return self
 
     def answers(self, batch: pa.RecordBatch) -> Answers:
         """Answer a batch of records. Equal ones are scored once."""
-        _, first, equal = np.unique(Fields(batch).content_keys(), True, True)
+        keys = Fields(batch).content_keys()
+        if "evidence" in batch.schema.names:
+            keys += strata_of(batch).astype(np.uint64)
+        _, first, equal = np.unique(keys, return_index=True, return_inverse=True)
         distinct = batch if len(first) == len(batch) else batch.take(first)
-        step = _CLUED_AT_ONCE if self.reliability.meta else len(distinct) + 1
+        step = _DESCRIBED_AT_ONCE if self.ranker.meta else len(distinct) + 1
         pieces = (distinct[at : at + step] for at in range(0, len(distinct) or 1, step))
-        answers = Answers(*map(np.concatenate, zip(*map(self._answers, pieces), strict=True)))
-        return answers if distinct is batch else Answers(*(column[equal] for column in answers))
+        answers = Answers.concatenate([self._answers(piece) for piece in pieces])
+        return answers if distinct is batch else answers.take(equal)
 
     def _answers(self, batch: pa.RecordBatch) -> Answers:
-        with_clues = self.reliability.meta is not None
-        return self.reliability.answers(self.ensemble.candidates(Fields(batch), with_clues))
+        fields = self.ensemble.fields(batch)
+        answers = self.ranker.answers(self.ensemble.candidates(fields, self.ranker.features))
+        if self.reliability:
+            answers = self.reliability.novelty.screen(answers, fields, strata_of(batch))
+        if self.seen_texts:
+            answers = self.seen_texts.revise(answers, fields.equality_keys())
+        return answers._replace(features=answers.features[:, :0])

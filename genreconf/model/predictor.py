@@ -11,7 +11,7 @@ from genreconf.model.coder import COLUMNS, Coder
 from genreconf.model.covers import with_cover_cautions
 from genreconf.model.evidence import nearest_records, weightiest_words
 from genreconf.model.model import Model
-from genreconf.model.reliability import Answers
+from genreconf.reliability.answers import Answers
 
 
 @dataclass(frozen=True)

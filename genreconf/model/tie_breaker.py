@@ -21,6 +21,7 @@ class TieBreaker:
 
     pairs: Array
     recommended: Array
+    close_call: float = CLOSE_CALL
 
     @classmethod
     def fit(cls, candidates: Candidates, truth: Array) -> "TieBreaker":
@@ -53,7 +54,7 @@ class TieBreaker:
         places = np.searchsorted(self.pairs, pairs).clip(max=len(self.pairs) - 1)
         leads = np.nan_to_num(candidates.by_kind[rows, first] - candidates.by_kind[rows, second])
         against = (np.sign(leads) * self.recommended[places]).sum(axis=1) < 0
-        close = probabilities[rows, second] >= CLOSE_CALL * probabilities[rows, first]
+        close = probabilities[rows, second] >= self.close_call * probabilities[rows, first]
         rows = np.flatnonzero(close & against & (self.pairs[places] == pairs))
         decided = probabilities.copy()
         decided[rows, first[rows]] = probabilities[rows, second[rows]]

@@ -1,6 +1,6 @@
 """Code a night's records, in the light of what people have decided."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +19,7 @@ WORKING_COLUMNS = ("known_share", "text_key", "draw")
 
 def recalling(model: Model, lessons: pa.RecordBatch, learned: Array) -> Model:
     """A model that also counts the decisions made since its training as exact matches."""
-    new = lessons.filter(~np.isin(lessons["lesson"].to_numpy(), learned))
-    classes = pc.index_in(new["label"], pa.array(model.classes))
-    new, exact = new.filter(classes.is_valid()), model.ensemble.exact
-    if not len(new) or exact is None:
-        return model
-    exact = exact.plus(Fields(new).exact_keys(), np.asarray(classes.drop_null()))
-    return replace(model, ensemble=replace(model.ensemble, exact=exact))
+    return model.recalling(lessons.filter(~np.isin(lessons["lesson"].to_numpy(), learned)))
 
 
 @dataclass(frozen=True)

@@ -90,9 +90,7 @@ class Trainer:
             "records": model.about["records"],
             "decisions": len(learned),
         }
-        self.home.add_model(
-            model, learned, entry | {"held_out": model.reliability.expectations()} | verdict
-        )
+        self.home.add_model(model, learned, entry | {"held_out": model.expectations()} | verdict)
 
 
 def _checks(lessons: pa.RecordBatch, learned: Array) -> Array:

@@ -141,7 +141,7 @@ class _Run:
     ) -> tuple[Json, alarms.Profile]:
         settings, standing = self._settings, decisions.standing()
         coder = Coder(
-            replace(model, reliability=model.reliability.aiming_at(settings.target)),
+            model.aiming_at(settings.target) if model.target else model,
             settings.day,
             self._codebook,
         )

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.batches import roles_of
+from genreconf.coding.current_codes import SUGGESTIONS
 from genreconf.features.fields import content_columns
 from genreconf.inputs.tables.base import plain_name
-from genreconf.model.coder import SUGGESTIONS
 from genreconf.storage import tables
 from genreconf.storage.sheets import write_sheet
 from genreconf.tally import Tally

@@ -1,4 +1,4 @@
-"""What the held-out answers promise."""
+"""What one stratum's held-out answers promise."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,55 +7,106 @@ import numpy as np
 
 from genreconf.analysis.metrics import ratio, wilson
 from genreconf.arrays import Array
-from genreconf.reliability.thresholds import lowest_threshold
+from genreconf.reliability.answers import Answers
+from genreconf.reliability.partial_codes import PartialCodes, choose_depths
+from genreconf.reliability.thresholds import Bound
 
 
 class Thresholds(NamedTuple):
-    """The confidence that whole and partial answers need for a target accuracy."""
+    """The standing that whole and partial answers need."""
 
-    target: float
     whole: float
     partial: float
 
 
+class Outcomes(NamedTuple):
+    """Answers to held-out records, and the truth."""
+
+    answers: Answers
+    truth: Array  # (records,)
+    weights: Array  # (records,)
+    units: Array  # (records,) the same for records that may be right or wrong together
+    text_keys: Array  # (records,) by which rules find them
+
+    def take(self, rows: Array) -> "Outcomes":
+        """Some of the records."""
+        return Outcomes(self.answers.take(rows), *(column[rows] for column in self[1:]))
+
+    def agreement(self, numbers: Array) -> Array:
+        """Records x parts, given classes x parts: whether each part of the answer is right."""
+        return numbers[self.answers.classes[:, 0]] == numbers[self.truth]
+
+
 @dataclass(frozen=True)
 class CalibrationSet:
-    """How answers fared whose records neither the learners nor the meta-classifier had seen."""
+    """How answers fared whose records neither the members nor the meta-classifier had seen."""
 
-    confidence: Array
-    right: Array
-    rung_confidence: Array
-    rung_right: Array
+    standing: Array  # (records,)
+    right: Array  # (records,)
+    weights: Array  # (records,)
+    units: Array  # (records,) the same for records that may be right or wrong together
+    classes: Array  # (records,) the answers
+    text_keys: Array  # (records,) by which rules find them
+    depth_confidence: Array  # (records, depths) of their partial codes
+    depth_right: Array  # (records, depths)
 
-    def thresholds(self, target: float) -> Thresholds:
-        """Partial answers are bounded apart, among the records that are not coded whole."""
-        whole = lowest_threshold(self.confidence, self.right, target)
-        rest = self.confidence < whole
-        confidence, right = self.rungs(target)
-        return Thresholds(target, whole, lowest_threshold(confidence[rest], right[rest], target))
+    @classmethod
+    def of(
+        cls, outcomes: Outcomes, partial_codes: PartialCodes, numbers: Array
+    ) -> "CalibrationSet":
+        """`numbers` is classes x parts."""
+        answers, depths = outcomes.answers, partial_codes.depths(outcomes.answers, numbers)
+        return cls(
+            standing=answers.standing,
+            right=answers.classes[:, 0] == outcomes.truth,
+            weights=outcomes.weights.astype(np.float32),
+            units=np.unique(outcomes.units, return_inverse=True)[1].astype(np.int32),
+            classes=answers.classes[:, 0].astype(np.int32),
+            text_keys=outcomes.text_keys,
+            depth_confidence=depths.confidence,
+            depth_right=depths.right(outcomes.agreement(numbers)),
+        )
 
-    def expectations(self, thresholds: Thresholds) -> dict[str, Any]:
+    def take(self, rows: Array) -> "CalibrationSet":
+        """Some of the records."""
+        return CalibrationSet(*(column[rows] for column in vars(self).values()))
+
+    def thresholds(self, bound: Bound, target: float, least: float) -> Thresholds:
+        """None below `least`. Partial answers are bounded apart, among those not coded whole."""
+
+        def lowest(standing: Array, right: Array) -> float:
+            standing = standing * (standing >= least)
+            return bound.lowest_threshold(standing, right, self.weights, self.units, target)
+
+        whole = lowest(self.standing, self.right)
+        confidence, right = self._partial(target)
+        return Thresholds(whole, lowest(confidence * (self.standing < whole), right))
+
+    def expectations(self, thresholds: Thresholds, target: float) -> dict[str, Any]:
         """The accuracy, and the shares that are coded at the thresholds."""
-        records, auto = len(self.right), self.confidence >= thresholds.whole
-        partial = ~auto & (self.rungs(thresholds.target)[0] >= thresholds.partial)
+        auto = self.standing >= thresholds.whole
+        partial = ~auto & (self._partial(target)[0] >= thresholds.partial)
+
+        def share(some: Array, among: Array | bool = True) -> float:
+            weights = self.weights.astype(float) * among
+            return float(ratio(weights[some].sum(), weights.sum()))
+
+        records, accuracy = len(self.right), share(self.right)
         return {
             "records": records,
-            "accuracy": float(ratio(self.right.sum(), records)),
-            "accuracy_interval": wilson(self.right.sum(), records).tolist(),
-            "target_accuracy": thresholds.target,
-            "auto_share": float(ratio(auto.sum(), records)),
-            "auto_accuracy": float(ratio(self.right[auto].sum(), auto.sum())),
-            "partial_share": float(ratio(partial.sum(), records)),
+            "accuracy": accuracy,
+            "accuracy_interval": wilson(accuracy * records, records).tolist(),
+            "target_accuracy": target,
+            "threshold": thresholds.whole,
+            "auto_share": share(auto),
+            "auto_accuracy": share(self.right, among=auto),
+            "partial_share": share(partial),
+            "unfamiliar_share": share(self.standing == 0),
         }
 
-    def rungs(self, target: float) -> tuple[Array, Array]:
+    def _partial(self, target: float) -> tuple[Array, Array]:
         """The confidence of each record's partial answer, and whether that was right."""
-        if not self.rung_right.size:
+        if not self.depth_right.size:
             return np.zeros(len(self.right)), self.right
-        chosen = np.arange(len(self.right)), choose_rungs(self.rung_confidence, target)
-        return self.rung_confidence[chosen], self.rung_right[chosen]
-
-
-def choose_rungs(confidence: Array, target: float) -> Array:
-    """Each record's highest rung that is likely enough by itself, or else its first."""
-    return np.maximum((confidence >= target).sum(axis=1) - 1, 0)
+        chosen = np.arange(len(self.right)), choose_depths(self.depth_confidence, target)
+        return self.depth_confidence[chosen], self.depth_right[chosen]

@@ -1,38 +1,37 @@
-"""The stored form of models and shards: a JSON manifest, and one file of raw arrays.
+"""The files of a model or a shard: a JSON manifest, and one file of raw arrays.
 
-The manifest holds a tree of plain values, in which a record is `{"type": name, "fields": {...}}`
-and an array is its type, shape and offset. Reading builds only the listed types, and runs no code
-from the file.
+The manifest holds a tree of plain values, in which an array is its type, shape and offset. What
+the tree means is for `schema.py` to say.
 """
 
-import dataclasses
 import hashlib
 import json
+import math
 import mmap
+import re
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from genreconf.errors import UserError
 from genreconf.locations import Location
 
-Types: TypeAlias = Mapping[str, Callable[..., Any]]
-
 FORMAT = "genreconf model"
-VERSION = 1
+VERSION = 2
 
 _ALIGNMENT = 64
+_ARRAY_KEYS = {"array", "shape", "offset"}
+_NUMBERS = re.compile(r"[<|][biuf][1248]")
 
 
-def write(value: object, folder: Path | None) -> dict[str, Any]:
-    """Write a value's arrays into a folder, unless it is None, and return its manifest."""
+def write(content: object, folder: Path | None) -> dict[str, Any]:
+    """Write a tree's arrays into a folder, unless it is None, and return its manifest."""
     arrays: list[bytes | memoryview] = []
-    tree = _encode(value, arrays)
+    tree = _encode(content, arrays)
     digest = hashlib.sha256()
     for piece in arrays:
         digest.update(piece)
@@ -50,8 +49,8 @@ def read_manifest(place: Location) -> dict[str, Any]:
     try:
         manifest: dict[str, Any] = json.loads(place.read())
         kind, version = manifest["format"], int(manifest["version"])
-    except (ValueError, RecursionError):
-        raise _refusal(place, "is cut short or is not JSON") from None
+    except (ValueError, OverflowError, RecursionError):
+        raise refusal(place, "is cut short or is not JSON") from None
     except (KeyError, TypeError):
         kind, version = None, 0
     if kind != FORMAT:
@@ -62,30 +61,34 @@ def read_manifest(place: Location) -> dict[str, Any]:
             "Upgrade genreconf."
         )
     if manifest.get("hash") != _hash(manifest):
-        raise _refusal(place, "was altered: its checksum does not match")
+        raise refusal(place, "was altered: its checksum does not match")
     return manifest
 
 
 def map_arrays(manifest: Mapping[str, Any], folder: Location) -> mmap.mmap:
     """A manifest's file of arrays, checked and mapped into memory."""
-    stored = manifest["arrays"]
+    stored = manifest.get("arrays")
+    kinds = {"file": str, "bytes": int, "sha256": str}
+    if not isinstance(stored, dict) or {key: type(stored[key]) for key in stored} != kinds:
+        raise refusal(folder, "was altered: its manifest names no arrays")
     place = folder / Path(stored["file"]).name
     if not place.exists():
-        raise _refusal(place, "is missing, so the model is cut short")
-    if place.info().size < stored["bytes"]:
-        raise _refusal(place, "is cut short")
+        raise refusal(place, "is missing, so the model is cut short")
+    if place.info().size < max(stored["bytes"], 1):
+        raise refusal(place, "is cut short")
     data = _map(place)
     if hashlib.sha256(data).hexdigest() != stored["sha256"]:
-        raise _refusal(place, "was altered: its checksum does not match")
+        raise refusal(place, "was altered: its checksum does not match")
     return data
 
 
-def read(manifest: Mapping[str, Any], data: mmap.mmap, types: Types) -> Any:
-    """The value of a manifest, whose arrays are in `data`."""
-    return _decode(manifest["content"], data, types)
+def read(manifest: Mapping[str, Any], data: mmap.mmap) -> Any:
+    """The tree of a manifest, whose arrays are in `data`."""
+    return _decode(manifest["content"], data)
 
 
-def _refusal(place: Location, fault: str) -> UserError:
+def refusal(place: Location, fault: str) -> UserError:
+    """The message about a model that cannot be used."""
     return UserError(f"{place} {fault}. Copy the model again, or train a new one.")
 
 
@@ -111,41 +114,21 @@ def _encode(value: Any, arrays: list[bytes | memoryview]) -> Any:
         arrays.append(little.reshape(-1).view(np.uint8).data)
         arrays.append(bytes(_ALIGNMENT - value.nbytes % _ALIGNMENT))
         return {"array": little.dtype.str, "shape": value.shape, "offset": offset}
-    if isinstance(value, pa.Array):
-        texts = pa.concat_arrays([value.cast(pa.large_string())])
-        offsets = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1)
-        data = np.frombuffer(texts.buffers()[2], np.uint8, offsets[-1])
-        return {"strings": [_encode(offsets, arrays), _encode(data, arrays)]}
-    if dataclasses.is_dataclass(value):
-        names = [field.name for field in dataclasses.fields(value) if field.compare]
-    else:
-        names = getattr(value, "_fields", [])
-    if names:
-        fields = {name: _encode(getattr(value, name), arrays) for name in names}
-        return {"type": type(value).__name__, "fields": fields}
     if isinstance(value, dict):
-        return {"items": [[key, _encode(item, arrays)] for key, item in value.items()]}
-    if isinstance(value, tuple | list):
+        return {key: _encode(item, arrays) for key, item in value.items()}
+    if isinstance(value, list):
         return [_encode(item, arrays) for item in value]
     return value
 
 
-def _decode(node: Any, data: mmap.mmap, types: Types) -> Any:
+def _decode(node: Any, data: mmap.mmap) -> Any:
     if isinstance(node, list):
-        return tuple(_decode(item, data, types) for item in node)
+        return [_decode(item, data) for item in node]
     if not isinstance(node, dict):
         return node
-    if "array" in node:
-        count = int(np.prod(node["shape"]))
-        return np.frombuffer(data, node["array"], count, node["offset"]).reshape(node["shape"])
-    if "strings" in node:
-        offsets, text = _decode(node["strings"], data, types)
-        return pa.LargeStringArray.from_buffers(
-            len(offsets) - 1, *map(pa.py_buffer, (offsets, text))
-        )
-    if "items" in node:
-        return {key: _decode(item, data, types) for key, item in node["items"]}
-    fields = {name: _decode(item, data, types) for name, item in node["fields"].items()}
-    if node["type"] == "Model" and "judge" in fields:
-        fields |= {"ensemble": fields.pop("classifier"), "reliability": fields.pop("judge")}
-    return types[node["type"]](**fields)
+    if node.keys() != _ARRAY_KEYS:
+        return {key: _decode(item, data) for key, item in node.items()}
+    kind, shape, offset = node["array"], node["shape"], node["offset"]
+    if not _NUMBERS.fullmatch(kind) or min(shape) < 0 or offset % _ALIGNMENT:
+        raise ValueError("an array is not one of numbers")
+    return np.frombuffer(data, kind, math.prod(shape), offset).reshape(shape)

@@ -2,52 +2,26 @@
 
 import json
 import mmap
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any
 
 from genreconf.arrays import Matrix
-from genreconf.coding.chain import Chain
-from genreconf.coding.codebook import Codebook, Entry
 from genreconf.errors import UserError
-from genreconf.features.featuriser import Featuriser
-from genreconf.features.fields import Channel
-from genreconf.features.measures import Scaler
-from genreconf.features.vocabulary import Vocabulary
-from genreconf.learners.base import Targets
-from genreconf.learners.bayes import Bayes
-from genreconf.learners.forest import Forest, SideBySide
-from genreconf.learners.linear import Linear
-from genreconf.learners.low_rank import LowRank
 from genreconf.learners.neighbours import Hits, Neighbours, Shard
-from genreconf.learners.postings import Postings
-from genreconf.learners.search import Index
 from genreconf.locations import Location
-from genreconf.model.candidates import ExactMatches
-from genreconf.model.ensemble import Ensemble, View
-from genreconf.model.meta_classifier import MetaClassifier
 from genreconf.model.model import Model
-from genreconf.model.reliability import Reliability
-from genreconf.model.tie_breaker import TieBreaker
-from genreconf.reliability.calibration import CalibrationSet, Thresholds
 from genreconf.storage import archive
+from genreconf.storage.checks import check_model, check_shard
+from genreconf.storage.codec import Component, OneOf, from_tree, require, to_tree
+from genreconf.storage.migration import migrate
 from genreconf.storage.publish import new_file, new_folder
+from genreconf.storage.schema import SCHEMA, STORED_SHARD
 
 MANIFEST = "model.json"
-
-# These names and their fields are the stored format. See docs/model-format.md before changing one.
-_TYPES: dict[str, Callable[..., Any]] = {
-    kind.__name__: kind
-    for kind in (
-        *(Model, Ensemble, View, ExactMatches, Codebook, Entry),
-        *(Featuriser, Channel, Vocabulary, Scaler),
-        *(Bayes, Linear, LowRank, Neighbours, Shard, Index, Postings, Targets, Chain),
-        *(Forest, SideBySide, TieBreaker, Reliability, MetaClassifier, CalibrationSet, Thresholds),
-    )
-}
-_TYPES |= {"Classifier": Ensemble, "Judge": Reliability, "Arbiter": TieBreaker}
-_TYPES |= {"Meta": MetaClassifier, "HeldOut": CalibrationSet}
 
 
 @dataclass(frozen=True)
@@ -56,18 +30,23 @@ class StoredShard:
 
     hash: str
     arrays: str
+    classes: int
     folder: Location = field(compare=False)
 
+    def __post_init__(self) -> None:
+        require(re.fullmatch(r"\w{16} arrays-\w{16}\.bin", f"{self.hash} {self.arrays}"), "a shard")
+
     @classmethod
-    def of(cls, shard: Shard, folder: Location) -> "StoredShard":
-        """Store a shard."""
-        manifest = archive.write(shard, None)
-        stored = cls(manifest["hash"], manifest["arrays"]["file"], folder)
+    def of(cls, shard: Shard, classes: int, folder: Location) -> "StoredShard":
+        """Store a shard of a model that has so many classes."""
+        tree = to_tree(shard, OneOf("shard"), SCHEMA)
+        manifest = archive.write(tree, None)
+        stored = cls(manifest["hash"], manifest["arrays"]["file"], classes, folder)
         with (
             new_file(folder / stored.files[0]) as draft,
             new_file(folder / stored.arrays) as arrays,
         ):
-            draft.write_text(json.dumps(archive.write(shard, arrays.parent)))
+            draft.write_text(json.dumps(archive.write(tree, arrays.parent)))
         return stored
 
     @property
@@ -77,7 +56,7 @@ class StoredShard:
 
     def nearest(self, queries: Matrix, count: int) -> Hits:
         """Search it, and hand its pages back, so that a worker holds one shard at a time."""
-        shard, data = _open_shard(self.folder, self.files[0])
+        shard, data = _open_shard(self.folder / self.files[0], queries.shape[1], self.classes)
         hits = shard.nearest(queries, count)
         data.madvise(mmap.MADV_DONTNEED)
         return hits
@@ -85,48 +64,78 @@ class StoredShard:
 
 def save(model: Model, folder: Location) -> Model:
     """Write a model over any earlier one in the folder, and return it with its hash."""
-    shards = list(_stored_shards(model))
+    shards = [
+        shard
+        for _, learner in model.ensemble.learners(Neighbours)
+        for shard in learner.shards
+        if isinstance(shard, StoredShard)
+    ]
     for shard in shards:
-        if shard.folder != folder:
-            StoredShard.of(_open_shard(shard.folder, shard.files[0])[0], folder)
+        for name in reversed(shard.files) if shard.folder != folder else ():
+            with new_file(folder / name) as copy:
+                copy.write_bytes((shard.folder / name).read())
     with new_folder(folder, MANIFEST, [name for shard in shards for name in shard.files]) as draft:
-        manifest = archive.write(model, draft)
+        manifest = archive.write(_tree(model), draft)
         (draft / MANIFEST).write_text(json.dumps(manifest))
     return replace(model, hash=manifest["hash"])
 
 
 def with_hash(model: Model) -> Model:
     """A model with the hash that `save` would give it."""
-    return replace(model, hash=archive.write(model, None)["hash"])
+    return replace(model, hash=archive.write(_tree(model), None)["hash"])
 
 
 def load(folder: Location) -> Model:
     """Open a model, refusing one that is cut short, altered or of a newer format."""
+    advice = "Give the folder that train wrote."
+    if not folder.exists():
+        raise UserError(f"{folder} does not exist, so it is no model. {advice}")
     if not (folder / MANIFEST).exists():
-        fault = (
-            f"has no {MANIFEST}, so it is cut short or"
-            if folder.exists()
-            else "does not exist, so it is"
-        )
-        raise UserError(f"{folder} {fault} no model. Give the folder that train wrote.")
+        raise UserError(f"{folder} has no {MANIFEST}, so it is cut short or no model. {advice}")
     manifest = archive.read_manifest(folder / MANIFEST)
-    types = _TYPES | {StoredShard.__name__: partial(StoredShard, folder=folder)}
-    model: Model = archive.read(manifest, archive.map_arrays(manifest, folder), types)
+    data = archive.map_arrays(manifest, folder)
+    stored_shard = Component(partial(StoredShard, folder=folder), STORED_SHARD)
+    with _reading(folder):
+        tree = migrate(archive.read(manifest, data), manifest["version"])
+        model: Model = from_tree(tree, OneOf("model"), SCHEMA | {"stored_shard": stored_shard})
+        check_model(model)
     return replace(model, hash=manifest["hash"])
 
 
-def _stored_shards(model: Model) -> Iterator[StoredShard]:
-    for _, learner in model.ensemble.learners(Neighbours):
-        yield from (shard for shard in learner.shards if isinstance(shard, StoredShard))
+def _tree(model: Model) -> Any:
+    stored_shard = Component(StoredShard, STORED_SHARD)
+    return to_tree(model, OneOf("model"), SCHEMA | {"stored_shard": stored_shard})
 
 
 @lru_cache(maxsize=1024)
-def _open_shard(folder: Location, name: str) -> tuple[Shard, mmap.mmap]:
-    if not (folder / name).exists():
+def _open_shard(place: Location, terms: int, classes: int) -> tuple[Shard, mmap.mmap]:
+    if not place.exists():
         raise UserError(
-            f"{folder / name} is missing, so the model is cut short. Copy the model again, "
+            f"{place} is missing, so the model is cut short. Copy the model again, "
             "to a place that every worker can read."
         )
-    manifest = archive.read_manifest(folder / name)
-    data = archive.map_arrays(manifest, folder)
-    return archive.read(manifest, data, _TYPES), data
+    manifest = archive.read_manifest(place)
+    data = archive.map_arrays(manifest, place.parent)
+    with _reading(place):
+        tree = migrate(archive.read(manifest, data), manifest["version"])
+        shard: Shard = from_tree(tree, OneOf("shard"), SCHEMA)
+        check_shard(shard, terms, classes)
+    return shard, data
+
+
+@contextmanager
+def _reading(place: Location) -> Iterator[None]:
+    """Checksums can be worked out again, so a file that passes them may still hold anything."""
+    try:
+        yield
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
+        raise archive.refusal(
+            place, f"was altered, and does not fit the format ({error})"
+        ) from None

@@ -27,13 +27,15 @@ def count_terms(records: Records, plan: Plan, featuriser: Featuriser) -> Counts:
     while True:
         total = None
         for number in range(passes):
-            start = partial(_Pass, plan, featuriser, passes, number)
-            own = start()
-            own.add(plan.extra)
-            sums = records.reduce(start).merge(own).sums
-            if sums is None:
+            # A pass over one class cannot be divided, and the vocabulary bounds it.
+            most = MAX_CELLS if passes < len(plan.classes) else featuriser.width
+            start = partial(_BoundedSums, featuriser.width, len(plan.classes), most)
+            add = partial(_add_classes, plan, featuriser, passes, number)
+            bounded = records.reduce(start, add)
+            add(bounded, plan.extra)
+            if bounded.sums is None:
                 break
-            counts = sums.counts(MAX_CELLS // passes if passes > 1 else None)
+            counts = bounded.sums.counts(MAX_CELLS // passes if passes > 1 else None)
             total = counts if total is None else total.plus(counts)
         else:
             assert total is not None
@@ -42,34 +44,37 @@ def count_terms(records: Records, plan: Plan, featuriser: Featuriser) -> Counts:
         log.info("Counting the classes in %d passes, to stay within memory", passes)
 
 
-class _Pass:
-    """The sums of every `passes`-th class, or None once they are too many."""
+class _BoundedSums:
+    """Sums, or None once they have more than `most` cells."""
 
-    def __init__(self, plan: Plan, featuriser: Featuriser, passes: int, number: int) -> None:
-        self._plan, self._featuriser, self._passes, self._number = plan, featuriser, passes, number
-        # A pass over one class cannot be divided, and the vocabulary bounds it.
-        self._most = MAX_CELLS if passes < len(plan.classes) else featuriser.width
-        self.sums: Sums | None = Sums(featuriser.width, len(plan.classes))
-
-    def add(self, batch: pa.RecordBatch) -> None:
-        if self.sums is None:
-            return
-        classes = self._plan.class_numbers(batch)
-        if self._passes > 1:
-            own = classes % self._passes == self._number
-            batch, classes = batch.filter(own), classes[own]
-        vectors = self._featuriser.vectors(Fields(batch)).matrix
-        self.sums.add(vectors, classes, self._plan.weights(batch))
-        self._check()
+    def __init__(self, terms: int, classes: int, most: int) -> None:
+        self.sums: Sums | None = Sums(terms, classes)
+        self._most = most
 
     def merge(self, other: Self) -> Self:
-        self.sums = self.sums and other.sums and self.sums.merge(other.sums)
-        self._check()
+        self.sums = self.sums.merge(other.sums) if self.sums and other.sums else None
+        self.check()
         return self
 
-    def __getstate__(self) -> dict[str, object]:
-        return {"sums": self.sums, "_most": self._most}
-
-    def _check(self) -> None:
+    def check(self) -> None:
         if self.sums and self.sums.cells > self._most:
             self.sums = None
+
+
+def _add_classes(
+    plan: Plan,
+    featuriser: Featuriser,
+    passes: int,
+    number: int,
+    bounded: _BoundedSums,
+    batch: pa.RecordBatch,
+) -> None:
+    """Add the records of every `passes`-th class."""
+    if bounded.sums is None:
+        return
+    classes = plan.class_numbers(batch)
+    if passes > 1:
+        own = classes % passes == number
+        batch, classes = batch.filter(own), classes[own]
+    bounded.sums.add(featuriser.vectors(Fields(batch)).matrix, classes, plan.weights(batch))
+    bounded.check()

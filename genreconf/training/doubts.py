@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from genreconf.arrays import Array
 from genreconf.batches import excerpts
-from genreconf.model.reliability import Answers
+from genreconf.reliability.answers import Answers
 
 MOST_DOUBTS = 1000
 

@@ -1,25 +1,40 @@
-"""`train`: fit a classifier, judge its out-of-fold answers, and save the model."""
+"""From labelled records to a model: statistics, plan, members, out-of-fold answers, reliability."""
 
 import logging
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from genreconf.coding.codebook import Codebook
+from genreconf.arrays import Array
+from genreconf.coding.codebook import UNCODABLE, Codebook
 from genreconf.engines.base import Records
+from genreconf.features.fields import with_terms
+from genreconf.features.keys import combine_keys
 from genreconf.inputs.collection import Collection
 from genreconf.locations import Location
 from genreconf.model.model import Model
-from genreconf.model.reliability import Reliability
+from genreconf.model.ranker import Ranker
+from genreconf.reliability.novelty import Novelty
+from genreconf.reliability.reliability import Reliability
 from genreconf.settings import Settings
 from genreconf.training.doubts import Doubts
-from genreconf.training.ensemble import fit_classifier
-from genreconf.training.out_of_fold import cross_fit
+from genreconf.training.ensemble import fit_ensemble
+from genreconf.training.index import read_index
+from genreconf.training.new_texts import HeldOut, fit_ranker, only_new
+from genreconf.training.out_of_fold import cross_fit, feature_names
 from genreconf.training.plan import Plan
+from genreconf.training.seen_texts import fit_seen_texts
 from genreconf.training.statistics import DatasetStats, dataset_stats, usable
+from genreconf.training.text_counts import TextCounts, rows_of
 
 log = logging.getLogger(__name__)
+
+_NAMED_LABELS = 10
+_MOST_DOUBTED = 2  # A code that more records of one text have is no slip.
 
 
 @dataclass(frozen=True)
@@ -38,54 +53,128 @@ def fit_collection(
     shard_folder: Location | None,
     decided: pa.RecordBatch | None = None,
 ) -> Trained:
-    """Fit a model to a collection, reporting progress and doubts about its labels."""
+    """Take a collection's statistics, make a plan, and fit a model."""
     log.info("Reading the records")
+    index = read_index(settings, collection)
     records = collection.records.cache()
     stats = dataset_stats(records, collection.numbered, settings.seed)
-    plan = Plan.of(settings, stats, codebook, shard_folder, decided)
+    plan = Plan.of(settings, stats, codebook, shard_folder, decided, index)
     warn_of_labels(plan, codebook)
-    log.info("Fitting %s to %s records", settings.learner, f"{stats.records:,}")
-    remembered = collection.columns.names.items()
-    columns = {
-        role: name for role, name in remembered if not role.startswith(("keep", "weight", "group"))
+    log.info("Fitting %s to %s records", settings.learner, f"{stats.records + len(plan.index):,}")
+    columns = collection.columns.names.items()
+    needed = {
+        role: name for role, name in columns if not role.startswith(("keep", "weight", "group"))
     }
-    trained = fit(records.map(usable), plan, codebook, columns)
+    trained = fit(records.map(usable), plan, codebook, needed)
     return replace(trained, model=replace(trained.model, reading=collection.reading))
-
-
-def warn_of_labels(plan: Plan, codebook: Codebook | None) -> None:
-    """Point out labels that look damaged, do not fit the template, or are not in the code book."""
-    unlisted = sorted(plan.stats.sizes.keys() - codebook.entries.keys()) if codebook else []
-    for labels, fault in (
-        (plan.stats.damaged_labels(), "look damaged by a spreadsheet; save codes as text"),
-        (plan.subclasses.special if plan.subclasses else [], "do not fit --parts and stay whole"),
-        (unlisted, "are not in the code book"),
-    ):
-        if labels:
-            some = ", ".join(labels[:10]) + (", ..." if labels[10:] else "")
-            log.warning("Labels that %s (%d): %s", fault, len(labels), some)
 
 
 def fit(
     records: Records, plan: Plan, codebook: Codebook | None, columns: dict[str, str]
 ) -> Trained:
     """Fit a model to usable records."""
-    settings, stats, doubts = plan.settings, plan.stats, Doubts()
-    about = {
-        name: getattr(settings, name)
-        for name in ("learner", "weighting", "hierarchy", "reliability", "seed")
-    }
-    about |= {"features": plan.features, "records": stats.records}
-    picks = settings.learner == "auto"
-    if settings.reliability == "none" and not picks:
-        classifier, judge = fit_classifier(records, plan).ensemble, Reliability()
-    else:
-        classifier, lessons, rows = cross_fit(records, plan)
-        options = settings.reliability, picks, settings.target, settings.seed
-        judge, answers = Reliability.fit(lessons, plan.part_numbers, *options)
-        doubts.add(rows, answers, pa.array(plan.classes))
-        about["unknown_terms"] = round(
-            float(np.nansum(1 - answers.known_share)) / max(len(rows), 1), 4
+    settings, stats, about = plan.settings, plan.stats, _about(plan)
+    aims = settings.reliability != "none"
+    model = partial(
+        Model,
+        plan.classes,
+        parts=settings.parts,
+        codebook=codebook,
+        columns=columns,
+        about=about,
+        rules=plan.rules,
+    )
+
+    # Terms are made once, for all passes, folds and members.
+    records = records.map(partial(with_terms, plan.carried))
+    if plan.carried:
+        records = records.cache()
+    if not aims and not plan.keep_exact_matches:
+        return Trained(model(fit_ensemble(records, plan).ensemble, Ranker(), None, None), stats)
+
+    text_counts = records.map(partial(rows_of, plan)).reduce(TextCounts)
+    texts = text_counts.rows()
+    if not len(texts):  # There is only an index or a code book, so nothing can be held out.
+        seen_texts, _ = fit_seen_texts(texts, np.zeros(0), plan)
+        unproven = Reliability.without_evidence(settings.target, plan.part_numbers.shape[1])
+        ensemble = fit_ensemble(records, plan).ensemble
+        return Trained(model(ensemble, Ranker(), seen_texts, unproven if aims else None), stats)
+
+    # The members, and their answers to texts that they had not seen.
+    (ensemble, _, tuning_limit), out_of_fold = cross_fit(
+        records, plan, different=len(texts) << text_counts.halvings
+    )
+    names = feature_names(ensemble, plan)
+    ranker, held_out = fit_ranker(only_new(out_of_fold, texts), names, plan)
+
+    # How far answers can be trusted: to new texts, and to seen ones.
+    new = held_out.outcomes
+    novelty = Novelty.fit(new.answers, names, plan.required)
+    new = new._replace(answers=new.answers.trusting(novelty.is_familiar(new.answers)))
+    seen_texts, seen = fit_seen_texts(texts, _priors(texts, held_out), plan)
+    reliability = None
+    if aims:
+        is_fresh = held_out.rows["tuning_key"].to_numpy() > np.uint64(tuning_limit)
+        reliability = Reliability.fit(
+            new.take(is_fresh & np.asarray(held_out.rows["is_left"])),
+            novelty,
+            seen=seen,
+            numbers=plan.part_numbers,
+            codable=_codable(plan, codebook),
+            target=settings.target,
+            by_margin=not ranker.gives_probabilities,
         )
-    model = Model(plan.classes, classifier, judge, settings.parts, codebook, columns, about)
-    return Trained(model, stats, doubts)
+    unknown = np.nansum(1 - new.answers.known_share) / max(len(new.truth), 1)
+    about["unknown_terms"] = round(float(unknown), 4)
+    return Trained(model(ensemble, ranker, seen_texts, reliability), stats, _doubts(held_out, plan))
+
+
+def warn_of_labels(plan: Plan, codebook: Codebook | None) -> None:
+    """Point out labels that look damaged, do not fit the template, or are not in the code book."""
+    special = plan.subclasses.special if plan.subclasses else []
+    for labels, fault in (
+        (plan.stats.damaged_labels(), "look damaged by a spreadsheet; save codes as text"),
+        ([code for code in special if code != UNCODABLE], "do not fit --parts and stay whole"),
+        (
+            _unlisted(plan, codebook),
+            "are never coded automatically, as they are not in the code book",
+        ),
+    ):
+        if labels:
+            some = ", ".join(labels[:_NAMED_LABELS]) + (", ..." if labels[_NAMED_LABELS:] else "")
+            log.warning("Labels that %s (%d): %s", fault, len(labels), some)
+
+
+def _about(plan: Plan) -> dict[str, Any]:
+    names = "learner", "weighting", "hierarchy", "reliability", "seed"
+    about = {name: getattr(plan.settings, name) for name in names}
+    return about | {
+        "features": plan.features,
+        "records": plan.stats.records,
+        "index": len(plan.index),
+    }
+
+
+def _unlisted(plan: Plan, codebook: Codebook | None) -> list[str]:
+    return sorted(set(plan.classes) - codebook.entries.keys() - {UNCODABLE}) if codebook else []
+
+
+def _codable(plan: Plan, codebook: Codebook | None) -> Array:
+    """The classes that can be `auto`. A lone class is right for any text, so it shows nothing."""
+    return ~np.isin(plan.classes, _unlisted(plan, codebook)) & (len(plan.classes) > 1)
+
+
+def _priors(texts: pa.RecordBatch, held_out: HeldOut) -> Array:
+    """For each row of the text counts: its standing when held out, if its class was the answer."""
+    answers, truth = held_out.outcomes[:2]
+    answered = combine_keys([held_out.rows["text_key"].to_numpy(), truth.view(np.uint64)])
+    wanted = combine_keys([texts["text"].to_numpy(), texts["class"].to_numpy().view(np.uint64)])
+    places = pc.index_in(pa.array(wanted), pa.array(answered))
+    return pa.array(answers.belief_in(truth)).take(places).fill_null(0).to_numpy()
+
+
+def _doubts(held_out: HeldOut, plan: Plan) -> Doubts:
+    rare = np.flatnonzero(held_out.rows["copies"].to_numpy() <= _MOST_DOUBTED * plan.stats.copies)
+    doubts, rows = Doubts(), held_out.rows.take(rare).select(["id", "text", "label"])
+    doubts.add(rows, held_out.outcomes.answers.take(rare), pa.array(plan.classes))
+    return doubts

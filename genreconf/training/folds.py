@@ -14,10 +14,11 @@ from genreconf.engines.base import R, R_co, Records, Task
 from genreconf.engines.local import LocalRecords
 from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
-from genreconf.training.examples import unit_keys
-from genreconf.training.statistics import DatasetStats, record_keys
+from genreconf.training.examples import group_keys, unit_keys
+from genreconf.training.statistics import DatasetStats, judged, record_keys
 
 NO_FOLD = -1
+NEVER_HELD_OUT = -2
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,7 @@ class Job(Generic[R_co]):
 class Folds:
     """A division of records that depends on their content and the seed, never on their order.
 
-    With `by_text`, equal texts share a fold. A coding index needs that: it lists a text again only
-    to give it another code, so across folds an equal text would always mislead.
+    With `by_text`, equal texts share a fold. Every held-out text is then a new one.
     """
 
     count: int
@@ -43,8 +43,12 @@ class Folds:
 
     @classmethod
     def of(cls, count: int, seed: int, stats: DatasetStats) -> "Folds":
-        """The folds of a collection."""
-        return cls(count, seed, stats.numbered, stats.is_index)
+        """The folds that show how a collection's own mix of seen and new texts is coded.
+
+        A coding index lists a text again only to give it another code, so across folds an equal
+        text would always mislead. A copied record would always flatter.
+        """
+        return cls(count, seed, stats.numbered, stats.is_index or stats.copies > 1)
 
     def run(self, records: Records, jobs: Sequence[Job[R]], fits_a_worker: bool) -> list[R]:
         """Small collections go whole to one task per job. On large ones each job makes passes."""
@@ -62,10 +66,10 @@ class Folds:
         if "weight" in batch.schema.names:
             own.append(np.asarray(batch["weight"]).view(np.uint64))
         keys = combine_keys(own, self.seed)
-        # Equal records are told apart by their rank among themselves, which no shuffle changes.
         if "group" in batch.schema.names:
             keys = combine_keys([keys, verbatim_keys(batch["group"])])
-        order = np.argsort(keys, kind="stable")
+        # Equal records are told apart by their rank among themselves, which no shuffle changes.
+        order = np.lexsort((verbatim_keys(batch["id"]), keys))
         keys[order] += (np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])).view("u8")
         units = self._units(batch, keys)
         distinct, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
@@ -73,18 +77,19 @@ class Folds:
         np.minimum.at(strata, unit, labels)
         folds = np.empty(len(distinct), np.int64)
         folds[np.lexsort((-sizes, strata))] = np.arange(len(distinct)) % self.count
-        return folds[unit]
+        return np.where(judged(batch), folds[unit], NEVER_HELD_OUT)
 
     def _select(self, fold: int, inside: bool, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Too many records to deal: a hash is stratified well enough at that size."""
         if fold == NO_FOLD:
             return batch.slice(0, 0) if inside else batch
         units = self._units(batch, record_keys(batch, self.numbered, self.seed))
-        return batch.filter((units % np.uint64(self.count) == fold) == inside)
+        is_held_out = (units % np.uint64(self.count) == fold) & judged(batch)
+        return batch.filter(is_held_out == inside)
 
     def _units(self, batch: pa.RecordBatch, own: Array) -> Array:
         keys = Fields(batch).equality_keys() if self.by_text else own
-        return unit_keys(batch, keys, self.seed + (self.count << 32))
+        return unit_keys(group_keys(batch), keys, self.seed + (self.count << 32))
 
     def _in_memory(self, job: Job[R], table: pa.Table) -> R:
         batch = whole(table)

@@ -1,118 +1,148 @@
-"""Fit a classifier, and collect the out-of-fold candidates that its judge learns from."""
+"""Answer each training text with an ensemble that has not seen it."""
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from genreconf.arrays import Array
+from genreconf.coding.rules import text_keys
 from genreconf.engines.base import Records
-from genreconf.features.fields import Fields
-from genreconf.features.keys import combine_keys
+from genreconf.features.fields import Fields, without_terms
 from genreconf.model.candidates import Candidates
 from genreconf.model.ensemble import Ensemble
-from genreconf.model.reliability import OutOfFold
+from genreconf.reliability.strata import strata_of
 from genreconf.training.doubts import doubt_rows
-from genreconf.training.ensemble import Fitted, fit_classifier
-from genreconf.training.examples import probe_keys, unit_keys
+from genreconf.training.ensemble import Fitted, fit_ensemble
+from genreconf.training.examples import annotate, group_keys, join_equal
 from genreconf.training.folds import NO_FOLD, Folds, Job
 from genreconf.training.plan import Plan
 from genreconf.training.tuning import Tuning, is_tuned
+from genreconf.training.tuning_set import tuning_keys
 
 INNER_FOLDS = 5
-LARGEST_FOLD = 30_000
+LARGEST_FOLD = 30_000  # Different records. More would hardly sharpen the bound.
+AS_IT_IS, WITHOUT_TEXT, WITHOUT_IMAGE = range(3)
 
 # Each fold costs a fit, so past these numbers of records fewer folds are answered.
 _ANSWERED = (20_000, 5), (100_000, 3), (math.inf, 1)
+_SAME_ROW = ["variant", "text_key", "class", "group_key", "content", "stratum", "is_left"]
 
 
-def cross_fit(records: Records, plan: Plan) -> tuple[Ensemble, OutOfFold, pa.RecordBatch]:
-    """The classifier of all records; lessons in an order set by content; the real ones' rows."""
-    size = plan.stats.records
-    answered = next(folds for most, folds in _ANSWERED if size <= most)
-    folds = Folds.of(
-        max(INNER_FOLDS, math.ceil(size / LARGEST_FOLD)), plan.settings.seed, plan.stats
-    )
-    # The folds take the final classifier's tuning, so that their scores are on its scale.
-    fitted = fit_classifier(records, plan) if is_tuned(plan) else None
+@dataclass(frozen=True)
+class OutOfFold:
+    """Held-out records, equal ones joined, and their candidates.
+
+    Beside the columns of `doubt_rows`, a row has its true `class`, its `stratum`, its `copies`,
+    whether it `is_left` to the model by the rules, and a `text_key`, `group_key`, `rule_key` and
+    `tuning_key`. A `variant` other than `AS_IT_IS` is a document with its text or its image taken
+    away. That teaches the meta-classifier what to make of a scan or a text file, and has no say in
+    the thresholds.
+    """
+
+    rows: pa.RecordBatch
+    candidates: Candidates
+
+    def __getitem__(self, column: str) -> Array:
+        return np.asarray(self.rows[column])
+
+    def take(self, rows: Array) -> "OutOfFold":
+        """Some of the rows."""
+        return OutOfFold(self.rows.take(rows), self.candidates.take(rows))
+
+    @classmethod
+    def joined(cls, pieces: Sequence["OutOfFold"]) -> "OutOfFold":
+        """The rows of all pieces, equal ones joined, in an order that is set by their content."""
+        rows = pa.concat_batches([piece.rows for piece in pieces])
+        rows = join_equal(rows.append_column("place", pa.array(np.arange(len(rows)))), _SAME_ROW)
+        candidates = Candidates.concatenate([piece.candidates for piece in pieces])
+        return cls(rows.drop_columns("place"), candidates.take(rows["place"].to_numpy()))
+
+
+def cross_fit(records: Records, plan: Plan, different: int) -> tuple[Fitted, OutOfFold]:
+    """The ensemble of all records, and the out-of-fold answers. So many records are `different`."""
+    answered = next(folds for most, folds in _ANSWERED if plan.stats.records <= most)
+    count = max(INNER_FOLDS, math.ceil(different / LARGEST_FOLD))
+    folds = Folds(count, plan.settings.seed, plan.stats.numbered, by_text=True)
+    # The folds take the final ensemble's tuning, so that their scores are on its scale.
+    fitted = fit_ensemble(records, plan) if is_tuned(plan) else None
     answer = partial(_answer_fold, plan, fitted.tunings if fitted else ())
     jobs: list[Job[Any]] = [Job(fold, answer) for fold in range(answered)]
-    jobs += [] if fitted else [Job(NO_FOLD, partial(_fit_all, plan))]  # Last, since it is kept.
-    by_fold = folds.run(records, jobs, plan.fits_a_worker())
-    classifier, _, probe_limit = fitted or by_fold.pop()
-    candidates, rows, *columns = zip(*(piece for fold in by_fold for piece in fold), strict=True)
-    truth, units, keys, probed, variants = map(np.concatenate, columns)
-    order = np.lexsort((keys, units, variants))  # Stable, so equal records stay in order of fold.
-    is_real, is_unseen = variants[order] == 0, probed[order] > np.uint64(probe_limit)
-    ordered = Candidates.concatenate(candidates).take(order), truth[order], units[order]
-    return (
-        classifier,
-        OutOfFold(*ordered, is_real, is_unseen),
-        pa.concat_batches(rows).take(order[is_real]),
-    )
+    if fitted is None:
+        jobs.append(Job(NO_FOLD, partial(_fit_all, plan)))  # Last, since its result is kept.
+    results = folds.run(records, jobs, plan.fits_a_worker())
+    return fitted or results.pop(), OutOfFold.joined([one for fold in results for one in fold])
 
 
-class _Piece(NamedTuple):
-    candidates: Candidates
-    rows: pa.RecordBatch
-    truth: Array
-    units: Array
-    keys: Array
-    probe_keys: Array
-    variants: Array
-
-
-class _Answering:
-    """A pass that collects the candidates of held-out records."""
-
-    def __init__(self, classifier: Ensemble, plan: Plan) -> None:
-        self._classifier, self._plan = classifier, plan
-        self.pieces: list[_Piece] = []
-
-    def add(self, batch: pa.RecordBatch) -> None:
-        settings = self._plan.settings
-        with_clues = settings.reliability == "meta" or settings.learner == "auto"
-        truth = self._plan.class_numbers(batch)
-        keys = combine_keys([Fields(batch).content_keys(), truth.view(np.uint64)])
-        about = (
-            doubt_rows(batch),
-            truth,
-            unit_keys(batch, keys, settings.seed),
-            keys,
-            probe_keys(batch, self._plan),
-        )
-        for variant, shown in enumerate(self._variants(batch)):
-            candidates = self._classifier.candidates(Fields(shown), with_clues)
-            self.pieces.append(_Piece(candidates, *about, np.full(len(batch), variant)))
-
-    def merge(self, other: Self) -> Self:
-        self.pieces += other.pieces
-        return self
-
-    def __getstate__(self) -> dict[str, object]:
-        return {"pieces": self.pieces}
-
-    def _variants(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        """The records as they are and, if text and image are combined, without each in turn."""
-        yield batch
-        kinds = {view.kind for view in self._classifier.views}
-        for role in ("text", "image") if kinds > {"image"} else ():
-            columns = [
-                pa.nulls(len(batch), column.type) if name.startswith(role) else column
-                for name, column in zip(batch.schema.names, batch.columns, strict=True)
-            ]
-            yield pa.record_batch(columns, batch.schema)
+def feature_names(ensemble: Ensemble, plan: Plan) -> tuple[str, ...]:
+    """The meta-features that held-out candidates get: none, if nothing will learn from them."""
+    is_needed = plan.settings.reliability == "meta" or plan.settings.learner == "auto"
+    return ensemble.feature_names(plan.extra[:0]) if is_needed else ()
 
 
 def _fit_all(plan: Plan, training: Records, _: Records) -> Fitted:
-    return fit_classifier(training, plan)
+    return fit_ensemble(training, plan)
 
 
 def _answer_fold(
     plan: Plan, tunings: Sequence[Tuning], training: Records, held_out: Records
-) -> list[_Piece]:
-    classifier = fit_classifier(training, plan, tunings).ensemble
-    return held_out.reduce(partial(_Answering, classifier, plan)).pieces
+) -> list[OutOfFold]:
+    ensemble = fit_ensemble(training, plan, tunings).ensemble
+    answer = partial(_answer, ensemble, feature_names(ensemble, plan), plan)
+    return held_out.reduce(_Pieces, answer).pieces
+
+
+class _Pieces:
+    """Answers, which are joined whenever they have doubled: a common text is in every batch."""
+
+    def __init__(self) -> None:
+        self.pieces: list[OutOfFold] = []
+
+    def extend(self, pieces: list[OutOfFold]) -> None:
+        self.pieces += pieces
+        sizes = [len(piece.rows) for piece in self.pieces]
+        if sum(sizes[1:]) > max(sizes[0], LARGEST_FOLD):
+            self.pieces = [OutOfFold.joined(self.pieces)]
+
+    def merge(self, other: Self) -> Self:
+        self.extend(other.pieces)
+        return self
+
+
+def _answer(
+    ensemble: Ensemble, features: Sequence[str], plan: Plan, found: _Pieces, batch: pa.RecordBatch
+) -> None:
+    batch = annotate(batch, plan).append_column("group_key", pa.array(group_keys(batch)))
+    batch = batch.append_column("stratum", pa.array(strata_of(batch)))
+    batch = batch.append_column("is_left", pa.array(plan.left_to_model(batch)))
+    batch = join_equal(batch, ["content", "class", "group_key", "stratum", "is_left"])
+    shown = doubt_rows(batch)
+    columns = dict(zip(shown.schema.names, shown.columns, strict=True))
+    for name in "class", "content", "group_key", "stratum", "is_left", "copies", "units":
+        columns[name] = batch[name]
+    columns["text_key"] = Fields(batch).equality_keys()
+    columns["rule_key"] = text_keys(batch["text0"])
+    columns["tuning_key"] = tuning_keys(batch, plan)
+    for variant, changed in _variants(ensemble, batch):
+        rows = pa.record_batch(columns | {"variant": np.full(len(batch), variant)})
+        found.extend([OutOfFold(rows, ensemble.candidates(Fields(changed), features))])
+
+
+def _variants(ensemble: Ensemble, batch: pa.RecordBatch) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """The records as they are and, if text and image are combined, without each in turn."""
+    yield AS_IT_IS, batch
+    if {view.kind for view in ensemble.views} > {"image"}:
+        yield WITHOUT_TEXT, _emptied(without_terms(batch), "text")
+        yield WITHOUT_IMAGE, _emptied(batch, "image")
+
+
+def _emptied(batch: pa.RecordBatch, role: str) -> pa.RecordBatch:
+    columns = [
+        pa.nulls(len(batch), column.type) if name.startswith(role) else column
+        for name, column in zip(batch.schema.names, batch.columns, strict=True)
+    ]
+    return pa.record_batch(columns, batch.schema)

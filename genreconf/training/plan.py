@@ -1,4 +1,4 @@
-"""Every choice that the stats decides: classes, features, learners and samples."""
+"""Every choice that the statistics decide: classes, features, learners and samples."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
+from genreconf.batches import whole
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.parts import Subclasses, Template
+from genreconf.coding.rules import Rules
 from genreconf.errors import UserError
-from genreconf.features.fields import Channel
+from genreconf.features.fields import content_columns, with_terms, without_terms
+from genreconf.features.kinds import KINDS, Channel, Dense
+from genreconf.inputs.rules import rules_for_training
 from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.locations import Location
 from genreconf.settings import FEATURES, Settings
@@ -23,18 +27,24 @@ WORKER_TERMS = 32_000_000  # The most terms that one task holds: about 400,000 s
 VOCABULARY_TERMS = 100_000_000  # Past this many terms, the vocabulary comes from a sample.
 CLASS_FLOOR = 20  # A sample keeps about this many records of every class that has them.
 
-_TERMS_PER_BYTE = {"words": 1 / 6, "pairs": 1 / 6, "chars": 2.5, "image": 1}
-_TERMS_PER_RECORD = 8
-_TERMS_PER_STYLED_RECORD = 400  # Style has about this many measures, however short the text.
+CARRIED_TERMS = 8_000_000  # Up to this many terms are made once, and kept beside their records.
+
+_TERMS_PER_RECORD = 8  # What a record takes in memory apart from its terms.
+_MOST_LONE_CLASSES = 5000  # Of one record each. Every record would be compared with all of them.
+_RARELY_EMPTY = (
+    0.01,
+    100,
+)  # A field is required if under this share, and number, of records lack it.
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How to fit a classifier to a collection, or to some folds of it.
+    """How to fit an ensemble to a collection, or to some folds of it.
 
     Attributes:
-        extra: Records that are learned from but never held out: code book titles and decisions.
-        recall: Whether to keep the codes of known texts.
+        index: The records of `--index`, and the code book's titles.
+        decided: What people have decided, in a nightly job. Like `index`, it is never held out.
+        keep_exact_matches: Whether a text that training saw gets the code that it had there.
         shard_folder: Where workers store the shards of a large neighbour index.
     """
 
@@ -42,9 +52,11 @@ class Plan:
     stats: DatasetStats
     classes: tuple[str, ...]
     views: tuple[ViewPlan, ...]
-    extra: pa.RecordBatch
-    recall: bool
+    index: pa.RecordBatch
+    decided: pa.RecordBatch
+    keep_exact_matches: bool
     shard_folder: Location | None
+    rules: Rules | None
 
     @classmethod
     def of(
@@ -54,29 +66,60 @@ class Plan:
         codebook: Codebook | None,
         shard_folder: Location | None,
         decided: pa.RecordBatch | None = None,
+        index: pa.RecordBatch | None = None,
     ) -> "Plan":
         """Choose, or refuse records that nothing can be learned from.
 
         A nightly job gives the records that people have `decided`, even while there are none: its
         models keep the codes of known texts, to which later decisions are added.
         """
-        _require_learnable(stats)
         template = Template(settings.parts) if settings.parts else None
+        everything = DatasetStats(stats.numbered, stats.seed)
+        everything.add(index := _as_records(index, stats))
+        everything.merge(stats)
+        titles = _as_records(_titles(everything, codebook, template), stats)
+        if not everything.records:
+            everything.add(titles)
+        _require_learnable(stats, everything)
         if template:
-            Subclasses(template, sorted(stats.sizes)).require_fit()
+            Subclasses(template, sorted(everything.sizes)).require_fit()
             template.positions(settings.order.split(",") if settings.order else [])
-        extras = [_titles(stats, codebook, template), *([decided] if decided else [])]
-        extra = pa.concat_batches([_as_records(one, stats) for one in extras])
-        classes = tuple(sorted({*stats.sizes, *extra["label"].to_pylist()}))
+        keep_exact_matches = settings.learner == "auto" or decided is not None
+        decided = _as_records(decided, stats)
+        labels = {*everything.sizes, *titles["label"].to_pylist(), *decided["label"].to_pylist()}
+        classes = tuple(sorted(labels))
         return cls(
-            settings,
-            stats,
-            classes,
-            choose_views(settings, stats),
-            extra,
-            settings.learner == "auto" or decided is not None,
-            shard_folder,
+            settings=settings,
+            stats=stats,
+            classes=classes,
+            views=choose_views(settings, everything),
+            index=pa.concat_batches([index, titles]),
+            decided=decided,
+            keep_exact_matches=keep_exact_matches,
+            shard_folder=shard_folder,
+            rules=rules_for_training(settings, classes, codebook),
         )
+
+    @cached_property
+    def extra(self) -> pa.RecordBatch:
+        """The records that every fold learns from too."""
+        return with_terms(self.carried, pa.concat_batches([self.index, self.decided]))
+
+    @cached_property
+    def carried(self) -> list[Channel]:
+        """The channels whose terms are made once. Many terms are quicker made again than kept."""
+        index_bytes = sum(self.index[name].nbytes for name in content_columns(self.index.schema))
+        sparse = [channel for channel in self.channels if not channel.is_dense]
+        per_byte = sum(KINDS[channel.kind].terms_per_byte for channel in sparse)
+        return sparse if self.terms + index_bytes * per_byte <= CARRIED_TERMS else []
+
+    @property
+    def required(self) -> list[str]:
+        """The fields that the features come from, and that hardly any record lacks."""
+        share, number = _RARELY_EMPTY
+        fewest = self.stats.records - min(share * self.stats.records, number)
+        columns = sorted({channel.column for channel in self.channels})
+        return [column for column in columns if self.stats.filled[column] > fewest]
 
     @cached_property
     def subclasses(self) -> Subclasses | None:
@@ -103,13 +146,9 @@ class Plan:
     @cached_property
     def terms(self) -> int:
         """About how many terms the records have in the largest view."""
-        sizes = (
-            sum(self.stats.bytes[one.column] * _TERMS_PER_BYTE.get(one.kind, 0) for one in channels)
-            for channels, _, _ in self.views
+        return int(max(sum(map(self._terms_of, view.channels)) for view in self.views)) + (
+            _TERMS_PER_RECORD * self.stats.records
         )
-        styled = any(channel.kind == "style" for channel in self.channels)
-        per_record = _TERMS_PER_STYLED_RECORD if styled else _TERMS_PER_RECORD
-        return int(max(sizes)) + per_record * self.stats.records
 
     def fits_a_worker(self, share: float = 1) -> bool:
         """Whether one task can hold this share of the records."""
@@ -126,6 +165,10 @@ class Plan:
         scaled = np.asarray(batch["weight"]) * (WEIGHT_UNIT / self.stats.mean_weight)
         return np.maximum(scaled.round(), 1).astype(np.int64)
 
+    def left_to_model(self, batch: pa.RecordBatch) -> Array:
+        """The records that no rule decides. The promise is about such records alone."""
+        return self.rules.undecided(batch) if self.rules else np.ones(len(batch), bool)
+
     def sample(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """As many records as fit a worker: the same share of each class, but some of every one."""
         return self._draw(batch, WORKER_TERMS)
@@ -133,6 +176,13 @@ class Plan:
     def vocabulary_sample(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The records whose terms make up the vocabulary: a larger sample of the same kind."""
         return self._draw(batch, VOCABULARY_TERMS)
+
+    def _terms_of(self, channel: Channel) -> float:
+        kind = KINDS[channel.kind]
+        per_record = kind.terms_per_record if isinstance(kind, Dense) else 0
+        return (
+            self.stats.bytes[channel.column] * kind.terms_per_byte + self.stats.records * per_record
+        )
 
     def _draw(self, batch: pa.RecordBatch, terms: int) -> pa.RecordBatch:
         if self.terms <= terms:
@@ -155,8 +205,8 @@ class Plan:
         return np.array(floors, np.uint64)
 
 
-def _require_learnable(stats: DatasetStats) -> None:
-    if not stats.records:
+def _require_learnable(stats: DatasetStats, everything: DatasetStats) -> None:
+    if not everything.records or (stats.read_stats.read and not stats.records):
         report = stats.report()
         raise UserError(
             f"The training set is empty: of {report['read']:,} records, "
@@ -164,12 +214,19 @@ def _require_learnable(stats: DatasetStats) -> None:
             f"{report['without_label_or_weight']:,} have no label or no weight. "
             "Check the input and --label."
         )
-    if not stats.filled.total():
+    if not any(count for name, count in everything.filled.items() if "category" not in name):
         raise UserError("All the training texts are empty. Check --text.")
-    if len(stats.sizes) > MAX_CLASSES:
+    if len(everything.sizes) > MAX_CLASSES:
         raise UserError(
-            f"There are {len(stats.sizes):,} different labels, and the limit is {MAX_CLASSES:,}. "
-            "Check that --label names the column of codes."
+            f"There are {len(everything.sizes):,} different labels, and the limit is "
+            f"{MAX_CLASSES:,}. Check that --label names the column of codes."
+        )
+    lone = sum(size == 1 for size in stats.sizes.values())
+    if lone > max(_MOST_LONE_CLASSES, stats.records / 2):
+        raise UserError(
+            f"{lone:,} of the {stats.records:,} records are alone in their class, so no "
+            "held-out record could be coded right. Check that --label names the column of codes. "
+            "Give a list of codes and their titles as --codebook or --index."
         )
 
 
@@ -189,12 +246,15 @@ def _titles(
     return pa.record_batch(columns)
 
 
-def _as_records(given: pa.RecordBatch, stats: DatasetStats) -> pa.RecordBatch:
+def _as_records(given: pa.RecordBatch | None, stats: DatasetStats) -> pa.RecordBatch:
     """With the training records' columns, and the mean weight."""
+    empty = without_terms(whole(stats.schema.empty_table()))
+    if given is None:
+        return empty
     columns = [
-        given[one.name]
-        if one.name in given.schema.names
-        else pa.repeat(stats.mean_weight if one.name == "weight" else None, len(given))
-        for one in stats.schema
+        given[name]
+        if name in given.schema.names
+        else pa.repeat(stats.mean_weight if name == "weight" else None, len(given))
+        for name in empty.schema.names
     ]
-    return pa.record_batch(columns, stats.schema.names).cast(stats.schema)
+    return pa.record_batch(columns, empty.schema.names).cast(empty.schema)

@@ -10,14 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
-from genreconf.batches import roles_of
 from genreconf.engines.base import Records
-from genreconf.features.fields import Fields
+from genreconf.features.fields import Fields, content_columns
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.inputs.read_stats import KeySample, ReadStats
 
-_FRACTION = 1 << 30
-_LABEL_BITS = 16
+_FRACTION = 1 << 30  # Weights are summed exactly, in whole multiples of one over this.
+_LABEL_BITS = 16  # Of a key of a text and a label, the lowest so many are the label's.
+_LONGEST_TYPICAL = 2000  # Bytes. A longer text counts as this long in a field's typical length.
+_FEWEST_TO_TELL = 100  # Different records, before their numbers can show that they are copies.
+_NEARLY_ALL = 0.9
+_MOST_RENAMED_COPIES = 4  # More equal records than this, with different ids, are taken to be real.
 _MANGLED = re.compile(
     r"\d(\.\d+)?E\+\d+|\d{4}-\d\d-\d\d( .*)?|\d\d?/\d\d?/\d{2,4}"
     r"|(\d\d?-)?(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(-\d+)?"
@@ -30,6 +33,13 @@ def usable(batch: pa.RecordBatch) -> pa.RecordBatch:
     if "weight" in batch.schema.names:
         good = pc.and_(good, pc.greater(batch["weight"], 0))
     return batch if good.true_count == len(batch) else batch.filter(good)
+
+
+def judged(batch: pa.RecordBatch) -> Array:
+    """The records that may be held out: all but those that a column `teaches_only` marks."""
+    if "teaches_only" in batch.schema.names:
+        return ~np.asarray(batch["teaches_only"].fill_null(False))
+    return np.ones(len(batch), bool)
 
 
 def record_keys(
@@ -53,10 +63,12 @@ class DatasetStats:
         self.sizes: Counter[str] = Counter()
         self.lowest_keys: dict[str, int] = {}
         self.bytes: Counter[str] = Counter()
+        self.typical_bytes: Counter[str] = Counter()
         self.filled: Counter[str] = Counter()
         self.schema = pa.schema([])
         self._weight = 0
         self._pairs = KeySample()
+        self._with_ids = KeySample()
 
     @property
     def records(self) -> int:
@@ -74,6 +86,26 @@ class DatasetStats:
         same_code = self._pairs.repeats()
         return 4 * same_code < self._pairs.repeats(_LABEL_BITS) - same_code
 
+    @property
+    def copies(self) -> int:
+        """How many times over the records were given: by their ids, or else by their numbers."""
+        counts, most = (
+            self._pairs.multiplicities(),
+            np.inf if self.numbered else _MOST_RENAMED_COPIES,
+        )
+        with_ids = self._with_ids.multiplicities()
+        copies = round(with_ids.mean()) if len(with_ids) else 1
+        if len(counts) >= _FEWEST_TO_TELL:
+            usual = int(np.bincount(counts).argmax())
+            factors = [
+                factor
+                for factor in range(1, usual + 1)
+                if usual % factor == 0 and np.mean(counts % factor == 0) >= _NEARLY_ALL
+            ]
+            if factors[-1] <= most:
+                copies = max(copies, factors[-1])
+        return copies
+
     def add(self, batch: pa.RecordBatch) -> None:
         """Count a batch."""
         self.read_stats.add(batch)
@@ -82,15 +114,18 @@ class DatasetStats:
         labels = verbatim_keys(batch["label"]) >> np.uint64(64 - _LABEL_BITS)
         self._pairs.add(content << np.uint64(_LABEL_BITS) | labels)
         keys = record_keys(batch, self.numbered, self.seed, content)
+        if not self.numbered:
+            self._with_ids.add(keys)
         by_label = pa.table({"label": batch["label"], "key": keys}).group_by(
             "label", use_threads=False
         )
         found = by_label.aggregate([("key", "count"), ("key", "min")]).to_pydict()
         self.sizes.update(dict(zip(found["label"], found["key_count"], strict=True)))
         self._lower(dict(zip(found["label"], found["key_min"], strict=True)))
-        for name in roles_of(batch.schema, "text") + roles_of(batch.schema, "image"):
+        for name in content_columns(batch.schema):
             lengths = pc.binary_length(batch[name]).fill_null(0).to_numpy()
             self.bytes[name] += int(lengths.sum())
+            self.typical_bytes[name] += int(lengths.clip(max=_LONGEST_TYPICAL).sum())
             self.filled[name] += int(np.count_nonzero(lengths))
         if "weight" in batch.schema.names:
             fraction, whole = np.modf(batch["weight"].to_numpy())
@@ -102,9 +137,11 @@ class DatasetStats:
         self.read_stats.merge(other.read_stats)
         self.sizes += other.sizes
         self.bytes += other.bytes
+        self.typical_bytes += other.typical_bytes
         self.filled += other.filled
         self._weight += other._weight
         self._pairs.merge(other._pairs)
+        self._with_ids.merge(other._with_ids)
         self._lower(other.lowest_keys)
         return self
 

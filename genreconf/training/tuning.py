@@ -11,7 +11,7 @@ from genreconf.learners.base import Examples, Targets
 from genreconf.learners.descent import stage_weights
 from genreconf.training.plan import Plan
 
-FEWEST_PROBES = 30  # With fewer held-out records than this, defaults are safer than tuning.
+FEWEST_TO_TUNE = 30  # With fewer held-out records than this, defaults are safer than tuning.
 
 _STAGE_PRIOR = 0.1  # What a chain's earlier stages count for, until held-out records say more.
 
@@ -35,44 +35,42 @@ def is_tuned(plan: Plan) -> bool:
     return plan.settings.hierarchy == "chain" or plan.settings.learner in ("bayes", "complement")
 
 
-def tune_bayes(plan: Plan, counts: bayes.Counts, probe: Examples, complement: bool) -> Tuning:
-    """Subtract the probe from the counts, and score it."""
-    rest = counts.without(probe)
+def tune_bayes(plan: Plan, counts: bayes.Counts, tuning_set: Examples, complement: bool) -> Tuning:
+    """Subtract the tuning set from the counts, and score it."""
+    rest = counts.without(tuning_set)
     smoothing = bayes.USUAL_COMPLEMENT_SMOOTHING if complement else bayes.USUAL_SMOOTHING
-    if len(probe.classes) >= FEWEST_PROBES:
-        smoothing = bayes.choose_smoothing(rest, probe, smoothing, complement)
+    if len(tuning_set.classes) >= FEWEST_TO_TUNE:
+        smoothing = bayes.choose_smoothing(rest, tuning_set, smoothing, complement)
 
     def held_out(targets: Targets) -> Array:
-        return bayes.held_out_scores(rest.grouped(targets), probe, smoothing, complement)
+        return bayes.held_out_scores(rest.grouped(targets), tuning_set, smoothing, complement)
 
-    return _tune_chain(plan, probe, held_out)._replace(smoothing=smoothing)
-
-
-def tune_neighbours(plan: Plan, learner: neighbours.Neighbours, probe: Examples) -> Tuning:
-    """Search for the probe once, leaving each record's own entry out."""
-    hits = learner.nearest(probe.vectors, learner.count * neighbours.CHAIN_POOL + 1)
-    hits = neighbours.without_self(hits, probe)
-    return _tune_chain(
-        plan, probe, lambda targets: neighbours.votes(hits, targets, learner.count)[0]
-    )
+    return _tune_chain(plan, tuning_set, held_out)._replace(smoothing=smoothing)
 
 
-def tune_by_proxy(plan: Plan, counts: bayes.Counts, probe: Examples) -> Tuning:
+def tune_neighbours(plan: Plan, learner: neighbours.Neighbours, tuning_set: Examples) -> Tuning:
+    """Search for the tuning set once, leaving each record's own entry out."""
+    hits = learner.nearest(tuning_set.vectors, learner.count * learner.chain_pool + 1)
+    hits = neighbours.without_self(hits, tuning_set)
+    return _tune_chain(plan, tuning_set, lambda targets: learner.votes(hits, targets)[0])
+
+
+def tune_by_proxy(plan: Plan, counts: bayes.Counts, tuning_set: Examples) -> Tuning:
     """A learner that is too slow to try every order takes Bayes's, with fixed weights."""
-    tuning = tune_bayes(plan, counts, probe, complement=False)
+    tuning = tune_bayes(plan, counts, tuning_set, complement=False)
     return tuning._replace(weights=stage_weights(tuning.targets(plan)))
 
 
-def _tune_chain(plan: Plan, probe: Examples, held_out: chain.HeldOutScores) -> Tuning:
+def _tune_chain(plan: Plan, tuning_set: Examples, held_out: chain.HeldOutScores) -> Tuning:
     if plan.settings.hierarchy != "chain" or plan.subclasses is None:
         return Tuning()
-    names, has_evidence = plan.settings.order, len(probe.classes) >= FEWEST_PROBES
+    names, has_evidence = plan.settings.order, len(tuning_set.classes) >= FEWEST_TO_TUNE
     fixed = plan.subclasses.template.positions(names.split(",") if names else [])
     steps = chain.learn_order(
-        plan.part_numbers, probe.classes, held_out, () if has_evidence and not names else fixed
+        plan.part_numbers, tuning_set.classes, held_out, () if has_evidence and not names else fixed
     )
     targets = Tuning(steps=tuple(steps)).targets(plan)
     weights = np.array([1] + [_STAGE_PRIOR] * (targets.paths.shape[1] - 1), np.float32)
     if has_evidence:
-        weights = chain.fit_stage_weights(held_out(targets), targets, probe.classes, weights)
+        weights = chain.fit_stage_weights(held_out(targets), targets, tuning_set.classes, weights)
     return Tuning(steps=tuple(steps), weights=weights)

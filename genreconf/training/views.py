@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 from genreconf.batches import roles_of
 from genreconf.errors import UserError
-from genreconf.features.fields import Channel
+from genreconf.features.kinds import Channel
 from genreconf.settings import Settings
 from genreconf.training.statistics import DatasetStats
 
 SHORT_TEXT = 250  # Bytes. A field that is this short on average gets character n-grams.
 
 _MEASURED = ("style", "image")
-_FORMS = {"bayes": "bins", "complement": "bins", "forest": "plain"}
 
 
 class ViewPlan(NamedTuple):
@@ -21,15 +20,13 @@ class ViewPlan(NamedTuple):
     weighting: str
     learners: tuple[str, ...]
 
-    @property
-    def form(self) -> str:
-        """The form of measures that suits the learners."""
-        return _FORMS.get(self.learners[0], "split")
-
 
 def is_short(stats: DatasetStats, column: str) -> bool:
     """Whether a field holds short answers rather than documents."""
-    return not stats.filled["image"] and stats.bytes[column] <= SHORT_TEXT * stats.filled[column]
+    return (
+        not stats.filled["image"]
+        and stats.typical_bytes[column] <= SHORT_TEXT * stats.filled[column]
+    )
 
 
 def choose_views(settings: Settings, stats: DatasetStats) -> tuple[ViewPlan, ...]:
@@ -49,7 +46,8 @@ def choose_views(settings: Settings, stats: DatasetStats) -> tuple[ViewPlan, ...
             for kind in (short if is_short(stats, column) else long)
             if kind != "image"
         ]
-        own += [Channel("image", "image")] * ("image" in long)
+        if "image" in long:
+            own.append(Channel("image", "image"))
         return *own, *(Channel(name, "category") for name in roles_of(stats.schema, "category"))
 
     terms = [kind for kind in named if kind not in _MEASURED]

@@ -1,0 +1,122 @@
+"""The kinds of feature. To add one, write its function and give it a line in `KINDS`.
+
+A sparse kind turns a field into terms, of which a vocabulary is learned. A dense kind gives every
+record the same list of measures.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Final, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from genreconf.arrays import Array, utf8_buffers
+from genreconf.features import style, terms
+from genreconf.features.spelling import Normalised, Spelling, normalise
+
+GRID_BYTES: Final = 3844  # Of what `layout.describe` gives.
+IMAGE_BYTES: Final = 4932
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One kind of feature from one column. Channels never share terms."""
+
+    column: str
+    kind: str
+    gram_lengths: tuple[int, int] = terms.GRAM_LENGTHS
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it has a fixed list of measures, rather than terms."""
+        return isinstance(KINDS[self.kind], Dense)
+
+
+@dataclass(frozen=True)
+class Field:
+    """One column of a batch, and what several kinds need of it."""
+
+    values: pa.Array
+    spelling: Spelling
+
+    @cached_property
+    def normalised(self) -> Normalised:
+        """Its texts, folded and split."""
+        return normalise(self.values, self.spelling)
+
+    @cached_property
+    def words(self) -> terms.Terms:
+        """Their words."""
+        return terms.words(self.normalised)
+
+
+class Measured(NamedTuple):
+    """A dense kind's measures."""
+
+    values: Array  # (present records, measures), as bytes
+    present: Array  # (records,)
+    terms: Array  # (records,) how much there was to measure
+    known: Array  # (records,) how much of that training has seen
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """A kind that has terms.
+
+    Attributes:
+        share: Its part of a vector's squared length, before that is scaled to 1.
+        terms_per_byte: About how many terms it makes, for planning memory.
+        most_idf_power: Limits how much more a rare term counts.
+    """
+
+    terms: Callable[[Field, Channel], terms.Terms]
+    share: float = 1
+    terms_per_byte: float = 0
+    most_idf_power: float = 1
+
+
+@dataclass(frozen=True)
+class Dense:
+    """A kind that has measures. Its function also takes the prolific words, if it has any.
+
+    Attributes:
+        terms_per_record: What it takes in memory however short the field is.
+        muted: So many of the first measures count for little.
+    """
+
+    measures: Callable[[Field, Array], Measured]
+    share: float = 1
+    terms_per_byte: float = 0
+    terms_per_record: int = 0
+    muted: int = 0
+
+
+def _style(field: Field, prolific: Array) -> Measured:
+    values, known = style.measure(field.values, field.words, prolific)
+    words = np.diff(field.words.starts)
+    return Measured(values[words > 0], words > 0, words, known)
+
+
+def _image(field: Field, _: Array) -> Measured:
+    data, offsets = utf8_buffers(field.values)
+    present = np.diff(offsets) == IMAGE_BYTES
+    values = data[np.repeat(present, np.diff(offsets))].reshape(-1, IMAGE_BYTES)
+    return Measured(values, present, present.astype(int), present.astype(int))
+
+
+KINDS: dict[str, Sparse | Dense] = {
+    "words": Sparse(lambda field, _: field.words, terms_per_byte=1 / 6),
+    "pairs": Sparse(lambda field, _: terms.pairs(field.words), terms_per_byte=1 / 6),
+    # A rare word has many rare n-grams, which under the full idf would drown the rest.
+    "chars": Sparse(
+        lambda field, channel: terms.chars(field.normalised, channel.gram_lengths),
+        share=6,
+        terms_per_byte=2.5,
+        most_idf_power=0.5,
+    ),
+    "category": Sparse(lambda field, _: terms.category(field.values)),
+    "style": Dense(_style, terms_per_record=400),
+    "image": Dense(_image, terms_per_byte=1, muted=GRID_BYTES),
+}

@@ -1,0 +1,119 @@
+"""Which answers meet the target: a bound for each stratum."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from genreconf.arrays import Array
+from genreconf.reliability.answers import Answers
+from genreconf.reliability.calibration import CalibrationSet, Outcomes, Thresholds
+from genreconf.reliability.novelty import Novelty
+from genreconf.reliability.partial_codes import PartialCodes, choose_depths
+from genreconf.reliability.strata import NEW, SEEN, STRATA
+from genreconf.reliability.thresholds import NEVER, Bound
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """Thresholds for a target accuracy, and the held-out answers that they follow from.
+
+    Attributes:
+        calibration: By the name of each stratum that training had records of.
+        by_margin: Whether the standing of new records is a margin, rather than a probability.
+    """
+
+    target: float
+    calibration: dict[str, CalibrationSet]
+    novelty: Novelty
+    partial_codes: PartialCodes
+    by_margin: bool
+    bound: Bound = field(default_factory=Bound)
+
+    @classmethod
+    def fit(
+        cls,
+        outcomes: Outcomes,
+        novelty: Novelty,
+        *,
+        numbers: Array,
+        codable: Array,
+        target: float,
+        by_margin: bool,
+        seen: Outcomes,
+    ) -> "Reliability":
+        """From the `outcomes` of new records and of `seen` texts.
+
+        `numbers` is classes x parts. Answers in classes that are not `codable` will never be
+        accepted, so they must not pay for others.
+        """
+        partial_codes = PartialCodes.fit(outcomes.agreement(numbers), numbers[outcomes.truth])
+        calibration = {}
+        for number, name in enumerate(STRATA):
+            own = seen if number == SEEN else outcomes.take(outcomes.answers.stratum == number)
+            if len(own.truth):
+                answers = own.answers.trusting(codable[own.answers.classes[:, 0]])
+                own = own._replace(answers=answers)
+                calibration[name] = CalibrationSet.of(own, partial_codes, numbers)
+        return cls(target, calibration, novelty, partial_codes, by_margin)
+
+    @classmethod
+    def without_evidence(cls, target: float, parts: int) -> "Reliability":
+        """That of a model which had no records to hold out."""
+        first_only = np.arange(parts) == 0
+        novelty = Novelty(weights=np.zeros(1), cuts=np.zeros(len(STRATA)))
+        return cls(target, {}, novelty, PartialCodes(first_only, first_only), by_margin=True)
+
+    @cached_property
+    def thresholds(self) -> list[Thresholds]:
+        """Those of each of the `STRATA`."""
+        found = []
+        for number, name in enumerate(STRATA):
+            least = 0 if self.by_margin and number != SEEN else self.bound.floor
+            if name in self.calibration:
+                found.append(self.calibration[name].thresholds(self.bound, self.target, least))
+            else:
+                found.append(Thresholds(NEVER, NEVER))
+        return found
+
+    def is_reliable(self, answers: Answers, strata: Array) -> Array:
+        """Whether each whole answer meets the target. `strata` are theirs, were they not seen."""
+        whole = np.array([one.whole for one in self.thresholds])
+        reliable = answers.standing >= whole[answers.stratum]
+        if whole[SEEN] == NEVER:
+            # Too few texts repeat to bound the seen ones. One that passed when it was held out,
+            # with the answer that its label gives too, is no less likely to be right for that.
+            reliable |= np.minimum(answers.as_new, answers.standing) >= whole[strata]
+        return reliable
+
+    def has_evidence(self, answers: Answers, strata: Array) -> Array:
+        """Whether an answer to each record could meet the target, were it confident enough."""
+        bounded = np.array([one.whole != NEVER for one in self.thresholds])
+        return bounded[answers.stratum] | bounded[strata]
+
+    def reliable_parts(self, answers: Answers, numbers: Array) -> Array:
+        """Records x parts: those of a partial code that meets the target, or none."""
+        depths = self.partial_codes.depths(answers, numbers)
+        shown = np.zeros((len(answers.classes), numbers.shape[1]), bool)
+        if depths.parts.size:
+            rows, chosen = np.arange(len(shown)), choose_depths(depths.confidence, self.target)
+            needed = np.array([one.partial for one in self.thresholds])
+            # A seen text's parts rest on few records, so they must be likely enough by themselves.
+            needed[SEEN] = max(self.target, min(needed[SEEN], needed[NEW]))
+            reliable = depths.confidence[rows, chosen] >= needed[answers.stratum]
+            within = np.arange(depths.parts.shape[1]) <= chosen[:, None]
+            shown[rows[:, None], depths.parts] = within & reliable[:, None]
+        return shown
+
+    def expectations(self) -> dict[str, Any]:
+        """What each of the `strata` can expect, and at the top what most unseen records can."""
+        strata = {
+            name: self.calibration[name].expectations(thresholds, self.target)
+            for name, thresholds in zip(STRATA, self.thresholds, strict=True)
+            if name in self.calibration
+        }
+        unseen = [strata[name] for name in STRATA[NEW:] if name in strata]
+        if not unseen:
+            return {}
+        return max(unseen, key=lambda own: own["records"]) | {"strata": strata}

@@ -1,0 +1,132 @@
+"""How people coded the very texts that training saw.
+
+The members have learned such a text by heart, so their confidence in it means nothing. What counts
+is how its own records were coded. With n(c) of its n records in class c, the next one is too with
+probability (n(c) + a p(c)) / (n + a). The prior p(c) is the confidence that c got while the text
+was held out, and its strength a is fitted to the texts that repeat.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Final
+
+import numpy as np
+
+from genreconf.arrays import Array, run_starts
+from genreconf.kernels import kernel
+from genreconf.reliability.answers import Answers, rounded
+from genreconf.reliability.strata import SEEN
+
+_TINY: Final = 1e-5  # Probabilities in single precision are not to be divided by less.
+
+
+@dataclass(frozen=True)
+class SeenTexts:
+    """An entry for each text and class, by rising key and then falling count.
+
+    Attributes:
+        picks: Whether a text gets its own commonest class, or the learner's answer is only judged.
+        by_margin: Whether the confidence that is published stays the learner's margin.
+    """
+
+    keys: Array  # (entries,) `Fields.equality_keys`
+    classes: Array  # (entries,)
+    counts: Array  # (entries,) of records
+    priors: Array  # (entries,) 0 if it was not the answer, or the text was never held out
+    strength: float
+    picks: bool
+    by_margin: bool
+
+    def plus(self, keys: Array, classes: Array, counts: Array, priors: Array) -> "SeenTexts":
+        """These texts, and more records. A text that is here already keeps its priors."""
+        priors = np.concatenate([self.priors, priors * ~np.isin(keys, self.keys)])
+        counts = np.concatenate([self.counts, counts])
+        keys, classes = np.append(self.keys, keys), np.append(self.classes, classes)
+        by_pair = np.lexsort((classes, keys))
+        keys, classes = keys[by_pair], classes[by_pair]
+        firsts = run_starts(keys, classes)
+        keys, classes, priors = keys[firsts], classes[firsts], priors[by_pair][firsts]
+        counts = np.add.reduceat(counts[by_pair], firsts)
+        order = np.lexsort((-counts, keys))
+        return replace(
+            self,
+            keys=keys[order],
+            classes=classes[order].astype(np.int32),
+            counts=counts[order].astype(np.float32),
+            priors=priors[order].astype(np.float32),
+        )
+
+    def entries(self, keys: Array) -> tuple[Array, Array]:
+        """Where each text's entries start and end."""
+        return np.searchsorted(self.keys, keys), np.searchsorted(self.keys, keys, side="right")
+
+    def evidence(self, keys: Array, candidates: Array) -> tuple[Array, Array, Array]:
+        """Records x candidates counts and priors, and each record's total count."""
+        return _of_candidates(
+            *self.entries(keys), candidates, self.classes, self.counts, self.priors
+        )
+
+    def revise(self, answers: Answers, keys: Array) -> Answers:
+        """The answers, with those to seen texts judged by their own records."""
+        firsts, ends = self.entries(keys)
+        rows = np.flatnonzero((ends > firsts) & ~np.isnan(answers.known_share))
+        if not len(rows):
+            return answers
+        classes = answers.classes[rows]
+        if self.picks:
+            classes = _including(classes, self.classes[firsts[rows]])
+        counts, priors, totals = self.evidence(keys[rows], classes)
+        # What the priors leave goes to the codes that the text never had, as the members see them.
+        odds = np.where(classes == answers.classes[rows], answers.probabilities[rows], 0)
+        of_own_codes = (odds * (counts > 0)).sum(axis=1, keepdims=True)
+        left = (1 - priors.sum(axis=1, keepdims=True)).clip(0) / (1 - of_own_codes).clip(_TINY)
+        priors = np.where(counts > 0, priors, odds * left)
+        if self.picks:
+            classes, counts, priors = commonest_first(classes, counts, priors)
+        probabilities = posterior(counts, priors, totals, self.strength)
+        confidence = rounded(probabilities[:, 0])
+        standing = confidence * (counts[:, 0] > 0)
+        margin = answers.margin[rows] * (classes[:, 0] == answers.classes[rows, 0])
+        revised = Answers(*(column.copy() for column in answers))
+        revised.classes[rows], revised.probabilities[rows] = classes, probabilities
+        revised.confidence[rows] = margin if self.by_margin else confidence
+        revised.margin[rows], revised.standing[rows] = margin, standing
+        revised.stratum[rows], revised.trusted[rows] = SEEN, classes[:, 0] >= 0
+        revised.as_new[rows] = rounded(priors[:, 0] * (counts[:, 0] > 0))
+        return revised
+
+
+def posterior(counts: Array, priors: Array, totals: Array, strength: float) -> Array:
+    """Records x candidates, from the same of counts and priors, and each text's total count."""
+    return ((counts + strength * priors) / (totals[:, None] + strength)).astype(np.float32)
+
+
+def commonest_first(classes: Array, counts: Array, priors: Array) -> tuple[Array, Array, Array]:
+    """Three records x candidates arrays, by falling count and then prior. Ties keep their order."""
+    order = np.lexsort((-priors, -counts), axis=1)
+    classes, counts, priors = (
+        np.take_along_axis(one, order, 1) for one in (classes, counts, priors)
+    )
+    return classes, counts, priors
+
+
+def _including(classes: Array, wanted: Array) -> Array:
+    """Each record's candidates, of which the last gives way if they lack the wanted class."""
+    missing = ~(classes == wanted[:, None]).any(axis=1)
+    classes[missing, -1] = wanted[missing]
+    return classes
+
+
+@kernel
+def _of_candidates(
+    firsts: Array, ends: Array, candidates: Array, classes: Array, counts: Array, priors: Array
+) -> tuple[Array, Array, Array]:
+    """Each candidate's count and prior among its record's entries, and the sum of their counts."""
+    own_counts, own_priors = np.zeros(candidates.shape), np.zeros(candidates.shape)
+    totals = np.zeros(len(candidates))
+    for row in range(len(candidates)):
+        for entry in range(firsts[row], ends[row]):
+            totals[row] += counts[entry]
+            for place in range(candidates.shape[1]):
+                if candidates[row, place] == classes[entry]:
+                    own_counts[row, place], own_priors[row, place] = counts[entry], priors[entry]
+    return own_counts, own_priors, totals

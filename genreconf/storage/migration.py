@@ -1,0 +1,176 @@
+"""Model format 1, as format 2. No other code knows of it.
+
+Format 1 left its constants in the code, so here they are as they stood. It kept one set of held-out
+answers, with nothing to tell seen texts from new ones, so that set bounds both.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+Tree = dict[str, Any]
+
+_SHARES = {"words": 1.0, "pairs": 1.0, "chars": 6.0, "style": 1.0, "image": 1.0}
+_SPELLING = {
+    "replacements": [],
+    "symbols": "&%",
+    "suffixes": "+#",
+    "spaceless_scripts": [
+        *("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANM")
+    ],
+}
+_SHORTLIST = {
+    "size": 10,
+    "rank_offset": 2.0,
+    "first_say": 2.0,
+    "tied_share": 0.1,
+    "exact_merit": 100.0,
+}
+_SCALE = {"temperature": 2.0, "widest_gap": 50.0, "least_odds": 1e-3, "least_support": 0.01}
+_BOUND = {"risk": 0.05, "starts": 8, "cuts": 1000, "floor": 0.5}
+_REFUSED_SHARE = 0.06
+
+# Each type's kind, and the fields that it gains.
+_KINDS: dict[str, tuple[str, Tree]] = {
+    "Bayes": ("bayes", {}),
+    "Linear": ("linear", {}),
+    "LowRank": ("low_rank", {}),
+    "Neighbours": ("neighbours", {"sharpness": 4, "no_votes": 0.02, "chain_pool": 3}),
+    "Forest": ("forest", {"no_votes": 0.01, "scale": 2.0}),
+    "SideBySide": ("side_by_side", {}),
+    "Chain": ("chain", {"beam": 32}),
+    "Postings": ("postings", {}),
+    "Targets": ("targets", {}),
+    "Shard": ("shard", {}),
+    "View": ("view", {}),
+    "Vocabulary": ("vocabulary", {}),
+    "Scaler": ("scaler", {"bin_edges": [-0.8, -0.25, 0.25, 0.8], "widest": 3.0}),
+    "ExactMatches": ("exact_matches", {}),
+    "Arbiter": ("tie_breaker", {"close_call": 0.8}),
+    "Codebook": ("codebook", {}),
+    "Entry": ("entry", {}),
+}
+
+
+def migrate(content: Tree, version: int) -> Tree:
+    """The tree of a model or a shard of any version, as one of the latest."""
+    if version > 1:
+        return content
+    is_model = content["type"] == "Model"
+    return _convert(content, len(content["fields"]["classes"]) if is_model else 0)
+
+
+def _convert(node: Any, classes: int) -> Any:
+    if isinstance(node, list):
+        return [_convert(item, classes) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "type" not in node:
+        return _convert(node["items"] if "items" in node else node["strings"], classes)
+    fields = {name: _convert(item, classes) for name, item in node["fields"].items()}
+    match node["type"]:
+        case "Model":
+            return _model(fields)
+        case "Classifier" | "Judge" | "Meta" | "HeldOut" | "Thresholds":
+            return fields  # `_model` rearranges these.
+        case "Featuriser":
+            return {"kind": "featuriser", "shares": _shares(fields["channels"])} | fields
+        case "Channel":
+            named = {"column": fields["column"], "feature": fields["kind"]}
+            return {"kind": "channel", "gram_lengths": [3, 5]} | named
+        case "Index":
+            names = "starts", "terms", "values", "lengths"
+            common = {name: fields.pop(f"common_{name}") for name in names}
+            return {"kind": "index", "common": {"kind": "common_parts"} | common} | fields
+        case "StoredShard":
+            return {"kind": "stored_shard", "classes": classes} | fields
+        case "Forest" if not len(fields["starts"]):
+            fields["starts"] = np.zeros(1, np.int32)
+    kind, gained = _KINDS[node["type"]]
+    return {"kind": kind} | fields | gained
+
+
+def _model(fields: Tree) -> Tree:
+    ensemble, judge = fields.pop("classifier"), fields.pop("judge")
+    ensemble["class_sizes"] = ensemble.pop("sizes")
+    ensemble["spelling"] = {"kind": "spelling"} | _SPELLING
+    ensemble["shortlist"] = {"kind": "shortlist"} | _SHORTLIST
+    ensemble["scale"] = {"kind": "score_scale"} | _SCALE
+    meta, names = judge["meta"], list(_feature_names(ensemble))
+    if meta:
+        meta |= {"kind": "meta_classifier", "features": names, "widest": 6.0}
+    ranker = {"meta_classifier": meta, "tie_breaker": judge["arbiter"]}
+    ranker |= {"picks": judge["picks"], "by_margin": judge["by_margin"]}
+    reliability = (
+        _reliability(judge, ensemble, len(names) if meta else 0) if judge["held_out"] else None
+    )
+    return fields | {
+        "kind": "model",
+        "ensemble": {"kind": "ensemble"} | ensemble,
+        "ranker": {"kind": "ranker"} | ranker,
+        "seen_texts": None,
+        "reliability": reliability,
+        "reading": [],
+        "rules": None,
+    }
+
+
+def _shares(channels: list[Tree]) -> Any:
+    own = [channel for channel in channels if channel["feature"] != "category"]
+    per_field = sum(_SHARES[one["feature"]] for one in own) / len({one["column"] for one in own})
+    shares = np.array([_SHARES.get(one["feature"], 0.15 * per_field) for one in channels])
+    return shares / shares.sum()
+
+
+def _feature_names(ensemble: Tree) -> Iterator[str]:
+    """The meta-features in the order that format 1 took for granted."""
+    yield "class_size"
+    learners = [learner for view in ensemble["views"] for learner in view["learners"]]
+    for number, learner in enumerate(learners):
+        names = ["lead", "odds", "log_odds", "score"]
+        if learner.get("learner", learner)["kind"] == "neighbours":
+            names += ["similarity", "similarity_gap"]
+        names += [f"support{group}" for group in range(len(ensemble["groupings"]))]
+        yield from (f"member{number}.{name}" for name in names)
+    if ensemble["exact"]:
+        yield from ("exact.weight", "exact.share", "exact.found")
+    for number, view in enumerate(ensemble["views"]):
+        channels = [one for one in view["featuriser"]["channels"] if one["feature"] != "category"]
+        yield f"view{number}.terms"
+        yield from (f"view{number}.known{channel}" for channel in range(len(channels)))
+
+
+def _reliability(judge: Tree, ensemble: Tree, features: int) -> Tree:
+    """Confidence alone tells what is unfamiliar, and a partial code starts at the first part."""
+    held_out, parts = judge["held_out"], len(judge["leading"])
+    standing, records = held_out["confidence"], len(held_out["right"])
+    least = np.quantile(standing, _REFUSED_SHARE, method="lower") if records else 0.0
+    log_odds = np.log((clipped := np.clip(least, 1e-6, 1 - 1e-6)) / (1 - clipped))
+    is_familiar = standing >= least
+    calibration = {
+        "kind": "calibration_set",
+        "standing": standing * is_familiar,
+        "right": held_out["right"],
+        "weights": np.ones(records, np.float32),
+        "units": np.arange(records, dtype=np.int32),
+        "classes": np.full(records, -1, np.int32),
+        "text_keys": np.zeros(records, np.uint64),
+        "depth_confidence": held_out["rung_confidence"] * is_familiar[:, None],
+        "depth_right": held_out["rung_right"],
+    }
+    channels = [one for view in ensemble["views"] for one in view["featuriser"]["channels"]]
+    reads_text = any(one["column"].startswith("text") for one in channels)
+    novelty = {"weights": np.append(1.0, np.zeros(features)), "cuts": np.full(4, log_odds - 1e-9)}
+    partial_codes = {"standalone": judge["leading"], "leading": np.arange(parts) == 0}
+    return {
+        "kind": "reliability",
+        "target": judge["thresholds"]["target"],
+        "calibration": [
+            [name, calibration] for name in (["new"] if reads_text else ["new", "image"])
+        ],
+        "novelty": {"kind": "novelty", "required": [], "least_known_share": 0.15} | novelty,
+        "partial_codes": {"kind": "partial_codes"} | partial_codes,
+        "by_margin": judge["by_margin"] or not judge["meta"],
+        "bound": {"kind": "bound"} | _BOUND,
+    }
