@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import islice
 from typing import Any
@@ -23,6 +23,7 @@ from genreconf.evaluation.scorecard import Scorecard
 from genreconf.evaluation.scorer import Predicting, Scorer
 from genreconf.evaluation.selection import Selection
 from genreconf.evaluation.tabulation import classifier_name, tabulate
+from genreconf.features.fields import with_terms
 from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.collection import columns_for, open_collection
 from genreconf.inputs.rules import rules_for_training
@@ -32,6 +33,7 @@ from genreconf.model.predictor import Predictor
 from genreconf.settings import Settings
 from genreconf.training.fit import fit, warn_of_labels
 from genreconf.training.folds import Folds, Job
+from genreconf.training.index import read_index
 from genreconf.training.plan import Plan
 from genreconf.training.statistics import dataset_stats, record_keys, usable
 
@@ -47,7 +49,8 @@ def cross_validate(settings: Settings, errors: ErrorLog, shard_folder: Location)
         log.info("Reading the records")
         records = collection.records.cache()
         stats = dataset_stats(records, collection.numbered, settings.seed)
-        grid = [Plan.of(one, stats, codebook, shard_folder) for one in settings.grid()]
+        index = read_index(settings, collection)
+        grid = [Plan.of(one, stats, codebook, shard_folder, index=index) for one in settings.grid()]
         warn_of_labels(grid[0], codebook)
         plans = {
             classifier_name(vars(plan.settings) | {"features": plan.features}): plan
@@ -56,10 +59,12 @@ def cross_validate(settings: Settings, errors: ErrorLog, shard_folder: Location)
         rules = rules_for_training(settings, stats.sizes, codebook)
         selection = Selection.of(settings, stats, rules)
         trials = [
-            _Trial(name, plan.settings, stats.numbered, codebook, selection, shard_folder)
+            _Trial(name, plan.settings, stats.numbered, codebook, selection, shard_folder, index)
             for name, plan in plans.items()
         ]
         records = records.map(usable)
+        if carried := list(dict.fromkeys(channel for plan in grid for channel in plan.carried)):
+            records = records.map(partial(with_terms, carried)).cache()  # Once for the whole grid.
         rule_scores = selection.score_rules(records)
         samples = [
             _score_sample(records, grid, trials, sample, errors)
@@ -90,6 +95,7 @@ class _Trial:
     codebook: Codebook | None
     selection: Selection
     shard_folder: Location
+    index: pa.RecordBatch | None
 
     def run(
         self, keep_errors: Callable[[pa.RecordBatch], None], training: Records, held_out: Records
@@ -99,7 +105,8 @@ class _Trial:
         stats = dataset_stats(training, self.numbered, settings.seed)
         if not stats.records:
             raise UserError("Cross-validation needs at least two records, in different groups.")
-        plan = Plan.of(settings, stats, self.codebook, self.shard_folder)
+        plan = Plan.of(settings, stats, self.codebook, self.shard_folder, index=self.index)
+        plan = replace(plan, rules=self.selection.rules)
         coder: Predicting
         if settings.hierarchy == "plain":
             coder = PlainChain.fit(training, plan)

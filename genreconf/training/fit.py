@@ -15,6 +15,7 @@ from genreconf.engines.base import Records
 from genreconf.features.fields import with_terms
 from genreconf.features.keys import combine_keys
 from genreconf.inputs.collection import Collection
+from genreconf.inputs.rules import rules_for_training
 from genreconf.locations import Location
 from genreconf.model.model import Model
 from genreconf.model.ranker import Ranker
@@ -59,6 +60,7 @@ def fit_collection(
     records = collection.records.cache()
     stats = dataset_stats(records, collection.numbered, settings.seed)
     plan = Plan.of(settings, stats, codebook, shard_folder, decided, index)
+    plan = replace(plan, rules=rules_for_training(settings, plan.classes, codebook))
     warn_of_labels(plan, codebook)
     log.info("Fitting %s to %s records", settings.learner, f"{stats.records + len(plan.index):,}")
     columns = collection.columns.names.items()

@@ -15,7 +15,6 @@ from genreconf.coding.rules import Rules
 from genreconf.errors import UserError
 from genreconf.features.fields import content_columns, with_terms, without_terms
 from genreconf.features.kinds import KINDS, Channel, Dense
-from genreconf.inputs.rules import rules_for_training
 from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.locations import Location
 from genreconf.settings import FEATURES, Settings
@@ -56,7 +55,7 @@ class Plan:
     decided: pa.RecordBatch
     keep_exact_matches: bool
     shard_folder: Location | None
-    rules: Rules | None
+    rules: Rules | None = None
 
     @classmethod
     def of(
@@ -87,17 +86,15 @@ class Plan:
         keep_exact_matches = settings.learner == "auto" or decided is not None
         decided = _as_records(decided, stats)
         labels = {*everything.sizes, *titles["label"].to_pylist(), *decided["label"].to_pylist()}
-        classes = tuple(sorted(labels))
         return cls(
             settings=settings,
             stats=stats,
-            classes=classes,
+            classes=tuple(sorted(labels)),
             views=choose_views(settings, everything),
             index=pa.concat_batches([index, titles]),
             decided=decided,
             keep_exact_matches=keep_exact_matches,
             shard_folder=shard_folder,
-            rules=rules_for_training(settings, classes, codebook),
         )
 
     @cached_property
