@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pypdfium2
 import pytest
-from pages import WORDS, write_pdf
+from pages import WORDS, scan, write_pdf
 from PIL import Image
 from support import QUICK, read_json, read_rows
 
@@ -25,10 +25,6 @@ def archive(tmp_path_factory):
     assert not main(["featurise", str(folder / "sorted"), "--out", str(folder / "parsed")])
     assert not main(["train", str(folder / "parsed"), "--model", str(folder / "model")])
     return folder
-
-
-def scan(path, dots=150):
-    return pypdfium2.PdfDocument(path)[0].render(dots / 72, grayscale=True).to_pil()
 
 
 def test_the_papers_comparison_of_features(run, archive):
