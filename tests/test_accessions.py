@@ -48,7 +48,8 @@ def word_file(text):
 
 def presentation(text):
     slide = (
-        f'<p:sld xmlns:p="{_OOXML}/presentationml/2006/main" xmlns:a="{_OOXML}/drawingml/2006/main">'
+        f'<p:sld xmlns:p="{_OOXML}/presentationml/2006/main" '
+        f'xmlns:a="{_OOXML}/drawingml/2006/main">'
         f"<p:cSld><p:spTree><p:sp><p:txBody><a:p><a:r><a:t>{text}</a:t></a:r></a:p></p:txBody>"
         "</p:sp></p:spTree></p:cSld></p:sld>"
     )

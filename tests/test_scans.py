@@ -141,7 +141,7 @@ def test_a_crooked_border_hardly_shows(parse):
         page = ImageOps.expand(PAGE, 30, shade).rotate(2, Image.BILINEAR, fillcolor=shade)
         return parse(image_of(page), ocr=False, **reading).image
 
-    clean = parse(image_of(PAGE), ocr=False).image
+    clean = layout_on(255)
     assert distance(layout_on(0), clean) < distance(layout_on(0, version=1), clean) / 3
 
 

@@ -9,7 +9,8 @@ STAMP_LETTERS = 300  # A stamp or a notice is seldom longer.
 
 _SAMPLE = 1500  # Characters.
 _FILLER = re.compile(r"[\s._\-]+")  # Tables and forms are full of these.
-_FEWEST_VOWELS = 0.27  # Languages in Latin letters have over a third, and shuffled letters 23%.
+# These are half or more of the Latin letters in any of Europe's languages, and 31% of the alphabet.
+_COMMON, _FEWEST_COMMON = "aeinorst", 0.42
 
 
 def is_nonsense(text: str) -> bool:
@@ -20,8 +21,8 @@ def is_nonsense(text: str) -> bool:
         return True
     letters = sum(count for sign, count in signs.items() if sign.isalpha())
     latin = sum(count for sign, count in signs.items() if "a" <= sign <= "z")
-    vowels = sum(signs[vowel] for vowel in "aeiouyæøı")  # noqa: RUF001
-    return latin > max(0.9 * letters, 100) and vowels < _FEWEST_VOWELS * latin
+    common = sum(signs[letter] for letter in _COMMON)
+    return latin > max(0.9 * letters, 100) and common < _FEWEST_COMMON * latin
 
 
 def is_ample(texts: Sequence[str]) -> bool:

@@ -19,10 +19,10 @@ _NETWORK = "PP-OCRv6_rec_small.onnx"
 _HEIGHT = 48
 _PAGE_WIDTH = 3600  # Of all strips of a page: about 250 letters.
 _LINE_WIDTH = 640  # Of one strip: about 45 letters.
-_TRIAL_LINES, _TRIAL_WIDTH = 2, 128  # Of the strip that shows which way up a page is.
-_SQUEEZE = 0.62  # Print can be made this much narrower before letters are lost.
+# Which way up a page is, is tried on the starts of some lines, until one way leads by some letters.
+_TRIALS, _TRIAL_WIDTH, _LEAD = 4, 224, 7
+_SQUEEZE = 0.7  # Print can be made this much narrower before letters are lost.
 _SURE = 0.7  # Below this mean probability of its letters, a line is noise or an unknown script.
-_BEYOND_DOUBT = 0.88  # Print that is upside down is never read so surely.
 _CLEAR = 0.25  # The gap beside a line is less busy than this share of the line itself.
 
 
@@ -80,14 +80,24 @@ def _stands_clear(strip: Pixels) -> bool:
 
 
 def _is_upside_down(page: Pixels, lines: list[Line]) -> bool:
-    """Whether the starts of the longest lines are read more surely when they are turned over."""
-    longest = sorted(lines, key=lambda line: -line.letters)[:_TRIAL_LINES]
-    trial = np.hstack([_strip(page, line)[:, :_TRIAL_WIDTH] for line in longest])
-    text, sureness = _recognise(trial)
-    if sureness > _BEYOND_DOUBT and len(text) > trial.shape[1] / _HEIGHT:
-        return False
-    turned, turned_sureness = _recognise(cv2.rotate(trial, cv2.ROTATE_180))
-    return turned_sureness > _SURE and turned_sureness**2 * len(turned) > sureness**2 * len(text)
+    """Whether the widest lines are read better when they are turned over."""
+    widest = sorted((line for line in lines if line.is_words), key=lambda line: -line.width)
+    upright = turned = 0.0
+    for line in widest[:_TRIALS]:
+        trial = _strip(page, line)[:, :_TRIAL_WIDTH]
+        upright += _sure_letters(trial)
+        if upright > turned + _LEAD:
+            break
+        turned += _sure_letters(cv2.rotate(trial, cv2.ROTATE_180))
+        if turned > upright + _LEAD:
+            break
+    return turned > upright
+
+
+def _sure_letters(strip: Pixels) -> float:
+    """Print that is upside down also gives letters, but doubtful ones."""
+    text, sureness = _recognise(strip)
+    return sum(map(str.isalpha, text)) * sureness**4
 
 
 def _recognise(strip: Pixels) -> tuple[str, float]:

@@ -1,5 +1,6 @@
 """What is on a scanned page: the paper without the scanner's border, and its lines of print."""
 
+from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 import cv2
@@ -13,7 +14,8 @@ _WIDEST_BORDER = 0.3  # Of the page's width or height.
 _CONTRAST = 40  # Ink differs from the paper around it by this much, of 255.
 _LOWEST_LETTER = 4  # Pixels. Smaller marks are dust, or too small to read.
 _REACH = 0.7  # A letter is joined to those within this share of its height, on either side.
-_MARGIN_NOTE = 40  # Letters. So many may run down the margin of an upright page.
+_ROOM = 1.1  # A line is taken this much higher than its letters, and a few pixels more.
+_MARGIN_NOTE = 25  # Letters. So many may run down the margin of an upright page.
 
 Pixels = NDArray[Any]
 
@@ -35,7 +37,7 @@ class Line(NamedTuple):
     @property
     def is_words(self) -> bool:
         """Whether it is too long to be a speck, a punched hole or a page number."""
-        return self.letters > 9
+        return self.letters > 7
 
 
 def without_border(page: Pixels) -> Pixels:
@@ -93,7 +95,7 @@ def _long_print(lines: list[Line]) -> float:
 def _join(
     left: Pixels, top: Pixels, width: Pixels, height: Pixels, shape: tuple[int, ...]
 ) -> list[Line]:
-    """Join marks into lines, by smearing the middle half of each to the left and right."""
+    """Join marks into lines, by smearing the middle third of each to the left and right."""
     # Letters may have run together into a word, but rules and pictures are no letters.
     is_letter = (height >= _LOWEST_LETTER) & (height < shape[0] / 10)
     is_letter &= (width < 12 * height) & (height < 8 * width + 8)
@@ -101,15 +103,21 @@ def _join(
     smeared = np.zeros(shape, np.uint8)
     for x, y, wide, high in boxes.tolist():
         reach = round(high * _REACH)
-        smeared[y + high // 4 : y + high - high // 4, max(x - reach, 0) : x + wide + reach] = 1
+        smeared[y + high // 3 : y + high - high // 3, max(x - reach, 0) : x + wide + reach] = 1
+    shapes: Pixels = cv2.connectedComponents(smeared)[1]
+    corners: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    areas: Counter[int] = Counter()
+    for x, y, wide, high in boxes.tolist():
+        joined = shapes[y + high // 2, x]
+        corners[joined] += (x, y), (x + wide, y), (x, y + high), (x + wide, y + high)
+        areas[joined] += wide * high
     lines = []
-    for outline in cv2.findContours(smeared, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        (x, y), (long, short), slope = cv2.minAreaRect(outline)
+    for joined, points in corners.items():
+        (x, y), (long, short), slope = cv2.minAreaRect(np.array(points, np.int32))
         if long < short:
             long, short, slope = short, long, slope + 90
         slope = (slope + 90) % 180 - 90
-        # A line is long, level and solid. Specks and screened pictures make ragged shapes.
-        is_solid = cv2.contourArea(outline) > 0.45 * long * short
-        if short >= 2 and long > 4 * short and abs(slope) < 10 and is_solid:
-            lines.append(Line(x + 0.5, y + 0.5, long, 1.5 * short + 4, slope))
+        # A line is long, level and well filled. Specks and screened pictures make ragged shapes.
+        if long > 1.8 * short and abs(slope) < 10 and areas[joined] > 0.25 * long * short:
+            lines.append(Line(x, y, long + short / 2, _ROOM * short + 3, slope))
     return lines

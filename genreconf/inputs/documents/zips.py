@@ -45,6 +45,14 @@ def members_of(place: Location, size: int, version: str) -> list[Member]:
         return [Member(fault="unreadable_file")]
 
 
+def names_in(place: Location) -> list[str]:
+    """What an archive lists, or nothing if it is damaged or past the limits."""
+    try:
+        return zipfile.ZipFile(_Guarded(_open(place))).namelist()
+    except (*_DAMAGE, OSError, _PastLimitsError):
+        return []
+
+
 def copy_out(place: Location, version: str, names: tuple[str, ...], target: IO[bytes]) -> None:
     """Write a file or a member. Raises `zipfile.BadZipFile` if it cannot be unpacked."""
     try:
