@@ -50,7 +50,7 @@ def predict(settings: Settings) -> Predicted:
             rows = sorter.filed(collection.records.map(partial(with_links, predictor)).batches())
         else:
             rows = collection.records.map(predictor).batches()
-        tables.write_file(out, outcome.counted(rows))
+        tables.write_output(out, outcome.counted(rows))
     return outcome
 
 

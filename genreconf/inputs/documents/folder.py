@@ -36,7 +36,7 @@ _LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 # What macOS, Windows, Office, version control and genreconf leave beside the user's files.
 _LITTER = re.compile(
     r"(^|/)(\.DS_Store|\._[^/]*|Icon\r|Thumbs\.db|ehthumbs\.db|desktop\.ini|~\$[^/]*"
-    r"|\.~lock\.[^/]*#|\.directory|\.localized|\.genreconf|\.[^/]*\.crc|_SUCCESS)$"
+    r"|\.~lock\.[^/]*#|\.directory|\.localized|\.([^/]*\.)?(genreconf|crc)|_SUCCESS)$"
     r"|(^|/)(__MACOSX|\.AppleDouble|\.Spotlight-V100|\.fseventsd|\.Trash[^/]*|\$RECYCLE\.BIN"
     r"|System Volume Information|\.git|\.svn)/",
     re.IGNORECASE,
