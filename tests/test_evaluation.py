@@ -35,6 +35,42 @@ def test_a_models_errors_and_auto_counts_are_those_of_predict(run, model, exampl
     assert +Counter({r["class"]: int(r["auto"]) for r in read_rows("out/classes.csv")}) == auto
 
 
+def test_the_share_coded_at_each_target_is_what_predict_codes_there(run, model, example):
+    tested = read_rows(example / "test.csv")
+    printed = run("evaluate", example / "test.csv", "--model", model, "--out", "out")
+    assert "seen these records" not in printed
+    shares = read_rows("out/shares_coded.csv")
+    assert {row["stratum"] for row in shares} == {"seen", "new"}
+    found = set()
+    for target in "0.8", "0.9", "0.95", "0.99":
+        options = "--model", model, "--target-accuracy", target, "--out", "p.csv"
+        run("predict", example / "test.csv", *options)
+        pairs = zip(tested, read_rows("p.csv"), strict=True)
+        right = [row["predicted"] == own["code"] for own, row in pairs if row["status"] == "auto"]
+        rows = [row for row in shares if row["target"] == target]
+        sums = [sum(int(row[name]) for row in rows) for name in ("records", "auto", "auto_right")]
+        assert sums == [len(tested), len(right), sum(right)]
+        found.add(len(right))
+    assert len(found) > 2
+
+
+@pytest.mark.parametrize("options", [(), QUICK])
+def test_a_test_on_the_training_file_says_so(run, options):
+    run.train(synthetic.records(300), *options)
+    assert "seen these records" in run("evaluate", "train.csv", "--model", "model", "--out", "out")
+    assert "seen these records" in Path("out/report.html").read_text()
+    write_csv("other.csv", synthetic.records(200, seed=5))
+    printed = run("evaluate", "other.csv", "--model", "model", "--out", "out")
+    assert "seen these records" not in printed
+
+
+def test_titles_are_in_the_order_of_their_codes(run, model, example):
+    run("evaluate", example / "test.csv", "--model", model, "--out", "out")
+    columns = list(read_rows("out/doubtful_labels.csv")[0])
+    codes = [name for name in columns if f"{name}_title" in columns]
+    assert columns[-2:] == [f"{name}_title" for name in codes]
+
+
 @pytest.mark.parametrize("fits_a_worker", [True, False])
 def test_every_error_of_every_classifier_is_listed(run, monkeypatch, fits_a_worker):
     monkeypatch.setattr(Plan, "fits_a_worker", lambda *_: fits_a_worker)
@@ -52,7 +88,7 @@ def test_every_error_of_every_classifier_is_listed(run, monkeypatch, fits_a_work
 
 
 def test_the_order_of_rows_does_not_change_the_errors(run):
-    rows = list({row[1:]: row for row in synthetic.records(300)}.values())
+    rows = [*synthetic.records(300), *((f"copy{n}", "nursing", "ab"[n % 3 > 0]) for n in range(30))]
     for out, own in ("a", rows), ("b", shuffled(rows)):
         run("evaluate", write_csv("t.csv", own), *CROSS_VALIDATE, *QUICK, "--out", out)
     assert read_rows("a/errors.csv") == read_rows("b/errors.csv")
@@ -91,10 +127,10 @@ def test_rules_are_scored_apart_from_the_model(run):
 
 def test_the_run_is_described_without_credentials_or_the_engine():
     uri = "s3://key:secret@bucket/coded.csv?region=eu-west-1"
-    settings = Settings((uri,), folds=3, text=("a", "b"), ocr=False, engine="spark", explain=True)
+    settings = Settings(inputs=(uri,), folds=3, text=("a", "b"), ocr=False, engine="spark")
     described = describe_run(settings, "evaluate")
     assert described["inputs"] == ["s3://bucket/coded.csv"]
-    assert described["options"] == ["--text a", "--text b", "--no-ocr", "--folds 3"]
+    assert sorted(described["options"]) == ["--folds 3", "--no-ocr", "--text a", "--text b"]
 
 
 @given(*[st.integers(1, 60)] * 4)

@@ -121,6 +121,16 @@ def test_it_says_what_was_evaluated_and_the_contents_lead_to_each_section(visit,
         assert shown in page.inner_text("#run")
     assert re.search(r"\d{4}-\d\d-\d\d, with genreconf", page.inner_text("#run"))
     assert page.locator("nav a").all_inner_texts() == page.locator("h2").all_inner_texts()
+
+
+def test_the_table_of_shares_coded_agrees_with_the_summary(visit, evaluated):
+    page = visit(evaluated)
+    assert page.locator("#shares th").all_inner_texts()[1:] == [
+        f"At {n}%" for n in (80, 90, 95, 99)
+    ]
+    *strata, total = cells(page, "#shares")
+    assert [row[0].splitlines()[0] for row in strata] == ["Texts seen in training", "New texts"]
+    assert total[2].split()[0] == page.locator("header strong").nth(1).inner_text()
     assert "hindsight" in page.inner_text("#coded")
 
 

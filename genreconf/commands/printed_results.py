@@ -36,6 +36,7 @@ def summary(results: Results, settings: Settings) -> Iterator[str]:
         yield "The figures below are of the records that rules leave to the model."
     yield ""
     yield from _classifiers(results)
+    yield from _shares_coded(results)
     classes = number_classes(results.tables["counts"])[0].to_pylist()
     if len(classes) > FEW_CLASSES:
         yield from _commonest_errors(results)
@@ -61,6 +62,19 @@ def _classifiers(results: Results) -> Iterator[str]:
     if parts := ranked[0][1].get("parts"):
         accuracies = (f"{name} {own['accuracy']:.1%}" for name, own in parts.items())
         yield f"\nBy subclass: {', '.join(accuracies)}"
+
+
+def _shares_coded(results: Results) -> Iterator[str]:
+    by_stratum = results.shares_coded()
+    if not by_stratum:
+        return
+    targets = (f"{100 * row['target']:g}%" for row in next(iter(by_stratum.values())))
+    rows = [("", "records", *targets)]
+    for stratum, own in by_stratum.items():
+        shares = (f"{row['auto'] / row['records']:.1%}" for row in own)
+        rows.append((stratum, f"{own[0]['records']:,}", *shares))
+    yield "\nShare coded automatically, by target:"
+    yield from aligned(rows)
 
 
 def _commonest_errors(results: Results) -> Iterator[str]:

@@ -20,7 +20,7 @@ from genreconf.evaluation.error_log import ErrorLog
 from genreconf.evaluation.plain_chain import PlainChain
 from genreconf.evaluation.results import Results, stacked
 from genreconf.evaluation.scorecard import Scorecard
-from genreconf.evaluation.scorer import Predicting, Scorer
+from genreconf.evaluation.scorer import Scorer
 from genreconf.evaluation.selection import Selection
 from genreconf.evaluation.tabulation import classifier_name, tabulate
 from genreconf.features.fields import with_terms
@@ -29,7 +29,6 @@ from genreconf.inputs.collection import columns_for, open_collection
 from genreconf.inputs.rules import rules_for_training
 from genreconf.locations import Location
 from genreconf.model.coder import Coder
-from genreconf.model.predictor import Predictor
 from genreconf.settings import Settings
 from genreconf.training.fit import fit, warn_of_labels
 from genreconf.training.folds import Folds, Job
@@ -107,12 +106,12 @@ class _Trial:
             raise UserError("Cross-validation needs at least two records, in different groups.")
         plan = Plan.of(settings, stats, self.codebook, self.shard_folder, index=self.index)
         plan = replace(plan, rules=self.selection.rules)
-        coder: Predicting
+        examples = bool(settings.examples)
         if settings.hierarchy == "plain":
-            coder = PlainChain.fit(training, plan)
+            scorer = Scorer(self.name, PlainChain.fit(training, plan), examples)
         else:
-            coder = Predictor(Coder(fit(training, plan, self.codebook, {}).model, settings.day))
-        scorer = Scorer(self.name, coder, bool(settings.examples))
+            model = fit(training, plan, self.codebook, {}).model
+            scorer = Scorer.of(self.name, Coder(model, settings.day), examples)
         return scorer.score(self.selection.for_model(held_out), keep_errors)
 
     def run_on_worker(self, training: Records, held_out: Records) -> tuple[Scorecard, pa.Table]:

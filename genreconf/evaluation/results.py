@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -132,8 +133,9 @@ def stacked(tables: dict[str, pa.Table], key: str = "classifier") -> pa.Table:
 
 def _shareable(argument: str) -> str:
     """Without the credentials that a URI can hold, or the bytes of a name that are not UTF-8."""
-    shown = str(Location.of(argument)) if "://" in argument else argument
-    return shown.encode(errors="replace").decode()
+    if "://" in argument:
+        argument = re.sub("//.*@", "//", argument.partition("?")[0])
+    return argument.encode(errors="replace").decode()
 
 
 def _regroup(counts: pa.Table, group_of: Callable[[str], str]) -> pa.Table:

@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from genreconf.analysis.counting import PairCounts, value_counts
 from genreconf.analysis.coverage import Histogram
 from genreconf.analysis.metrics import ratio, wilson
+from genreconf.arrays import Array
+from genreconf.reliability.strata import STRATA
 from genreconf.training.doubts import Doubts
 
 _RANKINGS = ("threshold", "meta")  # By the learner's own margin, and by the meta-classifier.
@@ -22,19 +24,26 @@ class Scorecard:
     """The sums of the rows that `Scorer.compare` makes.
 
     Attributes:
-        aims_at_target: Whether the classifier has thresholds. Without them every answer is `auto`.
+        targets: The accuracies for which the classifier has thresholds. Without any, every answer
+            is `auto`.
         curves: For each way of ranking answers, how many of each confidence were right.
         auto: For each true class, the records that were coded automatically.
         auto_right: Those of them that were right.
+        strata: The records by stratum and whether they were right.
+        coded_at: For each target, the same of the records that were `auto` at it.
     """
 
-    aims_at_target: bool
+    targets: tuple[float, ...]
     counts: PairCounts = field(default_factory=PairCounts)
     curves: dict[str, Histogram] = field(default_factory=lambda: defaultdict(Histogram))
     doubts: Doubts = field(default_factory=Doubts)
     totals: Counter[str] = field(default_factory=Counter)
     auto: Counter[str] = field(default_factory=Counter)
     auto_right: Counter[str] = field(default_factory=Counter)
+    strata: Counter[tuple[str, bool]] = field(default_factory=Counter)
+    coded_at: dict[float, Counter[tuple[str, bool]]] = field(
+        default_factory=lambda: defaultdict(Counter)
+    )
 
     def add(self, scored: pa.RecordBatch) -> None:
         """Count scored records."""
@@ -49,6 +58,11 @@ class Scorecard:
         is_partial = pc.equal(scored["status"], "partial")
         self.auto.update(value_counts(scored["true"].filter(is_auto)))
         self.auto_right.update(value_counts(scored["true"].filter(is_auto & right)))
+        strata = np.asarray(scored["stratum"])
+        self.strata.update(_by_stratum(strata, right))
+        for target in self.targets:
+            is_coded = np.asarray(scored[f"auto_at_{target}"])
+            self.coded_at[target].update(_by_stratum(strata[is_coded], right[is_coded]))
         self.totals.update(
             records=len(scored),
             suggested=scored["suggested"].true_count,
@@ -67,6 +81,9 @@ class Scorecard:
         self.totals.update(other.totals)
         self.auto.update(other.auto)
         self.auto_right.update(other.auto_right)
+        self.strata.update(other.strata)
+        for target, coded in other.coded_at.items():
+            self.coded_at[target].update(coded)
         for ranking, curve in other.curves.items():
             self.curves[ranking].merge(curve)
         return self
@@ -84,7 +101,7 @@ class Scorecard:
             metrics[f"{status}_share"] = given / records
             if given:
                 metrics |= _share(f"{status}_accuracy", right, given)
-        metrics["aims_at_target"] = self.aims_at_target
+        metrics["aims_at_target"] = bool(self.targets)
         metrics["invalid_codes"] = totals["invalid"]
         metrics["reliability"] = {
             ranking: {"area": curve.area(), "coverage_at_target": curve.coverage_at(target)}
@@ -93,6 +110,35 @@ class Scorecard:
         if "meta" in self.curves:
             metrics["calibration_error"] = self.curves["meta"].calibration_error()
         return metrics
+
+    def records_in(self, stratum: str) -> int:
+        """How many records were of one of the `STRATA`."""
+        return self.strata[stratum, True] + self.strata[stratum, False]
+
+    def shares_coded(self) -> pa.Table:
+        """What was coded at each target, in each stratum that had records."""
+        rows = [
+            {
+                "stratum": stratum,
+                "target": target,
+                "records": self.records_in(stratum),
+                "right": self.strata[stratum, True],
+                "auto": coded[stratum, True] + coded[stratum, False],
+                "auto_right": coded[stratum, True],
+            }
+            for stratum in STRATA
+            for target, coded in self.coded_at.items()
+            if self.records_in(stratum)
+        ]
+        return pa.Table.from_pylist(rows)
+
+
+def _by_stratum(strata: Array, right: Array) -> dict[tuple[str, bool], int]:
+    return {
+        (name, is_right): int(np.count_nonzero((strata == number) & (right == is_right)))
+        for number, name in enumerate(STRATA)
+        for is_right in (True, False)
+    }
 
 
 def _share(name: str, part: int, total: int) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Predict labelled records, and compare each answer with its label."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Protocol
 
@@ -15,9 +15,14 @@ from genreconf.batches import excerpts
 from genreconf.coding.parts import Template
 from genreconf.engines.base import Records
 from genreconf.evaluation.scorecard import Scorecard
+from genreconf.model.coder import Coder
+from genreconf.model.covers import with_cover_cautions
 from genreconf.model.model import Model
+from genreconf.model.predictor import Predictor
 from genreconf.reliability.answers import Answers
 from genreconf.training.doubts import doubt_of
+
+TARGETS = 0.8, 0.9, 0.95, 0.99  # The share coded is measured at these, and at the model's own.
 
 _ERROR_COLUMNS = ("id", "true", "predicted", "confidence", "status", "text")
 
@@ -35,15 +40,29 @@ class Predicting(Protocol):
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores the classifier called `name`. Only with `examples` do its errors keep any text."""
+    """Scores the classifier called `name`.
+
+    Attributes:
+        examples: Whether its errors keep an excerpt of their text.
+        aimed: The same model under the thresholds for each target, if it has any.
+    """
 
     name: str
-    coder: Predicting
+    predictor: Predicting
     examples: bool
+    aimed: dict[float, Coder] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, name: str, coder: Coder, examples: bool) -> "Scorer":
+        """For a model, at its own target and at the usual ones."""
+        model = coder.model
+        targets = sorted({*TARGETS, model.target}) if model.target else []
+        aimed = {target: replace(coder, model=model.aiming_at(target)) for target in targets}
+        return cls(name, Predictor(coder), examples, aimed)
 
     def score(self, records: Records, keep_errors: Callable[[pa.RecordBatch], None]) -> Scorecard:
         """Add up the scores of usable records, and hand on their errors in input order."""
-        card = Scorecard(aims_at_target=self.coder.model.target is not None)
+        card = Scorecard(targets=tuple(self.aimed))
         for scored in records.map(self.compare).batches():
             card.add(scored)
             shown = [name for name in _ERROR_COLUMNS if name in scored.schema.names]
@@ -53,8 +72,8 @@ class Scorer:
 
     def compare(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """One row for each record, with the columns that `Scorecard.add` reads."""
-        predictions, answers = self.coder.code(batch)
-        model, labels = self.coder.model, batch["label"]
+        predictions, answers = self.predictor.code(batch)
+        model, labels = self.predictor.model, batch["label"]
         right = pc.equal(labels, predictions["predicted"])
         columns = {
             "id": pc.if_else(right, "", batch["id"].fill_null("")),  # Only errors need names.
@@ -67,8 +86,12 @@ class Scorer:
             "partial_right": _partial_is_right(predictions["partial"], labels, model.parts),
             "invalid": pc.equal(predictions["reason"], "invalid_code"),
             "doubt": doubt_of(labels, answers, pa.array(model.classes)),
+            "stratum": answers.stratum.astype(np.int8),
             "threshold": answers.margin,
         }
+        for target, coder in self.aimed.items():
+            statuses = coder.rows(with_cover_cautions(coder, batch), answers)["status"]
+            columns[f"auto_at_{target}"] = pc.equal(statuses, "auto")
         if model.is_calibrated:
             columns["meta"] = answers.confidence
         if "weight" in batch.schema.names:

@@ -46,6 +46,8 @@ def tabulate(
             calibrations[name] = card.curves["meta"].calibration()
     tables["classes"] = _with_auto_counts(tables["classes"], cards)
     tables["coverage"] = stacked(curves)
+    if shares := {name: card.shares_coded() for name, card in cards.items() if card.targets}:
+        tables["shares_coded"] = stacked(shares)
     if calibrations:
         tables["calibration"] = stacked(calibrations)
     if (doubts := cards[metrics["best"]].doubts.table()) is not None:

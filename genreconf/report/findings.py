@@ -1,13 +1,17 @@
 """What a report shows."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from genreconf.analysis.confusion import NO_ANSWER
+from genreconf.analysis.metrics import rows_of
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.parts import Template
+from genreconf.reliability.strata import DESCRIPTIONS
 
 EMPTY_PART = "(empty)"
 
@@ -26,9 +30,25 @@ class Findings:
         """The classifiers' names and metrics, the most accurate first."""
         return sorted(self.metrics["classifiers"].items(), key=lambda item: -item[1]["accuracy"])
 
+    def shares_coded(self) -> dict[str, list[dict[str, Any]]]:
+        """The best classifier's row at each target, for each stratum and for all together."""
+        if "shares_coded" not in self.tables:
+            return {}
+        by_stratum = defaultdict(list)
+        for row in rows_of(self.tables["shares_coded"], self.metrics["best"]).to_pylist():
+            by_stratum[DESCRIPTIONS[row["stratum"]]].append(row)
+        if len(by_stratum) > 1:
+            by_stratum["all"] = [_total(rows) for rows in zip(*by_stratum.values(), strict=True)]
+        return dict(by_stratum)
+
     def title(self, code: str) -> str:
         """The title of a code or of a higher level, if it has one."""
         return self.codebook.title(code) if self.codebook else ""
+
+
+def _total(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    counts = "records", "right", "auto", "auto_right"
+    return rows[0] | {name: sum(row[name] for row in rows) for name in counts}
 
 
 def part_of(template: Template, place: int, code: str) -> str:

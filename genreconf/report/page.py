@@ -69,9 +69,7 @@ def _evaluation(findings: Findings) -> dict[str, Any]:
         "as_good": as_good_as_best(findings),
         "worst_pair": most_confused(rows_of(tables["counts"], name), 1),
         "recommendations": recommendations(findings),
-        "shares_coded": (
-            rows_of(tables["shares_coded"], name).to_pylist() if "shares_coded" in tables else []
-        ),
+        "shares_coded": findings.shares_coded(),
         "coverage": charts.coverage(findings),
         "calibration": charts.calibration(findings),
         "doubts": tables["doubtful_labels"][:MOST_DOUBTS].to_pylist() if has_doubts else [],
