@@ -1,3 +1,4 @@
+import random
 import re
 
 import numpy as np
@@ -195,3 +196,50 @@ def test_a_condition_is_read_from_a_column_that_the_model_does_not_use(trained):
     message = trained.refuses("predict", "train.csv", *options)
     assert "no column 'industry'" in message
     assert "--rules" in message
+
+
+def survey(count, seed):
+    """Most answers are clear. The vague ones have their usual code only 4 times in 5."""
+    draw, rows = random.Random(seed), []
+    for number in range(count):
+        kind = draw.randrange(40)
+        if draw.random() < 0.7:
+            rows.append((number, f"clear{kind} job", f"1{kind % 4}"))
+        else:
+            rows.append((number, f"vague{kind} job", f"2{(kind + (draw.random() < 0.2)) % 4}"))
+    return rows
+
+
+@pytest.mark.parametrize("star", ["", "*"])
+@pytest.mark.parametrize("when", ["train", "predict"])
+def test_the_target_holds_for_the_records_that_rules_leave(run, when, star):
+    rules = [(f"clear{kind} job{star}", f"1{kind % 4}") for kind in range(40)]
+    given = {when: ("--rules", write_csv("rules.csv", rules, ("text", "code")))}
+    run.train(survey(4000, 1), "--learner", "bayes", *given.get("train", ()))
+    new = survey(4000, 2)
+
+    def accuracy_and_share(*options):
+        rows = zip(run.predict([text for _, text, _ in new], *options), new, strict=True)
+        right = [
+            row["predicted"] == code
+            for row, (_, _, code) in rows
+            if (row["status"], row["decided_by"]) == ("auto", "model")
+        ]
+        return np.mean(right or [1]), len(right) / len(new)
+
+    if when == "predict":  # Without the rules, the clear phrases pay for most of the vague ones.
+        assert accuracy_and_share()[1] > 0.9
+    accuracy, share = accuracy_and_share(*given.get("predict", ()))
+    assert share < 0.05
+    assert accuracy >= 0.9 or share * len(new) < 100
+
+
+def test_a_model_keeps_its_rules_until_others_are_given(run):
+    write_csv("rules.csv", [("boss", "5120", "inn")], ("text", "code", "place"))
+    rows = [(n, *job, "") for n, job in enumerate(JOBS.items())]
+    run.train(rows, "--rules", "rules.csv", *QUICK, header=("id", "text", "code", "place"))
+    write_csv("new.csv", [("boss", "inn"), ("boss", "")], ("text", "place"))
+    run("predict", "new.csv", "--model", "model", "--out", "out.csv")
+    assert [row["decided_by"] for row in read_rows("out.csv")] == ["rule", "model"]
+    write_csv("rules.csv", [], ("text", "code"))
+    assert run.predict(["boss"], "--rules", "rules.csv")[0]["decided_by"] == "model"

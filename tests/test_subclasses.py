@@ -149,7 +149,7 @@ def test_a_code_without_records_is_suggested_from_its_title(run):
     assert (row["predicted"], row["title"]) == ("13", "Beekeeper")
 
 
-def test_a_new_code_book_retires_a_code_and_changes_nothing_else(run, example, model):
+def test_a_new_code_book_renumbers_a_code_and_changes_nothing_else(run, example, model):
     texts = [row["text"] for row in read_rows(example / "new.csv")]
     before = run.predict(texts, model=model)
     old = next(row["predicted"] for row in before if row["status"] == "auto")
@@ -164,7 +164,8 @@ def test_a_new_code_book_retires_a_code_and_changes_nothing_else(run, example, m
     after = run.predict(texts, "--codebook", "book.csv", model=model)
     for was, now in zip(before, after, strict=True):
         if was["predicted"] == old:
-            assert (now["status"], now["reason"]) == ("review", "retired_code")
+            assert (now["predicted"], now["title"], now["reason"]) == (new, "New", was["reason"])
+            assert now["status"] == was["status"].replace("partial", "review")
             assert now["suggestions"].startswith(new)
         else:
             assert now == was | {"suggestions": was["suggestions"].replace(old, new)}

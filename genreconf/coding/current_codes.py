@@ -25,6 +25,7 @@ class CurrentCodes:
     Attributes:
         book: The code book in force.
         crosswalk: Leads to the edition in force, from the classes if they `are_old`.
+        unlisted: Classes that the model's own book lacked. They are suggested all the same.
     """
 
     classes: Sequence[str]
@@ -33,6 +34,7 @@ class CurrentCodes:
     parts: str | None = None
     crosswalk: Crosswalk | None = None
     are_old: bool = False
+    unlisted: frozenset[str] = frozenset()
 
     def of_class(self, code: str) -> tuple[str, ...]:
         """The codes that stand for one of the model's own."""
@@ -71,6 +73,11 @@ class CurrentCodes:
         return ~np.array([*carried, True])
 
     @cached_property
+    def is_unlisted(self) -> Array:
+        """Those of the retired classes that never were valid."""
+        return self.is_retired & [*(code in self.unlisted for code in self.classes), False]
+
+    @cached_property
     def is_changed(self) -> Array:
         """The classes that do not stand for themselves."""
         pairs = zip(self.classes, self._successors, strict=True)
@@ -92,7 +99,11 @@ class CurrentCodes:
         """Replacements for the retired codes, and nothing for those that the book lacks."""
         if self.book is None:
             return codes
-        listed = (code for code in codes if code in self._valid or code in self.book.entries)
+        listed = (
+            code
+            for code in codes
+            if code in self._valid or code in self.book.entries or code in self.unlisted
+        )
         found = (new for code in listed for new in self.book.successors(code, self.day))
         return tuple(dict.fromkeys(found))
 

@@ -5,7 +5,7 @@ gram of its fixed characters, and is tried only on the texts in which that gram 
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from genreconf.features.spelling import GAP, Normalised
 from genreconf.kernels import kernel
 
 # Wildcards are negative, so that no character equals one.
-ANY_CHARACTERS = -1
-ANY_WORDS = -2  # Whole words, each with its gap.
+ANY_CHARACTERS: Final = -1
+ANY_WORDS: Final = -2  # Whole words, each with its gap.
 
 _LONGEST_GRAM = 5  # Longer grams are rarer, but each length costs a step at every character.
 _BITS_PER_PATTERN = 128  # Of the sieve: it then stops over 99% of the grams that are not filed.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +11,17 @@ import pyarrow.compute as pc
 from genreconf.arrays import Array, row_numbers, utf8_buffers
 from genreconf.coding.patterns import ANY_CHARACTERS, ANY_WORDS, Patterns, count_points
 from genreconf.features.keys import normalised_keys
-from genreconf.features.spelling import GAP, Normalised, normalise
+from genreconf.features.spelling import GAP, Normalised, Spelling, normalise
 
-REVIEW = "review"  # In place of a code: a person must decide.
-CONDITION = "rules"  # Records have the columns of the conditions as `rules0`, `rules1` and so on.
+REVIEW: Final = "review"  # In place of a code: a person must decide.
+CONDITION: Final = "rules"  # The role of the conditions' columns: `rules0`, `rules1` and so on.
 
 # In place of a rule's number.
-NO_RULE = -1
-CONFLICT = -2
+NO_RULE: Final = -1
+CONFLICT: Final = -2
 
-_STAR_LETTER = "\U00010000"  # A letter of Linear B, which takes a star through normalising.
+_STAR_LETTER: Final = "\U00010000"  # A letter of Linear B, which takes a star through normalising.
+_SPELLING: Final = Spelling()  # Rules are binding, so they never take `Bär` for `Bar`.
 
 
 class _Level(NamedTuple):
@@ -80,6 +81,19 @@ class Rules:
         """The records that are left to the model."""
         return batch.filter(self.undecided(batch))
 
+    def take(self, chosen: Array) -> "Rules | None":
+        """Some of the rules, by a mask."""
+        if not chosen.any():
+            return None
+        conditions = {name: cells.filter(chosen) for name, cells in self.conditions.items()}
+        texts, codes = self.texts.filter(chosen), self.codes.filter(chosen)
+        return Rules(self.rows[chosen], texts, codes, conditions)
+
+    @cached_property
+    def is_verbatim(self) -> Array:
+        """The rules that are about one text, rather than a pattern."""
+        return np.asarray(pc.match_substring_regex(self.texts, r"^[^*]+$"))
+
     def conflicts(self) -> list[tuple[int, int]]:
         """Each rule that repeats an earlier one with another code, and that earlier one."""
         first = self._tree.first_of_leaf[self._tree.leaves]
@@ -92,7 +106,7 @@ class Rules:
         roles = ["text0", *(f"{CONDITION}{place}" for place in range(len(self.conditions)))]
         for role, (patterns, branches) in zip(roles, self._tree.levels, strict=True):
             values = batch[role].fill_null("").dictionary_encode()
-            read = normalise if role == "text0" else _characters
+            read = _words if role == "text0" else _characters
             found = patterns.matches(read(values.dictionary))[values.indices.to_numpy()[records]]
             pairs = row_numbers(found.indptr)
             tried = nodes[pairs] * len(patterns) + found.indices
@@ -107,7 +121,7 @@ class Rules:
 
     @cached_property
     def _tree(self) -> _Tree:
-        text = _with_stars(normalise(_marked(self.texts, _STAR_LETTER)), ord(_STAR_LETTER))
+        text = _with_stars(_words(_marked(self.texts, _STAR_LETTER)), ord(_STAR_LETTER))
         conditions = [
             _with_stars(_characters(_marked(cells, "*")), ord("*"))
             for cells in self.conditions.values()
@@ -122,12 +136,12 @@ class Rules:
 
 def text_keys(texts: pa.Array) -> Array:
     """Keys that are equal if a rule without `*` cannot tell the texts apart."""
-    return normalised_keys(normalise(texts))
+    return normalised_keys(_words(texts))
 
 
 def has_words(texts: pa.Array) -> Array:
     """Which texts have anything left after normalising."""
-    return np.diff(normalise(texts).starts) > 0
+    return np.diff(_words(texts).starts) > 0
 
 
 def _specificity(text: Normalised, conditions: list[Normalised]) -> Array:
@@ -144,6 +158,10 @@ def _specificity(text: Normalised, conditions: list[Normalised]) -> Array:
     ranks = np.zeros(len(order), np.int64)
     ranks[order[1:]] = np.diff(in_order_of_precedence[:, order]).any(axis=0).cumsum()
     return ranks
+
+
+def _words(texts: pa.Array) -> Normalised:
+    return normalise(texts, _SPELLING)
 
 
 def _characters(values: pa.Array) -> Normalised:

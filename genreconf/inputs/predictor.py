@@ -1,8 +1,11 @@
 """Put a model to work under a run's settings, reading the files that these name."""
 
+from dataclasses import replace
+
 from genreconf.coding.decision import Decided
 from genreconf.inputs.codebook import codebook_of, crosswalk_of
 from genreconf.inputs.rules import rules_of
+from genreconf.model.changed_rules import least_standings
 from genreconf.model.coder import Coder
 from genreconf.model.model import Model
 from genreconf.model.predictor import Predictor
@@ -15,4 +18,6 @@ def predictor_for(model: Model, settings: Settings, decided: Decided | None = No
         model = model.aiming_at(settings.target_accuracy)
     coder = Coder(model, settings.day, codebook_of(settings), crosswalk=crosswalk_of(settings))
     rules = rules_of(settings, coder.codes, model.rules)
+    if rules and settings.rules:
+        coder = replace(coder, least_standings=least_standings(model, rules, coder.codes))
     return Predictor(coder, settings.keep, settings.explain, decided, rules)

@@ -14,7 +14,7 @@ from genreconf.coding.current_codes import CurrentCodes
 from genreconf.coding.parts import MAX_PARTS
 from genreconf.model.model import Model
 from genreconf.reliability.answers import Answers
-from genreconf.reliability.strata import strata_of
+from genreconf.reliability.strata import STRATA, strata_of
 
 COLUMNS = ("id", "predicted", "confidence", "status", "reason", "partial", "suggestions", "model")
 STATUSES = ("auto", "partial", "review", "rejected")
@@ -28,6 +28,7 @@ class Coder:
 
     `codebook` is a newer one than the model's, if any.
     Below `least_confidence` nothing is `auto`: a nightly job raises it when audits miss the target.
+    Nor is anything below its stratum's `least_standings`, which new rules may raise.
     """
 
     model: Model
@@ -35,6 +36,7 @@ class Coder:
     codebook: Codebook | None = None
     least_confidence: float = 0
     crosswalk: Crosswalk | None = None
+    least_standings: tuple[float, ...] = (0,) * len(STRATA)
 
     def code(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Answers]:
         """The `rows`, and the answers behind them."""
@@ -74,23 +76,15 @@ class Coder:
     @cached_property
     def codes(self) -> CurrentCodes:
         """What the model's classes stand for on that day."""
-        model, book, crosswalk = self.model, self.codebook or self.model.codebook, self.crosswalk
-        if not crosswalk or not crosswalk.applies_to(
-            model.classes, model.about.get("crosswalk", "")
-        ):
-            return CurrentCodes(model.classes, self.day, book, model.parts, crosswalk)
-        if model.codebook and not self.codebook:
+        model, crosswalk, book = self.model, self.crosswalk, self.codebook or self.model.codebook
+        trained_with = model.about.get("crosswalk", "")
+        are_old = crosswalk is not None and crosswalk.applies_to(model.classes, trained_with)
+        if crosswalk and are_old and model.codebook and not self.codebook:
             book = crosswalk.carry_book(model.codebook)
-        return CurrentCodes(model.classes, self.day, book, model.parts, crosswalk, are_old=True)
-
-    @cached_property
-    def _unlisted(self) -> Array:
-        """The classes that are no valid code, and were none in the book that training had."""
-        book = self.model.codebook
-        were_missing = [
-            book is not None and code not in book.entries for code in self.model.classes
-        ]
-        return self.codes.is_retired & np.append(were_missing, False)
+        unlisted = set(model.classes).difference(model.codebook.entries) if model.codebook else ()
+        return CurrentCodes(
+            model.classes, self.day, book, model.parts, crosswalk, are_old, frozenset(unlisted)
+        )
 
     def _reasons(self, batch: pa.RecordBatch, answers: Answers) -> pa.Array:
         """Why each record is not `auto`: the first reason that applies, or else nothing."""
@@ -100,13 +94,14 @@ class Coder:
             applies["unknown_words"] |= answers.known_share < reliability.novelty.least_known_share
             applies["unknown_words"] &= ~answers.trusted
             applies["unfamiliar"] = ~answers.trusted
-        applies["unlisted_code"] = self._unlisted[best]
+        applies["unlisted_code"] = self.codes.is_unlisted[best]
         applies["retired_code"] = self.codes.is_retired[best]
         if reliability:
             strata = strata_of(batch)
             is_unsure = ~reliability.is_reliable(answers, strata)
             applies["too_little_evidence"] = is_unsure & ~reliability.has_evidence(answers, strata)
-            applies["low_confidence"] = is_unsure
+            is_too_low = answers.standing < np.take(self.least_standings, answers.stratum)
+            applies["low_confidence"] = is_unsure | is_too_low
         applies["held_by_audits"] = answers.confidence < self.least_confidence
         first = np.select(list(applies.values()), range(len(applies)), len(applies))
         reasons = pa.array([*applies, ""]).take(first)

@@ -1,0 +1,83 @@
+"""Keep the promise under rules that a model was not trained with.
+
+New rules may take the easy records and leave the model the rest. A model holds no texts, but it
+has a key and the answer of each held-out record. A rule about one text is found by its key. One
+with `*` is assumed to take the records that were answered with its code.
+"""
+
+import logging
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.arrays import Array
+from genreconf.coding.current_codes import CurrentCodes
+from genreconf.coding.rules import Rules, text_keys
+from genreconf.features.fields import Fields
+from genreconf.features.spelling import Spelling
+from genreconf.model.model import Model
+from genreconf.reliability.strata import DESCRIPTIONS, NEW, SEEN, STRATA
+from genreconf.reliability.thresholds import NEVER
+
+log = logging.getLogger(__name__)
+
+_NEARLY_ALL = 0.99
+
+
+def for_new_texts(rules: Rules | None, seen: Array, spelling: Spelling) -> Rules | None:
+    """The rules that can decide texts other than those with the `seen` equality keys.
+
+    A held-out record stands for a text that training never saw. If the rules merely list the
+    training texts, they decide every held-out record but no such text, and so do not count.
+    """
+    if rules is None or not rules.is_verbatim.any():
+        return rules
+    texts = pa.record_batch({"text0": rules.texts.filter(rules.is_verbatim)})
+    is_seen = np.isin(Fields(texts, spelling).equality_keys(), seen)
+    return rules.take(~rules.is_verbatim) if is_seen.mean() >= _NEARLY_ALL else rules
+
+
+def least_standings(model: Model, rules: Rules, codes: CurrentCodes) -> tuple[float, ...]:
+    """For each stratum: a higher threshold if the records that rules leave miss the target, or 0.
+
+    A probability need not be higher than the target: such answers meet it however they are picked.
+    """
+    least, reliability = [0.0] * len(STRATA), model.reliability
+    added = _added(rules, model.rules)
+    if reliability is None or added is None:
+        return tuple(least)
+    seen = model.seen_texts.keys if model.seen_texts else np.zeros(0, np.uint64)
+    for_new = for_new_texts(added, seen, model.ensemble.spelling)
+    for number, name in enumerate(STRATA):
+        own = added if number == SEEN else for_new
+        if own is None or name not in reliability.calibration:
+            continue
+        held_out = reliability.calibration[name]
+        is_named = np.asarray(pc.is_in(codes.answers, own.codes.filter(~own.is_verbatim)))
+        is_taken = np.isin(held_out.text_keys, text_keys(own.texts.filter(own.is_verbatim)))
+        left = held_out.take(~is_taken & ~is_named[held_out.classes])
+        is_auto = left.standing >= reliability.thresholds[number].whole
+        if left.weights[is_auto] @ (left.right[is_auto] - reliability.target) < 0:
+            least[number] = left.thresholds(reliability.bound, reliability.target, 0).whole
+            if number == SEEN or not reliability.by_margin:
+                least[number] = min(least[number], reliability.target)
+            log.warning(
+                "The rules take easy records, so fewer of the other %s are coded automatically. "
+                "Train with these --rules to set the thresholds exactly.",
+                DESCRIPTIONS[name],
+            )
+    if reliability.thresholds[SEEN].whole == NEVER:  # Seen texts are then judged as new ones.
+        least[SEEN] = least[NEW]
+    return tuple(least)
+
+
+def _added(rules: Rules, trained_with: Rules | None) -> Rules | None:
+    if trained_with is None:
+        return rules
+    return rules.take(~np.asarray(pc.is_in(_whole_rows(rules), _whole_rows(trained_with))))
+
+
+def _whole_rows(rules: Rules) -> pa.Array:
+    cells = (one.cast(pa.string()) for one in (rules.texts, *rules.conditions.values()))
+    return pc.binary_join_element_wise(*cells, "\t")
