@@ -110,6 +110,12 @@ def test_lines_that_could_be_one_record_or_several_are_refused(content):
         read(saved(content), label="text")
 
 
+def test_among_records_with_line_breaks_an_ambiguous_one_is_one_too():
+    texts = ["my card\nis lost", "about something,tell\nme", "please\nhelp"]
+    name = saved("text,code\n" + "".join(f'"{text}",card\n' for text in texts))
+    assert [row[1] for row in read(name)] == texts
+
+
 def test_a_renamed_file_of_spark_is_known_by_its_quotes():
     name = saved('id,text,code\n1,"nurse \\"ward\\" care",a\n2,"12\\" truck, lorry",b\n')
     assert [row[1] for row in read(name)] == ['nurse "ward" care', '12" truck, lorry']

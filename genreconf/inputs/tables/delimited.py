@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from genreconf.inputs.tables import quoting
 from genreconf.inputs.tables.base import MAX_ROW, Wanted, batch_of, batch_of_rows, too_long
 from genreconf.inputs.tables.dialect import Dialect
 from genreconf.inputs.tables.lines import Lines
+from genreconf.inputs.tables.quoting import Block, with_doubled_quotes
 from genreconf.inputs.tables.row_reader import AmbiguousQuotesError, RowReader
 from genreconf.inputs.tables.table_file import TableFile
 from genreconf.storage.formulas import restored
@@ -64,32 +64,30 @@ class Delimited:
         """Find where blocks of whole rows end. Regular ones can then be parsed side by side."""
         lines, delimiter = Lines(self.file, self.encoding), self.dialect.delimiter
         rest, backslashes = b"", None
-        for whole in chain(lines, [b""]):
-            block, last = whole[max(self.dialect.skip - lines.offset, 0) :], not whole
+        for read in chain(lines, [b""]):
+            data, last = read[max(self.dialect.skip - lines.offset, 0) :], not read
             if backslashes:
-                block = quoting.with_doubled_quotes(block, starts_quoted=bool(rest))
-            data = rest + block
+                data = with_doubled_quotes(data, starts_quoted=bool(rest))
+            block = Block(rest + data, delimiter)
             if backslashes is None:
-                backslashes = quoting.escapes_by_backslash(
-                    data, delimiter, self.file.is_spark_part, last
-                )
+                backslashes = block.escapes_by_backslash(self.file.is_spark_part, last)
                 if backslashes:
-                    data = quoting.with_doubled_quotes(data, starts_quoted=False)
-            end = None if self.dialect.padded else quoting.end_of_regular_rows(data, delimiter)
-            if end and not last and len(data) - end <= MAX_ROW:
-                yield partial(self._parse_regular, data, end)
+                    block = Block(with_doubled_quotes(block.data, starts_quoted=False), delimiter)
+            end = None if self.dialect.padded or last else block.end_of_regular_rows()
+            if end and len(block.data) - end <= MAX_ROW:
+                yield partial(self._parse_regular, block, end)
             else:
-                batch, end = self._by_row(data, last)
+                batch, end = self._by_row(block.data, last)
                 yield partial(pa.record_batch, batch)
-            rest = data[end:]
+            rest = block.data[end:]
             if len(rest) > MAX_ROW:
-                raise too_long(self.file, lines.line_at(lines.offset + len(whole) - len(rest)))
+                raise too_long(self.file, lines.line_at(lines.offset + len(read) - len(rest)))
 
-    def _parse_regular(self, data: bytes, end: int) -> pa.RecordBatch:
-        batch = self._by_arrow(data, end)
-        if batch and not self.dialect.may_join_records(data, end, len(batch)):
+    def _parse_regular(self, block: Block, end: int) -> pa.RecordBatch:
+        batch = self._by_arrow(block.data, end)
+        if batch and not self.dialect.may_join_records(block, end, len(batch)):
             return batch
-        return self._by_row(data[:end], last=True)[0]
+        return self._by_row(block.data[:end], last=True)[0]
 
     def _by_arrow(self, data: bytes, end: int) -> pa.RecordBatch | None:
         """The rows before `end`, unless some do not fit the header or may be empty."""

@@ -9,9 +9,10 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from genreconf.inputs.tables import quoting
 from genreconf.inputs.tables.base import HEADER_ROWS, MAX_ROW, Wanted
 from genreconf.inputs.tables.lines import Lines
+from genreconf.inputs.tables.quoting import Block
+from genreconf.inputs.tables.stray_quotes import Span, judge_span, suspect_spans
 from genreconf.inputs.tables.table_file import TableFile
 
 DELIMITERS = ",;\t|"
@@ -76,19 +77,17 @@ class Dialect:
             lines, delimiter=self.delimiter, skipinitialspace=self.padded, strict=strict
         )
 
-    def judge(self, lines: Sequence[str], cells: Sequence[str]) -> quoting.Span:
+    def judge(self, lines: Sequence[str], cells: Sequence[str]) -> Span:
         """Whether lines that quotes join into a row of `cells` are records in their own right."""
         if self.padded:
             lines = [line.replace(self.delimiter + " ", self.delimiter) for line in lines]
-        return quoting.judge_span(lines, cells, self.delimiter, self.named)
+        return judge_span(lines, cells, self.delimiter, self.named)
 
-    def may_join_records(self, data: bytes, end: int, rows: int) -> bool:
+    def may_join_records(self, block: Block, end: int, rows: int) -> bool:
         """Whether any of the regular `rows` before `end` is more than one record, or may be."""
-        if b'"' not in data:
-            return False
-        for row in quoting.rows_worth_judging(data, end, rows, self.delimiter, self.named):
-            lines = list(lines_of(row))
-            if self.judge(lines, next(self.reader(lines))) is not quoting.Span.ONE_RECORD:
+        for span in suspect_spans(block, end, rows, self.named):
+            lines = list(lines_of(span))
+            if self.judge(lines, next(self.reader(lines))) is not Span.ONE_RECORD:
                 return True
         return False
 

@@ -8,7 +8,7 @@ from genreconf.errors import UserError
 from genreconf.inputs.tables.base import MAX_ROW
 from genreconf.inputs.tables.dialect import Dialect, lines_of
 from genreconf.inputs.tables.lines import Lines
-from genreconf.inputs.tables.quoting import Span
+from genreconf.inputs.tables.stray_quotes import Span
 
 Row: TypeAlias = tuple[list[str], str | None]
 """Cells, and why they are rejected, if they are."""
@@ -41,6 +41,8 @@ class RowReader:
         self._lines = list(lines_of(data))
         self._dialect, self._last = dialect, last
         self._at, self._ran_out = 0, False
+        self._joined_lines = 0  # Of records that plainly have line breaks in them.
+        self._ambiguous: list[list[str]] = []
 
     def __iter__(self) -> Self:
         return self
@@ -67,7 +69,7 @@ class RowReader:
             except csv.Error:
                 if self._ran_out and not self._last and not self._is_hopeless(start):
                     self._at = start
-                    return
+                    break
             else:
                 if self._at == start + 1 or self._is_one_record(start, cells):
                     yield cells, None
@@ -75,13 +77,18 @@ class RowReader:
             # The last of several lines is read again, since its quote may open a sound field.
             self._at = max(self._at - 1, start + 1)
             yield from map(self._alone, self._lines[start : self._at])
+        # Where line breaks in records are the rule, a few that are ambiguous follow it.
+        if sum(map(len, self._ambiguous)) > self._joined_lines:
+            raise AmbiguousQuotesError(self._ambiguous[0])
 
     def _is_one_record(self, start: int, cells: list[str]) -> bool:
         lines = self._lines[start : self._at]
         span = self._dialect.judge(lines, cells)
         if span is Span.AMBIGUOUS:
-            raise AmbiguousQuotesError(lines)
-        return span is Span.ONE_RECORD
+            self._ambiguous.append(lines)
+        elif span is Span.ONE_RECORD:
+            self._joined_lines += len(lines)
+        return span is not Span.RECORDS
 
     def _is_hopeless(self, start: int) -> bool:
         """Whether an open quote has run past the limit of a row, over lines that are records."""

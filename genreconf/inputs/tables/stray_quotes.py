@@ -1,0 +1,106 @@
+"""Whether lines that a pair of quotes runs over are one record, or records with stray quotes."""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+
+import numpy as np
+
+from genreconf.arrays import Array
+from genreconf.inputs.tables.quoting import Block
+from genreconf.kernels import kernel
+
+_MANY_LINES = 5  # So many lines with the header's number of fields are no accident.
+_MANY_SINGLE_CELLS = 30  # With one column any line fits, so it takes more.
+_NEARLY_ALL = 0.9
+
+_CODE = re.compile(r"\S*\d\S*")
+_SPACE = ord(" ")
+
+
+class Span(Enum):
+    """What the lines are that a pair of quotes runs over."""
+
+    ONE_RECORD = auto()
+    RECORDS = auto()
+    AMBIGUOUS = auto()
+
+
+def judge_span(lines: Sequence[str], cells: Sequence[str], delimiter: str, width: int) -> Span:
+    """Whether `lines`, which quotes join into one row of `cells`, are records in their own right.
+
+    A line fits if it has the header's `width`. A comma before a space is taken for punctuation.
+    """
+    filled = [line.rstrip("\r\n") for line in lines if not line.isspace()]
+    if width == 1:
+        is_list = sum(delimiter not in line for line in filled) >= _NEARLY_ALL * len(lines)
+        return Span.AMBIGUOUS if is_list and len(filled) >= _MANY_SINGLE_CELLS else Span.ONE_RECORD
+    rows = [line.replace(delimiter + " ", " ").split(delimiter) for line in filled]
+    fits = [len(row) >= width and not any(row[width:]) and not _is_clause(row) for row in rows]
+    if len(cells) < width or any(cells[width:]):  # As one record they would be malformed.
+        return Span.RECORDS if any(fits[1:]) else Span.ONE_RECORD
+    if sum(fits) >= _MANY_LINES:
+        if fits[0] and fits[-1] and sum(fits) > len(fits) / 2:
+            return Span.RECORDS
+        return Span.AMBIGUOUS if sum(fits) >= _NEARLY_ALL * len(fits) else Span.ONE_RECORD
+    return _judge_by_looks(rows, cells[:width]) if all(fits) else Span.ONE_RECORD
+
+
+def _judge_by_looks(rows: Sequence[Sequence[str]], cells: Sequence[str]) -> Span:
+    """A few lines may fit by accident, so their other cells must also look like the row's own."""
+    looks = {at: _look(cell) for at, cell in enumerate(cells) if not re.search("[\r\n]", cell)}
+    most_unlike = max(sum(_look(row[at]) != look for at, look in looks.items()) for row in rows)
+    if most_unlike > len(cells) // 4:
+        return Span.ONE_RECORD
+    return Span.RECORDS if "code" in looks.values() else Span.AMBIGUOUS
+
+
+def _look(cell: str) -> str:
+    return "code" if _CODE.fullmatch(cell) else "words" if cell else "empty"
+
+
+def _is_clause(row: Sequence[str]) -> bool:
+    """Whether a line is prose that breaks off after a comma."""
+    return len(row) == 2 and not row[1] and _look(row[0]) == "words"
+
+
+def suspect_spans(block: Block, end: int, rows: int, width: int) -> Iterator[bytes]:
+    """The whole lines of each field worth judging, among the regular `rows` before `end`."""
+    data, text, quotes = block.data, block.bytes[:end], block.quotes
+    line_end = ord("\n" if b"\n" in data else "\r")
+    # Where quotes are many, it is quicker to see first whether any row has several lines.
+    if not len(quotes) or (len(quotes) > rows and np.count_nonzero(text[:-1] == line_end) < rows):
+        return
+    fields = _broken_fields(
+        text, quotes[: quotes.searchsorted(end)], *np.uint8([line_end, ord(block.delimiter)])
+    )
+    starts, ends, breaks, delimiters = fields.T
+    # Half of the lines at least would have to fit.
+    is_suspect = delimiters >= (width - 1) * np.maximum(breaks // 2, 1)
+    if width == 1:
+        is_suspect = breaks + 1 >= _MANY_SINGLE_CELLS
+    for start, stop in zip(starts[is_suspect], ends[is_suspect], strict=True):
+        yield data[data.rfind(line_end, 0, start) + 1 : data.find(line_end, stop) + 1 or end]
+
+
+@kernel
+def _broken_fields(text: Array, quotes: Array, line_end: int, delimiter: int) -> Array:
+    """The quoted fields that hold line breaks, as (fields, 4).
+
+    A row has a field's start and end, its line breaks, and its delimiters that no space follows.
+    """
+    fields = np.empty((len(quotes) // 2, 4), np.int64)
+    found, first = 0, 0
+    for last in range(1, len(quotes), 2):
+        if last + 1 < len(quotes) and quotes[last + 1] == quotes[last] + 1:
+            continue  # A doubled quote.
+        start, end, first = quotes[first], quotes[last], last + 1
+        breaks, delimiters = np.int32(0), np.int32(0)
+        for at in range(np.uint64(start), np.uint64(end)):
+            breaks = np.int32(breaks + (text[at] == line_end))
+            is_tight = (text[at] == delimiter) & (text[at + np.uint64(1)] != _SPACE)
+            delimiters = np.int32(delimiters + is_tight)
+        if breaks:
+            fields[found] = start, end, np.int64(breaks), np.int64(delimiters)
+            found += 1
+    return fields[:found]
