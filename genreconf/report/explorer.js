@@ -10,7 +10,8 @@ function levelsBelow(group) {
     most = Math.max(most, groupsWithin(level, group).filter((one) => !one.isNoAnswer).length);
     return most > before;
   });
-  return below.length || group ? below : [codes];
+  // The last of them divides it as finely as whole codes do, and those have the titles.
+  return below.length || !group ? [...below.slice(0, -1), codes] : [];
 }
 
 const groupsWithin = (level, group) => level.groups.filter((one) => isWithin(one, group));

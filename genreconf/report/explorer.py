@@ -47,15 +47,18 @@ def explorer_data(findings: Findings, errors: Iterable[pa.RecordBatch] | None) -
             break
         classifiers.append(own)
     names = [own["name"] for own in classifiers]
+    best = findings.ranked[0][1]
+    by_part = best.get("parts", {})
     return {
         "levels": levels,
         "parts": parts,
+        "hardestPart": min(by_part, key=lambda name: by_part[name]["accuracy"], default=None),
         "classifiers": classifiers,
         "hasMoreClassifiers": len(classifiers) < len(findings.ranked),
         "compared": findings.metrics.get("compared", []),
         "errors": None if errors is None else _listed_errors(errors, names, classes),
         "noAnswer": NO_ANSWER,
-        "hasIntervals": "accuracy_interval" in findings.ranked[0][1],
+        "hasIntervals": "accuracy_interval" in best,
     }
 
 

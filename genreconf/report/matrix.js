@@ -4,6 +4,7 @@ const MOST_SHOWN = 26; // Groups. More do not fit across a page of A4.
 const MOST_ROOMY = 12; // With more groups, cells and figures are smaller.
 const LONGEST_HEADING = 16; // Characters. With a longer code, the columns are numbered instead.
 const MARGIN = 3; // Characters beside the longest name of a row.
+const FEW_ERRORS = 10; // Smaller counts never get the deepest shade.
 const DARK = 0.7; // On a deeper shade, figures are white.
 
 const withoutZero = (value) => decimal(value).replace(/^0/, "").replace("1.00", "1");
@@ -75,6 +76,7 @@ function matrix(confusion, groups, measure, { view = null, darkest = null } = {}
   if (!columns.length) return note(`No two of these ${number(groups.length)} are confused.`);
   const { largest, toOthers, fromOthers } = errorTotals(confusion, columns, measure);
   darkest ??= largest;
+  if (measure === MEASURES[0] && Number.isInteger(darkest)) darkest = Math.max(darkest, FEW_ERRORS);
   const hasOthers = toOthers.size + fromOthers.size > 0;
   const isDense = columns.length > MOST_ROOMY;
   const longest = (text) => Math.max(...columns.map((group) => text(group).length));

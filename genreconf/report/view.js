@@ -14,7 +14,7 @@ const chosen = {
   group: null,
   levels: {},
   measure: MEASURES[0],
-  part: parts.at(-1),
+  part: parts.find((part) => part.name === data.hardestPart),
 };
 let address = new URLSearchParams(location.hash.slice(1));
 
