@@ -8,30 +8,33 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from genreconf.analysis.counting import value_counts
-from genreconf.arrays import Array
+from genreconf.coding.decision import RULE
+from genreconf.nightly.home import Json
 
 BASELINE_NIGHTS = 14
-AUDIT_WINDOWS = 200, 1000, 5000  # The latest so many audits are tested, and so are all of them.
-AUDIT_RISK = 0.0005
 DRIFT_Z = 4.5  # Standard errors.
 
 _LEAST_FALL_IN_SHARE = 0.05
 _LEAST_RISE_IN_UNKNOWN = 0.03
 _LEAST_RISE_ON_TRAINING = 0.2  # New records always differ somewhat from the training set.
 _LEAST_SHIFT_IN_MIX = 0.15  # The share of records that would have to change code.
+_MOST_REJECTED = 0.5
 _MIX_CODES = 30
 _FEWEST_RECORDS = 30
 
 
 @dataclass
 class Profile:
-    """Sums that describe a night's readable records. `unknown` sums their shares of new terms."""
+    """Sums that describe the readable records that no rule decided.
+
+    `auto` includes those that audits held back, and `unknown` sums their shares of new terms.
+    """
 
     records: int = 0
     auto: int = 0
@@ -40,16 +43,15 @@ class Profile:
     codes: dict[str, int] = field(default_factory=dict)
 
     def add(self, batch: pa.RecordBatch) -> None:
-        """Add coded records that have a `known_share` column."""
-        statuses = value_counts(batch["status"])
+        """Add the working columns of coded records."""
+        is_read = pc.not_equal(batch["status"], "rejected")
+        batch = batch.filter(pc.and_(is_read, pc.not_equal(batch["decided_by"], RULE)))
         unknown = 1 - batch["known_share"].to_numpy()
         # In whole 1024ths, which add up exactly in any order.
         unknown = (unknown[~np.isnan(unknown)] * 1024).round() / 1024
-        read = len(batch) - statuses["rejected"]
-        codes = value_counts(batch["predicted"])
-        self.merge(
-            Profile(read, statuses["auto"], unknown.sum().item(), (unknown**2).sum().item(), codes)
-        )
+        auto = pc.or_(batch["is_sure"], pc.equal(batch["status"], "auto")).true_count
+        sums = unknown.sum().item(), (unknown**2).sum().item()
+        self.merge(Profile(len(batch), auto, *sums, value_counts(batch["predicted"])))
 
     def merge(self, other: "Profile") -> "Profile":
         """Add another night."""
@@ -61,53 +63,56 @@ class Profile:
         return self
 
 
-def missed_target(right: Array, target: float) -> Iterator[str]:
-    """An alarm if the audits, the latest last, are too poor to have come from the target."""
-    for size in dict.fromkeys(min(window, len(right)) for window in (*AUDIT_WINDOWS, len(right))):
-        hits = int(right[len(right) - size :].sum())
-        if hits < target * size:
-            from scipy.special import bdtr  # Slow to import.
+def raised(tonight: Json, earlier: Sequence[Json], unknown_in_training: float | None) -> Iterator[str]:
+    """All of a night's alarms, from its manifest and the records of the nights before."""
+    rejected, read = tonight["counts"]["rejected"], tonight["rows_read"]
+    if rejected > read * _MOST_REJECTED:
+        yield (
+            f"{rejected:,} of {read:,} records were rejected. See their reasons in the "
+            "predictions, mend the inbox, and run the date again."
+        )
+    if hold := tonight["hold"]:
+        before = earlier[-1]["hold"] if earlier else None
+        is_news = not before or before["miss"] != hold["miss"]
+        if is_news or tonight["model"] in hold["models"]:
+            yield hold["miss"]
+    yield from drift(tonight, earlier[-BASELINE_NIGHTS:], unknown_in_training)
 
-            if bdtr(hits, size, target) < AUDIT_RISK:
-                yield (
-                    f"The target of {target:.1%} is missed: {hits / size:.1%} of the latest "
-                    f"{size:,} audited records were right."
-                )
-                return
 
+def drift(manifest: Json, earlier: Sequence[Json], unknown_in_training: float | None) -> Iterator[str]:
+    """Alarms from comparing a night with earlier ones that were coded in the same way.
 
-def drift(
-    tonight: Profile,
-    earlier: Sequence[dict[str, Any]],
-    setup: tuple[str, float],
-    trained: float | None,
-) -> Iterator[str]:
-    """Alarms from comparing a night with `earlier` manifests.
-
-    The share coded is compared only with nights of the same model and target, which is `setup`.
-    A first night is compared with the share of unknown terms held out in training.
+    Without any, its unknown words are compared with those of the records held out in training.
     """
-    usual, alike = Profile(), Profile()
-    for manifest in earlier:
-        usual.merge(Profile(**manifest["profile"]))
-        if (manifest["model"], manifest["target_accuracy"]) == setup:
-            alike.merge(Profile(**manifest["profile"]))
+
+    def baseline(*same: str) -> Profile:
+        total = Profile()
+        for night in earlier:
+            if all(night[name] == manifest[name] for name in same):
+                total.merge(Profile(**night["profile"]))
+        return total
+
+    tonight = Profile(**manifest["profile"])
     if tonight.records < _FEWEST_RECORDS:
         return
-    if alike.records >= _FEWEST_RECORDS:
-        now, before, z = _compare(*((one.auto, one.auto, one.records) for one in (tonight, alike)))
+    usual = baseline("model", "edition", "rules", "target_accuracy")
+    if usual.records >= _FEWEST_RECORDS:
+        now, before, z = _compare(*((one.auto, one.auto, one.records) for one in (tonight, usual)))
         if z < -DRIFT_Z and before - now > min(_LEAST_FALL_IN_SHARE, before / 2):
             yield f"The share coded automatically fell from {before:.1%} to {now:.1%}."
-    if usual.records < _FEWEST_RECORDS:
-        now = tonight.unknown / tonight.records
-        if trained is not None and now - trained > _LEAST_RISE_ON_TRAINING:
-            yield f"Unknown words rose from {trained:.1%} of terms in training to {now:.1%}."
-        return
-    sums = ((one.unknown, one.unknown_squares, one.records) for one in (tonight, usual))
-    now, before, z = _compare(*sums)
-    if z > DRIFT_Z and now - before > _LEAST_RISE_IN_UNKNOWN:
-        yield f"Unknown words rose from {before:.1%} of terms to {now:.1%}."
-    yield from _mix(tonight.codes, usual.codes)
+    usual = baseline("rules")
+    if usual.records >= _FEWEST_RECORDS:
+        sums = ((one.unknown, one.unknown_squares, one.records) for one in (tonight, usual))
+        now, before, z = _compare(*sums)
+        if z > DRIFT_Z and now - before > _LEAST_RISE_IN_UNKNOWN:
+            yield f"Unknown words rose from {before:.1%} of terms to {now:.1%}."
+    elif unknown_in_training is not None:
+        now, before = tonight.unknown / tonight.records, unknown_in_training
+        if now - before > _LEAST_RISE_ON_TRAINING:
+            yield f"Unknown words rose from {before:.1%} of terms in training to {now:.1%}."
+    usual = baseline("model", "edition", "rules")
+    if usual.records >= _FEWEST_RECORDS:
+        yield from _mix(tonight.codes, usual.codes)
 
 
 def _compare(*samples: tuple[float, float, int]) -> tuple[float, float, float]:

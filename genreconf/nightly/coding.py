@@ -6,45 +6,95 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.arrays import Array
-from genreconf.coding.decision import PERSON, identity_keys
-from genreconf.features.fields import Fields, content_columns
+from genreconf.coding.codebook import UNCODABLE
+from genreconf.coding.decision import MODEL, PERSON, Decided, identity_keys
 from genreconf.features.keys import combine_keys
-from genreconf.model.coder import COLUMNS
-from genreconf.model.model import Model
 from genreconf.model.predictor import Predictor
+from genreconf.nightly.decisions import Decisions
+from genreconf.nightly.layout import Layout
 
-WORKING_COLUMNS = ("known_share", "text_key", "draw")
+HELD = "held_by_audits"
+KEY = "record_key"  # By this column `export` finds the decisions that are made later.
+ADDED_COLUMNS = ("by_person", KEY)
+
+_ANSWER = ("predicted", "confidence", "status", "reason", "partial", "suggestions", "decided_by")
 
 
-def recalling(model: Model, lessons: pa.RecordBatch, learned: Array) -> Model:
-    """A model that also counts the decisions made since its training as exact matches."""
-    return model.recalling(lessons.filter(~np.isin(lessons["lesson"].to_numpy(), learned)))
+@dataclass(frozen=True)
+class NightDecided(Decided):
+    """Also finds records that have no ids, and non-answers that a reviewer has seen before."""
+
+    layout: Layout
+    numbered: bool
+    non_answers: pa.Array
+
+    @classmethod
+    def of(cls, decisions: Decisions, layout: Layout, numbered: bool) -> "NightDecided":
+        """A look is a non-answer if a reviewer said so, and nobody gave it a code."""
+        standing = decisions.standing
+        is_uncodable = np.asarray(pc.equal(standing["label"], UNCODABLE))
+        non_answers = np.zeros(0, np.uint64)
+        if is_uncodable.any():
+            looks = layout.looks(standing)
+            is_reviewed = np.asarray(pc.match_substring(standing["ref"], "/R"))
+            others = np.append(looks[~is_uncodable], layout.looks(decisions.reopened))
+            non_answers = np.setdiff1d(looks[is_uncodable & is_reviewed], others)
+        keys = standing["key"].to_numpy()
+        return cls(keys, standing["label"], layout, numbered, pa.array(non_answers))
+
+    def look_up(self, batch: pa.RecordBatch) -> pa.Array:
+        """Each record's code, or null."""
+        codes, stored = super().look_up(batch), self.layout.stored(batch)
+        if self.numbered:
+            places = pc.index_in(self.layout.keys_without_ids(stored), pa.array(self.keys))
+            codes = pc.coalesce(self.codes.take(places), codes)
+        if len(self.non_answers):
+            is_known = pc.is_in(self.layout.looks(stored), self.non_answers)
+            codes = pc.coalesce(codes, pc.if_else(is_known, UNCODABLE, None))
+        return codes
 
 
 @dataclass(frozen=True)
 class NightCoder:
-    """The step from records to predictions, with `by_person`, content and `WORKING_COLUMNS`."""
+    """The step from records to predictions, with what sheets and alarms need in a last column.
+
+    `reopened` has the `key` and `reason` of the records that go to review whatever the model says.
+    """
 
     predictor: Predictor
+    layout: Layout
+    numbered: bool
+    reopened: pa.RecordBatch
     seed: int
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Code a batch."""
-        predictions, answers = self.predictor.code(batch)
-        keys, fields = identity_keys(batch), Fields(batch)
-        working = answers.known_share, fields.equality_keys(), combine_keys([keys], self.seed)
-        added = {name: batch[name] for name in content_columns(batch.schema)}
-        added |= dict(zip(WORKING_COLUMNS, working, strict=True))
-        public = predictions.append_column("by_person", pc.equal(predictions["decided_by"], PERSON))
-        return public.append_column("_working", pa.record_batch(added).to_struct_array())
+        stored, own_keys = self.layout.stored(batch), identity_keys(batch)
+        keys = self.layout.keys_without_ids(stored) if self.numbered else own_keys
+        reasons = self.reopened["reason"].take(pc.index_in(keys, self.reopened["key"]))
+        if "caution" in batch.schema.names:
+            caution = pc.coalesce(reasons, batch["caution"])
+            batch = batch.drop_columns("caution").append_column("caution", caution)
+        elif len(self.reopened):
+            batch = batch.append_column("caution", reasons)
+        rows, answers = self.predictor.code(batch)
+
+        is_sure = pc.or_(pc.equal(rows["status"], "auto"), pc.equal(rows["reason"], HELD))
+        working = dict(zip(stored.schema.names, stored.columns, strict=True))
+        working |= {name: rows[name] for name in _ANSWER}
+        working |= {
+            "key": keys,
+            "look": self.layout.looks(stored),
+            "draw": combine_keys([own_keys], self.seed),
+            "known_share": answers.known_share,
+            "is_sure": pc.and_(is_sure, pc.equal(rows["decided_by"], MODEL)),
+            "is_reopened": reasons.is_valid(),
+        }
+        rows = rows.append_column("by_person", pc.equal(rows["decided_by"], PERSON))
+        rows = rows.append_column(KEY, pa.array(keys.view(np.int64)))  # Spark has no unsigned type.
+        return rows.append_column("_working", pa.record_batch(working).to_struct_array())
 
 
 def split_coded(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, pa.RecordBatch]:
     """A `NightCoder`'s batch as it is published, and as sheets and alarms need it."""
-    public = batch.drop_columns("_working")
-    working = pa.RecordBatch.from_struct_array(batch["_working"])
-    for name in (*COLUMNS, "by_person"):
-        if name != "model":
-            working = working.append_column(name, public[name])
-    return public, working
+    return batch.drop_columns("_working"), pa.RecordBatch.from_struct_array(batch["_working"])

@@ -1,193 +1,266 @@
-"""What people have decided: taken in from filled-in sheets, checked, and kept."""
+"""What follows from the log: which decisions stand, and which records need a person again.
 
-import json
-import re
-from collections import defaultdict
+A record's decision stands if all its valid entries agree. If they do not, or if none is left, the
+record is *reopened*: it goes on the next review sheet. What is entered there is a ruling, which
+replaces the entries that the sheet showed.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
-from genreconf.batches import whole
-from genreconf.coding.decision import identity_keys
-from genreconf.errors import UserError
-from genreconf.features.fields import Fields, content_columns
+from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
-from genreconf.inputs.files import open_table
-from genreconf.inputs.tables.base import REJECTED, Wanted
-from genreconf.locations import Location
-from genreconf.nightly.home import FORMAT, VERSION, Home, check_version, read_table
-from genreconf.nightly.sheets import RECORDS
-from genreconf.storage import tables
+from genreconf.nightly.codes import UNCONFIRMED, Codes, Meaning
+from genreconf.nightly.intake import MOST_PROBLEMS
+from genreconf.nightly.layout import EARLIER
+from genreconf.nightly.log import Log, firsts, greatest_by
 
-_REF = re.compile(r"(\d{4}-\d\d-\d\d/[0-9a-f]{8})/[RA]\d+")
-_NOTES = b"genreconf"
-_STORE = "decisions.parquet"
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What a sheet is checked against. `version` changes whenever the valid codes do."""
-
-    codes: Collection[str]
-    version: str
-    columns: dict[str, str]
-    encoding: str
+DISPUTED, WITHDRAWN = "disputed", "withdrawn"
+UNDECIDED = "(undecided)"
+ROWS_TO_CONFIRM = 3  # A new class is confirmed by this many rows of a sheet, or by a second sheet.
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """A row for each decided record, oldest first, and what is known of each sheet by its name.
+    """The log's entries, read under one day's codes. Each array has a value for each entry.
 
-    A row has `id`, the content, `label`, `ref`, the machine's `predicted`, and `key`. `ref` ends
-    in A and a number for an audit, and in R for a review. Rows of a plain table of corrections
-    have neither `ref` nor `predicted`.
+    Attributes:
+        meanings: What the distinct entries mean, and `meaning` the place of each among them.
+        old_editions: The editions whose codes the crosswalk carries.
     """
 
-    rows: pa.RecordBatch
-    sheets: dict[str, dict[str, Any]]
+    log: Log
+    codes: Codes
+    meanings: list[Meaning]
+    meaning: Array
+    old_editions: set[str]
 
     @classmethod
-    def load(cls, home: Home, empty: pa.RecordBatch) -> "Decisions":
-        """The stored decisions. `empty` is a batch of records, for its columns."""
-        fields = [empty.schema.field(name) for name in ("id", *content_columns(empty.schema))]
-        texts = [(name, pa.string()) for name in ("label", "ref", "predicted")]
-        schema = pa.schema([*fields, *texts, ("key", pa.uint64())])
-        if not (home.place / _STORE).exists():
-            return cls(whole(schema.empty_table()), {})
-        table = read_table(home.place / _STORE)
-        notes = json.loads((table.schema.metadata or {}).get(_NOTES, "{}"))
-        check_version(notes, home.place / _STORE)
-        return cls(whole(table.replace_schema_metadata()), notes["sheets"])
+    def of(cls, log: Log, codes: Codes) -> "Decisions":
+        """Read the entries. Each distinct one is read once."""
+        entries, old_editions = log.entries, set()
+        for edition in pc.unique(entries["edition"]).to_pylist() if codes.crosswalk else ():
+            own = entries.filter(pc.equal(entries["edition"], edition))
+            given = {*map(codes.named, pc.unique(own["entered"]).to_pylist())}
+            if codes.is_old(edition, given | set(pc.unique(own["predicted"]).to_pylist())):
+                old_editions.add(edition)
+        keys = _keys_of(entries, "entered", "edition")
+        _, first, meaning = np.unique(keys, return_index=True, return_inverse=True)
+        distinct = entries.select(["entered", "edition"]).take(first).to_pylist()
 
-    def take_in(self, home: Home, stamps: dict[Location, str], rules: Rules) -> "Decisions":
-        """Read the sheets that are new or changed, in the order given, and store the result."""
-        sheets, pieces = {}, [pa.table(self.rows)]
-        for place, stamp in stamps.items():
-            known = self.sheets.get(str(place), {})
-            if known.get("stamp") != stamp or (
-                known["problems"] and known["rules"] != rules.version
-            ):
-                problems: list[str] = []
-                pieces += _read_sheet(place, home, rules, self.rows.schema, problems)
-                known = {"stamp": stamp, "rules": rules.version, "problems": problems}
-            sheets[str(place)] = known
-        if sheets == self.sheets:
-            return self
-        rows = whole(pa.concat_tables(pieces))
-        # A later decision on the same row of a sheet replaces the earlier one.
-        same = combine_keys([rows["key"].to_numpy(), verbatim_keys(rows["ref"])])
-        rows = rows.take(np.sort(_last_of_each(same)))
-        notes = json.dumps({"format": FORMAT, "version": VERSION, "sheets": sheets})
-        tables.write_file(home.place / _STORE, [rows.replace_schema_metadata({_NOTES: notes})])
-        return Decisions(rows, sheets)
+        def read(codes: Codes) -> list[Meaning]:
+            return [
+                codes.meaning(one["entered"], one["edition"] in old_editions)
+                if one["entered"]
+                else Meaning(reason=WITHDRAWN)
+                for one in distinct
+            ]
 
-    @property
-    def problems(self) -> list[str]:
-        """The rows that were not taken in, of the sheets that are still there."""
-        return [problem for sheet in self.sheets.values() for problem in sheet["problems"]]
+        meanings = read(codes)
+        if confirmed := _confirmed(entries, meanings, meaning):
+            codes = replace(codes, confirmed=confirmed)
+            meanings = read(codes)
+        return cls(log, codes, meanings, meaning, old_editions)
 
+    @cached_property
     def standing(self) -> pa.RecordBatch:
-        """The latest decision on each record, by rising key."""
-        return self.rows.take(_last_of_each(self.rows["key"].to_numpy()))
+        """The first entry for each record whose decision stands, with `label`, by rising key."""
+        rows = np.flatnonzero(self._counts & self._stands)
+        return self._entries.take(rows[firsts(self._keys[rows])])
+
+    @cached_property
+    def reopened(self) -> pa.RecordBatch:
+        """The records that go back to review, with a `reason`, `suggestions` and `EARLIER`.
+
+        A cleared audit or correction reopens nothing: the model's answer holds again.
+        """
+        was_for_review = _has(self._entries["ref"], "/R")
+        is_open = ~self._stands & self._any(self._is_filled | was_for_review)
+        by_key = self._group(is_open)
+        reasons, suggestions, earlier = [], [], []
+        for rows in by_key:
+            live = [self.meanings[self.meaning[row]] for row in rows if self._is_live[row]]
+            is_disputed = len({one.code for one in live} - {""}) > 1
+            reasons.append(DISPUTED if is_disputed else live[-1].reason if live else WITHDRAWN)
+            suggestions.append(sorted({code for one in live for code in one.options}))
+            entered = {self._entries["entered"][row].as_py() for row in rows}
+            earlier.append("; ".join(sorted(entered - {""})))
+        return (
+            self._entries.take(pa.array([rows[-1] for rows in by_key], pa.int64()))
+            .append_column("reason", pa.array(reasons, pa.string()))
+            .append_column("suggestions", pa.array(suggestions, pa.list_(pa.string())))
+            .append_column(EARLIER, pa.array(earlier, pa.string()))
+        )
 
     def lessons(self) -> pa.RecordBatch:
         """The standing decisions to learn from, with a `lesson` key that covers the code too.
 
         One row of a review sheet is one judgement, however many equal records it stood for.
         """
-        rows = self.standing()
+        rows = self.standing
+        classes = filter(self.codes.is_class, pc.unique(rows["label"]).to_pylist())
+        rows = rows.filter(pc.is_in(rows["label"], pa.array(classes, pa.string())))
         by_row = pc.if_else(pc.equal(rows["ref"], ""), rows["id"], rows["ref"])
         judgements = combine_keys([verbatim_keys(by_row), Fields(rows).exact_keys()])
         keys = combine_keys([judgements, verbatim_keys(rows["label"])])
-        return rows.append_column("lesson", pa.array(keys)).take(_last_of_each(judgements))
+        return rows.append_column("lesson", pa.array(keys)).take(firsts(judgements))
 
     def audits(self) -> pa.RecordBatch:
-        """The audited records, oldest night first."""
-        audits = self.rows.filter(pc.match_substring(self.rows["ref"], "/A"))
-        return audits.take(pc.sort_indices(audits["ref"]))
+        """A row for each audited record, with `date`, `label` and `right`, oldest night first.
+
+        Anything but the machine's code is an error: so is an entry that is no code, and a
+        disagreement between auditors, until it is corrected or ruled on.
+        """
+        rows = np.flatnonzero(_has(self._entries["ref"], "/A") & self._is_filled)
+        audits = self._entries.take(rows)
+        ruled = pc.index_in(audits["key"], self.standing["key"])
+        own = pc.if_else(self._counts[rows], audits["label"], None)
+        label = pc.coalesce(own, self.standing["label"].take(ruled), UNDECIDED)
+        named = pa.array([one.named for one in self.meanings], pa.string()).take(self.meaning[rows])
+        # An entry whose code has been retired since is still compared as it was given.
+        is_same = np.asarray(pc.equal(named, audits["predicted"])) & self._is_live[rows]
+        right = is_same | self._stand_for(label, audits)
+        audits = audits.drop_columns("label").append_column("label", label)
+        audits = audits.append_column("right", pa.array(right))
+        audits = audits.append_column("date", pc.utf8_slice_codeunits(audits["ref"], 0, 10))
+        audits = audits.sort_by([("date", "ascending"), ("right", "ascending")])
+        return audits.take(np.sort(firsts(_keys_of(audits, "date", "model", "id", "key"))))
+
+    def agreement(self) -> dict[str, int]:
+        """How many rows were coded in more than one sheet, and on how many all agreed."""
+        is_first_hand = self._is_valid & ~_has(self._entries["ref"], "^$") & (self._overrules < 0)
+        entries = self._entries.filter(is_first_hand)
+        records = _keys_of(entries, "id", "key")
+        # A row is coded twice if it is in two copies of a sheet, or twice in one.
+        copy = pc.replace_substring_regex(entries["slot"], "^.*#", "")
+        coders = combine_keys([verbatim_keys(entries["sheet"]), verbatim_keys(copy)])
+        is_double = _differ(records, coders)
+        differs = _differ(records, verbatim_keys(entries["label"]))
+        rows = np.flatnonzero(is_double)[firsts(records[is_double])]
+        rows = rows[firsts(verbatim_keys(entries["ref"])[rows])]
+        return {"rows": len(rows), "agreed": int((~differs[rows]).sum())}
+
+    def problems(self, present: Collection[str]) -> list[str]:
+        """What is wrong in the files that are `present`, and why records were reopened."""
+        readings = self.log.readings
+        unread = (one for name in present for one in readings.get(name, {}).get("problems", ()))
+        return list(dict.fromkeys([*unread, *self._unusable(present), *self._disputes()]))
+
+    def _unusable(self, present: Collection[str]) -> Iterator[str]:
+        sheets = [one["sheet"] for name, one in self.log.readings.items() if name in present]
+        is_present = np.asarray(pc.is_in(self._entries["sheet"], pa.array(sheets, pa.string())))
+        rows = np.flatnonzero(self._is_live & ~self._is_valid & (is_present | ~self._stands))
+        rows = np.sort(rows[firsts(_keys_of(self._entries, "sheet", "slot")[rows])])
+        entries = self._entries.select(["sheet", "where", "entered"]).take(rows).to_pylist()
+        listed = Counter[str]()
+        for row, entry in zip(rows, entries, strict=True):
+            listed[entry["sheet"]] += 1
+            if listed[entry["sheet"]] <= MOST_PROBLEMS:
+                advice = self.meanings[self.meaning[row]].advice
+                yield f"{entry['where']}: {entry['entered']!r} {advice}"
+
+    def _disputes(self) -> Iterator[str]:
+        for rows in self._group(self._counts & ~self._stands)[:MOST_PROBLEMS]:
+            entries = self._entries.select(["where", "label"]).take(rows).to_pylist()
+            sides = {entry["label"]: entry["where"] for entry in entries}
+            said = ", but ".join(f"{where} says {code}" for code, where in sides.items())
+            yield f"{said}. The record is on the review sheet for a ruling."
+
+    def _stand_for(self, labels: pa.Array, audits: pa.RecordBatch) -> Array:
+        """Whether each label is, today, the code that the machine gave."""
+        keys = combine_keys([verbatim_keys(labels), _keys_of(audits, "predicted", "edition")])
+        _, first, distinct = np.unique(keys, return_index=True, return_inverse=True)
+        given = labels, audits["predicted"], audits["edition"]
+        columns = (column.take(first).to_pylist() for column in given)
+        same = [
+            label in self.codes.successors(predicted, edition in self.old_editions)
+            for label, predicted, edition in zip(*columns, strict=True)
+        ]
+        return np.array(same, bool)[distinct]
+
+    def _group(self, where: Array) -> list[list[int]]:
+        """The numbers of some entries, by record."""
+        groups: dict[int, list[int]] = defaultdict(list)
+        for row in np.flatnonzero(where).tolist():
+            groups[self._keys[row]].append(row)
+        return list(groups.values())
+
+    def _any(self, flags: Array) -> Array:
+        """Whether any entry of the same record has the flag."""
+        return np.isin(self._keys, self._keys[flags])
+
+    @cached_property
+    def _entries(self) -> pa.RecordBatch:
+        labels = pa.array([one.code for one in self.meanings], pa.string())
+        return self.log.entries.append_column("label", labels.take(self.meaning))
+
+    @cached_property
+    def _keys(self) -> Array:
+        return self._entries["key"].to_numpy()
+
+    @cached_property
+    def _overrules(self) -> Array:
+        return self._entries["overrules"].fill_null(-1).to_numpy()
+
+    @cached_property
+    def _is_filled(self) -> Array:
+        return np.asarray(pc.not_equal(self._entries["entered"], ""))
+
+    @cached_property
+    def _is_valid(self) -> Array:
+        return np.asarray(pc.not_equal(self._entries["label"], ""))
+
+    @cached_property
+    def _is_live(self) -> Array:
+        """Neither cleared, nor replaced by a ruling."""
+        overruled = greatest_by(self._keys, np.where(self._is_filled, self._overrules, -1))
+        return self._is_filled & (self._entries["position"].to_numpy() > overruled)
+
+    @cached_property
+    def _counts(self) -> Array:
+        return self._is_live & self._is_valid
+
+    @cached_property
+    def _stands(self) -> Array:
+        """Whether the entry's record has entries that count, and they agree."""
+        differs = np.zeros(len(self._keys), bool)
+        labels = verbatim_keys(self._entries["label"])
+        differs[self._counts] = _differ(self._keys[self._counts], labels[self._counts])
+        return self._any(self._counts) & ~self._any(differs)
 
 
-def _last_of_each(keys: Array) -> Array:
-    return len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]
+def _confirmed(entries: pa.RecordBatch, meanings: list[Meaning], meaning: Array) -> set[str]:
+    """The new classes that have been named often enough, each as it was first spelled."""
+    is_new = np.array([one.reason == UNCONFIRMED for one in meanings], bool)[meaning]
+    naming = entries.select(["sheet", "position", "slot"]).filter(is_new).to_pylist()
+    spelling: dict[str, str] = {}
+    sheets, rows = defaultdict(set), defaultdict(set)
+    for entry, number in zip(naming, meaning[is_new], strict=True):
+        name = spelling.setdefault(meanings[number].named.casefold(), meanings[number].named)
+        sheets[name].add((entry["sheet"], entry["position"]))
+        rows[name].add(entry["slot"])
+    return {name for name in rows if len(sheets[name]) > 1 or len(rows[name]) >= ROWS_TO_CONFIRM}
 
 
-def _read_sheet(
-    place: Location, home: Home, rules: Rules, schema: pa.Schema, problems: list[str]
-) -> list[pa.Table]:
-    """A sheet's sound decisions. Whatever is wrong with it is added to `problems`."""
-    by_run: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
-    plain = []
-    try:
-        for number, row in enumerate(_rows(place, rules), start=2):
-            where, ref = f"{place.name}, row {number}", (row.get("ref") or "").strip()
-            decision = (row.get("decision") or row.get(rules.columns["label"]) or "").strip()
-            # A suggestion may be copied with its title.
-            code = decision if decision in rules.codes else decision.partition("  ")[0]
-            if row[REJECTED]:
-                problems.append(f"{where}: the row cannot be read ({row[REJECTED]}).")
-            elif not decision:
-                continue
-            elif code not in rules.codes:
-                problems.append(
-                    f"{where}: {decision!r} is not a valid code. If a spreadsheet changed it, "
-                    "format the column as text and type it again."
-                )
-            elif run := _REF.fullmatch(ref):
-                by_run[run[1]][ref] = code, where
-            elif "ref" in row:
-                problems.append(f"{where}: {ref!r} is not a ref of ours. Restore it.")
-            else:
-                own = {role: row.get(name) for role, name in rules.columns.items()}
-                plain.append(
-                    own | {"id": own["id"] or "", "label": code, "ref": "", "predicted": ""}
-                )
-    except UserError as error:
-        problems.append(str(error))
-        return []
-    found = [pa.Table.from_pylist(plain, schema)]
-    found += [_resolve(home, run, decided, problems) for run, decided in by_run.items()]
-    columns = schema.names[:-1]
-    batches = [whole(table.select(columns)) for table in found if len(table)]
-    return [
-        pa.table(one.append_column("key", pa.array(identity_keys(one)))).cast(schema)
-        for one in batches
-    ]
+def _keys_of(batch: pa.RecordBatch, *names: str) -> Array:
+    columns = (batch[name] for name in names)
+    return combine_keys(
+        one.to_numpy() if one.type == pa.uint64() else verbatim_keys(one) for one in columns
+    )
 
 
-def _rows(place: Location, rules: Rules) -> Iterator[dict[str, Any]]:
-    """The rows of one of our sheets or, failing that, of a table with the training's columns."""
-    try:
-        pieces = open_table(place, Wanted({"ref": "", "decision": ""}, (), rules.encoding))
-    except UserError as first:
-        names = rules.columns
-        needed = {name: "" for role, name in names.items() if role not in ("id", "image")}
-        try:
-            pieces = open_table(place, Wanted(needed, (names["id"],), rules.encoding))
-        except UserError as second:
-            if str(first) == str(second):
-                raise
-            raise UserError(
-                f"{place} needs the columns 'ref' and 'decision' of a review or audit sheet, or "
-                f"else {', '.join(map(repr, needed))}."
-            ) from None
-    return (row for piece in pieces for batch in piece.batches() for row in batch.to_pylist())
+def _has(texts: pa.Array, pattern: str) -> Array:
+    return np.asarray(pc.match_substring_regex(texts, pattern))
 
 
-def _resolve(
-    home: Home, run: str, decided: dict[str, tuple[str, str]], problems: list[str]
-) -> pa.Table:
-    """The records behind the decided rows of one run's sheets."""
-    place, refs = home.run_folder(run) / RECORDS, pa.array(decided)
-    records = read_table(place) if place.exists() else pa.table({"ref": refs[:0]})
-    records = records.filter(pc.is_in(records["ref"], refs))
-    found = set(records["ref"].to_pylist())
-    problems += [
-        f"{where}: no run has {ref!r}." for ref, (_, where) in decided.items() if ref not in found
-    ]
-    codes = pa.array([code for code, _ in decided.values()])
-    return records.append_column("label", codes.take(pc.index_in(records["ref"], refs)))
+def _differ(keys: Array, values: Array) -> Array:
+    """For each row, whether the rows with its key have more than one value."""
+    is_other = values.astype(np.int64) != greatest_by(keys, values)
+    return np.isin(keys, keys[is_other])

@@ -1,38 +1,40 @@
 """The folder in which a nightly job keeps its models, runs and decisions.
 
-    models.json                      the list of models, and which is current
-    models/HASH/                     a model
-    shards/                          a large neighbour index, while it is being trained
-    decisions.parquet                all that people have decided
-    runs/DATE/manifest.json          exists only for a complete run
-    runs/DATE/ATTEMPT/               one attempt's files, never changed once they are there
+    models/HASH/                a model
+    registry/*.json             a log of trainings and rollbacks
+    models.json                 the format's version, and a summary of that log
+    decisions/*.parquet         a log of what people have entered in sheets
+    sheets/DATE_ATTEMPT.parquet the records behind the rows of a night's sheets
+    nights/*.json               a log of the published nights, for baselines and trends
+    runs/DATE/manifest.json     exists only for a complete run
+    runs/DATE/ATTEMPT/          one attempt's files, never changed once they are there
 
-Each shared file is replaced in one step and nothing is locked, so a run may be killed anywhere.
+A log is a folder to which whole files are added, under names that no other run can choose. So
+nothing is locked or renamed, and runs may overlap or be killed anywhere, on an object store too.
 """
 
 import json
-from collections.abc import Iterator
+import time
+import uuid
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from genreconf.arrays import Array
 from genreconf.errors import UserError
 from genreconf.locations import Location
-from genreconf.model.model import Model
-from genreconf.storage import models, tables
 from genreconf.storage.publish import new_file
+from genreconf.threads import ordered_map
 
 FORMAT = "genreconf nightly"
-VERSION = 1
+VERSION = 2
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
-_LEARNED = "learned.parquet"
+_READERS = 8  # Threads. A log has many small files, and an object store is slow to start on each.
 
 
 @dataclass(frozen=True)
@@ -47,72 +49,45 @@ class Home:
 
     def manifest(self, date: str) -> Json | None:
         """The manifest of a complete run."""
-        return _read(self.run_folder(date) / "manifest.json")
+        place = self.run_folder(date) / "manifest.json"
+        return read_json(place) if place.exists() else None
 
-    def publish(self, date: str, manifest: Json) -> None:
-        """Make a run complete."""
-        _write(self.run_folder(date) / "manifest.json", manifest)
+    def sheet_records(self, run: str) -> Location:
+        """Where the records behind the sheets of a run, `DATE/ATTEMPT`, are."""
+        return self.place / "sheets" / f"{run.replace('/', '_')}.parquet"
 
-    def manifests_before(self, date: str, most: int) -> Iterator[Json]:
-        """The latest complete runs before a date."""
-        dates = [place.name for place, _ in (self.place / "runs").listing() if place.name < date]
-        return islice(filter(None, map(self.manifest, reversed(dates))), most)
-
-    def registry(self) -> Json:
-        """`current`, the hash of the model in use, and `models`, an entry for each training."""
-        return _read(self.place / "models.json") or {"current": None, "models": []}
-
-    def load(self, hash: str) -> tuple[Model, Array]:
-        """A model, and the keys of the decisions that it has learned from."""
-        folder = self.place / "models" / hash
-        return models.load(folder), read_table(folder / _LEARNED)["key"].to_numpy()
-
-    def add_model(self, model: Model, learned: Array, entry: Json) -> None:
-        """List a model that has a hash. If the entry says `promoted`, store it and use it."""
-        if entry["promoted"]:
-            folder = self.place / "models" / model.hash
-            models.save(model, folder)
-            tables.write_file(folder / _LEARNED, [pa.table({"key": learned.astype(np.uint64)})])
-        registry = self.registry()
-        registry["models"].append({"hash": model.hash} | entry)
-        registry["current"] = model.hash if entry["promoted"] else registry["current"]
-        _write(self.place / "models.json", registry)
-
-    def roll_back(self, hash: str | None) -> str:
-        """Make an earlier model current: the named one, or the one before the current."""
-        registry = self.registry()
-        stored = list(dict.fromkeys(one["hash"] for one in registry["models"] if one["promoted"]))
-        if hash is None:
-            if registry["current"] not in stored[1:]:
-                raise UserError(f"{self.place} has no earlier model. See genreconf models.")
-            hash = stored[stored.index(registry["current"]) - 1]
-        if hash not in stored:
-            raise UserError(f"{self.place} has no model {hash}. See genreconf models.")
-        self.load(hash)
-        _write(self.place / "models.json", registry | {"current": hash})
-        return hash
+    def log(self, name: str) -> list[Location]:
+        """The files of a log, in order."""
+        return [file for file, _ in (self.place / name).listing() if file.name[0].isdigit()]
 
 
-def read_table(place: Location, **options: Any) -> pa.Table:
+def position_of(file: Location) -> int:
+    """A log file's position. It is above that of every file that its writer had seen."""
+    return int(file.name.partition("_")[0])
+
+
+def next_name(log: Sequence[Location]) -> str:
+    """A name after those in a log. The clock orders only writers that did not see each other."""
+    position = position_of(log[-1]) + 1 if log else 1
+    return f"{position:08}_{time.time_ns()}_{uuid.uuid4().hex[:8]}"
+
+
+def read_all(read: Callable[[Location], T], files: Iterable[Location]) -> list[T]:
+    """Read many small files, in order."""
+    return list(ordered_map(read, files, _READERS))
+
+
+def read_table(place: Location) -> pa.Table:
     """One of the home's own Parquet files."""
     try:
         with place.open() as file:
-            return parquet.ParquetFile(file).read(**options)
+            return parquet.ParquetFile(file).read(use_threads=False)
     except (FileNotFoundError, pa.ArrowInvalid):
         raise UserError(f"{place} is missing or damaged. Restore it from a backup.") from None
 
 
-def check_version(content: Json, place: Location) -> None:
-    """Refuse a file that is not ours, or is of a later release."""
-    if content.get("format") != FORMAT:
-        raise UserError(f"{place} was not written by genreconf. Move it, or choose another home.")
-    if content["version"] > VERSION:
-        raise UserError(f"{place} is of a newer format than this release reads. Upgrade genreconf.")
-
-
-def _read(place: Location) -> Json | None:
-    if not place.exists():
-        return None
+def read_json(place: Location) -> Json:
+    """One of the home's own JSON files."""
     try:
         content = dict(json.loads(place.read()))
     except (ValueError, TypeError):
@@ -121,7 +96,20 @@ def _read(place: Location) -> Json | None:
     return content
 
 
-def _write(place: Location, content: Json) -> None:
+def write_json(place: Location, content: Json) -> None:
+    """Put a JSON file in place in one step."""
     with new_file(place) as draft:
-        stamped = {"format": FORMAT, "version": VERSION} | content
-        draft.write_text(json.dumps(stamped, indent=1, ensure_ascii=False) + "\n", "utf-8")
+        draft.write_text(json.dumps(stamped(content), indent=1, ensure_ascii=False) + "\n", "utf-8")
+
+
+def stamped(content: Json) -> Json:
+    """With the format's name and version."""
+    return content | {"format": FORMAT, "version": VERSION}
+
+
+def check_version(content: Json, place: Location) -> None:
+    """Refuse a file that is not ours, or is of a later release."""
+    if content.get("format") != FORMAT:
+        raise UserError(f"{place} was not written by genreconf. Move it, or choose another home.")
+    if content["version"] > VERSION:
+        raise UserError(f"{place} is of a newer format than this release reads. Upgrade genreconf.")

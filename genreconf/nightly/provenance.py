@@ -2,18 +2,22 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from typing import Any
 
 from genreconf.errors import UserError
 from genreconf.inputs.collection import SPARK_TABLE
+from genreconf.inputs.documents.folder import is_litter
 from genreconf.inputs.files import expand, visible_files
 from genreconf.locations import Location
-from genreconf.nightly.home import Json
-from genreconf.settings import Night
+from genreconf.nightly.home import Json, read_all
+from genreconf.settings import Settings
+
+_BLOCK = 4 << 20  # Bytes.
 
 
 def checksums(location: str, role: str) -> list[Json]:
-    """The path, size and SHA-256 of each file of the inbox or the code book."""
+    """The path, size and SHA-256 of each file of an input. A Spark table has none."""
     if location.startswith(SPARK_TABLE):
         return []
     try:
@@ -24,27 +28,61 @@ def checksums(location: str, role: str) -> list[Json]:
     others = (one for match in matches for one, info in match.listing(True) if info.size)
     if not files and (other := next((one for one in others if one.name[0] not in "._"), None)):
         raise UserError(f"The {role} holds nothing of a known type, only files like {other}.")
-    listed = []
-    for place, info in files:
-        with place.open() as file:
-            sha256 = hashlib.sha256()
-            while block := file.read(4 << 20):
-                sha256.update(block)
-        listed.append(
-            {"role": role, "path": str(place), "bytes": info.size, "sha256": sha256.hexdigest()}
-        )
-    return listed
+    sums = read_all(_sha256, (place for place, _ in files))
+    return [
+        {"role": role, "path": str(place), "bytes": info.size, "sha256": sha256}
+        for (place, info), sha256 in zip(files, sums, strict=True)
+    ]
 
 
-def sheet_stamps(night: Night) -> dict[Location, str]:
-    """The returned sheets, oldest first. Size and time stand in for checksums: sheets pile up."""
-    files = visible_files(Location.of(night.corrections)) if night.corrections else []
-    return {
-        place: f"{info.size}:{info.mtime_ns}"
-        for place, info in sorted(files, key=lambda one: one[1].mtime_ns)
+def inputs_of(settings: Settings) -> list[Json]:
+    """The files of the inbox, the code book, the rules and the crosswalk."""
+    roles = {role: getattr(settings, role) for role in ("codebook", "rules", "crosswalk")}
+    named = {"inbox": settings.inputs[0]} | roles
+    return [one for role, path in named.items() if path for one in checksums(path, role)]
+
+
+def training_sources(settings: Settings) -> str | None:
+    """A digest of the content that models are trained from, or None while some is missing."""
+    crosswalk = [settings.crosswalk] if settings.crosswalk else []
+    roles = settings.night.training, settings.index, crosswalk
+    with suppress(UserError):  # Only a night that trains needs these, and it says what is wrong.
+        return digest([sorted(map(_content, locations)) for locations in roles])
+    return None
+
+
+def returned_sheets(corrections: str) -> dict[str, str]:
+    """The checksum of each file in the folder, by its name there. File times play no part."""
+    if not corrections:
+        return {}
+    folder = Location.of(corrections)
+    if folder.exists() and not folder.is_folder():
+        return {folder.name: digest(_sha256(folder))}
+    below = (place for place, info in folder.listing(recursive=True) if info.is_file)
+    named = {place.path.removeprefix(folder.path + "/"): place for place in below}
+    files = {
+        name: place for name, place in named.items() if not is_litter(name) and "/." not in f"/{name}"
     }
+    return dict(zip(files, map(digest, read_all(_sha256, files.values())), strict=True))
 
 
 def digest(value: Any) -> str:
     """A short hash of plain values."""
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
+def _content(location: str) -> list[str]:
+    """A Spark table is known by its name, and a document also by its folder, which is its label."""
+    if location.startswith(SPARK_TABLE):
+        return [location]
+    root = str(Location.of(location))
+    files = checksums(location, "training set")
+    return [one["path"].removeprefix(root) + one["sha256"] for one in files]
+
+
+def _sha256(place: Location) -> str:
+    sha256 = hashlib.sha256()
+    with place.open() as file:
+        while block := file.read(_BLOCK):
+            sha256.update(block)
+    return sha256.hexdigest()

@@ -16,37 +16,37 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf import __version__
-from genreconf.analysis.metrics import ratio, wilson
-from genreconf.coding.codebook import Codebook
-from genreconf.coding.decision import Decided
-from genreconf.evaluation.audits import write_night_report
+from genreconf.analysis.counting import value_counts
+from genreconf.errors import UserError
 from genreconf.evaluation.outcome import Outcome
 from genreconf.evaluation.results import REPORT
-from genreconf.inputs.codebook import codebook_of
-from genreconf.inputs.collection import SPARK_TABLE, columns_for, open_collection, start_engine
+from genreconf.inputs.collection import SPARK_TABLE, open_collection, start_engine
 from genreconf.locations import Location
-from genreconf.model.coder import STATUSES, Coder
+from genreconf.model.coder import STATUSES
 from genreconf.model.model import Model
-from genreconf.model.predictor import Predictor
-from genreconf.nightly import alarms, sheets
-from genreconf.nightly.coding import NightCoder, recalling, split_coded
-from genreconf.nightly.decisions import Decisions, Rules
+from genreconf.nightly import alarms, provenance, report
+from genreconf.nightly.coding import NightCoder, NightDecided, split_coded
+from genreconf.nightly.decisions import Decisions
+from genreconf.nightly.hold import hold_of
 from genreconf.nightly.home import Home, Json
-from genreconf.nightly.provenance import checksums, digest, sheet_stamps
+from genreconf.nightly.intake import Intake
+from genreconf.nightly.layout import EARLIER
+from genreconf.nightly.log import RECORD, stack
+from genreconf.nightly.migration import open_home
+from genreconf.nightly.nights import Attempt, nights_before
+from genreconf.nightly.registry import Registry
 from genreconf.nightly.retraining import Trainer
+from genreconf.nightly.setup import Setup
+from genreconf.nightly.sheets import AUDIT, REVIEW, Sheets
 from genreconf.settings import OPTIONS, Settings
 from genreconf.storage import tables
 from genreconf.storage.publish import new_folder
 
 log = logging.getLogger(__name__)
 
-OUTPUTS = {
-    "predictions": "predictions.parquet",
-    "review": sheets.REVIEW,
-    "audit": sheets.AUDIT,
-    "report": REPORT,
-}
+OUTPUTS = {"predictions": "predictions.parquet", "review": REVIEW, "audit": AUDIT, "report": REPORT}
 
+_FOR_RULING = ("key", "reason", "suggestions", EARLIER)
 _HOW_IT_RUNS = ("engine", "master", "again", "date", "shard_size")  # These change no result.
 
 
@@ -68,144 +68,169 @@ def nightly(settings: Settings) -> Published:
     """The command."""
     night = settings.night
     settings.require_one_model()
-    settings = replace(
-        settings, date=settings.day, inputs=(night.inbox.replace("{date}", settings.day),)
-    )
-    home = Home(Location.of(night.home))
-    inputs, stamps = checksums(settings.inputs[0], "inbox"), sheet_stamps(night)
+    inbox = night.inbox.replace("{date}", settings.day)
+    settings = replace(settings, date=settings.day, inputs=(inbox,))
+    inputs, sheets = provenance.inputs_of(settings), provenance.returned_sheets(night.corrections)
     options = {
         name: getattr(settings, name) for name in OPTIONS if name not in (*_HOW_IT_RUNS, "inputs")
     }
     head = {
         "date": settings.day,
-        "inputs": inputs + (checksums(settings.codebook, "codebook") if settings.codebook else []),
-        "sheets": digest([(place.name, stamp) for place, stamp in stamps.items()]),
+        "inputs": inputs,
+        "sheets": provenance.digest(sheets),
+        "training": provenance.training_sources(settings),
         "settings": json.loads(json.dumps(options | {"nightly": asdict(night)})),
     }
+    home = open_home(night)
     earlier = home.manifest(settings.day)
-    is_table = settings.inputs[0].startswith(SPARK_TABLE)  # It has no checksum, so it may differ.
+    is_table = inbox.startswith(SPARK_TABLE)  # It has no checksum, so it may differ.
     if earlier and not settings.again and not is_table and head.items() <= earlier.items():
         return Published(earlier, home.run_folder(settings.day), new=False)
     # One session serves the whole night.
-    with closing(start_engine(replace(settings, inputs=(*settings.inputs, *night.training)))):
-        manifest = head | _Run(settings, home).work(stamps, is_empty=not inputs and not is_table)
-    home.publish(settings.day, manifest)
-    return Published(manifest, home.run_folder(settings.day), new=True)
+    with closing(start_engine(replace(settings, inputs=(inbox, *night.training)))):
+        while True:
+            attempt = Attempt(home, f"{settings.day}/{uuid.uuid4().hex[:8]}")
+            try:
+                manifest = _Run(settings, home, attempt, head).work(sheets)
+                if attempt.publish(manifest):
+                    return Published(manifest, home.run_folder(settings.day), new=True)
+            except (OSError, UserError):
+                if not attempt.is_cleared():
+                    raise
+            log.info("Another run took this one for killed, and cleared its files. Starting again")
 
 
 class _Run:
-    """One attempt at a night."""
+    """One attempt at a night. It fills in `manifest` as it goes."""
 
-    def __init__(self, settings: Settings, home: Home) -> None:
-        self._settings, self._night, self._home = settings, settings.night, home
-        self._attempt = uuid.uuid4().hex[:8]
-        self._codebook = codebook_of(settings)
-        self._timings: dict[str, float] = {}
+    def __init__(self, settings: Settings, home: Home, attempt: Attempt, head: Json) -> None:
+        self._settings, self._home, self._attempt = settings, home, attempt
+        self._manifest = head | {"retraining": None, "timings": {}}
 
-    def work(self, stamps: dict[Location, str], is_empty: bool) -> Json:
-        """Do everything but publish, and return the rest of the manifest."""
-        settings, home = self._settings, self._home
-        trainer = Trainer(settings, self._night, home, self._codebook)
+    def work(self, sheets: dict[str, str]) -> Json:
+        """Do everything but publish, and return the manifest."""
+        settings, manifest, folder = self._settings, self._manifest, self._attempt.folder
+        trainer = Trainer(settings, Registry.of(self._home), manifest["training"], folder / "shards")
         with self._timed("model"):
-            model, learned = home.load(home.registry()["current"] or trainer.first())
+            model, learned = trainer.current()
         with self._timed("decisions"):
-            columns = columns_for(settings, True, model.columns).without("weight", "group")
-            names = {
-                role: name for role, name in columns.names.items() if not role.startswith("keep")
-            }
-            codes = _valid_codes(model, self._codebook, settings.day)
-            rules = Rules(codes, digest(sorted(codes)), names, settings.encoding)
-            decisions = Decisions.load(home, columns.empty()).take_in(home, stamps, rules)
-            lessons = decisions.lessons()
-        with new_folder(home.run_folder(settings.day) / self._attempt, last=REPORT) as draft:
-            with self._timed("coding"):
-                manifest, profile = self._code(
-                    recalling(model, lessons, learned), decisions, draft, is_empty
-                )
+            setup = Setup.of(model, settings)
+            corrections = Location.of(settings.night.corrections)
+            label = settings.label or model.columns["label"]
+            intake = Intake(
+                self._home, corrections, setup.layout, label, settings.encoding, setup.codes.edition
+            )
+            decisions = Decisions.of(intake.take_in(sheets), setup.codes)
+            lessons, audits = decisions.lessons(), decisions.audits()
+        if trainer.has_new_sources:  # Then tonight's records should have the new model already.
             with self._timed("retraining"):
                 manifest["retraining"] = trainer.retrain(model, learned, lessons)
+                model, learned = trainer.current()
+        hold = hold_of(audits, settings.target)
+        manifest["hold"] = hold and asdict(hold) | {"message": hold.message}
+        with new_folder(folder, last=REPORT) as draft:
+            with self._timed("coding"):
+                unlearned = lessons.filter(~np.isin(lessons["lesson"], learned))
+                on_sheets = self._code(model.recalling(unlearned), decisions, draft)
+            if trainer.is_due and not manifest["retraining"]:
+                with self._timed("retraining"):
+                    manifest["retraining"] = trainer.retrain(model, learned, lessons)
             with self._timed("report"):
-                earlier = list(home.manifests_before(settings.day, alarms.BASELINE_NIGHTS))
-                unknown = model.about.get("unknown_terms")
-                manifest["alarms"] = list(
-                    alarms.drift(profile, earlier, (model.hash, settings.target), unknown)
-                )
-                self._report(manifest, decisions, draft)
-        outputs = {name: f"{self._attempt}/{file}" for name, file in OUTPUTS.items()}
-        finished = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        ending = {"timings": self._timings, "finished": finished, "genreconf": __version__}
-        return manifest | {"outputs": outputs} | ending | {"profile": asdict(profile)}
+                self._report(model, decisions, audits, sheets, draft)
+        tables.write_file(self._home.sheet_records(self._attempt.run), [on_sheets])
+        return manifest | {
+            "outputs": {name: f"{folder.name}/{file}" for name, file in OUTPUTS.items()},
+            "finished": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            "genreconf": __version__,
+        }
 
-    def _code(
-        self, model: Model, decisions: Decisions, draft: Path, is_empty: bool
-    ) -> tuple[Json, alarms.Profile]:
-        settings, standing = self._settings, decisions.standing()
-        coder = Coder(
-            model.aiming_at(settings.target) if model.target else model,
-            settings.day,
-            self._codebook,
-        )
+    def _code(self, model: Model, decisions: Decisions, draft: Path) -> pa.Table:
+        """Write the predictions and the sheets, and return the records behind the sheets."""
+        settings, manifest = self._settings, self._manifest
+        least_confidence = manifest["hold"]["least_confidence"] if manifest["hold"] else 0
+        setup, profile = Setup.of(model, settings, least_confidence), alarms.Profile()
+        layout, reopened = setup.layout, decisions.reopened
         seed = settings.seed + datetime.date.fromisoformat(settings.day).toordinal()
-        decided = Decided(standing["key"].to_numpy(), standing["label"])
-        step = NightCoder(Predictor(coder, settings.keep, decided=decided), seed)
-        columns, profile = columns_for(settings, False, model.columns), alarms.Profile()
+
+        def step(numbered: bool) -> NightCoder:
+            decided = NightDecided.of(decisions, layout, numbered)
+            predictor = replace(setup.predictor, decided=decided)
+            return NightCoder(predictor, layout, numbered, reopened.select(["key", "reason"]), seed)
+
+        def note(batch: pa.RecordBatch) -> pa.RecordBatch:
+            public, working = split_coded(batch)
+            sheets.add(working)
+            profile.add(working)
+            return public
+
+        def write(batches: Iterable[pa.RecordBatch], numbered: bool) -> Outcome:
+            outcome = Outcome(numbered)
+            tables.write(draft / OUTPUTS["predictions"], outcome.counted(map(note, batches)))
+            return outcome
+
+        has_files = any(one["role"] == "inbox" for one in manifest["inputs"])
         with tempfile.TemporaryDirectory() as scratch:
-            paper = sheets.Sheets(Path(scratch, "spool"), self._night.audit_size)
-
-            def write(batches: Iterable[pa.RecordBatch], numbered: bool) -> Outcome:
-                outcome = Outcome(numbered)
-                tables.write(draft / OUTPUTS["predictions"], outcome.counted(map(note, batches)))
-                return outcome
-
-            def note(batch: pa.RecordBatch) -> pa.RecordBatch:
-                public, working = split_coded(batch)
-                paper.add(working)
-                profile.add(working)
-                return public
-
-            if is_empty:
-                outcome = write([step(columns.empty())], numbered=True)
-            else:
-                with open_collection(settings, columns) as collection:
+            spool = Path(scratch, "spool")
+            sheets = Sheets(spool, layout, self._attempt.run, settings.night.audit_size)
+            if has_files or settings.inputs[0].startswith(SPARK_TABLE):
+                with open_collection(setup.settings, layout.columns) as collection:
                     log.info("Coding the records")
-                    outcome = write(collection.records.map(step).batches(), collection.numbered)
-            title_of = coder.book.title if coder.book else lambda _: ""
-            run = f"{settings.day}/{self._attempt}"
-            rows = paper.write(draft, run, columns.names, title_of, self._night.review_rows)
-        return {
-            "date": settings.day,
+                    coded = collection.records.map(step(collection.numbered))
+                    outcome = write(coded.batches(), collection.numbered)
+            else:
+                outcome = write([step(numbered=True)(layout.columns.empty())], numbered=True)
+            for_ruling = reopened.select([*layout.schema.names, *_FOR_RULING]).append_column(
+                "overrules", pa.repeat(decisions.log.position, len(reopened))
+            )
+            review, rows, left_out = sheets.write_review(
+                draft, for_ruling, settings.night.review_rows, setup.title_of
+            )
+            audit = sheets.write_audit(draft)
+        manifest |= {
             "model": model.hash,
             "target_accuracy": settings.target,
+            "edition": setup.codes.edition,
+            "rules": [one["sha256"] for one in manifest["inputs"] if one["role"] == "rules"],
             "rows_read": outcome.read_stats.read,
             "counts": {status: outcome.statuses[status] for status in STATUSES},
             "reasons": dict(sorted(outcome.reasons.items())),
             "repeated_ids": outcome.read_stats.report()["repeated_ids"],
-            "decisions": len(standing),
-            "sheet_problems": decisions.problems,
-            **rows,
-        }, profile
+            "review_rows": rows,
+            "review_rows_left_out": left_out,
+            "audit_rows": len(audit),
+            "profile": asdict(profile),
+        }
+        records = stack([review, audit])
+        records = records.append_column("was_auto", pc.equal(records["status"], "auto"))
+        night = {"model": model.hash, "target": settings.target, "edition": setup.codes.edition}
+        for name, value in night.items():
+            records = records.append_column(name, pa.repeat(value, len(records)))
+        return records.select(list(dict.fromkeys([*RECORD.names, *layout.schema.names])))
 
-    def _report(self, manifest: Json, decisions: Decisions, draft: Path) -> None:
-        """Add the audits to the manifest, and write their tables and the page."""
-        audits = decisions.audits()
-        right = np.asarray(pc.equal(audits["label"], audits["predicted"]))
-        manifest["audit"] = {"records": len(right), "right": int(right.sum())}
-        manifest["alarms"] += alarms.missed_target(right, self._settings.target)
-        if len(right):
-            manifest["audit"]["accuracy"] = float(ratio(right.sum(), len(right)))
-            manifest["audit"]["interval"] = wilson(right.sum(), len(right)).tolist()
-        write_night_report(draft, manifest, audits, self._settings, self._codebook)
+    def _report(
+        self,
+        model: Model,
+        decisions: Decisions,
+        audits: pa.RecordBatch,
+        sheets: dict[str, str],
+        draft: Path,
+    ) -> None:
+        """Add audits, problems and alarms to the manifest, and write the page."""
+        manifest = self._manifest
+        earlier = nights_before(self._home, self._settings.day, report.TREND_NIGHTS - 1)
+        manifest |= report.sheet_problems(decisions.problems(sheets), earlier) | {
+            "decisions": len(decisions.standing),
+            "decisions_seen": decisions.log.position,
+            "reopened": dict(sorted(value_counts(decisions.reopened["reason"]).items())),
+            "agreement": decisions.agreement(),
+            "audit": report.audit_summary(audits),
+            "alarms": list(alarms.raised(manifest, earlier, model.about.get("unknown_terms"))),
+        }
+        manifest["trend"] = report.trend([*earlier, manifest], decisions, audits)
+        report.write_report(draft, manifest, decisions, audits, self._settings)
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:
         start = time.monotonic()
         yield
-        self._timings[name] = round(time.monotonic() - start, 3)
-
-
-def _valid_codes(model: Model, codebook: Codebook | None, day: str) -> set[str]:
-    if codebook is None:
-        return set(model.classes)
-    template = model.subclasses.template if model.subclasses else None
-    codes = {*model.classes, *codebook.classes(set(model.classes), template)}
-    return {code for code in codes if not codebook.is_retired(code, day)}
+        self._manifest["timings"][name] = round(time.monotonic() - start, 3)

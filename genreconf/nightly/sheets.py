@@ -1,7 +1,6 @@
 """A night's review and audit sheets, made from its stream of predictions.
 
-Each row of a sheet has a `ref`, by which its records are found when the sheet comes back. So
-nothing that a spreadsheet does to ids or texts can matter.
+Each row of a sheet has a `ref`, by which its records are found when the sheet comes back.
 """
 
 from collections.abc import Callable
@@ -11,111 +10,112 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.batches import roles_of
-from genreconf.coding.current_codes import SUGGESTIONS
-from genreconf.features.fields import content_columns
-from genreconf.inputs.tables.base import plain_name
-from genreconf.storage import tables
+from genreconf.arrays import Array
+from genreconf.batches import whole
+from genreconf.features.keys import combine_keys, verbatim_keys
+from genreconf.nightly.layout import EARLIER, Layout
+from genreconf.nightly.log import stack
 from genreconf.storage.sheets import write_sheet
 from genreconf.tally import Tally
 
-RECORDS = "sheet_records.parquet"
 REVIEW, AUDIT = "review.xlsx", "audit.xlsx"
 
-_OWN_COLUMNS = ("id", "records", "decision", "confidence", "reason", "partial", "ref")
+_SUGGESTIONS = 5
+_WIDE, _NARROW = 38, 8  # Characters.
 
 
 class Sheets:
-    """Takes in coded batches that also have content, `text_key`, `draw` and `by_person` columns.
+    """Takes in the working columns of coded batches, and writes both sheets into `folder`.
 
-    The records for review wait in a file, and only their texts' counts are held.
+    The records for review wait in the file `spool`, and only the counts of their looks are held.
     """
 
-    def __init__(self, spool: Path, audit_size: int) -> None:
-        self._spool, self._audit_size = spool, audit_size
+    def __init__(self, spool: Path, layout: Layout, run: str, audit_size: int) -> None:
+        self._spool, self._layout, self._run, self._audit_size = spool, layout, run, audit_size
         self._writer: pa.ipc.RecordBatchStreamWriter | None = None
         self._counts = Tally()
-        self._audit: pa.Table | None = None
+        self._audit: list[pa.Table] = []
 
     def add(self, batch: pa.RecordBatch) -> None:
-        """Note the records that need a person, and draw from the `auto` ones."""
-        waiting = batch.filter(pc.is_in(batch["status"], pa.array(["review", "partial"])))
+        """Note the records that need a person, and draw from those that the model is sure of."""
+        needs_a_person = pc.is_in(batch["status"], pa.array(["review", "partial"]))
+        waiting = batch.filter(pc.and_not(needs_a_person, batch["is_reopened"]))
         self._writer = self._writer or pa.ipc.new_stream(str(self._spool), batch.schema)
         self._writer.write_batch(waiting)
-        self._counts.add(waiting["text_key"].to_numpy(), np.ones(len(waiting), np.uint64))
-        by_model = pc.and_not(pc.equal(batch["status"], "auto"), batch["by_person"])
-        drawn = [pa.table(batch.filter(by_model)), *([] if self._audit is None else [self._audit])]
-        pool = pa.concat_tables(drawn)
-        self._audit = pool.take(pc.sort_indices(pool["draw"])[: self._audit_size])
+        self._counts.add(waiting["look"].to_numpy(), np.ones(len(waiting), np.uint64))
+        pool = pa.concat_tables([pa.table(batch.filter(batch["is_sure"])), *self._audit])
+        self._audit = [pool.take(pc.sort_indices(pool["draw"])[: self._audit_size])]
 
-    def write(
-        self,
-        folder: Path,
-        run: str,
-        names: dict[str, str],
-        title_of: Callable[[str], str],
-        rows: int,
-    ) -> dict[str, int]:
-        """Write both sheets and their records, and count their rows. `names` head the content."""
-        assert self._writer is not None
-        assert self._audit is not None
-        self._writer.close()
-        keys, counts = self._counts.items()
-        order = np.argsort(-counts, kind="stable")[:rows]
-        chosen = pa.array(keys[order])
-        with pa.ipc.open_stream(pa.memory_map(str(self._spool))) as spool:
-            everyone = spool.read_all()
-            places = pc.index_in(everyone["text_key"], chosen)
-            waiting, places = everyone.filter(places.is_valid()), np.asarray(places.drop_null())
-        by_text = pa.table({"place": places, "id": waiting["id"]})
-        in_order = pc.sort_indices(by_text, [("place", "ascending"), ("id", "ascending")])
-        firsts = in_order.take(np.searchsorted(np.sort(places), np.arange(len(chosen))))
-        refs = _refs(f"{run}/R", len(chosen))
-        review = waiting.take(firsts)
-        columns = {"records": counts[order], **_shown(review, names), "decision": _blank(review)}
+    def write_audit(self, folder: Path) -> pa.Table:
+        """Write the audit sheet, which hides the machine's codes, and return its records."""
+        (audit,) = self._audit
+        refs = _refs(f"{self._run}/A", len(audit))
+        self._write(folder / AUDIT, self._shown(audit) | {"decision": _blank(audit), "ref": refs})
+        return audit.append_column("ref", refs)
+
+    def write_review(
+        self, folder: Path, reopened: pa.RecordBatch, most: int, title_of: Callable[[str], str]
+    ) -> tuple[pa.Table, int, int]:
+        """Write the review sheet: the reopened records first, then the commonest looks.
+
+        Returns its records, its number of rows, and how many more did not fit.
+        """
+        again = combine_keys([self._layout.looks(reopened), verbatim_keys(reopened[EARLIER])])
+        again_looks, again_counts = _commonest(*np.unique(again, return_counts=True))
+        new_looks, new_counts = _commonest(*self._counts.items())
+        room = max(most - len(new_looks), most // 2)  # Those left out come again tomorrow.
+        looks = pa.array(np.concatenate([again_looks[:room], new_looks])[:most])
+        counts = np.concatenate([again_counts[:room], new_counts])
+
+        records = stack([pa.table(reopened.append_column("look", pa.array(again))), self._waiting(looks)])
+        records = records.append_column("row", pc.index_in(records["look"], looks))
+        records = records.filter(records["row"].is_valid())
+        records = pa.table(whole(records.sort_by([("row", "ascending"), ("id", "ascending")])))
+        review = records.take(np.searchsorted(records["row"].to_numpy(), np.arange(len(looks))))
+
+        columns = {"records": counts[:most], **self._shown(review), "decision": _blank(review)}
+        if len(reopened):
+            columns[EARLIER] = review[EARLIER]
         suggestions = review["suggestions"].combine_chunks()
-        columns |= {
-            f"suggestion {at + 1}": _titled(suggestions, at, title_of) for at in range(SUGGESTIONS)
-        }
-        columns |= {name: review[name] for name in ("confidence", "reason")}
+        for place in range(_SUGGESTIONS):
+            columns[f"suggestion {place + 1}"] = _titled(suggestions, place, title_of)
+        columns |= {"confidence": review["confidence"].fill_null(0), "reason": review["reason"]}
         if pc.any(pc.not_equal(review["partial"], "")).as_py():
             columns["partial"] = review["partial"]
-        audit, audit_refs = self._audit, _refs(f"{run}/A", len(self._audit))
-        blind = _shown(audit, names) | {"decision": _blank(audit), "ref": audit_refs}
-        widths = dict.fromkeys(
-            [*names.values(), *(name for name in columns if "sugg" in name), "ref"], 38
-        )
-        write_sheet(folder / REVIEW, pa.table(columns | {"ref": refs}), widths | {"records": 8})
-        write_sheet(folder / AUDIT, pa.table(blind), widths)
-        kept = ["id", "predicted", *content_columns(audit.schema)]
-        pieces = [(waiting, refs.take(places)), (audit, audit_refs)]
-        tables.write(
-            folder / RECORDS, [own.select(kept).append_column("ref", ref) for own, ref in pieces]
-        )
-        return {
-            "review_rows": len(chosen),
-            "review_rows_left_out": len(keys) - len(chosen),
-            "audit_rows": len(audit),
-        }
+        refs = _refs(f"{self._run}/R", len(looks))
+        self._write(folder / REVIEW, columns | {"ref": refs})
+        records = records.append_column("ref", refs.take(records["row"]))
+        return records, len(looks), len(again_looks) + len(new_looks) - len(looks)
+
+    def _waiting(self, looks: pa.Array) -> pa.Table:
+        """The spooled records that have one of these looks."""
+        assert self._writer is not None
+        self._writer.close()
+        with pa.ipc.open_stream(pa.memory_map(str(self._spool))) as spool:
+            everyone = spool.read_all()
+            return everyone.filter(pc.is_in(everyone["look"], looks))
+
+    def _shown(self, records: pa.Table) -> dict[str, pa.Array]:
+        return {heading: records[column] for column, heading in self._layout.headings.items()}
+
+    def _write(self, path: Path, columns: dict[str, pa.Array]) -> None:
+        wide = [*self._layout.headings.values(), EARLIER, "ref"][1:]
+        wide += [name for name in columns if name.startswith("suggestion")]
+        write_sheet(path, pa.table(columns), dict.fromkeys(wide, _WIDE) | {"records": _NARROW})
+
+
+def _commonest(keys: Array, counts: Array) -> tuple[Array, Array]:
+    order = np.argsort(-counts, kind="stable")
+    return keys[order], counts[order]
 
 
 def _refs(prefix: str, count: int) -> pa.Array:
-    return pc.binary_join_element_wise(
-        prefix, pa.array(np.arange(1, count + 1)).cast(pa.string()), ""
-    )
+    numbers = pa.array(np.arange(1, count + 1)).cast(pa.string())
+    return pc.binary_join_element_wise(prefix, numbers, "")
 
 
 def _blank(table: pa.Table) -> pa.Array:
     return pa.repeat("", len(table))
-
-
-def _shown(table: pa.Table, names: dict[str, str]) -> dict[str, pa.Array]:
-    """The id, the texts and the categories, under the user's names where those are free."""
-    shown = {"id": table["id"]}
-    for role in roles_of(table.schema, "text") + roles_of(table.schema, "category"):
-        is_taken = plain_name(names[role]) in _OWN_COLUMNS or names[role] in shown
-        shown[f"{names[role]} ({role})" if is_taken else names[role]] = table[role]
-    return shown
 
 
 def _titled(suggestions: pa.Array, place: int, title_of: Callable[[str], str]) -> pa.Array:

@@ -1,0 +1,176 @@
+"""What a person meant by what they typed, in tonight's edition of the classification."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from genreconf.coding.codebook import UNCODABLE, Codebook, Entry
+from genreconf.coding.crosswalk import Crosswalk
+from genreconf.coding.parts import Template
+from genreconf.errors import did_you_mean
+
+INVALID, RETIRED, UNCONFIRMED = "invalid_decision", "retired_code", "unconfirmed_class"
+
+# A title has a word in it. After a code that is itself a word, one space does not set it off.
+_TITLE = r"(?=.*[^\W\d_]{2})"
+_BEFORE_TITLE = re.compile(rf"(\s+[-\u2013\u2014|]\s+|:\s+|\s\s+|\s\(){_TITLE}")
+_AFTER_NUMBER = re.compile(rf"(?<=\d)([,;]?\s{_TITLE}|[-\u2013:](?=\D{{4,}}$))")
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+_DATE = re.compile(
+    r"\d{4}-\d\d-\d\d.*|\d\d?[./-]\d\d?[./-]\d{2,4}|\d\d?[-. ]+[A-Z][a-z]{2}|[A-Z][a-z]{2}[- ]\d+"
+)
+_AS_TEXT = "Format the column as text, and type the code again."
+
+
+class Meaning(NamedTuple):
+    """The code that an entry stands for or, if there is none, the `reason` and what to do.
+
+    `named` is the code as the entry gave it, and `options` are that code's successors.
+    """
+
+    code: str = ""
+    named: str = ""
+    options: tuple[str, ...] = ()
+    reason: str = ""
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Codes:
+    """The codes that people may give on a day.
+
+    Attributes:
+        trained: The classes of the current model.
+        confirmed: New classes that people have named. Only a job without a code book has any.
+    """
+
+    trained: Collection[str]
+    day: str
+    book: Codebook | None
+    parts: str | None
+    crosswalk: Crosswalk | None
+    confirmed: Collection[str] = ()
+
+    @property
+    def edition(self) -> str:
+        """The version of the crosswalk in force."""
+        return self.crosswalk.version if self.crosswalk else ""
+
+    def is_old(self, edition: str, codes: Collection[str]) -> bool:
+        """Whether codes that were given under the crosswalk `edition` have yet to be carried.
+
+        Another version may be the same crosswalk before a correction, so the codes must tell.
+        """
+        if self.crosswalk is None or edition == self.edition:
+            return False
+        only_new = self.crosswalk.new_codes - self.crosswalk.pairs.keys()
+        if not self._only_old.isdisjoint(codes):
+            return True
+        return not edition and only_new.isdisjoint(codes)
+
+    def successors(self, code: str, is_old: bool) -> tuple[str, ...]:
+        """The codes that stand for one today."""
+        codes: tuple[str, ...] = (code,)
+        if self.crosswalk and (is_old or code in self._only_old):
+            codes = self.crosswalk.successors(code)
+        found = (new for one in codes for new in self._book.successors(one, self.day))
+        return tuple(dict.fromkeys(found))
+
+    def meaning(self, entered: str, is_old: bool) -> Meaning:
+        """Read an entry."""
+        named = self.named(entered)
+        if named not in self._known:
+            return self._unknown(named)
+        if named == entered and (twin := self._twin_of(named)):
+            advice = f"may be {twin}, changed by a spreadsheet. {_AS_TEXT} If not, add its title."
+            return Meaning(reason=INVALID, advice=advice)
+        options = self.successors(named, is_old)
+        if len(options) == 1 and options[0] in self._known:
+            return Meaning(options[0], named, options)
+        choice = f"one of {', '.join(options)}" if options else "a current code"
+        return Meaning("", named, options, RETIRED, f"is not in use on {self.day}. Give {choice}.")
+
+    def named(self, entered: str) -> str:
+        """An entry without the title that may follow its code, and spelled as the code is."""
+        cuts = [*_BEFORE_TITLE.finditer(entered), *_AFTER_NUMBER.finditer(entered)]
+        ends = sorted({len(entered), *(cut.start() for cut in cuts)}, reverse=True)
+        for end in ends:
+            start, rest = entered[:end], re.split(r"[\s,;/()]+", entered[end:])
+            code = start if start in self._known else self._by_folded.get(start.casefold())
+            has_rival = any(len(word) == len(start) and word in self._known for word in rest)
+            if code and (not has_rival or entered.endswith(self._book.title(code) or "\0")):
+                return code
+        title = _BEFORE_TITLE.search(entered)
+        start = entered[: title.start()] if title else entered
+        return entered if start in self._known else start
+
+    def is_class(self, code: str) -> bool:
+        """Whether a model can learn a valid code. A higher level is a decision, but no class."""
+        return code == UNCODABLE or code in self._classes
+
+    def _unknown(self, name: str) -> Meaning:
+        if _DATE.fullmatch(name):
+            advice = f"looks like a date that a spreadsheet made of a code. {_AS_TEXT}"
+        elif twin := self._twin_of(name):
+            advice = f"may be {twin}, changed by a spreadsheet. {_AS_TEXT}"
+        elif not re.search(r"\w", name):
+            advice = f"is no code. Type a code, or {UNCODABLE}."
+        elif self.book:
+            hint = did_you_mean(name, self._valid)
+            advice = f"is not in the code book.{hint} Correct it, or add the code to the book."
+        else:
+            hint = did_you_mean(name, self._valid)
+            advice = f"is no known class.{hint} To confirm a new one, name it in another sheet."
+            return Meaning(named=name, reason=UNCONFIRMED, advice=advice)
+        return Meaning(reason=INVALID, advice=advice)
+
+    def _twin_of(self, name: str) -> str | None:
+        """The longer class that is the same number: 0110 for 110, or 10.10 for 10.1."""
+        twin = None if name in self._classes else self._by_number.get(_number(name))
+        return twin if twin and (len(twin) > len(name) or name not in self._known) else None
+
+    @cached_property
+    def _only_old(self) -> set[str]:
+        """The codes under `from` that the new edition lacks."""
+        if self.crosswalk is None:
+            return set()
+        return self.crosswalk.pairs.keys() - self.crosswalk.new_codes
+
+    @cached_property
+    def _labels(self) -> set[str]:
+        new_codes = self.crosswalk.new_codes if self.crosswalk else ()
+        return {*self.trained, *self.confirmed, *new_codes} - self._only_old
+
+    @cached_property
+    def _book(self) -> Codebook:
+        return self.book or Codebook({code: (Entry(""),) for code in self._labels})
+
+    @cached_property
+    def _template(self) -> Template | None:
+        return Template(self.parts) if self.parts else None
+
+    @cached_property
+    def _classes(self) -> set[str]:
+        return set(self._book.classes(self._labels, self._template))
+
+    @cached_property
+    def _valid(self) -> set[str]:
+        return self._book.valid_codes(self.day, self._template)
+
+    @cached_property
+    def _known(self) -> set[str]:
+        return {*self._valid, *self._book.entries, *self._only_old}
+
+    @cached_property
+    def _by_folded(self) -> dict[str, str]:
+        return {code.casefold(): code for code in sorted(self._known)}
+
+    @cached_property
+    def _by_number(self) -> dict[float | None, str]:
+        return {_number(code): code for code in sorted(self._classes) if _NUMBER.fullmatch(code)}
+
+
+def _number(text: str) -> float | None:
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None

@@ -1,0 +1,47 @@
+"""A model under a nightly job's settings."""
+
+from dataclasses import dataclass, replace
+
+from genreconf.errors import UserError
+from genreconf.inputs.codebook import crosswalk_of
+from genreconf.inputs.collection import columns_for
+from genreconf.inputs.predictor import predictor_for
+from genreconf.model.model import Model
+from genreconf.model.predictor import Predictor
+from genreconf.nightly.codes import Codes
+from genreconf.nightly.coding import ADDED_COLUMNS
+from genreconf.nightly.layout import Layout
+from genreconf.settings import Settings
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How the inbox is read and coded, and which codes people may give."""
+
+    settings: Settings
+    predictor: Predictor
+    layout: Layout
+    codes: Codes
+
+    @classmethod
+    def of(cls, model: Model, settings: Settings, least_confidence: float = 0) -> "Setup":
+        """The inbox's survey weights are kept for `export`, if it has that column."""
+        if clashes := set(ADDED_COLUMNS).intersection(settings.keep):
+            raise UserError(f"--keep {min(clashes)} clashes with an output column. Rename it first.")
+        optional: tuple[str, ...] = ()
+        if settings.weight and settings.weight not in settings.keep:
+            optional = (f"keep{len(settings.keep)}",)
+            settings = replace(settings, keep=(*settings.keep, settings.weight))
+        columns = columns_for(settings, False, model.columns)
+        columns = replace(columns, optional=columns.optional + optional)
+
+        target = settings.target if model.target else None
+        predictor = predictor_for(model, replace(settings, target_accuracy=target))
+        coder = replace(predictor.coder, least_confidence=least_confidence)
+        codes = Codes(model.classes, settings.day, coder.book, model.parts, crosswalk_of(settings))
+        layout = Layout.of(columns, settings.weight)
+        return cls(settings, replace(predictor, coder=coder), layout, codes)
+
+    def title_of(self, code: str) -> str:
+        """A code's title, if there is a code book."""
+        return self.codes.book.title(code) if self.codes.book else ""
