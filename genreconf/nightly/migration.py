@@ -64,7 +64,7 @@ def _move_night(home: Home, manifest: Json) -> None:
     new = f"{old.parent.name}/predictions-2.parquet"
     if old.exists():
         tables.write_file(folder / new, _with_keys(old))
-    added = {"hold": None, "edition": "", "rules": [], "training": None, "decisions_seen": -1}
+    added = {"hold": None, "edition": "", "rules": [], "keep": manifest["settings"]["keep"], "decisions_seen": -1}
     added |= {"problem_keys": [digest(one) for one in manifest["sheet_problems"]], "clears": []}
     record = nights.record_of(manifest) | added | {"outputs": {"predictions": new}}
     write_json(home.place / nights.LOG / nights.record_name(f"{0:08}_", run), record)
@@ -105,8 +105,6 @@ def _move_decisions(home: Home, night: Night, manifests: dict[str, Json]) -> Non
     numbers = np.arange(len(rows))
     is_last = numbers == log.greatest_by(keys, numbers)
     is_ruling = is_last & np.isin(keys, keys[~is_last])
-    # Rows of one sheet's row share a slot. Those that are overruled must not hide the others.
-    owners = [owner if last else f"{owner}, replaced" for owner, last in zip(owners, is_last, strict=True)]
     added = {"sheet": owners, "where": owners, "slot": slots}
     rows = rows.rename_columns({"label": "entered"})
     for name, values in added.items():

@@ -29,7 +29,6 @@ from genreconf.nightly.coding import NightCoder, NightDecided, split_coded
 from genreconf.nightly.decisions import Decisions
 from genreconf.nightly.hold import hold_of
 from genreconf.nightly.home import Home, Json
-from genreconf.nightly.intake import Intake
 from genreconf.nightly.layout import EARLIER
 from genreconf.nightly.log import RECORD, stack
 from genreconf.nightly.migration import open_home
@@ -114,13 +113,7 @@ class _Run:
         with self._timed("model"):
             model, learned = trainer.current()
         with self._timed("decisions"):
-            setup = Setup.of(model, settings)
-            corrections = Location.of(settings.night.corrections)
-            label = settings.label or model.columns["label"]
-            intake = Intake(
-                self._home, corrections, setup.layout, label, settings.encoding, setup.codes.edition
-            )
-            decisions = Decisions.of(intake.take_in(sheets), setup.codes)
+            decisions = Setup.of(model, settings).take_in(self._home, sheets)
             lessons, audits = decisions.lessons(), decisions.audits()
         if trainer.has_new_sources:  # Then tonight's records should have the new model already.
             with self._timed("retraining"):
@@ -152,6 +145,8 @@ class _Run:
         layout, reopened = setup.layout, decisions.reopened
         seed = settings.seed + datetime.date.fromisoformat(settings.day).toordinal()
 
+        filled: set[str] = set()  # The kept columns that have values. The inbox may lack weights.
+
         def step(numbered: bool) -> NightCoder:
             decided = NightDecided.of(decisions, layout, numbered)
             predictor = replace(setup.predictor, decided=decided)
@@ -159,6 +154,7 @@ class _Run:
 
         def note(batch: pa.RecordBatch) -> pa.RecordBatch:
             public, working = split_coded(batch)
+            filled.update(name for name in setup.settings.keep if public[name].null_count < len(public))
             sheets.add(working)
             profile.add(working)
             return public
@@ -191,6 +187,7 @@ class _Run:
             "target_accuracy": settings.target,
             "edition": setup.codes.edition,
             "rules": [one["sha256"] for one in manifest["inputs"] if one["role"] == "rules"],
+            "keep": [name for name in setup.settings.keep if name in settings.keep or name in filled],
             "rows_read": outcome.read_stats.read,
             "counts": {status: outcome.statuses[status] for status in STATUSES},
             "reasons": dict(sorted(outcome.reasons.items())),

@@ -10,6 +10,10 @@ from genreconf.model.model import Model
 from genreconf.model.predictor import Predictor
 from genreconf.nightly.codes import Codes
 from genreconf.nightly.coding import ADDED_COLUMNS
+from genreconf.locations import Location
+from genreconf.nightly.decisions import Decisions
+from genreconf.nightly.home import Home
+from genreconf.nightly.intake import Intake
 from genreconf.nightly.layout import Layout
 from genreconf.settings import Settings
 
@@ -41,6 +45,13 @@ class Setup:
         codes = Codes(model.classes, settings.day, coder.book, model.parts, crosswalk_of(settings))
         layout = Layout.of(columns, settings.weight)
         return cls(settings, replace(predictor, coder=coder), layout, codes)
+
+    def take_in(self, home: Home, sheets: dict[str, str]) -> Decisions:
+        """Log what is new in the returned sheets, and return all decisions."""
+        settings, folder = self.settings, Location.of(self.settings.night.corrections)
+        label = settings.label or self.predictor.model.columns["label"]
+        intake = Intake(home, folder, self.layout, label, settings.encoding, self.codes.edition)
+        return Decisions.of(intake.take_in(sheets), self.codes)
 
     def title_of(self, code: str) -> str:
         """A code's title, if there is a code book."""
