@@ -7,71 +7,21 @@ import numpy as np
 import openpyxl
 import pytest
 import synthetic
+from office import CONFIG, QUICK, Office
 from support import ROOT, read_json, read_rows, write_csv
 
 from genreconf.nightly import alarms, retraining
 from genreconf.storage import publish
 
-CONFIG = """
-label = "code"
-codebook = "book.csv"
-target-accuracy = 0.85
-[nightly]
-home = "home"
-training = "coded.csv"
-inbox = "in/{date}"
-corrections = "back"
-audit-size = 60
-retrain-days = 2
-"""
-
-
-class Office:
-    """A nightly job, and coders who know the true codes."""
-
-    def __init__(self, run):
-        self.run, self.truth = run, {}
-        Path("c.toml").write_text(CONFIG)
-        Path("back").mkdir()
-        write_csv("coded.csv", synthetic.records(900))
-        write_csv("book.csv", synthetic.codebook(), ("code", "title"))
-
-    def deliver(self, day, rows=None, name="a.csv"):
-        rows = synthetic.records(300, seed=100 + day) if rows is None else rows
-        self.truth |= {row[0]: row[2] for row in rows}
-        write_csv(f"in/{self.date(day)}/{name}", [row[:2] for row in rows], ("id", "text"))
-
-    def night(self, day, *options, status=0):
-        self.printed = self.run(
-            "nightly", "--config", "c.toml", "--date", self.date(day), *options, status=status
-        )
-        return self.manifest(day)
-
-    def manifest(self, day):
-        return read_json(f"home/runs/{self.date(day)}/manifest.json")
-
-    def output(self, day, name):
-        return Path("home/runs", self.date(day), self.manifest(day)["outputs"][name])
-
-    def sheet(self, day, name):
-        header, *rows = openpyxl.load_workbook(self.output(day, name)).active.values
-        return [dict(zip(header, row, strict=True)) for row in rows]
-
-    def fill_in(self, day, name, decide=None):
-        book = openpyxl.load_workbook(self.output(day, name))
-        column = [cell.value for cell in book.active[1]].index("decision") + 1
-        for number, row in enumerate(self.sheet(day, name), start=2):
-            book.active.cell(number, column, decide(row) if decide else self.truth[row["id"]])
-        book.save(f"back/{name}-{day}.xlsx")
-
-    @staticmethod
-    def date(day):
-        return str(datetime.date(2025, 1, 1) + datetime.timedelta(day))
-
 
 @pytest.fixture
 def office(run):
     return Office(run)
+
+
+@pytest.fixture
+def quick(run):
+    return Office(run, QUICK)
 
 
 def snapshot():
@@ -137,7 +87,7 @@ def test_a_decision_stands_for_its_record_and_is_evidence_for_its_text(office):
 def test_bad_sheets_are_reported_by_row_and_never_learned(office):
     office.deliver(0)
     office.night(0)
-    decisions = iter(["4", datetime.datetime(2011, 11, 1), "52", "-0004"])
+    decisions = iter(["4", datetime.datetime(2011, 11, 1), "5", "-0004"])
     office.fill_in(0, "review", lambda _: next(decisions, None))
     write_csv("back/plain.csv", [("x", "pastry", "609110-1-DUA-NVT"), ("y", "pastry", "9110")])
     Path("back/broken.xlsx").write_text("broken")
@@ -147,13 +97,13 @@ def test_bad_sheets_are_reported_by_row_and_never_learned(office):
     for part in (
         "0.xlsx, row 2: '4'",
         "row 3: '2011-11-01'",
-        "row 4: '52'",
+        "row 4: '5'",
         "plain.csv, row 3",
         "broken.xlsx",
     ):
         assert part in problems
     assert len(manifest["sheet_problems"]) == 5
-    assert {row["label"] for row in read_rows("home/decisions.parquet")} == {
+    assert {row["label"] for row in office.standing().to_pylist()} == {
         "-0004",
         "609110-1-DUA-NVT",
     }
@@ -200,23 +150,83 @@ def test_poor_audits_and_another_kind_of_text_raise_alarms(office):
         assert words in office.output(1, "report").read_text()
 
 
-def test_a_year_of_audits_on_target_raises_no_alarm():
-    right = np.random.default_rng(0).random(365 * 200) < 0.905
-    assert not [
-        alarm for day in range(365) for alarm in alarms.missed_target(right[: day * 200], 0.9)
-    ]
-
-
-def test_the_mix_of_codes_raises_an_alarm_only_when_it_shifts():
-    def night(weights):
+def test_the_mix_of_codes_raises_an_alarm_only_when_it_shifts_under_one_model():
+    def night(weights, model="m"):
         codes = np.bincount(random.Random(sum(weights)).choices(range(5), weights, k=500))
-        return alarms.Profile(500, codes=dict(zip("abcde", codes.tolist(), strict=True)))
+        profile = alarms.Profile(500, codes=dict(zip("abcde", codes.tolist(), strict=True)))
+        setup = {"model": model, "edition": "", "rules": [], "target_accuracy": 0.9}
+        return setup | {"profile": vars(profile)}
 
-    earlier = [{"model": "m", "target_accuracy": 0.9, "profile": vars(night([1] * 5))}]
-    assert not list(alarms.drift(night([2] * 5), earlier, ("m", 0.9), None))
-    assert "mix of codes shifted: a" in next(
-        alarms.drift(night([4, 1, 1, 1, 1]), earlier, ("m", 0.9), None)
-    )
+    earlier, shifted = [night([1] * 5)], [4, 1, 1, 1, 1]
+    assert not list(alarms.drift(night([2] * 5), earlier, None))
+    assert "mix of codes shifted: a" in next(alarms.drift(night(shifted), earlier, None))
+    assert not list(alarms.drift(night(shifted, "another"), earlier, None))
+
+
+def test_a_night_whose_rows_are_all_rejected_raises_an_alarm(quick):
+    Path("in/2025-01-01").mkdir(parents=True)
+    Path("in/2025-01-01/a.csv").write_text("id,text\n" + "1,a,b,c\n" * 5)
+    assert "5 of 5 records were rejected" in quick.night(0, status=3)["alarms"][0]
+
+
+def test_deleting_date_folders_loses_no_decision_audit_or_baseline(quick):
+    for day in 0, 1:
+        quick.deliver(day)
+        quick.night(day)
+    quick.fill_in(0, "audit")
+    quick.night(1)
+    Path("back/audit-0.xlsx").unlink()
+    quick.fill_in(1, "review")  # It comes back after its folder is gone.
+    waiting = sum(row["records"] for row in quick.sheet(1, "review"))
+    shutil.rmtree("home/runs")
+    quick.deliver(2, [(n, f"Steuerberater Kanzlei {n}", "") for n in range(200)])
+    manifest = quick.night(2, status=3)
+    assert (manifest["decisions"], manifest["audit"]["records"]) == (60 + waiting, 60)
+    assert "share coded automatically fell" in manifest["alarms"][0]
+    first, second, third = manifest["trend"]
+    assert (first["audited"], second["audited"]) == (60, 0)
+    assert first["backlog"] == second["backlog"] == 300 - first["auto"] == third["backlog"] - 200
+
+
+def test_a_replaced_training_set_is_learned_at_once(quick):
+    quick.deliver(0)
+    first = quick.night(0)["model"]
+    Path("coded.csv").touch()
+    quick.deliver(1)
+    assert quick.night(1)["retraining"] is None
+    write_csv("coded.csv", synthetic.records(1000, seed=5))
+    quick.deliver(2)
+    manifest = quick.night(2)
+    assert "now the current model" in manifest["retraining"]
+    assert manifest["model"] != first
+    quick.run("rollback", "--config", "c.toml")
+    assert quick.night(2, "--again")["model"] == first
+
+
+def test_rules_decide_before_the_model_and_are_in_the_provenance(quick):
+    write_csv("rules.csv", [("*nurs*", "-0004"), ("*chef*", "review")], ("text", "code"))
+    quick.deliver(0)
+    manifest = quick.night(0, "--rules", "rules.csv")
+    assert [one["role"] for one in manifest["inputs"]] == ["inbox", "codebook", "rules"]
+    ruled = {row["id"]: row for row in quick.predictions(0) if row["decided_by"] == "rule"}
+    assert {row["status"] for row in ruled.values()} == {"auto", "review"}
+    assert not ruled.keys() & {row["id"] for row in quick.sheet(0, "audit")}
+    assert "sent_by_rule" in {row["reason"] for row in quick.sheet(0, "review")}
+    write_csv("rules.csv", [("*nurs*", "-0004")], ("text", "code"))
+    assert "sent_by_rule" not in quick.night(0, "--rules", "rules.csv")["reasons"]
+
+
+def test_the_page_has_no_respondents_words_unless_asked(quick):
+    quick.deliver(0, [(n, f"{text} Quenby", code) for n, text, code in synthetic.records(300, 9)])
+    quick.night(0)
+    quick.fill_in(0, "audit", lambda row: row["text"])
+    quick.deliver(1)
+    assert "Quenby" in quick.night(1, status=3)["sheet_problems"][0]
+    folder = quick.output(1, "report").parent
+    pages = [file for file in folder.rglob("*") if file.suffix in (".html", ".csv", ".json")]
+    assert not [file for file in pages if "Quenby" in file.read_text()]
+    quick.night(1, "--examples", status=3)
+    assert "Quenby" in quick.output(1, "report").read_text()
 
 
 def test_a_full_disk_at_any_write_leaves_earlier_results_and_the_next_run_works(
@@ -224,7 +234,7 @@ def test_a_full_disk_at_any_write_leaves_earlier_results_and_the_next_run_works(
 ):
     Path("c.toml").write_text('learner = "bayes"\n' + CONFIG)
     monkeypatch.setattr(
-        retraining, "_right", lambda *_: 1
+        retraining, "_right", lambda _, checks: np.ones(len(checks), bool)
     )  # So that a promotion is among the writes.
     office.deliver(0)
     office.night(0)
@@ -269,7 +279,8 @@ def test_a_text_column_may_have_the_name_of_a_sheets_own(office):
 
 def test_a_home_of_a_released_format_carries_on(office):
     """It has two nights, 60 decisions and two models, and a sheet of 60 more has come back."""
-    shutil.copytree(ROOT / "tests" / "stored" / "v1-nightly", ".", dirs_exist_ok=True)
+    stored = ROOT / "tests" / "stored" / "v1-nightly"
+    shutil.copytree(stored, ".", dirs_exist_ok=True)
     office.deliver(2, synthetic.records(150, seed=100))  # The records of its first night.
     manifest = office.night(2)
     assert manifest["model"] == "0d59d58d1f753d77"
@@ -278,7 +289,33 @@ def test_a_home_of_a_released_format_carries_on(office):
     decided = [row for row in read_rows(office.output(2, "predictions")) if row["by_person"]]
     assert len(decided) >= 60
     assert all(row["predicted"] == office.truth[row["id"]] for row in decided)
+    assert [night["date"] for night in manifest["trend"]] == [*map(office.date, range(3))]
+    assert len(read_json("home/models.json")["models"]) == 3
     office.run("rollback", "--config", "c.toml", "--to", "12759d918cd2606a")
+
+    final, _ = office.export("--to", office.date(1))
+    assert len(final) == 300
+    assert sum(row["decided_by"] == "person" for row in final) == 120
+    assert "corrected by 120 audits" in office.printed
+    for file in stored.glob("home/runs/*/*/*"):
+        assert Path(file.relative_to(stored)).read_bytes() == file.read_bytes()
+
+
+def test_a_released_home_knows_the_sheets_that_it_had_read(office):
+    shutil.copytree(ROOT / "tests" / "stored" / "v1-nightly", ".", dirs_exist_ok=True)
+    Path("back/audit-1.xlsx").unlink()
+    rows = [(row["ref"], row["label"]) for row in read_rows("home/decisions.parquet")]
+    header = "ref", "decision"
+    book = openpyxl.Workbook()
+    for row in header, *rows:
+        book.active.append(row)
+    book.save("back/audit-0.xlsx")
+    office.run("models", "--config", "c.toml")
+    book.active["B2"] = None
+    book.save("back/audit-0.xlsx")
+    office.deliver(2)
+    manifest = office.night(2)
+    assert (manifest["decisions"], manifest["agreement"]["rows"]) == (59, 0)
 
 
 def test_shards_are_kept_only_in_their_model(office):

@@ -26,9 +26,11 @@ def summary(run: Published, settings: Settings) -> Iterator[str]:
         yield f"Audited accuracy: {accuracy} on {audit['records']:,} records."
     if rows := manifest["agreement"]["rows"]:
         agreed = manifest["agreement"]["agreed"]
-        yield f"Agreement between coders: {agreed / rows:.1%} of {rows:,} rows that were coded twice."
+        yield f"Agreement between coders: {agreed / rows:.1%} of {rows:,} rows coded twice."
     if reopened := manifest["reopened"]:
-        yield "Back on the review sheet: " + ", ".join(f"{why} {n:,}" for why, n in reopened.items())
+        yield "Back on the review sheet: " + ", ".join(
+            f"{why} {n:,}" for why, n in reopened.items()
+        )
     if problems := manifest["sheet_problems"]:
         yield f"New problems in returned sheets: {len(problems):,}. The manifest lists them all."
         yield from (f"  {problem}" for problem in problems[:_PRINTED_PROBLEMS])

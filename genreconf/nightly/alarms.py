@@ -63,7 +63,9 @@ class Profile:
         return self
 
 
-def raised(tonight: Json, earlier: Sequence[Json], unknown_in_training: float | None) -> Iterator[str]:
+def raised(
+    tonight: Json, earlier: Sequence[Json], unknown_in_training: float | None
+) -> Iterator[str]:
     """All of a night's alarms, from its manifest and the records of the nights before."""
     rejected, read = tonight["counts"]["rejected"], tonight["rows_read"]
     if rejected > read * _MOST_REJECTED:
@@ -79,7 +81,9 @@ def raised(tonight: Json, earlier: Sequence[Json], unknown_in_training: float | 
     yield from drift(tonight, earlier[-BASELINE_NIGHTS:], unknown_in_training)
 
 
-def drift(manifest: Json, earlier: Sequence[Json], unknown_in_training: float | None) -> Iterator[str]:
+def drift(
+    manifest: Json, earlier: Sequence[Json], unknown_in_training: float | None
+) -> Iterator[str]:
     """Alarms from comparing a night with earlier ones that were coded in the same way.
 
     Without any, its unknown words are compared with those of the records held out in training.

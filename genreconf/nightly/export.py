@@ -8,7 +8,6 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
@@ -18,7 +17,7 @@ from genreconf.batches import whole
 from genreconf.coding.decision import MODEL, PERSON
 from genreconf.errors import UserError
 from genreconf.inputs.collection import start_engine
-from genreconf.inputs.tables.numbers import read_numbers
+from genreconf.inputs.records import Columns
 from genreconf.locations import Location
 from genreconf.nightly.codes import Codes
 from genreconf.nightly.coding import KEY
@@ -57,7 +56,9 @@ class Exported:
     def thinly_audited(self) -> list[str]:
         """The dates whose automatic codes are corrected by the audits of all dates together."""
         sizes = Counter(audit.date for audit in self.counts.audits)
-        return [one for one in self.dates if self.counts.unaudited[one] and sizes[one] < FEWEST_AUDITS]
+        return [
+            one for one in self.dates if self.counts.unaudited[one] and sizes[one] < FEWEST_AUDITS
+        ]
 
 
 def export(settings: Settings) -> Exported:
@@ -73,16 +74,19 @@ def export(settings: Settings) -> Exported:
     decisions = setup.take_in(home, sheets)
 
     kept = list(dict.fromkeys(name for night in nights for name in night["keep"] if name != "id"))
-    if settings.weight and settings.weight not in kept:
-        log.warning("The inboxes had no column %r, so the totals are not weighted", settings.weight)
-    splits = [one for night in nights for one in _splits(home, night, kept, decisions.codes)]
-    audits = _audits(decisions, nights)
     weight = settings.weight if settings.weight in kept else None
-    join = _Join.of(decisions, audits, kept, weight)
+    if settings.weight and not weight:
+        log.warning("The inboxes had no column %r, so the totals are not weighted", settings.weight)
+    splits = [
+        one for night in nights for one in _splits(home, night, kept, weight, decisions.codes)
+    ]
+    audits = _audits(decisions, nights)
+    join = _Join.of(decisions, audits, kept)
     exported = Exported([night["date"] for night in nights], decisions.problems(sheets), weight)
     with closing(start_engine(settings)) as engine, new_folder(out, last=TOTALS) as draft:
         log.info("Joining the records")
-        batches = engine.read(splits).map(join).batches()
+        records = Columns({"weight": weight} if weight else {}).with_numbers(engine.read(splits))
+        batches = records.map(join).batches()
         tables.write(draft / CODED, (_count(batch, audits, exported) for batch in batches))
         tables.write(draft / TOTALS, [totals(exported.counts, settings.parts or model.parts)])
     return exported
@@ -121,6 +125,7 @@ class _Split:
     groups: list[int]
     date: str
     kept: list[str]
+    weight: str | None
     codes: Codes
     is_old: bool
     cheap: ClassVar[bool] = True
@@ -139,10 +144,16 @@ class _Split:
         for place, name in enumerate(self.kept):
             missing = pa.nulls(len(batch), pa.string())
             columns[f"keep{place}"] = batch[name] if name in batch.schema.names else missing
+        columns["reason"] = pa.nulls(len(batch), pa.string())  # As in records, for bad weights.
+        columns["weight"] = pa.repeat(1.0, len(batch))
+        if self.weight:
+            columns["weight"] = columns[f"keep{self.kept.index(self.weight)}"]
         return pa.record_batch(columns)
 
 
-def _splits(home: Home, night: Json, kept: list[str], codes: Codes) -> list[_Split]:
+def _splits(
+    home: Home, night: Json, kept: list[str], weight: str | None, codes: Codes
+) -> list[_Split]:
     place = home.run_folder(night["date"]) / night["outputs"]["predictions"]
     try:
         with place.open() as file:
@@ -150,7 +161,9 @@ def _splits(home: Home, night: Json, kept: list[str], codes: Codes) -> list[_Spl
     except (FileNotFoundError, pa.ArrowInvalid):
         raise UserError(f"{place} is missing or damaged. Run that date with --again.") from None
     is_old = codes.is_old(night["edition"], night["profile"]["codes"])
-    return [_Split(place, own, night["date"], kept, codes, is_old) for own in groups or [[]]]
+    return [
+        _Split(place, own, night["date"], kept, weight, codes, is_old) for own in groups or [[]]
+    ]
 
 
 def _carried(given: pa.Array, codes: Codes, is_old: bool) -> pa.Array:
@@ -171,7 +184,10 @@ def _audits(decisions: Decisions, nights: list[Json]) -> dict[str, tuple[str, st
     columns = ["date", "model", "target", "confidence", "predicted", "label", "right", "edition"]
     for name, audit in zip(names, audits.select(columns).to_pylist(), strict=True):
         night = by_date.get(audit["date"])
-        if not night or (night["model"], night["target_accuracy"]) != (audit["model"], audit["target"]):
+        if not night or (night["model"], night["target_accuracy"]) != (
+            audit["model"],
+            audit["target"],
+        ):
             continue
         is_held = night["hold"] and audit["confidence"] < night["hold"]["least_confidence"]
         is_old = audit["edition"] in decisions.old_editions
@@ -203,7 +219,6 @@ class _Join:
     is_audited: pa.Array
     sample: pa.Array
     kept: list[str]
-    weight: str | None
 
     @classmethod
     def of(
@@ -211,16 +226,20 @@ class _Join:
         decisions: Decisions,
         audits: dict[str, tuple[str, str]],
         kept: list[str],
-        weight: str | None,
     ) -> "_Join":
         keys, standing = pc.unique(decisions.log.entries["key"]), decisions.standing
         codes = standing["label"].take(pc.index_in(keys, standing["key"]))
         flags = (pc.is_in(keys, one["key"]) for one in (decisions.reopened, decisions.audits()))
         sample = pa.array(audits, pa.string())
-        return cls(keys.view(pa.int64()), codes, next(flags), next(flags), sample, kept, weight)
+        return cls(keys.view(pa.int64()), codes, next(flags), next(flags), sample, kept)
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         is_rejected = pc.equal(batch["status"], "rejected")
+        if len(unweighted := batch.filter(pc.and_not(batch["reason"].is_valid(), is_rejected))):
+            raise UserError(
+                f"Record {unweighted['id'][0]} of {unweighted['date'][0]} has no number as its "
+                "weight. Mend the inbox and run that date again, or export with --weight ''."
+            )
         places = pc.if_else(is_rejected, None, pc.index_in(batch[KEY], self.keys))
         decided = self.codes.take(places)
         by_person = decided.is_valid()
@@ -252,23 +271,10 @@ class _Join:
         working = {
             "machine": pc.if_else(is_machine, own, None),
             "audit": self.sample.take(in_sample),
-            "weight": self._weights(batch, np.asarray(is_rejected)),
+            "weight": batch["weight"],
             "is_rejected": is_rejected,
         }
         return pa.record_batch(columns | {"_working": pa.record_batch(working).to_struct_array()})
-
-    def _weights(self, batch: pa.RecordBatch, is_rejected: np.ndarray) -> np.ndarray:
-        """A rejected row may have lost its weight."""
-        if self.weight is None:
-            return np.ones(len(batch))
-        weights = read_numbers(batch[f"keep{self.kept.index(self.weight)}"], self.weight, False)
-        if len(faulty := np.flatnonzero(np.isnan(weights) & ~is_rejected)):
-            (row,) = batch.select(["id", "date"]).take(faulty[:1]).to_pylist()
-            raise UserError(
-                f"Record {row['id']!r} of {row['date']} has no number in {self.weight!r}. Mend the "
-                "inbox and run that date again, or export with --weight ''."
-            )
-        return np.nan_to_num(weights)
 
 
 def _count(
@@ -276,7 +282,9 @@ def _count(
 ) -> pa.RecordBatch:
     """Add a joined batch to the totals, and return it as it is written."""
     counts, working = exported.counts, pa.RecordBatch.from_struct_array(batch["_working"])
-    working = pa.table(working).append_column("code", batch["code"]).append_column("date", batch["date"])
+    working = (
+        pa.table(working).append_column("code", batch["code"]).append_column("date", batch["date"])
+    )
     sums = working.group_by(["date", "code", "machine"], use_threads=False)
     for row in sums.aggregate([("weight", "sum"), ("weight", "count")]).to_pylist():
         code = row["code"] or UNDECIDED

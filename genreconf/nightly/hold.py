@@ -83,7 +83,11 @@ def hold_of(audits: pa.RecordBatch, target: float) -> Hold | None:
     least = lowest_threshold(audits["confidence"].to_numpy()[evidence], right[evidence], target)
     missed = audits.filter((night >= miss.first) & (night <= miss.last) & was_auto)
     models = pc.unique(missed["model"]).to_pylist()
-    when = dates[miss.last] if miss.first == miss.last else f"{dates[miss.first]} to {dates[miss.last]}"
+    when = (
+        dates[miss.last]
+        if miss.first == miss.last
+        else f"{dates[miss.first]} to {dates[miss.last]}"
+    )
     text = (
         f"The target of {miss.target:.1%} is missed: {miss.right / miss.records:.1%} of "
         f"{miss.records:,} audited records of {when} were right (model {', '.join(models)})."

@@ -76,7 +76,8 @@ class Log:
     @classmethod
     def of(cls, home: Home, content: pa.Schema) -> "Log":
         """Read the whole log. The entries have at least the columns of `content`."""
-        files, readings, times_read = home.log(LOG), {}, Counter[str]()
+        files, times_read = home.log(LOG), Counter[str]()
+        readings: dict[str, Json] = {}
         pieces = read_all(read_table, files)
         for file, piece in zip(files, pieces, strict=True):
             notes = json.loads((piece.schema.metadata or {}).get(NOTES, "{}"))

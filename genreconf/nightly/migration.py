@@ -64,7 +64,13 @@ def _move_night(home: Home, manifest: Json) -> None:
     new = f"{old.parent.name}/predictions-2.parquet"
     if old.exists():
         tables.write_file(folder / new, _with_keys(old))
-    added = {"hold": None, "edition": "", "rules": [], "keep": manifest["settings"]["keep"], "decisions_seen": -1}
+    added = {
+        "hold": None,
+        "edition": "",
+        "rules": [],
+        "keep": manifest["settings"]["keep"],
+        "decisions_seen": -1,
+    }
     added |= {"problem_keys": [digest(one) for one in manifest["sheet_problems"]], "clears": []}
     record = nights.record_of(manifest) | added | {"outputs": {"predictions": new}}
     write_json(home.place / nights.LOG / nights.record_name(f"{0:08}_", run), record)
@@ -113,7 +119,11 @@ def _move_decisions(home: Home, night: Night, manifests: dict[str, Json]) -> Non
     dates = pc.utf8_slice_codeunits(rows["ref"], 0, len("YYYY-MM-DD"))
     for position, chosen in enumerate([~is_last, is_last]):
         pieces = [
-            _described(home, whole(rows.filter(pc.and_(chosen, pc.equal(dates, date)))), manifests.get(date))
+            _described(
+                home,
+                whole(rows.filter(pc.and_(chosen, pc.equal(dates, date)))),
+                manifests.get(date),
+            )
             for date in pc.unique(dates).to_pylist()
         ]
         log.append(home, f"{position:08}_", pieces, {})
@@ -121,8 +131,8 @@ def _move_decisions(home: Home, night: Night, manifests: dict[str, Json]) -> Non
 
 def _sheets_of_refs(night: Night, paths: list[str]) -> dict[str, str]:
     """Which file filled in each row, as far as the files that were read are still there."""
-    folder, sheets = Location.of(night.corrections), {}
-    present = returned_sheets(night.corrections)
+    folder, present = Location.of(night.corrections), returned_sheets(night.corrections)
+    sheets: dict[str, str] = {}
     for name in (name for path in paths for name in present if path.endswith(f"/{name}")):
         with suppress(UserError):
             place = folder / name if folder.is_folder() else folder

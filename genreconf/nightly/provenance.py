@@ -61,7 +61,9 @@ def returned_sheets(corrections: str) -> dict[str, str]:
     below = (place for place, info in folder.listing(recursive=True) if info.is_file)
     named = {place.path.removeprefix(folder.path + "/"): place for place in below}
     files = {
-        name: place for name, place in named.items() if not is_litter(name) and "/." not in f"/{name}"
+        name: place
+        for name, place in named.items()
+        if not is_litter(name) and "/." not in f"/{name}"
     }
     return dict(zip(files, map(digest, read_all(_sha256, files.values())), strict=True))
 

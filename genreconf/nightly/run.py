@@ -104,12 +104,14 @@ class _Run:
 
     def __init__(self, settings: Settings, home: Home, attempt: Attempt, head: Json) -> None:
         self._settings, self._home, self._attempt = settings, home, attempt
-        self._manifest = head | {"retraining": None, "timings": {}}
+        self._manifest: Json = head | {"retraining": None, "timings": {}}
 
     def work(self, sheets: dict[str, str]) -> Json:
         """Do everything but publish, and return the manifest."""
         settings, manifest, folder = self._settings, self._manifest, self._attempt.folder
-        trainer = Trainer(settings, Registry.of(self._home), manifest["training"], folder / "shards")
+        trainer = Trainer(
+            settings, Registry.of(self._home), manifest["training"], folder / "shards"
+        )
         with self._timed("model"):
             model, learned = trainer.current()
         with self._timed("decisions"):
@@ -154,7 +156,9 @@ class _Run:
 
         def note(batch: pa.RecordBatch) -> pa.RecordBatch:
             public, working = split_coded(batch)
-            filled.update(name for name in setup.settings.keep if public[name].null_count < len(public))
+            filled.update(
+                name for name in setup.settings.keep if public[name].null_count < len(public)
+            )
             sheets.add(working)
             profile.add(working)
             return public
@@ -187,7 +191,9 @@ class _Run:
             "target_accuracy": settings.target,
             "edition": setup.codes.edition,
             "rules": [one["sha256"] for one in manifest["inputs"] if one["role"] == "rules"],
-            "keep": [name for name in setup.settings.keep if name in settings.keep or name in filled],
+            "keep": [
+                name for name in setup.settings.keep if name in settings.keep or name in filled
+            ],
             "rows_read": outcome.read_stats.read,
             "counts": {status: outcome.statuses[status] for status in STATUSES},
             "reasons": dict(sorted(outcome.reasons.items())),

@@ -6,11 +6,11 @@ from genreconf.errors import UserError
 from genreconf.inputs.codebook import crosswalk_of
 from genreconf.inputs.collection import columns_for
 from genreconf.inputs.predictor import predictor_for
+from genreconf.locations import Location
 from genreconf.model.model import Model
 from genreconf.model.predictor import Predictor
 from genreconf.nightly.codes import Codes
 from genreconf.nightly.coding import ADDED_COLUMNS
-from genreconf.locations import Location
 from genreconf.nightly.decisions import Decisions
 from genreconf.nightly.home import Home
 from genreconf.nightly.intake import Intake
@@ -31,7 +31,9 @@ class Setup:
     def of(cls, model: Model, settings: Settings, least_confidence: float = 0) -> "Setup":
         """The inbox's survey weights are kept for `export`, if it has that column."""
         if clashes := set(ADDED_COLUMNS).intersection(settings.keep):
-            raise UserError(f"--keep {min(clashes)} clashes with an output column. Rename it first.")
+            raise UserError(
+                f"--keep {min(clashes)} clashes with an output column. Rename it first."
+            )
         optional: tuple[str, ...] = ()
         if settings.weight and settings.weight not in settings.keep:
             optional = (f"keep{len(settings.keep)}",)

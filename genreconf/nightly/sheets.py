@@ -67,7 +67,9 @@ class Sheets:
         looks = pa.array(np.concatenate([again_looks[:room], new_looks])[:most])
         counts = np.concatenate([again_counts[:room], new_counts])
 
-        records = stack([pa.table(reopened.append_column("look", pa.array(again))), self._waiting(looks)])
+        records = stack(
+            [pa.table(reopened.append_column("look", pa.array(again))), self._waiting(looks)]
+        )
         records = records.append_column("row", pc.index_in(records["look"], looks))
         records = records.filter(records["row"].is_valid())
         records = pa.table(whole(records.sort_by([("row", "ascending"), ("id", "ascending")])))

@@ -96,7 +96,9 @@ def _errors(counts: Counts) -> _Errors:
     lost = _sums()
     for code, amount in zip(predicted, moved[wrong], strict=True):
         lost[code] += amount
-    caps = [min(counts.machine.get(code, 0) / lost[code], 1) if lost[code] else 1 for code in predicted]
+    caps = [
+        min(counts.machine.get(code, 0) / lost[code], 1) if lost[code] else 1 for code in predicted
+    ]
     return _Errors(predicted, true, moved[wrong] * caps, variances[wrong], unit)
 
 
@@ -132,7 +134,9 @@ def _estimates(
     low = np.maximum(estimate - np.hypot(less_gain, more_loss), certain)
     high = np.minimum(estimate + np.hypot(more_gain, less_loss), certain + machine.sum())
     columns = {"coded": coded, "estimate": estimate, "low": low, "high": high}
-    return {"class": pa.array(names)} | {name: one.round(_DECIMALS) for name, one in columns.items()}
+    return {"class": pa.array(names)} | {
+        name: one.round(_DECIMALS) for name, one in columns.items()
+    }
 
 
 def _reach(variances: Array, unit: float) -> tuple[Array, Array]:
