@@ -1,0 +1,143 @@
+"""The final file and its totals."""
+
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+import synthetic
+from office import QUICK, Office
+from support import write_csv
+
+from genreconf.nightly.totals import Audit, Counts, totals
+
+CONFIG = f'parts = "{synthetic.PARTS}"\n{QUICK}'
+
+
+def estimates(rows, level="code", column="estimate"):
+    return {row["class"]: float(row[column]) for row in rows if row["level"] == level}
+
+
+@pytest.fixture
+def office(run):
+    office = Office(run, CONFIG)
+    for day in range(3):
+        office.deliver(day)
+        office.night(day)
+    return office
+
+
+def test_the_final_file_joins_later_decisions_without_recoding(office):
+    published = [row for day in (1, 2) for row in office.predictions(day)]
+    office.fill_in(1, "review")
+    office.fill_in(2, "audit")
+    audited = {row["id"] for row in office.sheet(2, "audit")}
+    shutil.rmtree("in")
+    final, rows = office.export("--from", office.date(1))
+    assert list(final[0]) == ["id", "date", "code", "decided_by", "confidence", "model"]
+    decided = {row["id"]: row["label"] for row in office.standing().to_pylist()}
+    for row, before in zip(final, published, strict=True):
+        was_auto = before["status"] == "auto"
+        expected = (before["predicted"], "model") if was_auto else ("", "")
+        if before["id"] in audited or (row["date"] == office.date(1) and not was_auto):
+            expected = decided[before["id"]], "person"
+        assert (row["id"], row["code"], row["decided_by"]) == (before["id"], *expected)
+
+    assert list(rows[0]) == ["level", "class", "coded", "estimate", "low", "high"]
+    coded = {code: count for code, count in estimates(rows, column="coded").items() if count}
+    assert coded == Counter(row["code"] or "(undecided)" for row in final)
+    assert estimates(rows, "sublevel").keys() - {"-0004"} == {"41", "43", "52", "60", "(undecided)"}
+    for level in "code", "level", "field":
+        assert sum(estimates(rows, level).values()) == pytest.approx(600, abs=0.5)
+    assert all(
+        0 <= float(row["low"]) <= float(row["estimate"]) <= float(row["high"]) for row in rows
+    )
+    assert "1 nights have too few audits" in office.printed
+
+
+def test_both_engines_export_the_same(office, spark):
+    office.fill_in(0, "audit")
+    assert office.export() == office.export("--engine", "spark")
+
+
+def test_without_audits_there_are_no_intervals(office):
+    _, rows = office.export()
+    assert all(row["coded"] == row["estimate"] and row["low"] == row["high"] == "" for row in rows)
+    assert "uncorrected" in office.printed
+
+
+def test_audits_still_count_after_their_date_is_run_again(office):
+    office.fill_in(2, "audit")
+    before = office.export()
+    office.night(2)
+    assert office.export() == before
+
+
+def test_a_missing_date_is_never_left_out_in_silence(office):
+    def refusal(*options):
+        return office.run.refuses("export", "--config", "c.toml", "--out", "final", *options)
+
+    assert "not a date" in refusal("--from", "January")
+    assert "no published night" in refusal("--from", "2026-01-01")
+    shutil.rmtree("home/runs/2025-01-02")
+    assert "2025-01-02 is deleted" in refusal()
+    assert not Path("final").exists()
+    shutil.rmtree("home/runs/2025-01-01")
+    assert len(office.export()[0]) == 300
+    assert "Starting at 2025-01-03" in office.run.log
+
+
+def test_totals_are_weighted_and_exact_when_everything_is_audited(run):
+    office = Office(run, 'weight = "w"\nkeep = "date"\n' + CONFIG.replace("= 60", "= 1000"))
+    write_csv(
+        "coded.csv", [(*row, 1) for row in synthetic.records(900)], ("id", "text", "code", "w")
+    )
+    records = list({row[1].lower(): row for row in synthetic.records(200, seed=4)}.values())
+    office.truth = {id: code for id, _, code in records}
+    inbox = [(id, text, f"{n},5", "May") for n, (id, text, _) in enumerate(records)]
+    write_csv("in/2025-01-01/a.csv", inbox, ("id", "text", "w", "date"))
+    office.night(0)
+    assert "w" not in office.sheet(0, "audit")[0]
+    office.fill_in(0, "review")
+    office.fill_in(0, "audit")
+    final, rows = office.export()
+    assert (final[1]["w"], final[1]["kept_date"]) == ("1,5", "May")
+    expected = Counter()
+    for n, (_, _, code) in enumerate(records):
+        expected[code] += n + 0.5
+    for column in "coded", "estimate", "low", "high":
+        assert Counter(estimates(rows, column=column)) == expected
+
+    write_csv("in/2025-01-02/a.csv", [("x", "nurse", "", "")], ("id", "text", "w", "date"))
+    office.night(1)
+    assert "Record x of 2025-01-02" in run.refuses("export", "--config", "c.toml", "--out", "final")
+
+
+def test_the_correction_is_the_difference_estimator():
+    counts = Counts(unaudited=Counter(a=90, b=20))
+    counts.machine |= {"x": 150, "y": 70}
+    counts.certain |= {"x": 5, "y": 30, "z": 1}
+    counts.audits += [Audit("a", 2, "x", "y"), *[Audit("a", 2, "y", "y")] * 9]
+    counts.audits += [Audit("b", 3, "y", "z"), *[Audit("b", 2, "x", "x")] * 9]
+    found = estimates(totals(counts, None).to_pylist())
+    assert found == {"x": 155 - 2 * 9, "y": 100 + 2 * 9 - 3 * 2, "z": 1 + 3 * 2, "(undecided)": 0}
+
+
+def test_intervals_cover_the_truth_and_the_bias_goes():
+    draw, codes, covered, errors = np.random.default_rng(0), np.array([*"abcdefgh"]), [], []
+    for _ in range(150):
+        true = draw.integers(8, size=4000)
+        predicted = np.where(draw.random(4000) < 0.15, draw.integers(2, size=4000), true)
+        weights = draw.uniform(1, 5, 4000)
+        counts = Counts(unaudited=Counter(day=3700))
+        counts.certain |= zip(codes, np.bincount(true[:300], weights[:300]), strict=True)
+        counts.machine |= zip(codes, np.bincount(predicted[300:], weights[300:]), strict=True)
+        counts.audits = [
+            Audit("day", weights[n], codes[predicted[n]], codes[true[n]]) for n in range(300)
+        ]
+        table, truth = totals(counts, None)[:8], np.bincount(true, weights)
+        covered.append((table["low"].to_numpy() <= truth) & (truth <= table["high"].to_numpy()))
+        errors.append(table["estimate"].to_numpy() / truth - 1)
+    assert 0.93 < np.mean(covered) < 0.98
+    assert abs(np.mean(errors, axis=0)).max() < 0.02  # The plain counts are up to 45% off.
