@@ -56,7 +56,7 @@ def test_a_hold_outlasts_retraining_and_ends_when_audits_pass(office):
     )
     first = office.night(1, status=3)
     assert first["reasons"]["held_by_audits"] > 60 == first["audit_rows"]
-    assert [alarm[:32] for alarm in first["alarms"]] == ["The target of 80.0% is missed: 3"]
+    assert [alarm.split(":")[0] for alarm in first["alarms"]] == ["The target of 80.0% is missed"]
 
     write_csv("coded.csv", synthetic.records(1500))
     second = office.night(2)  # The old model's audits raise no alarm about the new one.

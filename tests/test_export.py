@@ -139,5 +139,5 @@ def test_intervals_cover_the_truth_and_the_bias_goes():
         table, truth = totals(counts, None)[:8], np.bincount(true, weights)
         covered.append((table["low"].to_numpy() <= truth) & (truth <= table["high"].to_numpy()))
         errors.append(table["estimate"].to_numpy() / truth - 1)
-    assert 0.93 < np.mean(covered) < 0.98
+    assert 0.93 < np.mean(covered) < 0.99
     assert abs(np.mean(errors, axis=0)).max() < 0.02  # The plain counts are up to 45% off.

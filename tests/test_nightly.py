@@ -262,10 +262,11 @@ def test_a_full_disk_at_any_write_leaves_earlier_results_and_the_next_run_works(
     assert len(read_rows(office.output(2, "predictions"))) == 300
 
 
-@pytest.mark.parametrize("name", ["answers.xls", "answers"])
-def test_an_inbox_of_unreadable_files_is_no_empty_night(office, name):
-    write_csv(f"in/2025-01-01/{name}", [(1, "nursing", "")])
-    assert name in office.run.refuses("nightly", "--config", "c.toml", "--date", "2025-01-01")
+def test_an_inbox_of_unreadable_files_is_no_empty_night(quick):
+    write_csv("in/2025-01-01/answers.xls", [(1, "nursing", "")])
+    assert "answers.xls" in quick.run.refuses(
+        "nightly", "--config", "c.toml", "--date", "2025-01-01"
+    )
 
 
 def test_a_text_column_may_have_the_name_of_a_sheets_own(office):

@@ -59,10 +59,10 @@ class Intake:
             reading: Json = {"sheet": sheet.copy, "checksum": checksum, "problems": sheet.problems}
             if changes or not is_settled or not reading.items() <= last.items():
                 readings[name] = reading | {"number": log.times_read[name] + 1}
-                entries += changes
+                entries += [*changes, sheet.empty_rows()]
         if not readings:
             return log
-        append(self.home, name_in_log, entries, readings)
+        append(self.home, name_in_log, entries, readings, len(log.files))
         return Log.of(self.home, self.layout.schema)
 
 
@@ -74,6 +74,7 @@ class _Sheet:
     name: str
     copy: str
     faults: dict[int, str] = field(default_factory=dict)
+    empty: list[str] = field(default_factory=list)
 
     @property
     def problems(self) -> list[str]:
@@ -92,6 +93,7 @@ class _Sheet:
         if _is_another_copy(rows, before):
             self.copy, before = f"{self.name} {checksum}", {}
         changed = [row for row in rows if row["entered"] != before.get(row["slot"], "")]
+        self.empty = [one["slot"] for one in rows if not (one["entered"] or one["slot"] in before)]
         by_run: dict[str, list[Row]] = defaultdict(list)
         for row in changed:
             if "record" in row:
@@ -102,6 +104,11 @@ class _Sheet:
                 self._fault(row, "its ref is missing or changed. Copy it from the night's sheet.")
         found = (self._ours(run, own) if run else self._plain(own) for run, own in by_run.items())
         return [table for table in found if len(table)]
+
+    def empty_rows(self) -> pa.Table:
+        """The rows that have never had a decision, without their records."""
+        slots = pa.array(self.empty, pa.string())
+        return pa.table({"sheet": pa.repeat(self.copy, len(slots)), "slot": slots})
 
     def _read(self) -> list[Row]:
         """The rows of one of our sheets or, failing that, of a table with training's columns."""

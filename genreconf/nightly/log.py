@@ -8,9 +8,11 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from genreconf.arrays import Array
 from genreconf.batches import whole
@@ -78,18 +80,18 @@ class Log:
         """Read the whole log. The entries have at least the columns of `content`."""
         files, times_read = home.log(LOG), Counter[str]()
         readings: dict[str, Json] = {}
-        pieces = read_all(read_table, files)
-        for file, piece in zip(files, pieces, strict=True):
-            notes = json.loads((piece.schema.metadata or {}).get(NOTES, "{}"))
-            check_version(notes, file)
+        pieces = []
+        for notes, piece in read_all(partial(_read, files), files):
             readings |= notes["readings"]
             times_read.update(notes["readings"].keys())
+            pieces.append(piece)
         entries = whole(stack([ENTRY.empty_table(), content.empty_table(), *pieces]))
         file_numbers = np.repeat(np.arange(len(files)), [len(piece) for piece in pieces])
         positions = np.array([position_of(file) for file in files], np.int64)[file_numbers]
         slots = combine_keys(verbatim_keys(entries[name]) for name in ("sheet", "slot"))
         is_latest = file_numbers == greatest_by(slots, file_numbers)
-        entries = entries.append_column("position", pa.array(positions)).filter(is_latest)
+        entries = entries.append_column("position", pa.array(positions))
+        entries = entries.filter(pc.and_(is_latest, entries["key"].is_valid()))
         return cls(files, entries, readings, times_read)
 
     @property
@@ -98,9 +100,25 @@ class Log:
         return position_of(self.files[-1]) if self.files else 0
 
 
-def append(home: Home, name: str, entries: Iterable[pa.Table], readings: dict[str, Json]) -> None:
-    """Add a file to the log."""
-    notes = {NOTES: json.dumps(stamped({"readings": readings}))}
+def _read(log: list[Location], file: Location) -> tuple[Json, pa.Table]:
+    """A file's notes and entries.
+
+    Rows that were empty all along are logged without a record. They matter only if a slower run
+    has since put an older state of their sheet before this file.
+    """
+    entries = read_table(file)
+    notes = json.loads((entries.schema.metadata or {}).get(NOTES, "{}"))
+    check_version(notes, file)
+    if log[notes["files_seen"] :][:1] == [file]:
+        entries = entries.filter(entries["key"].is_valid())
+    return notes, entries
+
+
+def append(
+    home: Home, name: str, entries: Iterable[pa.Table], readings: dict[str, Json], files_seen: int
+) -> None:
+    """Add a file to the log, of which the writer has seen so many files."""
+    notes = {NOTES: json.dumps(stamped({"readings": readings, "files_seen": files_seen}))}
     table = stack([ENTRY.empty_table(), *entries]).replace_schema_metadata(notes)
     tables.write_file(home.place / LOG / f"{name}.parquet", [table])
 

@@ -126,7 +126,7 @@ def _move_decisions(home: Home, night: Night, manifests: dict[str, Json]) -> Non
             )
             for date in pc.unique(dates).to_pylist()
         ]
-        log.append(home, f"{position:08}_", pieces, {})
+        log.append(home, f"{position:08}_", pieces, {}, files_seen=position)
 
 
 def _sheets_of_refs(night: Night, paths: list[str]) -> dict[str, str]:

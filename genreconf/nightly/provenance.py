@@ -7,7 +7,6 @@ from typing import Any
 
 from genreconf.errors import UserError
 from genreconf.inputs.collection import SPARK_TABLE
-from genreconf.inputs.documents.folder import is_litter
 from genreconf.inputs.files import expand, visible_files
 from genreconf.locations import Location
 from genreconf.nightly.home import Json, read_all
@@ -25,9 +24,6 @@ def checksums(location: str, role: str) -> list[Json]:
     except UserError as error:
         raise UserError(f"The {role} is missing. {error}") from None
     files = [file for match in matches for file in visible_files(match)]
-    others = (one for match in matches for one, info in match.listing(True) if info.size)
-    if not files and (other := next((one for one in others if one.name[0] not in "._"), None)):
-        raise UserError(f"The {role} holds nothing of a known type, only files like {other}.")
     sums = read_all(_sha256, (place for place, _ in files))
     return [
         {"role": role, "path": str(place), "bytes": info.size, "sha256": sha256}
@@ -56,15 +52,9 @@ def returned_sheets(corrections: str) -> dict[str, str]:
     if not corrections:
         return {}
     folder = Location.of(corrections)
-    if folder.exists() and not folder.is_folder():
-        return {folder.name: digest(_sha256(folder))}
-    below = (place for place, info in folder.listing(recursive=True) if info.is_file)
-    named = {place.path.removeprefix(folder.path + "/"): place for place in below}
-    files = {
-        name: place
-        for name, place in named.items()
-        if not is_litter(name) and "/." not in f"/{name}"
-    }
+    root = folder.path if folder.is_folder() else folder.parent.path
+    named = {place.path.removeprefix(root + "/"): place for place, _ in visible_files(folder)}
+    files = {name: place for name, place in named.items() if "/." not in f"/{name}"}
     return dict(zip(files, map(digest, read_all(_sha256, files.values())), strict=True))
 
 
