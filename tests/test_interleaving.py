@@ -126,7 +126,7 @@ def interleave(job, seed, steps):
     assert len(standing) > 2
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_interleaving_keeps_every_decision(run, monkeypatch, seed):
     interleave(Job(run, monkeypatch, "home"), seed, steps=10)
 

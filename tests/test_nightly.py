@@ -1,6 +1,7 @@
 import datetime
 import random
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import openpyxl
 import pytest
 import synthetic
 from office import CONFIG, QUICK, Office
+from pages import write_pdf
 from support import ROOT, read_json, read_rows, write_csv
 
 from genreconf.nightly import alarms, retraining
@@ -324,3 +326,23 @@ def test_shards_are_kept_only_in_their_model(office):
     office.deliver(0)
     office.night(0, "--learner", "neighbours", "--shard-size", 1)
     assert {path.parts[1] for path in Path("home").rglob("shard-*")} == {"models"}
+
+
+def test_sheets_show_documents_and_so_does_a_row_for_a_ruling(run):
+    config = 'learner = "bayes"\n[nightly]\nhome = "home"\ntraining = "sorted"\ninbox = "in/{date}"'
+    office = Office(run, config + '\ncorrections = "back"')
+    for genre in "form", "letter":
+        for number in range(4):
+            write_pdf(Path("sorted", genre, f"{number}.pdf"), genre, number)
+        write_pdf(Path("in/2025-01-01", f"{genre}.pdf"), genre, 99)
+    Path("in/2025-01-02").mkdir()
+    office.night(0)
+    rows = office.sheet(0, "review")
+    assert all(50 < len(row["text"]) <= 300 and "\n" not in row["text"] for row in rows)
+    office.fill_in(0, "review", lambda _: "form")
+    office.hand_in("other.csv", rows, ["letter"] * 2)
+    assert office.night(1)["reopened"] == {"disputed": 2}
+    for day in 0, 1:
+        with zipfile.ZipFile(office.output(day, "review")) as book:
+            assert sum(name.startswith("xl/media/") for name in book.namelist()) == 2
+            assert b"2025-01-01/form.pdf" in book.read("xl/worksheets/_rels/sheet1.xml.rels")

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from genreconf.coding.codebook import UNCODABLE
 from genreconf.coding.decision import MODEL, PERSON, Decided, identity_keys
 from genreconf.features.keys import combine_keys
+from genreconf.inputs.documents.folder import PREVIEWS
 from genreconf.model.predictor import Predictor
 from genreconf.nightly.decisions import Decisions
 from genreconf.nightly.layout import Layout
@@ -81,6 +82,7 @@ class NightCoder:
 
         is_sure = pc.or_(pc.equal(rows["status"], "auto"), pc.equal(rows["reason"], HELD))
         working = dict(zip(stored.schema.names, stored.columns, strict=True))
+        working |= {name: batch[name] for name in PREVIEWS if name in batch.schema.names}
         working |= {name: rows[name] for name in _ANSWER}
         working |= {
             "key": keys,

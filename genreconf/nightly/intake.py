@@ -17,13 +17,12 @@ from genreconf.inputs.files import open_table
 from genreconf.inputs.tables.base import REJECTED, Wanted
 from genreconf.locations import Location
 from genreconf.nightly.home import Home, Json, next_name, read_table
-from genreconf.nightly.layout import Layout
+from genreconf.nightly.layout import EXCERPT, Layout
 from genreconf.nightly.log import KEPT, Log, append, stack
 
 MOST_PROBLEMS = 1000  # Rows of one sheet that are reported one by one.
 
 _REF = re.compile(r"(\d{4}-\d\d-\d\d/[0-9a-f]{8})/[RA]\d+")
-_COMPARED = 200  # Characters of a cell.
 
 Row = dict[str, Any]
 
@@ -258,5 +257,5 @@ def _is_another_copy(rows: list[Row], before: dict[str, str]) -> bool:
 
 def _loosely(cells: pa.Array) -> list[str]:
     """Cells without what spreadsheets change: case, spacing, marks and leading zeros."""
-    start = pc.utf8_lower(pc.utf8_slice_codeunits(cells.fill_null(""), 0, _COMPARED))
+    start = pc.utf8_lower(pc.utf8_slice_codeunits(cells.fill_null(""), 0, EXCERPT))
     return pc.utf8_ltrim(pc.replace_substring_regex(start, r"[^\pL\pN]+", ""), "0").to_pylist()

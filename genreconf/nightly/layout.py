@@ -15,6 +15,7 @@ from genreconf.inputs.tables.base import plain_name
 from genreconf.nightly.log import KEPT
 
 EARLIER = "earlier decisions"
+EXCERPT = 300  # The characters of a document that a sheet shows, and of a cell that are checked.
 
 _OWN_COLUMNS = ("id", "records", "decision", "confidence", "reason", "partial", "ref", EARLIER)
 

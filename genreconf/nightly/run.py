@@ -3,49 +3,42 @@
 import datetime
 import json
 import logging
-import tempfile
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from genreconf import __version__
 from genreconf.analysis.counting import value_counts
 from genreconf.errors import UserError
-from genreconf.evaluation.outcome import Outcome
 from genreconf.evaluation.results import REPORT
-from genreconf.inputs.collection import SPARK_TABLE, open_collection, start_engine
+from genreconf.inputs.collection import SPARK_TABLE, start_engine
 from genreconf.locations import Location
-from genreconf.model.coder import STATUSES
 from genreconf.model.model import Model
 from genreconf.nightly import alarms, provenance, report
-from genreconf.nightly.coding import NightCoder, NightDecided, split_coded
 from genreconf.nightly.decisions import Decisions
-from genreconf.nightly.hold import hold_of
+from genreconf.nightly.hold import Hold, hold_of
 from genreconf.nightly.home import Home, Json
-from genreconf.nightly.layout import EARLIER
-from genreconf.nightly.log import RECORD, stack
+from genreconf.nightly.inbox import PREDICTIONS, code_inbox
 from genreconf.nightly.migration import open_home
 from genreconf.nightly.nights import Attempt, nights_before
 from genreconf.nightly.registry import Registry
 from genreconf.nightly.retraining import Trainer
 from genreconf.nightly.setup import Setup
-from genreconf.nightly.sheets import AUDIT, REVIEW, Sheets
+from genreconf.nightly.sheets import AUDIT, REVIEW
 from genreconf.settings import OPTIONS, Settings
 from genreconf.storage import tables
 from genreconf.storage.publish import new_folder
 
 log = logging.getLogger(__name__)
 
-OUTPUTS = {"predictions": "predictions.parquet", "review": REVIEW, "audit": AUDIT, "report": REPORT}
+OUTPUTS = {"predictions": PREDICTIONS, "review": REVIEW, "audit": AUDIT, "report": REPORT}
 
-_FOR_RULING = ("key", "reason", "suggestions", EARLIER)
 _HOW_IT_RUNS = ("engine", "master", "again", "date", "shard_size")  # These change no result.
 
 
@@ -122,11 +115,10 @@ class _Run:
                 manifest["retraining"] = trainer.retrain(model, learned, lessons)
                 model, learned = trainer.current()
         hold = hold_of(audits, settings.target)
-        manifest["hold"] = hold and asdict(hold) | {"message": hold.message}
         with new_folder(folder, last=REPORT) as draft:
             with self._timed("coding"):
                 unlearned = lessons.filter(~np.isin(lessons["lesson"], learned))
-                on_sheets = self._code(model.recalling(unlearned), decisions, draft)
+                on_sheets = self._code(model.recalling(unlearned), decisions, hold, draft)
             if trainer.is_due and not manifest["retraining"]:
                 with self._timed("retraining"):
                     manifest["retraining"] = trainer.retrain(model, learned, lessons)
@@ -139,76 +131,22 @@ class _Run:
             "genreconf": __version__,
         }
 
-    def _code(self, model: Model, decisions: Decisions, draft: Path) -> pa.Table:
+    def _code(self, model: Model, decisions: Decisions, hold: Hold | None, draft: Path) -> pa.Table:
         """Write the predictions and the sheets, and return the records behind the sheets."""
-        settings, manifest = self._settings, self._manifest
-        least_confidence = manifest["hold"]["least_confidence"] if manifest["hold"] else 0
-        setup, profile = Setup.of(model, settings, least_confidence), alarms.Profile()
-        layout, reopened = setup.layout, decisions.reopened
-        seed = settings.seed + datetime.date.fromisoformat(settings.day).toordinal()
-
-        filled: set[str] = set()  # The kept columns that have values. The inbox may lack weights.
-
-        def step(numbered: bool) -> NightCoder:
-            decided = NightDecided.of(decisions, layout, numbered)
-            predictor = replace(setup.predictor, decided=decided)
-            return NightCoder(predictor, layout, numbered, reopened.select(["key", "reason"]), seed)
-
-        def note(batch: pa.RecordBatch) -> pa.RecordBatch:
-            public, working = split_coded(batch)
-            filled.update(
-                name for name in setup.settings.keep if public[name].null_count < len(public)
-            )
-            sheets.add(working)
-            profile.add(working)
-            return public
-
-        def write(batches: Iterable[pa.RecordBatch], numbered: bool) -> Outcome:
-            outcome = Outcome(numbered)
-            tables.write(draft / OUTPUTS["predictions"], outcome.counted(map(note, batches)))
-            return outcome
-
-        has_files = any(one["role"] == "inbox" for one in manifest["inputs"])
-        with tempfile.TemporaryDirectory() as scratch:
-            spool = Path(scratch, "spool")
-            sheets = Sheets(spool, layout, self._attempt.run, settings.night.audit_size)
-            if has_files or settings.inputs[0].startswith(SPARK_TABLE):
-                with open_collection(setup.settings, layout.columns) as collection:
-                    log.info("Coding the records")
-                    coded = collection.records.map(step(collection.numbered))
-                    outcome = write(coded.batches(), collection.numbered)
-            else:
-                outcome = write([step(numbered=True)(layout.columns.empty())], numbered=True)
-            for_ruling = reopened.select([*layout.schema.names, *_FOR_RULING]).append_column(
-                "overrules", pa.repeat(decisions.log.position, len(reopened))
-            )
-            review, rows, left_out = sheets.write_review(
-                draft, for_ruling, settings.night.review_rows, setup.title_of
-            )
-            audit = sheets.write_audit(draft)
-        manifest |= {
+        settings, inputs = self._settings, self._manifest["inputs"]
+        setup = Setup.of(model, settings, hold.least_confidence if hold else 0)
+        has_files = any(one["role"] == "inbox" for one in inputs)
+        is_empty = not has_files and not settings.inputs[0].startswith(SPARK_TABLE)
+        counts, on_sheets = code_inbox(setup, decisions, self._attempt.run, draft, is_empty)
+        self._manifest |= {
             "model": model.hash,
             "target_accuracy": settings.target,
+            "hold": asdict(hold) | {"message": hold.message} if hold else None,
             "edition": setup.codes.edition,
-            "rules": [one["sha256"] for one in manifest["inputs"] if one["role"] == "rules"],
-            "keep": [
-                name for name in setup.settings.keep if name in settings.keep or name in filled
-            ],
-            "rows_read": outcome.read_stats.read,
-            "counts": {status: outcome.statuses[status] for status in STATUSES},
-            "reasons": dict(sorted(outcome.reasons.items())),
-            "repeated_ids": outcome.read_stats.report()["repeated_ids"],
-            "review_rows": rows,
-            "review_rows_left_out": left_out,
-            "audit_rows": len(audit),
-            "profile": asdict(profile),
+            "rules": [one["sha256"] for one in inputs if one["role"] == "rules"],
+            **counts,
         }
-        records = stack([review, audit])
-        records = records.append_column("was_auto", pc.equal(records["status"], "auto"))
-        night = {"model": model.hash, "target": settings.target, "edition": setup.codes.edition}
-        for name, value in night.items():
-            records = records.append_column(name, pa.repeat(value, len(records)))
-        return records.select(list(dict.fromkeys([*RECORD.names, *layout.schema.names])))
+        return on_sheets
 
     def _report(
         self,

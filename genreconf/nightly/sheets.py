@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from genreconf.arrays import Array
 from genreconf.batches import whole
 from genreconf.features.keys import combine_keys, verbatim_keys
-from genreconf.nightly.layout import EARLIER, Layout
+from genreconf.nightly.layout import EARLIER, EXCERPT, Layout
 from genreconf.nightly.log import stack
+from genreconf.storage.pictures import show_documents
 from genreconf.storage.sheets import write_sheet
 from genreconf.tally import Tally
 
@@ -25,7 +26,7 @@ _WIDE, _NARROW = 38, 8  # Characters.
 
 
 class Sheets:
-    """Takes in the working columns of coded batches, and writes both sheets into `folder`.
+    """Takes in the working columns of coded batches, and writes both sheets.
 
     The records for review wait in the file `spool`, and only the counts of their looks are held.
     """
@@ -50,7 +51,8 @@ class Sheets:
         """Write the audit sheet, which hides the machine's codes, and return its records."""
         (audit,) = self._audit
         refs = _refs(f"{self._run}/A", len(audit))
-        self._write(folder / AUDIT, self._shown(audit) | {"decision": _blank(audit), "ref": refs})
+        columns = self._shown(audit) | {"decision": _blank(audit), "ref": refs}
+        self._write(folder / AUDIT, columns, audit)
         return audit.append_column("ref", refs)
 
     def write_review(
@@ -85,7 +87,7 @@ class Sheets:
         if pc.any(pc.not_equal(review["partial"], "")).as_py():
             columns["partial"] = review["partial"]
         refs = _refs(f"{self._run}/R", len(looks))
-        self._write(folder / REVIEW, columns | {"ref": refs})
+        self._write(folder / REVIEW, columns | {"ref": refs}, review)
         records = records.append_column("ref", refs.take(records["row"]))
         return records, len(looks), len(again_looks) + len(new_looks) - len(looks)
 
@@ -98,12 +100,20 @@ class Sheets:
             return everyone.filter(pc.is_in(everyone["look"], looks))
 
     def _shown(self, records: pa.Table) -> dict[str, pa.Array]:
-        return {heading: records[column] for column, heading in self._layout.headings.items()}
+        """A document shows only the start of its text."""
+        shown = {}
+        for column, heading in self._layout.headings.items():
+            shown[heading] = records[column]
+            if "link" in records.column_names and column.startswith("text"):
+                start = pc.utf8_slice_codeunits(records[column], 0, EXCERPT)
+                shown[heading] = pc.replace_substring_regex(start, r"\s+", " ")
+        return shown
 
-    def _write(self, path: Path, columns: dict[str, pa.Array]) -> None:
-        wide = [*self._layout.headings.values(), EARLIER, "ref"][1:]
-        wide += [name for name in columns if name.startswith("suggestion")]
+    def _write(self, path: Path, columns: dict[str, pa.Array], records: pa.Table) -> None:
+        wide = [name for name in self._layout.headings.values() if name != "id"]
+        wide += [EARLIER, "ref", *(name for name in columns if name.startswith("suggestion"))]
         write_sheet(path, pa.table(columns), dict.fromkeys(wide, _WIDE) | {"records": _NARROW})
+        show_documents(path, records)
 
 
 def _commonest(keys: Array, counts: Array) -> tuple[Array, Array]:
