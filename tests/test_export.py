@@ -34,7 +34,7 @@ def test_the_final_file_joins_later_decisions_without_recoding(office):
     office.fill_in(2, "audit")
     audited = {row["id"] for row in office.sheet(2, "audit")}
     shutil.rmtree("in")
-    final, rows = office.export("--from", office.date(1))
+    final, rows = office.export(first=office.date(1))
     assert list(final[0]) == ["id", "date", "code", "decided_by", "confidence", "model"]
     decided = {row["id"]: row["label"] for row in office.standing().to_pylist()}
     for row, before in zip(final, published, strict=True):
@@ -78,8 +78,8 @@ def test_a_missing_date_is_never_left_out_in_silence(office):
     def refusal(*options):
         return office.run.refuses("export", "--config", "c.toml", "--out", "final", *options)
 
-    assert "not a date" in refusal("--from", "January")
-    assert "no published night" in refusal("--from", "2026-01-01")
+    assert "not a date" in refusal("--to", "January")
+    assert "no published night" in refusal("--to", "2024-01-01")
     shutil.rmtree("home/runs/2025-01-02")
     assert "2025-01-02 is deleted" in refusal()
     assert not Path("final").exists()
