@@ -124,7 +124,9 @@ def test_quiet_nights_learn_and_can_be_rolled_back(office):
     assert [one["promoted"] for one in later] == [
         one["right"] >= one["current_right"] for one in later
     ]
-    assert {one["held_out"]["records"] for one in later} == {900}  # Decisions set no threshold.
+    assert {one["held_out"]["records"] for one in later} == {
+        first["held_out"]["records"]
+    }  # Decisions set no threshold.
     assert manifest["model"] != first["hash"]
     assert "current" in office.run("models", "--config", "c.toml")
     office.run("rollback", "--config", "c.toml", "--to", first["hash"])

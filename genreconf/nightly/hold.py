@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
-from genreconf.reliability.thresholds import RISK, lowest_threshold
+from genreconf.reliability.thresholds import Bound
 
 MISS_RISK = 0.001  # Far under the usual 5%, since many spans of nights are tested every night.
 EVIDENCE = 1000  # Audits. The latest so many set a hold's threshold, or end it by being on target.
@@ -80,7 +80,9 @@ def hold_of(audits: pa.RecordBatch, target: float) -> Hold | None:
 
     evidence = np.flatnonzero(night >= miss.first)
     evidence = evidence[night[evidence] >= night[evidence[-EVIDENCE:][0]]]  # Whole nights.
-    least = lowest_threshold(audits["confidence"].to_numpy()[evidence], right[evidence], target)
+    confidence, alone = audits["confidence"].to_numpy()[evidence], np.arange(len(evidence))
+    weights = np.ones(len(evidence))
+    least = Bound().lowest_threshold(confidence, right[evidence], weights, alone, target)
     missed = audits.filter((night >= miss.first) & (night <= miss.last) & was_auto)
     models = pc.unique(missed["model"]).to_pylist()
     when = (
@@ -120,6 +122,6 @@ def _passes(nights: Array, start: int, last: int) -> bool:
     from scipy.special import bdtrc
 
     records, right, target = _spans(nights, start, last)
-    is_credible = bdtrc(right - 1, records, target) < RISK
+    is_credible = bdtrc(right - 1, records, target) < Bound.risk
     is_level = (records >= EVIDENCE) & (right >= records * target)
     return bool((is_credible | is_level).any())

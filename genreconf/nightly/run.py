@@ -118,7 +118,7 @@ class _Run:
         with new_folder(folder, last=REPORT) as draft:
             with self._timed("coding"):
                 unlearned = lessons.filter(~np.isin(lessons["lesson"], learned))
-                on_sheets = self._code(model.recalling(unlearned), decisions, hold, draft)
+                on_sheets = self._code(model, unlearned, decisions, hold, draft)
             if trainer.is_due and not manifest["retraining"]:
                 with self._timed("retraining"):
                     manifest["retraining"] = trainer.retrain(model, learned, lessons)
@@ -131,10 +131,17 @@ class _Run:
             "genreconf": __version__,
         }
 
-    def _code(self, model: Model, decisions: Decisions, hold: Hold | None, draft: Path) -> pa.Table:
+    def _code(
+        self,
+        model: Model,
+        unlearned: pa.RecordBatch,
+        decisions: Decisions,
+        hold: Hold | None,
+        draft: Path,
+    ) -> pa.Table:
         """Write the predictions and the sheets, and return the records behind the sheets."""
         settings, inputs = self._settings, self._manifest["inputs"]
-        setup = Setup.of(model, settings, hold.least_confidence if hold else 0)
+        setup = Setup.of(model, settings, hold.least_confidence if hold else 0).recalling(unlearned)
         has_files = any(one["role"] == "inbox" for one in inputs)
         is_empty = not has_files and not settings.inputs[0].startswith(SPARK_TABLE)
         counts, on_sheets = code_inbox(setup, decisions, self._attempt.run, draft, is_empty)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
 from genreconf.errors import UserError
-from genreconf.inputs.codebook import crosswalk_of
 from genreconf.inputs.collection import columns_for
 from genreconf.inputs.predictor import predictor_for
 from genreconf.locations import Location
@@ -44,9 +45,17 @@ class Setup:
         target = settings.target if model.target else None
         predictor = predictor_for(model, replace(settings, target_accuracy=target))
         coder = replace(predictor.coder, least_confidence=least_confidence)
-        codes = Codes(model.classes, settings.day, coder.book, model.parts, crosswalk_of(settings))
+        codes = Codes(model.classes, settings.day, coder.book, model.parts, coder.crosswalk)
         layout = Layout.of(columns, settings.weight)
         return cls(settings, replace(predictor, coder=coder), layout, codes)
+
+    def recalling(self, lessons: pa.RecordBatch) -> "Setup":
+        """With decisions as evidence about their texts, unless the model's codes are older."""
+        coder = self.predictor.coder
+        if coder.codes.are_old:
+            return self
+        coder = replace(coder, model=coder.model.recalling(lessons))
+        return replace(self, predictor=replace(self.predictor, coder=coder))
 
     def take_in(self, home: Home, sheets: dict[str, str]) -> Decisions:
         """Log what is new in the returned sheets, and return all decisions."""

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from genreconf.arrays import Array
 from genreconf.batches import whole
+from genreconf.coding.current_codes import SUGGESTIONS
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.nightly.layout import EARLIER, EXCERPT, Layout
 from genreconf.nightly.log import stack
@@ -21,7 +22,6 @@ from genreconf.tally import Tally
 
 REVIEW, AUDIT = "review.xlsx", "audit.xlsx"
 
-_SUGGESTIONS = 5
 _WIDE, _NARROW = 38, 8  # Characters.
 
 
@@ -81,7 +81,7 @@ class Sheets:
         if len(reopened):
             columns[EARLIER] = review[EARLIER]
         suggestions = review["suggestions"].combine_chunks()
-        for place in range(_SUGGESTIONS):
+        for place in range(SUGGESTIONS):
             columns[f"suggestion {place + 1}"] = _titled(suggestions, place, title_of)
         columns |= {"confidence": review["confidence"].fill_null(0), "reason": review["reason"]}
         if pc.any(pc.not_equal(review["partial"], "")).as_py():
