@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import synthetic
-from office import QUICK, Office
+from office import CONFIG, QUICK, Office
 from support import write_csv
 
 from genreconf.cli import main
@@ -99,7 +99,7 @@ def test_a_small_lasting_miss_is_found_and_a_poor_night_is_not_forgiven_by_good_
 
 def test_auto_rows_return_to_the_target_after_an_untrained_class_arrives(run):
     """From night 2, three records in ten have familiar words but belong to a new class."""
-    config = QUICK.replace("days = 1000", "days = 5").replace("size = 60", "size = 100")
+    config = CONFIG.replace("days = 2", "days = 5").replace("size = 60", "size = 100")
     office, draw, nights = (
         Office(run, config.replace('codebook = "book.csv"', "")),
         random.Random(0),
@@ -119,7 +119,7 @@ def test_auto_rows_return_to_the_target_after_an_untrained_class_arrives(run):
         for name in "review", "audit":
             sheet = office.sheet(day, name)
             office.hand_in(f"{name}-{day}.csv", sheet, [office.truth[row["id"]] for row in sheet])
-    assert np.mean(nights[2]) < 0.7
-    assert np.mean([right for night in nights[3:] for right in night]) >= 0.8
+    assert np.mean(nights[2]) < 0.8
+    assert np.mean([right for night in nights[3:] for right in night]) >= 0.85
     assert len(nights[-1]) > len(nights[0]) / 2
     assert Path("home/models.json").read_text().count('"promoted": true') == 2

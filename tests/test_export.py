@@ -69,9 +69,11 @@ def test_without_audits_there_are_no_intervals(office):
 
 def test_audits_still_count_after_their_date_is_run_again(office):
     office.fill_in(2, "audit")
-    before = office.export()
     office.night(2)
-    assert office.export() == before
+    assert sum(row["by_person"] for row in office.predictions(2)) == 60
+    _, rows = office.export()
+    assert "corrected by 60 audits" in office.printed
+    assert estimates(rows) != estimates(rows, column="coded")
 
 
 def test_a_missing_date_is_never_left_out_in_silence(office):

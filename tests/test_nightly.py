@@ -127,7 +127,7 @@ def test_quiet_nights_learn_and_can_be_rolled_back(office):
     assert {one["held_out"]["records"] for one in later} == {
         first["held_out"]["records"]
     }  # Decisions set no threshold.
-    assert manifest["model"] != first["hash"]
+    assert read_json("home/models.json")["current"] != first["hash"]
     assert "current" in office.run("models", "--config", "c.toml")
     office.run("rollback", "--config", "c.toml", "--to", first["hash"])
     assert office.night(4, "--again")["model"] == first["hash"]

@@ -78,11 +78,11 @@ def hold_of(audits: pa.RecordBatch, target: float) -> Hold | None:
     if miss is None:
         return None
 
-    evidence = np.flatnonzero(night >= miss.first)
-    evidence = evidence[night[evidence] >= night[evidence[-EVIDENCE:][0]]]  # Whole nights.
-    confidence, alone = audits["confidence"].to_numpy()[evidence], np.arange(len(evidence))
-    weights = np.ones(len(evidence))
-    least = Bound().lowest_threshold(confidence, right[evidence], weights, alone, target)
+    first = max(miss.first, night[-EVIDENCE:][0])
+    evidence = audits.filter(night >= first)
+    # A newer model need not wait until the audits of the older one have aged.
+    newest = evidence.filter(pc.equal(evidence["model"], evidence["model"][-1]))
+    least = min(_supported(evidence, target), _supported(newest, target))
     missed = audits.filter((night >= miss.first) & (night <= miss.last) & was_auto)
     models = pc.unique(missed["model"]).to_pylist()
     when = (
@@ -95,6 +95,13 @@ def hold_of(audits: pa.RecordBatch, target: float) -> Hold | None:
         f"{miss.records:,} audited records of {when} were right (model {', '.join(models)})."
     )
     return Hold(least, text, models)
+
+
+def _supported(audits: pa.RecordBatch, target: float) -> float:
+    """The lowest confidence from which audits are credibly on target. Each is a random draw."""
+    confidence, right = audits["confidence"].to_numpy(), np.asarray(audits["right"])
+    weights, units = np.ones(len(audits)), np.arange(len(audits))
+    return Bound().lowest_threshold(confidence, right, weights, units, target)
 
 
 def _spans(nights: Array, start: int, last: int) -> tuple[Array, Array, Array]:
