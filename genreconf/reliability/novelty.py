@@ -1,12 +1,15 @@
 """Refuse the records that are least like the held-out ones.
 
 Held-out answers say nothing of untrained classes, non-answers or another language, on which a
-classifier can be confidently wrong. Such records are both less certain and further from the
-training records than most, so a score of the two is cut where it costs a few held-out ones.
+classifier can be confidently wrong. Four signs tell such records, each a little: low confidence, a
+high chance that no candidate is right, a low score from the first member, and no near neighbour.
+Their standard scores are added up, and the sum is cut where that costs a few held-out records.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Final
 
 import numpy as np
 
@@ -15,45 +18,74 @@ from genreconf.features.fields import Fields
 from genreconf.reliability.answers import Answers
 from genreconf.reliability.strata import IMAGE, STRATA
 
-REFUSED_SHARE = 0.06  # Of held-out records.
-LEAST_KNOWN_SHARE = 0.15  # A text with a smaller share of known terms is never reliable.
+REFUSED_SHARE = 0.06  # Of held-out records, less a standard error, so that it is seldom more.
+SHORTEST_SHARE = 0.003  # A text with fewer terms than all but this share of them is refused too.
+LEAST_KNOWN_SHARE = 0.15  # So is one with a smaller share of known terms.
+
+NO_FLOOR: Final = -1e30
+OWN_SIGNS: Final = 2  # Those that come before the meta-features.
+
+_LEAST_CHANCE: Final = 1e-6
+_LEAST_SPREAD = 1e-4  # A sign that varies less than this says nothing.
 
 
 @dataclass(frozen=True)
 class Novelty:
-    """A record is familiar if its score reaches the cut of its stratum.
+    """A record is familiar if its weighted signs reach a cut, and each one reaches its floor.
 
     Attributes:
         required: Fields that training hardly ever saw empty.
     """
 
-    weights: Array  # (1 + meta-features,) of the log odds of confidence, and of the answer's own
+    weights: Array  # (signs,)
     cuts: Array  # (strata,)
+    floors: Array  # (strata, signs)
     required: tuple[str, ...] = ()
     least_known_share: float = LEAST_KNOWN_SHARE
 
     @classmethod
     def fit(cls, answers: Answers, names: Sequence[str], required: Sequence[str]) -> "Novelty":
         """From held-out answers, whose meta-features have these names."""
-        signs, strata = _signs(answers), answers.stratum
-        importance = np.array([1.0, *(1.0 * name.endswith(".similarity") for name in names)])
-        spreads = signs.std(axis=0) if len(signs) else 0 * importance
-        weights = np.where(spreads > 1e-4, importance / spreads.clip(1e-4), 0)
-        scores = (signs * weights).sum(axis=1)
-        cuts = np.zeros(len(STRATA))
-        for stratum in np.unique(strata):
-            cuts[stratum] = np.quantile(scores[strata == stratum], REFUSED_SHARE, method="lower")
-        return cls(weights, cuts, tuple(required))
+        is_similarity = np.array([name.endswith(".similarity") for name in names], bool)
+        is_score = np.array([name == "member0.score" for name in names], bool)
+        shares = np.append(
+            np.ones(OWN_SIGNS), is_score + is_similarity / max(is_similarity.sum(), 1)
+        )
+        signs = _signs(answers)
+        spreads = signs.std(axis=0) if len(signs) else 0 * shares
+        weights = np.where(spreads > _LEAST_SPREAD, shares / spreads.clip(_LEAST_SPREAD), 0)
+        cuts, floors = np.zeros(len(STRATA)), np.full((len(STRATA), len(weights)), NO_FLOOR)
+        for stratum in np.unique(answers.stratum):
+            own = signs[answers.stratum == stratum]
+            error = math.sqrt(REFUSED_SHARE * (1 - REFUSED_SHARE) / len(own))
+            cuts[stratum] = _lowest((own * weights).sum(axis=1), REFUSED_SHARE - error)
+            if "view0.terms" in names:
+                length = OWN_SIGNS + names.index("view0.terms")
+                floors[stratum, length] = _lowest(own[:, length], SHORTEST_SHARE)
+        return cls(weights, cuts, floors, tuple(required))
+
+    @classmethod
+    def without_evidence(cls) -> "Novelty":
+        """That of a model which has neither held-out answers nor meta-features."""
+        floors = np.full((len(STRATA), OWN_SIGNS), NO_FLOOR)
+        return cls(np.zeros(OWN_SIGNS), np.zeros(len(STRATA)), floors)
 
     def is_familiar(self, answers: Answers) -> Array:
         """Whether each answer is like enough to the held-out ones of its stratum."""
-        scores = (_signs(answers) * self.weights).sum(axis=1)
-        return (scores >= self.cuts[answers.stratum]) & (
-            answers.known_share >= self.least_known_share
+        signs = _signs(answers)
+        return (
+            ((signs * self.weights).sum(axis=1) >= self.cuts[answers.stratum])
+            & (signs >= self.floors[answers.stratum]).all(axis=1)
+            & (answers.known_share >= self.least_known_share)
         )
 
+    def screen(self, answers: Answers, fields: Fields, strata: Array) -> Answers:
+        """The answers in their strata, with no standing for the unfamiliar ones."""
+        answers = answers._replace(stratum=strata)
+        return answers.trusting(self.is_familiar(answers) & ~self._lacks_a_field(fields, strata))
+
     def _lacks_a_field(self, fields: Fields, strata: Array) -> Array:
-        """Whether each record lacks a field that it should have. Scans need have no text."""
+        """Pages without text have a bound of their own, and need none."""
         lacking = np.zeros(len(strata), bool)
         for name in self.required:
             if name.startswith("text"):
@@ -62,12 +94,16 @@ class Novelty:
                 lacking |= np.diff(utf8_buffers(fields.batch[name])[1]) == 0
         return lacking
 
-    def screen(self, answers: Answers, fields: Fields, strata: Array) -> Answers:
-        """The answers in their strata, with no standing for the unfamiliar ones."""
-        answers = answers._replace(stratum=strata)
-        return answers.trusting(self.is_familiar(answers) & ~self._lacks_a_field(fields, strata))
-
 
 def _signs(answers: Answers) -> Array:
-    confidence = answers.confidence.clip(1e-6, 1 - 1e-6)
-    return np.column_stack([np.log(confidence / (1 - confidence)), answers.features])
+    """Records x signs: the log odds of confidence, the surprisal of "none", the meta-features."""
+    confidence = answers.confidence.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
+    of_none = (1 - answers.probabilities.sum(axis=1)).clip(_LEAST_CHANCE)
+    return np.column_stack(
+        [np.log(confidence / (1 - confidence)), -np.log(of_none), answers.features]
+    )
+
+
+def _lowest(values: Array, share: float) -> float:
+    """The value that at most this share of them lie below."""
+    return float(np.quantile(values, max(share, 0), method="lower"))

@@ -62,7 +62,7 @@ class Reliability:
     def without_evidence(cls, target: float, parts: int) -> "Reliability":
         """That of a model which had no records to hold out."""
         first_only = np.arange(parts) == 0
-        novelty = Novelty(weights=np.zeros(1), cuts=np.zeros(len(STRATA)))
+        novelty = Novelty.without_evidence()
         return cls(target, {}, novelty, PartialCodes(first_only, first_only), by_margin=True)
 
     @cached_property

@@ -23,6 +23,7 @@ from genreconf.learners.postings import Postings
 from genreconf.model.ensemble import Ensemble
 from genreconf.model.model import Model
 from genreconf.model.ranker import Ranker
+from genreconf.reliability.novelty import OWN_SIGNS
 from genreconf.reliability.reliability import Reliability
 from genreconf.reliability.strata import STRATA
 from genreconf.storage.codec import require
@@ -191,7 +192,7 @@ def _reliability(reliability: Reliability, classes: int, parts: int, features: i
     bound, novelty = reliability.bound, reliability.novelty
     require(0 < reliability.target < 1 and 0 < bound.risk < 1, "the target")
     _counts(bound.starts, bound.cuts)
-    require((len(novelty.weights), len(novelty.cuts)) == (1 + features, len(STRATA)), "the novelty")
+    require(novelty.floors.shape == (len(STRATA), OWN_SIGNS + features), "the novelty")
     require(len(reliability.partial_codes.leading) == parts, "the parts")
     for held_out in reliability.calibration.values():
         require(held_out.depth_right.shape[1] == max(parts - 1, 0), "the partial codes")

@@ -29,7 +29,7 @@ _SHORTLIST = {
 }
 _SCALE = {"temperature": 2.0, "widest_gap": 50.0, "least_odds": 1e-3, "least_support": 0.01}
 _BOUND = {"risk": 0.05, "starts": 8, "cuts": 1000, "floor": 0.5}
-_REFUSED_SHARE = 0.06
+_REFUSED_SHARE = 0.07
 
 # Each type's kind, and the fields that it gains.
 _KINDS: dict[str, tuple[str, Tree]] = {
@@ -161,7 +161,11 @@ def _reliability(judge: Tree, ensemble: Tree, features: int) -> Tree:
     }
     channels = [one for view in ensemble["views"] for one in view["featuriser"]["channels"]]
     reads_text = any(one["column"].startswith("text") for one in channels)
-    novelty = {"weights": np.append(1.0, np.zeros(features)), "cuts": np.full(4, log_odds - 1e-9)}
+    novelty = {
+        "weights": np.append(1.0, np.zeros(1 + features)),
+        "cuts": np.full(4, log_odds - 1e-9),
+        "floors": np.full((4, 2 + features), -1e30),
+    }
     partial_codes = {"standalone": judge["leading"], "leading": np.arange(parts) == 0}
     return {
         "kind": "reliability",

@@ -150,7 +150,8 @@ SCHEMA = {
         "depth_right": Numbers("|b1", "records depths")}),
     "novelty": Component(Novelty, {
         "weights": Numbers("<f8", "signs"), "cuts": Numbers("<f8", "strata"),
-        "required": ListOf(str), "least_known_share": float}),
+        "floors": Numbers("<f8", "strata signs"), "required": ListOf(str),
+        "least_known_share": float}),
     "partial_codes": Component(PartialCodes, {
         "standalone": Numbers("|b1", "parts"), "leading": Numbers("|b1", "parts")}),
     "bound": Component(Bound, {"risk": float, "starts": int, "cuts": int, "floor": float}),
