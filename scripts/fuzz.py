@@ -4,27 +4,39 @@
 
 A file may be read or refused with a message. Anything else, such as a traceback, a hang or a
 crash, ends the run with a status other than 0, and the file is left in the folder that it names.
+For models, NUMBA_BOUNDSCHECK=1 with an empty NUMBA_CACHE_DIR also finds reads that go astray.
 """
 
 import argparse
+import atexit
+import csv
 import faulthandler
 import json
 import logging
 import random
 import resource
+import runpy
 import shutil
 import tempfile
 import time
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
+import numpy as np
+
+from genreconf.commands.predict import predict
+from genreconf.commands.train import train
 from genreconf.errors import UserError
 from genreconf.inputs.collection import columns_for, open_collection
 from genreconf.inputs.tables.lines import Lines
+from genreconf.locations import Location
 from genreconf.settings import Settings
+from genreconf.storage import archive, models
 
 Case = Callable[[random.Random, Path], None]
 """Writes one damaged input into a folder, and uses it."""
@@ -52,6 +64,12 @@ TOKENS = [
     *(b'""', b'\\"', b"\r\n", b"sep=", b"\xff\xfe", b"\xc3", b"\\ud800", b"\\u0000", b'{"a":'),
     *(b"null", b"NaN", b"1e999", b"9" * 30, b"id", b"text", b"_rejected", b"_image", b'",x,"\n'),
 ]
+
+ROOT = Path(__file__).parent.parent
+STORED = ROOT / "tests" / "stored"
+TRAININGS = [{"examples": True}, {"learner": "linear", "features": "chars+style"}]
+NUMBERS = [0, 1, -1, 2, 255, 10**6, 2**31 - 1, -(2**31), 2**62, 1e30]
+VALUES = [None, True, "", "(", "{a:9}", "words", "bayes", 0, -1.5, [], [[]], {}]
 
 
 def mutated(content: bytes, generator: random.Random) -> bytes:
@@ -87,9 +105,83 @@ def table_case(samples: list[str], names: list[str]) -> Case:
     return case
 
 
+def model_case() -> Case:
+    """Predicts with a model whose manifest or arrays were changed, under checksums that match."""
+    sound = tempfile.mkdtemp(prefix="genreconf-fuzz-models-")
+    atexit.register(shutil.rmtree, sound)
+    folders = sorted(path.parent for path in STORED.glob("*/model.json"))
+    example = runpy.run_path(str(ROOT / "examples" / "synthetic.py"))
+    coded, texts = Path(sound, "coded.csv"), Path(sound, "new.csv")
+    for path, size in (coded, 600), (texts, 40):
+        with open(path, "w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows(
+                [("id", "text", "label"), *example["records"](size, seed=size)]
+            )
+    for number, options in enumerate(TRAININGS):
+        folders.append(Path(sound, str(number)))
+        given = {"inputs": [str(coded)], "model": str(folders[-1]), "parts": example["PARTS"]}
+        train(Settings.of(given | options))
+    for stored in STORED.glob("*/model.json"):
+        folders.append(Path(sound, stored.parent.name))
+        models.save(models.load(Location.of(str(stored.parent))), Location.of(str(folders[-1])))
+
+    def case(generator: random.Random, folder: Path) -> None:
+        # Under a new name each time, since workers remember the shards that they have opened.
+        model = shutil.copytree(generator.choice(folders), folder / str(generator.random()))
+        path = generator.choice(sorted(model.glob("*.json")))
+        manifest = archive.read_manifest(Location.of(str(path)))
+        tree = [archive.read(manifest, archive.map_arrays(manifest, Location.of(str(model))))]
+        for _ in range(generator.choice([1, 1, 1, 2, 4])):
+            change_somewhere(tree, generator)
+        with mock.patch.object(archive, "VERSION", manifest["version"]):
+            changed = archive.write(tree[0], folder)
+        path.write_text(json.dumps(changed))
+        (folder / changed["arrays"]["file"]).replace(model / changed["arrays"]["file"])
+        given = {"inputs": [str(texts)], "model": str(model), "out": str(folder / "out.parquet")}
+        predict(Settings.of(given | {"explain": generator.random() < 0.5}))
+
+    return case
+
+
+def change_somewhere(tree: list[Any], generator: random.Random) -> None:
+    """Change one array or value. The way down is random, so that long lists are not favoured."""
+    parent, key = tree, 0
+    while isinstance(node := parent[key], dict | list) and node and generator.random() < 0.97:
+        keys = list(node) if isinstance(node, dict) else range(len(node))
+        parent, key = node, generator.choices(keys, [weight_of(node[one]) for one in keys])[0]
+    if isinstance(node, np.ndarray):
+        parent[key] = changed_array(node.copy(), generator)
+    elif isinstance(node, list) and node:
+        parent[key] = generator.choice([node[1:], node[:-1], node * 2, node[::-1], []])
+    elif type(node) in (int, float) and generator.random() < 0.8:
+        parent[key] = type(node)(generator.choice([*NUMBERS, node + 1, node - 1, node * 2]))
+    else:
+        parent[key] = generator.choice(VALUES)
+
+
+def weight_of(node: Any) -> int:
+    """Arrays, and the components that hold them, are changed most."""
+    if isinstance(node, dict | list):
+        return 1 + sum(map(weight_of, node.values() if isinstance(node, dict) else node[:8]))
+    return 8 if isinstance(node, np.ndarray) else 1
+
+
+def changed_array(array: np.ndarray, generator: random.Random) -> np.ndarray:
+    """With another shape or type, or with some other values."""
+    if not array.size or generator.random() < 0.3:
+        others = [array[1:], array[:0], array[..., :-1], array.T, array[::-1], array.astype("f8")]
+        return generator.choice([*others, np.concatenate([array, array]), np.zeros_like(array)])
+    for _ in range(generator.choice([1, 1, 5])):
+        at = generator.choice([0, -1, generator.randrange(array.size)])
+        near = [array.max().item() + 1, array.flat[at].item() - 1, len(array), np.nan]
+        array.flat[at] = np.array(generator.choice(NUMBERS + near)).astype(array.dtype)
+    return array
+
+
 TARGETS: dict[str, Callable[[], Case]] = {
     "delimited": lambda: table_case(DELIMITED, ["t.csv", "t.tsv", "part-00000-c000.csv"]),
     "json": lambda: table_case(JSON, ["t.jsonl", "part-00000-c000.json"]),
+    "model": model_case,
 }
 
 
@@ -123,6 +215,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the first file")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's, about absurd values.
     faulthandler.enable()
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
     outcomes = fuzz(TARGETS[arguments.target](), arguments.seconds, arguments.seed)

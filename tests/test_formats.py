@@ -213,6 +213,21 @@ def test_a_folder_of_documents_hands_over_all_but_litter():
     assert str(documents[1].place).endswith("caf\\xe9.pdf")
 
 
+@pytest.mark.parametrize("beside", ["b.xlsx", "b.zip"])
+def test_a_spreadsheet_or_a_damaged_zip_file_may_be_a_document(beside):
+    saved("", "in/a.pdf")
+    saved(Path(workbook("a")).read_bytes() if beside == "b.xlsx" else "", f"in/{beside}")
+    tables, documents = find_inputs(["in"], Wanted({"answer": "--text"}))
+    assert (tables, [one.place.name for one in documents]) == ([], ["a.pdf", beside])
+
+
+def test_a_damaged_zip_file_among_tables_stops_the_job():
+    saved(CSV, "in/a.csv")
+    saved("", "in/b.zip")
+    with pytest.raises(UserError, match=r"Cannot unpack .*b\.zip"):
+        read("in")
+
+
 def test_a_returned_sheet_may_start_with_an_underscore():
     for name in "_review.xlsx", "~$_review.xlsx", "_SUCCESS":
         saved("", f"in/{name}")

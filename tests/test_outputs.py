@@ -9,6 +9,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -19,7 +20,7 @@ from support import QUICK, read_rows, write_csv
 
 from genreconf import locations
 from genreconf.locations import Location
-from genreconf.storage import publish, tables
+from genreconf.storage import publish, sheets, tables
 
 pytestmark = pytest.mark.usefixtures("run")
 
@@ -69,6 +70,40 @@ def test_json_lines_are_what_python_would_read_and_write(rows):
     tables.write(Path("o.jsonl"), [pa.Table.from_pylist(objects, schema)[1:]])
     found = list(map(json.loads, Path("o.jsonl").read_bytes().splitlines()))
     assert repr(found) == repr(objects[1:])
+
+
+def test_a_sheet_for_people(run, monkeypatch):
+    run.train(ROWS, *QUICK)
+    for _ in range(2):
+        run(*PREDICT, "o.xlsx", "--keep", "text")
+    book = openpyxl.load_workbook("o.xlsx")
+    columns = {cells[0].value: cells[1:] for cells in book.active.columns}
+    found = [(cell.value, cell.data_type, cell.number_format) for cell in columns["predicted"]]
+    assert found == [(code, "s", "@") for _, _, code in ROWS]
+    assert 0 < columns["confidence"][0].value <= 1
+    assert (book.active.freeze_panes, book.active.auto_filter.ref) == ("A2", "A1:J4")
+    book.save("o.xlsx")
+    assert "edited since" in run.refuses(*PREDICT, "o.xlsx")
+    monkeypatch.setattr(sheets, "MAX_ROWS", 2)
+    assert "A sheet holds 2 rows" in run.refuses(*PREDICT, "large.xlsx")
+
+
+@pytest.mark.parametrize(("old", "new"), [("\n", ',"notes"\n'), ("0110", "0111")])
+def test_an_output_that_a_person_edited_is_kept(run, old, new):
+    run.train(ROWS, *QUICK)
+    for command, path in (
+        ((*PREDICT, "o.csv"), Path("o.csv")),
+        (CONFUSION, Path("results/counts.csv")),
+    ):
+        run(*command)
+        run(*command)
+        assert not list(path.parent.glob("*.bak"))
+        fresh = path.read_text()
+        path.write_text(fresh.replace(old, new))
+        run(*command)
+        (kept,) = path.parent.glob("*.bak")
+        assert (path.read_text(), kept.read_text()) == (fresh, fresh.replace(old, new))
+        assert kept.name in run.log
 
 
 def test_modes_stay(run):

@@ -9,18 +9,13 @@ from fnmatch import fnmatchcase
 from pyarrow.fs import FileInfo
 
 from genreconf.errors import UserError
-from genreconf.inputs.documents.folder import KINDS, Document, is_litter
+from genreconf.inputs.documents.folder import Document, is_litter
+from genreconf.inputs.folders import must_be_table, tables_among
 from genreconf.inputs.tables.base import Wanted
-from genreconf.inputs.tables.dialect import Dialect
 from genreconf.inputs.tables.formats import (
-    READERS,
-    UNREAD,
     extension,
     open_table,
-    table_file,
-    tables_in_zip,
 )
-from genreconf.inputs.tables.table_file import suffix, zip_members
 from genreconf.inputs.tables.versioned import refuse_versioned_tables
 from genreconf.locations import Location
 
@@ -29,7 +24,6 @@ __all__ = ["expand", "find_inputs", "open_table", "visible_files"]
 log = logging.getLogger(__name__)
 
 _BOOKKEEPING = re.compile(r"_SUCCESS|\.(.*\.)?(genreconf|crc)")
-_MOST_NOTES = 10  # More text files than this are a collection, not notes beside a table.
 
 
 def expand(location: str) -> list[Location]:
@@ -57,10 +51,10 @@ def find_inputs(locations: Sequence[str], wanted: Wanted) -> tuple[list[Location
         root = _root_of(Location.of(location), matches)
         for match in matches:
             files = dict(_files_in(match))
-            if len(matches) == 1 and not match.is_folder() and _must_be_table(match):
+            if len(matches) == 1 and not match.is_folder() and must_be_table(match):
                 taken = [match]
             else:
-                taken = _tables_among(list(files), match, wanted)
+                taken = tables_among(list(files), match, wanted)
             tables += taken
             if not taken:
                 taken = [place for place in files if not is_litter(_below(place, match))]
@@ -97,67 +91,6 @@ def _files_in(place: Location) -> list[tuple[Location, FileInfo]]:
 
 def _below(place: Location, folder: Location) -> str:
     return place.path.removeprefix(folder.path).lstrip("/")
-
-
-def _must_be_table(place: Location) -> bool:
-    """Whether a file that is named by itself is to be read as a table, or else get a message."""
-    kind = suffix(place.name)
-    return kind == "txt" or kind not in ("", "zip", *KINDS)
-
-
-def _tables_among(files: Sequence[Location], folder: Location, wanted: Wanted) -> list[Location]:
-    """The tables of a folder, or none if it is one of documents."""
-    # Names such as `_SUCCESS` and `_temporary/` belong to the programs that wrote the tables.
-    hidden = re.compile(r"(^|/)(\.|~\$|_[^/=]*(/|$))")
-    files = [place for place in files if not hidden.search(_below(place, folder))]
-    texts = [place for place in files if suffix(place.name) == "txt"]
-    texts_are_tables = bool(texts) and _is_delimited(texts[0], wanted)
-    is_table = {
-        place: texts_are_tables if suffix(place.name) == "txt" else _is_table(place, wanted)
-        for place in files
-    }
-    tables = [place for place in files if is_table[place]]
-    others = [place.name for place in files if not is_table[place]]
-    if _are_mainly_tables(len(tables), others):
-        return tables
-    if tables and _has_columns(tables[0], wanted):
-        raise UserError(
-            f"{folder} holds documents, but also the table {tables[0].name}, which has the named "
-            "columns. Name the table as INPUT, or move it out of the folder."
-        )
-    return []
-
-
-def _are_mainly_tables(tables: int, others: Sequence[str]) -> bool:
-    """Whether so many tables outweigh the other files, which are given by name."""
-    kinds = [suffix(name) for name in others if suffix(name) in KINDS]
-    are_notes = len(kinds) <= _MOST_NOTES and set(kinds) <= {"txt", "md"}
-    return tables > 0 and (are_notes or len(kinds) <= tables)
-
-
-def _is_table(place: Location, wanted: Wanted) -> bool:
-    if suffix(place.name) != "zip":
-        return extension(place) in READERS or extension(place) in UNREAD
-    try:
-        members = zip_members(place)
-    except UserError:
-        return True  # Among tables it must get a message, and among documents it gets a row.
-    tables = tables_in_zip(members)
-    if [suffix(name) for name in members] == ["txt"]:
-        return _is_delimited(place, wanted)
-    return _are_mainly_tables(len(tables), [name for name in members if name not in tables])
-
-
-def _has_columns(place: Location, wanted: Wanted) -> bool:
-    try:
-        return bool(open_table(place, wanted))
-    except UserError:
-        return False
-
-
-def _is_delimited(text: Location, wanted: Wanted) -> bool:
-    """Whether a `.txt` file is a table. One of a single column could be any document."""
-    return _has_columns(text, wanted) and Dialect.of(table_file(text), wanted).named > 1
 
 
 def _report_strays(strays: set[Location]) -> None:

@@ -71,9 +71,8 @@ def suspect_spans(block: Block, end: int, rows: int, width: int) -> Iterator[byt
     # Where quotes are many, it is quicker to see first whether any row has several lines.
     if not len(quotes) or (len(quotes) > rows and np.count_nonzero(text[:-1] == line_end) < rows):
         return
-    fields = _broken_fields(
-        text, quotes[: quotes.searchsorted(end)], *np.uint8([line_end, ord(block.delimiter)])
-    )
+    quotes = quotes[: quotes.searchsorted(end)]
+    fields = _broken_fields(text, quotes, np.uint8(line_end), np.uint8(ord(block.delimiter)))
     starts, ends, breaks, delimiters = fields.T
     # Half of the lines at least would have to fit.
     is_suspect = delimiters >= (width - 1) * np.maximum(breaks // 2, 1)

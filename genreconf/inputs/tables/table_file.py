@@ -4,7 +4,7 @@ import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
@@ -21,7 +21,7 @@ CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "br": "brotli
 _SPARK_PART = re.compile(r"part-\d+-")
 _LITTER = re.compile(r"(^|/)(\.|__MACOSX/|~\$)|/$")
 # What `zipfile` raises for damage, a password or an unknown method.
-_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
+_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, pa.ArrowInvalid
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,14 @@ def suffix(name: str) -> str:
 
 
 def zip_members(place: Location) -> list[str]:
-    """The names of the files in a ZIP file, without those that operating systems add."""
+    """The names of the files in a ZIP file."""
     with _zip(place) as archive:
-        return [name for name in archive.namelist() if not _LITTER.search(name)]
+        return without_litter(archive.namelist())
+
+
+def without_litter(members: Sequence[str]) -> list[str]:
+    """A ZIP file's members, without folders and what operating systems add."""
+    return [name for name in members if not _LITTER.search(name)]
 
 
 def require_unpackable(file: TableFile, size: int) -> None:

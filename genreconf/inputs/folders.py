@@ -1,0 +1,92 @@
+"""Whether a file or a folder is read as tables or as documents."""
+
+import re
+from collections.abc import Sequence
+
+from genreconf.errors import UserError
+from genreconf.inputs.documents.base import KINDS
+from genreconf.inputs.documents.zips import names_in
+from genreconf.inputs.tables.base import Wanted
+from genreconf.inputs.tables.dialect import Dialect
+from genreconf.inputs.tables.formats import (
+    READERS,
+    UNREAD,
+    extension,
+    open_table,
+    table_file,
+    tables_in_zip,
+)
+from genreconf.inputs.tables.table_file import suffix, without_litter
+from genreconf.locations import Location
+
+MOST_NOTES = 10  # More text files than this are a collection, not notes beside a table.
+
+# Names such as `_SUCCESS` and `_temporary/` belong to the programs that wrote the tables.
+_HIDDEN = re.compile(r"/(\.|~\$|_[^/=]*(/|$))")
+_NOTES = {"txt", "md"}
+_ALSO_DOCUMENTS = {"xlsx", "xlsm", "xlsb", "xls", "ods", "numbers", "zip"}  # Archives hold these.
+
+
+def must_be_table(place: Location) -> bool:
+    """Whether a file that is named by itself is to be read as a table, or else get a message."""
+    kind = suffix(place.name)
+    return kind == "txt" or kind not in ("", "zip", *KINDS)
+
+
+def tables_among(files: Sequence[Location], folder: Location, wanted: Wanted) -> list[Location]:
+    """The tables of a folder, or none if it is one of documents."""
+    files = [place for place in files if not _HIDDEN.search(place.path.removeprefix(folder.path))]
+    texts = [place for place in files if suffix(place.name) == "txt"]
+    texts_are_tables = any(_is_delimited(text, wanted) for text in texts[: MOST_NOTES + 1])
+    is_table = {
+        place: texts_are_tables if suffix(place.name) == "txt" else _is_table(place, wanted)
+        for place in files
+    }
+    tables = [place for place in files if is_table[place]]
+    documents = _documents_among([place.name for place in files if not is_table[place]])
+    if not tables:
+        return []
+    if len(documents) <= len(tables):
+        may_be_documents = documents and {extension(one) for one in tables} <= _ALSO_DOCUMENTS
+        if may_be_documents and not _has_columns(tables[0], wanted):
+            return []
+    elif _has_columns(tables[0], wanted):
+        raise UserError(
+            f"{folder} holds documents, but also the table {tables[0].name}, which has the named "
+            "columns. Name the table as INPUT, or move it out of the folder."
+        )
+    else:
+        return []
+    # A damaged ZIP file may have been one more table, so it gets a message.
+    return [
+        one for one in files if is_table[one] or (extension(one) == "zip" and not names_in(one))
+    ]
+
+
+def _documents_among(names: Sequence[str]) -> list[str]:
+    """The names of documents, unless they are just a few notes."""
+    documents = [name for name in names if suffix(name) in KINDS]
+    are_notes = len(documents) <= MOST_NOTES and set(map(suffix, documents)) <= _NOTES
+    return [] if are_notes else documents
+
+
+def _is_table(place: Location, wanted: Wanted) -> bool:
+    if suffix(place.name) != "zip":
+        return extension(place) in READERS or extension(place) in UNREAD
+    members = without_litter(names_in(place))
+    if [suffix(name) for name in members] == ["txt"]:
+        return _is_delimited(place, wanted)
+    tables = tables_in_zip(members)
+    return bool(tables) and len(tables) >= len(_documents_among(members))
+
+
+def _has_columns(place: Location, wanted: Wanted) -> bool:
+    try:
+        return bool(open_table(place, wanted))
+    except UserError:
+        return False
+
+
+def _is_delimited(text: Location, wanted: Wanted) -> bool:
+    """Whether a `.txt` file is a table. One of a single column could be any document."""
+    return _has_columns(text, wanted) and Dialect.of(table_file(text), wanted).named > 1
