@@ -4,6 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 WITH_TOOLS := . scripts/tools.sh &&
 DEMO := var/synthetic
+TORCH := 2.13.0
 
 .PHONY: demo test test-cluster test-spark35 test-connect archive bench lock clean
 
@@ -15,7 +16,7 @@ demo: .venv/installed
 		--learner auto,bayes,neighbours --out $(DEMO)/results
 	@echo "Open $(DEMO)/results/report.html"
 
-test: .venv/with-test
+test: .venv/with-test .venv/with-encoder
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
 	$(BIN)/mypy
@@ -35,12 +36,12 @@ test-connect: .venv/with-test
 archive: .venv/installed
 	$(BIN)/python scripts/archive.py dist/genreconf-env.tar.gz
 
-bench: .venv/with-test .venv/with-bench
+bench: .venv/with-test .venv/with-encoder .venv/with-bench
 	$(WITH_TOOLS) $(BIN)/python benchmarks/run.py $(DATA) $(CASES)
 
 lock: .venv/installed
 	$(BIN)/python $(PIP) uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header \
+	echo torch==$(TORCH) | $(BIN)/uv pip compile --constraints - --quiet --universal --python-version 3.11 --all-extras --no-header \
 		--no-annotate pyproject.toml -o requirements.lock
 
 clean:

@@ -133,9 +133,10 @@ def _parser() -> argparse.ArgumentParser:
         )
         own.add_argument("--config", metavar="FILE", help="a TOML file of options; flags win")
         for option in OPTIONS:
-            own.add_argument(
-                option if option == "inputs" else flag(option), **_argument(option, name)
-            )
+            if option == "inputs":
+                own.add_argument(option, **_argument(option, name))
+            else:
+                own.add_argument(flag(option), dest=option, **_argument(option, name))
     return parser
 
 

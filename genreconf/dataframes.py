@@ -46,8 +46,14 @@ def confusion_tables(
 
 def _count(true: Any, predicted: Any, data: Any) -> tuple[Any, Any, Any]:
     if hasattr(data, "sparkSession"):
+        from genreconf.inputs.spark_tables import column_named  # PySpark is slow to import.
+
+        columns = (
+            column_named(one) if isinstance(one, str) and one in data.columns else one
+            for one in (true, predicted)
+        )
         rows = (
-            data.select(true, predicted)
+            data.select(*columns)
             .toDF("true", "predicted")
             .groupBy("true", "predicted")
             .count()

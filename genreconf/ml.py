@@ -100,7 +100,10 @@ class GenreConfModel(_Options, Model, MLReadable["GenreConfModel"], MLWritable):
         new_fields = from_arrow_schema(pa.schema(zip(names, added.types, strict=True))).fields
         with closing(SparkEngine(dataset.sparkSession)) as engine:
             work = partial(_add_predictions, engine.ship(predictor), columns, places, names)
-        coded = dataset.mapInArrow(work, StructType([*dataset.schema.fields, *new_fields]))
+        # `mapInArrow` takes a dot in a name for the field of a struct.
+        plain = dataset.toDF(*(f"_{at}" for at in range(len(dataset.columns))))
+        coded = plain.mapInArrow(work, StructType([*plain.schema.fields, *new_fields]))
+        coded = coded.toDF(*dataset.columns, *names)
         label = settings.label or self.model.columns["label"]
         if label in dataset.columns and isinstance(dataset.schema[label].dataType, NumericType):
             text = column_named(prefix + "predicted")

@@ -38,7 +38,7 @@ def train(settings: Settings) -> Trained:
     model = models.save(trained.model, folder)
     if settings.doubts and (doubts := trained.doubts.table()) is not None:
         shown = doubts.drop_columns("text") if settings.examples is False else doubts
-        tables.write_file(Location.of(settings.doubts), [tables.for_people(shown, codebook)])
+        tables.write_output(Location.of(settings.doubts), [tables.for_people(shown, codebook)])
     return Trained(model, trained.stats)
 
 
