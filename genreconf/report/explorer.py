@@ -21,6 +21,7 @@ COUNTS_BYTES = 1_400_000  # The best classifier's counts are whole even if they 
 RECORDS_BYTES = 1_000_000
 MOST_RECORDS = 20_000
 
+_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _RECORD_COLUMNS = ("id", "true", "predicted", "confidence", "status", "text")
 
 
@@ -64,7 +65,7 @@ def explorer_data(findings: Findings, errors: Iterable[pa.RecordBatch] | None) -
 
 def to_json(value: Any) -> str:
     """JSON that can stand in a script element: no text in it can open or close a tag."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c")
+    return _JSON.encode(value).replace("<", r"\u003c")
 
 
 def _grouping(
