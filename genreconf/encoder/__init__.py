@@ -1,0 +1,1 @@
+"""A pretrained text encoder: fine-tuned with PyTorch, and run without it."""

@@ -1,0 +1,75 @@
+"""Texts to vectors, with ONNX Runtime. A text's vector never depends on the other texts."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from genreconf.arrays import Array
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+    from tokenizers import Tokenizer
+
+_TOKENS_AT_ONCE = 384  # More would push the network's activations out of the processor's cache.
+
+_opening = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A network with its tokeniser, both as the bytes of their usual files.
+
+    Attributes:
+        network: An ONNX model from texts x tokens to texts x tokens x dimensions.
+        tokeniser: A `tokenizer.json`, which also says after how many tokens a text is cut.
+        centre: The mean vector of the training texts, which is taken off each vector.
+    """
+
+    network: Array
+    tokeniser: Array
+    centre: Array
+
+    def vectors(self, texts: Sequence[str]) -> Array:
+        """Texts x dimensions: the mean over each text's tokens, centred, of length 1."""
+        tokeniser, session = self._opened()
+        tokens = [one.ids for one in tokeniser.encode_batch_fast(list(texts))]
+        means = np.zeros((len(tokens), len(self.centre)), np.float32)
+        for rows in _of_equal_length(tokens):
+            (states,) = session.run(None, {"tokens": np.array([tokens[row] for row in rows])})
+            means[rows] = states.mean(axis=1)  # ONNX Runtime's mean varies with the batch's size.
+        centred = means - self.centre
+        return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
+
+    def _opened(self) -> tuple["Tokenizer", "InferenceSession"]:
+        """Open the files once, however many threads ask."""
+        with _opening:
+            if "opened" not in vars(self):
+                vars(self)["opened"] = _open(self.tokeniser, self.network)
+            return vars(self)["opened"]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in fields(self)}
+
+
+def _open(tokeniser: Array, network: Array) -> tuple["Tokenizer", "InferenceSession"]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it would report to its makers.
+    import onnxruntime
+    from tokenizers import Tokenizer
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # The engines already give every core a batch.
+    session = onnxruntime.InferenceSession(network.tobytes(), options, ["CPUExecutionProvider"])
+    return Tokenizer.from_buffer(tokeniser.tobytes()), session
+
+
+def _of_equal_length(tokens: list[list[int]]) -> Iterator[Array]:
+    """Rows to encode together. Padding would cost time, and change a vector's last bits."""
+    lengths = np.array([len(one) for one in tokens])
+    for length in np.unique(lengths[lengths > 0]):
+        rows, step = np.flatnonzero(lengths == length), max(_TOKENS_AT_ONCE // length, 1)
+        for first in range(0, len(rows), step):
+            yield rows[first : first + step]
