@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +33,7 @@ class Encoder:
     tokeniser: Array
     centre: Array
 
-    def vectors(self, texts: Sequence[str]) -> Array:
+    def vectors(self, texts: Iterable[str]) -> Array:
         """Texts x dimensions: the mean over each text's tokens, centred, of length 1."""
         tokeniser, session = self._opened()
         tokens = [one.ids for one in tokeniser.encode_batch_fast(list(texts))]
