@@ -13,6 +13,7 @@ from genreconf.coding.parts import Subclasses, Template
 from genreconf.coding.rules import Rules
 from genreconf.errors import UserError
 from genreconf.features.fields import Fields
+from genreconf.model.encoder_member import EncoderMember
 from genreconf.model.ensemble import Ensemble
 from genreconf.model.ranker import Ranker
 from genreconf.reliability.answers import Answers
@@ -36,6 +37,7 @@ class Model:
         about: The settings and figures of its training, for people.
         reading: How its documents were read, so that new ones are read the same way.
         rules: Those that it was trained with.
+        encoder: The fine-tuned encoder, which revises the ranker's answers.
         hash: The hash of all the rest, once it is known.
     """
 
@@ -50,6 +52,7 @@ class Model:
     about: dict[str, Any]
     reading: dict[str, str] = field(default_factory=dict)
     rules: Rules | None = None
+    encoder: EncoderMember | None = None
     hash: str = field(default="", compare=False)
 
     @cached_property
@@ -61,7 +64,8 @@ class Model:
     def options(self) -> dict[str, Any]:
         """The options that it was trained with, as far as it records them."""
         names = "learner", "weighting", "hierarchy", "reliability", "seed"
-        return {name: self.about[name] for name in names} | {"parts": self.parts}
+        chosen = {"parts": self.parts, "encoder": self.about.get("encoder")}
+        return {name: self.about[name] for name in names} | chosen
 
     @property
     def target(self) -> float | None:
@@ -119,6 +123,9 @@ class Model:
     def _answers(self, batch: pa.RecordBatch) -> Answers:
         fields = self.ensemble.fields(batch)
         answers = self.ranker.answers(self.ensemble.candidates(fields, self.ranker.features))
+        if self.encoder and self.seen_texts:
+            firsts, ends = self.seen_texts.entries(fields.equality_keys())
+            answers = self.encoder.revise(answers, fields, self.ensemble, seen=ends > firsts)
         if self.reliability:
             answers = self.reliability.novelty.screen(answers, fields, strata_of(batch))
         if self.seen_texts:

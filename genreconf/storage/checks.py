@@ -20,7 +20,9 @@ from genreconf.learners.linear import Linear
 from genreconf.learners.low_rank import LowRank
 from genreconf.learners.neighbours import Neighbours, Shard
 from genreconf.learners.postings import Postings
+from genreconf.model.encoder_member import EncoderMember
 from genreconf.model.ensemble import Ensemble
+from genreconf.model.meta_classifier import MetaClassifier
 from genreconf.model.model import Model
 from genreconf.model.ranker import Ranker
 from genreconf.reliability.novelty import OWN_SIGNS
@@ -47,13 +49,16 @@ def check_model(model: Model) -> None:
     require(not model.codebook or all(model.codebook.entries.values()), "the code book")
     _ensemble(model.ensemble, classes, model.columns)
     _ranker(model.ranker, kinds=len({view.kind for view in model.ensemble.views}))
+    if model.encoder:
+        _encoder(model.encoder, classes, model.columns)
     if seen := model.seen_texts:
         _indices(seen.classes, classes, "the seen texts' classes")
         require((seen.keys[1:] >= seen.keys[:-1]).all(), "the order of the seen texts")
         require(seen.strength > 0 and (seen.counts > 0).all(), "the seen texts' counts")
     if model.reliability:
         parts = model.subclasses.numbers.shape[1] if model.subclasses else 0
-        _reliability(model.reliability, classes, parts, len(model.ranker.features))
+        features = len(model.ranker.features) + bool(model.encoder)  # It adds one for novelty.
+        _reliability(model.reliability, classes, parts, features)
         require(set(model.reliability.novelty.required) <= model.columns.keys(), "the fields")
 
 
@@ -179,11 +184,28 @@ def _forest(forest: Forest, terms: int) -> int:
     return len(forest.offsets)
 
 
+def _encoder(member: EncoderMember, classes: int, columns: dict[str, str]) -> None:
+    """ONNX Runtime and the tokeniser check their own files, when these are opened."""
+    references = member.references
+    require(references.head.shape == (classes, len(member.encoder.centre)), "the encoder's classes")
+    _starts(references.starts, classes, len(references.examples), "the encoder's examples")
+    texts = {role for role in columns if role.startswith("text")}
+    require(member.columns and set(member.columns) <= texts, "the encoder's columns")
+    require(references.norm > 0 < references.sharpness, "the constants")
+    _counts(member.most_characters)
+    if member.meta:
+        _meta_classifier(member.meta)
+
+
+def _meta_classifier(meta: MetaClassifier) -> None:
+    networks, rows, units = meta.networks.shape
+    require(len(meta.features) == len(meta.means) == rows - 2 > 0, "the meta-features")
+    _counts(networks, units)
+
+
 def _ranker(ranker: Ranker, kinds: int) -> None:
-    if meta := ranker.meta:
-        networks, rows, units = meta.networks.shape
-        require(len(meta.features) == len(meta.means) == rows - 2 > 0, "the meta-features")
-        _counts(networks, units)
+    if ranker.meta:
+        _meta_classifier(ranker.meta)
     if ranker.tie_breaker:
         require(ranker.tie_breaker.recommended.shape[1] == kinds > 1, "the tie-breaker's kinds")
 

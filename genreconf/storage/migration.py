@@ -113,6 +113,7 @@ def _model(fields: Tree) -> Tree:
         "reliability": reliability,
         "reading": [],
         "rules": None,
+        "encoder": None,
     }
 
 

@@ -7,6 +7,8 @@ order, so Python's names are free to. docs/model-format.md says how to change th
 from genreconf.coding.chain import Chain
 from genreconf.coding.codebook import Codebook, Entry
 from genreconf.coding.rules import Rules
+from genreconf.encoder.references import References
+from genreconf.encoder.runtime import Encoder
 from genreconf.features.featuriser import Featuriser
 from genreconf.features.kinds import Channel
 from genreconf.features.measures import Scaler
@@ -21,6 +23,7 @@ from genreconf.learners.neighbours import Neighbours, Shard
 from genreconf.learners.postings import Postings
 from genreconf.learners.search import CommonParts, Index
 from genreconf.model.candidates import Shortlist
+from genreconf.model.encoder_member import EncoderMember
 from genreconf.model.ensemble import Ensemble, View
 from genreconf.model.exact_matches import ExactMatches
 from genreconf.model.meta_classifier import MetaClassifier
@@ -44,7 +47,8 @@ SCHEMA = {
         "classes": ListOf(str), "ensemble": OneOf("ensemble"), "ranker": OneOf("ranker"),
         "seen_texts": Maybe(OneOf("seen_texts")), "reliability": Maybe(OneOf("reliability")),
         "parts": Maybe(str), "codebook": Maybe(OneOf("codebook")), "columns": MapOf(str, str),
-        "about": MapOf(str, SCALAR), "reading": MapOf(str, str), "rules": Maybe(OneOf("rules"))}),
+        "about": MapOf(str, SCALAR), "reading": MapOf(str, str), "rules": Maybe(OneOf("rules")),
+        "encoder": Maybe(OneOf("encoder_member"))}),
     "rules": Component(Rules, {
         "rows": Numbers("<i8", "rules"), "texts": TEXTS, "codes": TEXTS,
         "conditions": MapOf(str, TEXTS)}),
@@ -120,6 +124,20 @@ SCHEMA = {
     "chain": Component(Chain, {
         "learner": OneOf(_FLAT_LEARNERS), "targets": OneOf("targets"),
         "weights": Numbers("<f4", "stages"), "beam": int}),
+
+    # The fine-tuned encoder.
+    "encoder_member": Component(EncoderMember, {
+        "encoder": OneOf("onnx_encoder"), "references": OneOf("references"),
+        "columns": ListOf(str), "meta_classifier": Maybe(OneOf("meta_classifier")),
+        "usual_similarity": float, "by_margin": bool, "sure_from": float, "most_characters": int}),
+    "onnx_encoder": Component(Encoder, {
+        "network": Numbers("|u1", "onnx_bytes"), "tokeniser": Numbers("|u1", "json_bytes"),
+        "centre": Numbers("<f4", "dimensions")}),
+    "references": Component(References, {
+        "head": Numbers("|i1", "classes dimensions"),
+        "centroids": Numbers("|i1", "classes dimensions"),
+        "examples": Numbers("|i1", "examples dimensions"), "starts": Numbers("<i8", "starts"),
+        "norm": float, "sharpness": float}),
 
     # From candidates to answers.
     "ranker": Component(Ranker, {

@@ -25,6 +25,7 @@ from genreconf.model.meta_classifier import FOLDS, MetaClassifier
 from genreconf.reliability.answers import Answers
 from genreconf.reliability.calibration import Outcomes
 from genreconf.reliability.strata import IMAGE
+from genreconf.reliability.thresholds import NEVER
 from genreconf.threads import ordered_map
 from genreconf.training.examples import group_keys, with_extra
 from genreconf.training.new_texts import FEWEST_TO_PICK, HeldOut
@@ -61,12 +62,18 @@ def hold_out(held_out: HeldOut, usable: Array, texts: int) -> HeldOut:
 
 
 def fit_encoder(
-    records: Records, plan: Plan, ensemble: Ensemble, held_out: HeldOut | None
-) -> tuple[EncoderMember, HeldOut | None]:
-    """The member, and the held-out records' answers once it has revised them. It is one task."""
-    contents = np.asarray(held_out.rows["content"]) if held_out else np.zeros(0, np.uint64)
+    records: Records, plan: Plan, ensemble: Ensemble, held_out: HeldOut
+) -> tuple[EncoderMember, Outcomes]:
+    """The member, and the held-out records' outcomes once it has revised them. It is one task."""
     fit = partial(_fit, plan, replace(ensemble, views=()), held_out)
-    return records.run_tasks([Task(fit, partial(_select, plan, contents))])[0]
+    select = partial(_select, plan, np.asarray(held_out.rows["content"]))
+    return records.run_tasks([Task(fit, select)])[0]
+
+
+def fit_encoder_to_index(records: Records, plan: Plan) -> EncoderMember:
+    """The member of a model that has no record to hold out, and so no sure answer either."""
+    (member,) = records.run_tasks([Task(partial(_fit_to_index, plan), plan.sample)])
+    return replace(member, by_margin=True, sure_from=NEVER)
 
 
 def _try_loading(name: str, _: pa.Table) -> None:
@@ -87,32 +94,39 @@ def _select(plan: Plan, contents: Array, batch: pa.RecordBatch) -> pa.RecordBatc
 
 
 def _fit(
-    plan: Plan, ensemble: Ensemble, held_out: HeldOut | None, table: pa.Table
-) -> tuple[EncoderMember, HeldOut | None]:
-    batch, columns = with_extra(table, plan.extra), _columns(plan)
-    examples = _examples(batch, columns, plan, held_out)
+    plan: Plan, ensemble: Ensemble, held_out: HeldOut, table: pa.Table
+) -> tuple[EncoderMember, Outcomes]:
+    batch = with_extra(table, plan.extra)
+    fields, groups = Fields(batch), np.asarray(held_out.rows["group_key"])
+    is_held_out = np.isin(fields.equality_keys(), held_out.rows["text_key"])
+    is_held_out |= np.isin(group_keys(batch), groups[groups > 0])
+    member, blind = _members(_examples(batch, is_held_out, plan), plan)
+    own = batch.take(pc.index_in(held_out.rows["content"], pa.array(fields.content_keys())))
+    outcomes = held_out.outcomes
+    blind, answers = _weighed(blind, ensemble.fields(own), ensemble, outcomes, plan.settings.seed)
+    return replace(blind, references=member.references), outcomes._replace(answers=answers)
+
+
+def _fit_to_index(plan: Plan, table: pa.Table) -> EncoderMember:
+    batch = with_extra(table, plan.extra)
+    return _members(_examples(batch, np.zeros(len(batch), bool), plan), plan)[0]
+
+
+def _members(examples: pa.Table, plan: Plan) -> tuple[EncoderMember, EncoderMember]:
+    """One encoder, with the held-out examples among its references, and without them."""
     encoder, head = _fine_tuned(examples.filter(pc.invert(examples["is_held_out"])), plan)
-    kept = examples.take(np.argsort(examples["rank"].to_numpy(), kind="stable")[:MOST_EXAMPLES])
-    kept = kept.filter(pc.less(kept["rank"], EXAMPLES_PER_CLASS))
+    kept = examples.filter(pc.less(examples["rank"], EXAMPLES_PER_CLASS))[:MOST_EXAMPLES]
     vectors, classes = _vectors(encoder, kept["text"].to_pylist()), np.asarray(kept["class"])
     member = EncoderMember(
         encoder=encoder,
         references=References.of(head, vectors, classes),
-        columns=columns,
+        columns=_columns(plan),
         meta=None,
         usual_similarity=1.0,
         by_margin=plan.settings.reliability == "threshold",
     )
-    if held_out is None:
-        return member, None
-    # The held-out records are answered without themselves, and join the references afterwards.
     taught = ~np.asarray(kept["is_held_out"])
-    blind = replace(member, references=References.of(head, vectors[taught], classes[taught]))
-    places = pc.index_in(held_out.rows["content"], pa.array(Fields(batch).content_keys()))
-    fields = ensemble.fields(batch.take(places))
-    blind, answers = _weighed(blind, fields, ensemble, held_out.outcomes, plan.settings.seed)
-    revised = held_out._replace(outcomes=held_out.outcomes._replace(answers=answers))
-    return replace(blind, references=member.references), revised
+    return member, replace(member, references=References.of(head, vectors[taught], classes[taught]))
 
 
 def _columns(plan: Plan) -> tuple[str, ...]:
@@ -122,19 +136,13 @@ def _columns(plan: Plan) -> tuple[str, ...]:
     return (first, *short) if is_short(plan.stats, first) else (*short, first)
 
 
-def _examples(
-    batch: pa.RecordBatch, columns: tuple[str, ...], plan: Plan, held_out: HeldOut | None
-) -> pa.Table:
+def _examples(batch: pa.RecordBatch, is_held_out: Array, plan: Plan) -> pa.Table:
     """A row for each `text` and `class`, with its `weight` and its random `rank` in the class.
 
-    The order is random too, but that the first `CLASS_FLOOR` of every class come first.
+    The order is random too, but that the first `CLASS_FLOOR` of every class come first. Any first
+    rows are therefore a fair sample.
     """
-    is_held_out = np.zeros(len(batch), bool)
-    if held_out:
-        groups = np.asarray(held_out.rows["group_key"])
-        is_held_out = np.isin(Fields(batch).equality_keys(), held_out.rows["text_key"])
-        is_held_out |= np.isin(group_keys(batch), groups[groups > 0])
-    texts = pa.array(read_texts(batch, columns), pa.large_string())
+    texts = pa.array(read_texts(batch, _columns(plan)), pa.large_string())
     records = {
         "text": texts,
         "key": combine_keys([verbatim_keys(texts)], plan.settings.seed),
@@ -165,11 +173,9 @@ def _fine_tuned(examples: pa.Table, plan: Plan) -> tuple[Encoder, Array]:
         shape=(len(texts.dictionary), len(plan.classes)),
         dtype=np.float32,
     )
-    assert plan.settings.encoder
+    assert plan.encoder
     with _pytorch:
-        return fine_tune(
-            plan.settings.encoder, texts.dictionary.to_pylist(), shares, plan.settings.seed
-        )
+        return fine_tune(plan.encoder, texts.dictionary.to_pylist(), shares, plan.settings.seed)
 
 
 def _vectors(encoder: Encoder, texts: list[str]) -> Array:

@@ -17,12 +17,14 @@ from genreconf.features.keys import combine_keys
 from genreconf.inputs.collection import Collection
 from genreconf.inputs.rules import rules_for_training
 from genreconf.locations import Location
+from genreconf.model.encoder_member import NOVELTY_FEATURE
 from genreconf.model.model import Model
 from genreconf.model.ranker import Ranker
 from genreconf.reliability.novelty import Novelty
 from genreconf.reliability.reliability import Reliability
 from genreconf.settings import Settings
 from genreconf.training.doubts import Doubts
+from genreconf.training.encoder import check_encoder, fit_encoder, fit_encoder_to_index, hold_out
 from genreconf.training.ensemble import fit_ensemble
 from genreconf.training.index import read_index
 from genreconf.training.new_texts import HeldOut, fit_ranker, only_new
@@ -87,6 +89,9 @@ def fit(
         rules=plan.rules,
     )
 
+    if plan.encoder:
+        check_encoder(records, plan.encoder)
+
     # Terms are made once, for all passes, folds and members.
     records = records.map(partial(with_terms, plan.carried))
     if plan.carried:
@@ -100,6 +105,9 @@ def fit(
         seen_texts, _ = fit_seen_texts(texts, np.zeros(0), plan)
         unproven = Reliability.without_evidence(settings.target, plan.part_numbers.shape[1])
         ensemble = fit_ensemble(records, plan).ensemble
+        if plan.encoder:
+            model = partial(model, encoder=fit_encoder_to_index(records, plan))
+            unproven = replace(unproven, novelty=replace(unproven.novelty, weights=np.zeros(2)))
         return Trained(model(ensemble, Ranker(), seen_texts, unproven if aims else None), stats)
 
     # The members, and their answers to texts that they had not seen.
@@ -108,17 +116,24 @@ def fit(
     )
     names = feature_names(ensemble, plan)
     ranker, held_out = fit_ranker(only_new(out_of_fold, texts), names, plan)
+    is_fresh = held_out.rows["tuning_key"].to_numpy() > np.uint64(tuning_limit)
+    new, may_judge = held_out.outcomes, is_fresh & np.asarray(held_out.rows["is_left"])
+
+    # With an encoder, only the records that it never saw can show how the whole model fares.
+    if plan.encoder:
+        unseen = hold_out(held_out, may_judge, texts=len(texts) << text_counts.halvings)
+        encoder, new = fit_encoder(records, plan, ensemble, unseen)
+        model, names = partial(model, encoder=encoder), (*names, NOVELTY_FEATURE)
+        may_judge = np.ones(len(new.truth), bool)
 
     # How far answers can be trusted: to new texts, and to seen ones.
-    new = held_out.outcomes
     novelty = Novelty.fit(new.answers, names, plan.required)
     new = new._replace(answers=new.answers.trusting(novelty.is_familiar(new.answers)))
     seen_texts, seen = fit_seen_texts(texts, _priors(texts, held_out), plan)
     reliability = None
     if aims:
-        is_fresh = held_out.rows["tuning_key"].to_numpy() > np.uint64(tuning_limit)
         reliability = Reliability.fit(
-            new.take(is_fresh & np.asarray(held_out.rows["is_left"])),
+            new.take(may_judge),
             novelty,
             seen=seen,
             numbers=plan.part_numbers,
@@ -150,6 +165,8 @@ def warn_of_labels(plan: Plan, codebook: Codebook | None) -> None:
 def _about(plan: Plan) -> dict[str, Any]:
     names = "learner", "weighting", "hierarchy", "reliability", "seed"
     about = {name: getattr(plan.settings, name) for name in names}
+    if plan.encoder:
+        about["encoder"] = plan.encoder
     return about | {
         "features": plan.features,
         "records": plan.stats.records,

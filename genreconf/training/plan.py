@@ -111,6 +111,11 @@ class Plan:
         return sparse if self.terms + index_bytes * per_byte <= CARRIED_TERMS else []
 
     @property
+    def encoder(self) -> str | None:
+        """The encoder to fine-tune. Only `auto` has one, so a grid can compare it with others."""
+        return self.settings.encoder if self.settings.learner == "auto" else None
+
+    @property
     def required(self) -> list[str]:
         """The fields that the features come from, and that hardly any record lacks."""
         share, number = _RARELY_EMPTY
