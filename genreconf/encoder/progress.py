@@ -9,6 +9,14 @@ _SECONDS_BETWEEN_REPORTS = 30
 log = logging.getLogger(__name__)
 
 
+def log_from(level: int) -> None:
+    """Log as much as the driver does. A Spark worker would otherwise show no progress."""
+    if log.getEffectiveLevel() > level:
+        package = logging.getLogger("genreconf")
+        package.addHandler(logging.StreamHandler())
+        package.setLevel(level)
+
+
 class Progress:
     """Logs the share of some work that is done, now and then."""
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from genreconf.arrays import Array
+from genreconf.errors import UserError
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
@@ -35,14 +36,23 @@ class Encoder:
 
     def vectors(self, texts: Iterable[str]) -> Array:
         """Texts x dimensions: the mean over each text's tokens, centred, of length 1."""
-        tokeniser, session = self._opened()
-        tokens = [one.ids for one in tokeniser.encode_batch_fast(list(texts))]
-        means = np.zeros((len(tokens), len(self.centre)), np.float32)
-        for rows in _of_equal_length(tokens):
-            (states,) = session.run(None, {"tokens": np.array([tokens[row] for row in rows])})
-            means[rows] = states.mean(axis=1)  # ONNX Runtime's mean varies with the batch's size.
-        centred = means - self.centre
-        return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
+        numbers: dict[str, int] = {}
+        equal = [numbers.setdefault(text, len(numbers)) for text in texts]
+        try:
+            centred = self._means(list(numbers)) - self.centre
+        except Exception as error:  # Neither library has a narrower kind.
+            raise UserError(f"The model's encoder cannot be run here: {error}") from error
+        return (centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12))[equal]
+
+    def _means(self, texts: list[str]) -> Array:
+        means = np.zeros((len(texts), len(self.centre)), np.float32)
+        if texts:
+            tokeniser, session = self._opened()
+            tokens = [one.ids for one in tokeniser.encode_batch_fast(texts)]
+            for rows in _of_equal_length(tokens):
+                (states,) = session.run(None, {"tokens": np.array([tokens[row] for row in rows])})
+                means[rows] = states.mean(axis=1)  # ONNX Runtime's own would vary with the batch.
+        return means
 
     def _opened(self) -> tuple["Tokenizer", "InferenceSession"]:
         """Open the files once, however many threads ask."""

@@ -1,6 +1,8 @@
 """Fine-tune the encoder once, without some records, and learn from those how far to believe it."""
 
+import logging
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -12,10 +14,10 @@ from scipy import sparse
 from genreconf.arrays import Array
 from genreconf.batches import roles_of
 from genreconf.encoder import pretrained
-from genreconf.encoder.progress import Progress
+from genreconf.encoder.progress import Progress, log_from
 from genreconf.encoder.references import References
 from genreconf.encoder.runtime import Encoder
-from genreconf.engines.base import Records, Task
+from genreconf.engines.base import R, Records, Step, Task
 from genreconf.errors import UserError
 from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
@@ -45,7 +47,7 @@ _pytorch = threading.Lock()  # Its loading and export are not thread-safe, and i
 
 def check_encoder(records: Records, name: str) -> None:
     """Load the encoder where it will be fine-tuned, so that a wrong name is refused at once."""
-    records.run_tasks([Task(partial(_try_loading, name), _no_records)])
+    _as_one_task(records, partial(_try_loading, name), _no_records)
 
 
 def hold_out(held_out: HeldOut, usable: Array, texts: int) -> HeldOut:
@@ -67,13 +69,23 @@ def fit_encoder(
     """The member, and the held-out records' outcomes once it has revised them. It is one task."""
     fit = partial(_fit, plan, replace(ensemble, views=()), held_out)
     select = partial(_select, plan, np.asarray(held_out.rows["content"]))
-    return records.run_tasks([Task(fit, select)])[0]
+    return _as_one_task(records, fit, select)
 
 
 def fit_encoder_to_index(records: Records, plan: Plan) -> EncoderMember:
     """The member of a model that has no record to hold out, and so no sure answer either."""
-    (member,) = records.run_tasks([Task(partial(_fit_to_index, plan), plan.sample)])
+    member = _as_one_task(records, partial(_fit_to_index, plan), plan.sample)
     return replace(member, by_margin=True, sure_from=NEVER)
+
+
+def _as_one_task(records: Records, work: Callable[[pa.Table], R], select: Step) -> R:
+    level = logging.getLogger(__name__).getEffectiveLevel()
+
+    def run(table: pa.Table) -> R:
+        log_from(level)
+        return work(table)
+
+    return records.run_tasks([Task(run, select)])[0]
 
 
 def _try_loading(name: str, _: pa.Table) -> None:
