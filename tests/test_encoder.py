@@ -70,7 +70,9 @@ def encoded(monkeypatch):
 
 
 def batch_of(texts):
-    return pa.record_batch({"text0": pa.array(texts, pa.string())})
+    return pa.record_batch(
+        {"text0": pa.array(texts, pa.string()), "image": pa.nulls(len(texts), pa.binary())}
+    )
 
 
 def as_read(texts):
