@@ -173,6 +173,12 @@ def test_a_key_may_first_appear_late():
     assert read(saved("\n".join(map(json.dumps, rows)), "t.jsonl"))[-1] == ("1501", "a", "c", None)
 
 
+def test_a_part_from_spark_may_lack_a_column_or_have_it_late():
+    saved('{"id": 1}\n' * 1500 + '{"id": 2, "Text": "b"}\n', "in/code=x/part-00000-c000.json")
+    saved('{"id": 3, "Text": "c"}\n', "in/code=y/part-00000-c000.json")
+    assert read("in")[-3:] == [("1", None, "x", None), ("2", "b", "x", None), ("3", "c", "y", None)]
+
+
 @pytest.mark.parametrize("name", ["t.csv.gz", "t.csv.bz2", "t.csv.zst", "t.csv.lz4", "t.dta.gz"])
 def test_compressions(name):
     FRAME.to_stata("t.dta", version=118)

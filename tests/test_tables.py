@@ -59,6 +59,11 @@ def test_malformed_rows_are_rejected_in_place_and_cost_no_others():
     assert [rows[3][1], rows[4][1]] == ['a 5" pipe', "Best cook"]
 
 
+def test_files_joined_end_to_end_do_not_make_their_header_a_record():
+    rows = read(saved(f"\ufeff{CSV}\ufeff{CSV}"))
+    assert (rows[:2], rows[2][3], rows[3:]) == (CLEAN, "repeated_header", CLEAN)
+
+
 def test_an_empty_line_in_a_single_column_is_a_record():
     assert [row[:2] for row in read(saved("text\na\n\nb\n"), label="text")] == [
         ("1", "a"),

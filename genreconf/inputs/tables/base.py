@@ -52,7 +52,8 @@ class Table(Protocol):
 class Wanted:
     """The columns to read. `required` maps each to the option that names it.
 
-    `numbers` are the columns of weights or counts, and `texts` those of free text.
+    `numbers` are the columns of weights or counts, and `texts` those of free text. The `assumed`
+    ones are known to be there, even if a format that leaves out nulls shows no sign of them.
     """
 
     required: dict[str, str]
@@ -60,6 +61,7 @@ class Wanted:
     encoding: str = "utf-8"
     numbers: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()
+    assumed: tuple[str, ...] = ()
 
     def excusing(self, names: Sequence[str]) -> Self:
         """The same columns, of which a table may lack these too."""

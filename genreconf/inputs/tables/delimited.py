@@ -14,7 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from genreconf.inputs.tables.base import MAX_ROW, Wanted, batch_of, batch_of_rows, too_long
+from genreconf.inputs.tables.base import (
+    MAX_ROW,
+    REJECTED,
+    Wanted,
+    batch_of,
+    batch_of_rows,
+    too_long,
+)
 from genreconf.inputs.tables.dialect import Dialect
 from genreconf.inputs.tables.lines import Lines
 from genreconf.inputs.tables.quoting import Block, with_doubled_quotes
@@ -53,12 +60,30 @@ class Delimited:
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, in order."""
         threads = min(pa.cpu_count(), _MOST_THREADS)
-        batches = ordered_map(lambda parse: parse(), self._parsings(), threads)
+        batches = ordered_map(
+            lambda parse: self._rejecting_headers(parse()), self._parsings(), threads
+        )
         try:
             # Our own tables have this column, and an apostrophe before what looks like a formula.
             yield from map(restored, batches) if "predicted" in self.dialect.header else batches
         except AmbiguousQuotesError as error:
             raise error.refusal(Lines(self.file, self.encoding)) from None
+
+    def _rejecting_headers(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Files that were joined end to end have their header again among the rows."""
+        if len(self.places) < 2 or not len(batch):
+            return batch
+        header = {name: self.dialect.header[at] for name, at in self.places.items()}
+        last = max(header, key=self.places.__getitem__)
+        is_header = pc.equal(batch[last], header[last])
+        if not is_header.true_count:
+            return batch
+        for name in header:  # The first cell may have a byte order mark.
+            is_header = pc.and_(
+                is_header, pc.equal(pc.utf8_trim(batch[name], '\ufeff"'), header[name])
+            )
+        reasons = pc.if_else(is_header.fill_null(False), "repeated_header", batch[REJECTED])
+        return batch.set_column(batch.schema.get_field_index(REJECTED), REJECTED, reasons)
 
     def _parsings(self) -> Iterator[Callable[[], pa.RecordBatch]]:
         """Find where blocks of whole rows end. Regular ones can then be parsed side by side."""

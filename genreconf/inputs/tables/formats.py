@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 from urllib.parse import unquote
 
@@ -61,7 +61,9 @@ def open_table(place: Location, wanted: Wanted) -> Sequence[Table]:
         for name in [*wanted.required, *wanted.optional]
         if plain_name(name) in partition
     }
-    pieces = READERS[suffix(file.name)](file, wanted.excusing(list(constants)))
+    assumed = tuple(name for name in wanted.assumed if name not in constants)
+    own = replace(wanted.excusing(list(constants)), assumed=assumed)
+    pieces = READERS[suffix(file.name)](file, own)
     return [_WithConstants.of(piece, constants) for piece in pieces]
 
 
@@ -70,18 +72,13 @@ def open_tables(places: Sequence[Location], wanted: Wanted) -> list[Table]:
 
     Spark leaves nulls out of JSON, so one of its parts may lack a column that another has.
     """
-    sparse = [place for place in places if _is_spark_json(place)]
     lenient = wanted.excusing(list(wanted.required))
-    parts = {place: open_table(place, lenient) for place in sparse}
-    nulls = {name: None for own in parts.values() for piece in own for name in piece.columns}
-    if any(name not in nulls for name in wanted.required):
-        parts = {}  # Read strictly, they say which column is missing.
+    parts = [piece for one in places if _is_spark_json(one) for piece in open_table(one, lenient)]
+    assumed = sorted({name for part in parts for name in part.columns})
     tables: list[Table] = []
     for place in places:
-        if place in parts:
-            tables += [_WithConstants.of(piece, dict(nulls)) for piece in parts[place]]
-        else:
-            tables += open_table(place, wanted)
+        own = replace(wanted, assumed=tuple(assumed)) if _is_spark_json(place) else wanted
+        tables += open_table(place, own)
     if places and not tables:
         names = [*wanted.required, *wanted.optional]
         return [InMemory(pa.schema(dict.fromkeys(names, pa.string())).empty_table())]

@@ -30,7 +30,8 @@ Object: TypeAlias = dict[str, Any]
 
 MAX_ARRAY = 512 << 20  # Bytes. An array is parsed whole, in about ten times its size.
 
-_HEAD_OBJECTS = 1000
+_HEAD_OBJECTS = 1000  # These give the keys.
+_MOST_OBJECTS = 100_000  # So many more are searched for a key that must be there.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ADVICE = 'Write one object for each record, on a line each or in an array (orient="records").'
 
@@ -49,7 +50,7 @@ def open_json(file: TableFile, wanted: Wanted) -> list[Table]:
     is_by_column = len(head) == 1 and first and all(map(_is_nested, first.values()))
     if first is None or is_wrapped or is_by_column:
         raise UserError(f"{file} is not a table in JSON. {_ADVICE}")
-    keys = _keys(head, objects, wanted, file.is_spark_part)
+    keys = _keys(head, islice(objects, _MOST_OBJECTS), wanted)
     found = {name: keys[at] for name, at in wanted.find(keys, file).items()}
     if is_array:
         return [JsonArray(file, wanted, found)]
@@ -58,18 +59,15 @@ def open_json(file: TableFile, wanted: Wanted) -> list[Table]:
 
 
 def _keys(
-    head: Sequence[Object | None], rest: Iterable[Object | None], wanted: Wanted, is_sparse: bool
+    head: Sequence[Object | None], rest: Iterable[Object | None], wanted: Wanted
 ) -> list[str]:
     """The keys of the first objects, and of later ones until all that must be there are found."""
     keys = dict.fromkeys(key for one in head for key in one or ())
-    # Spark leaves out nulls, so that any key may come late. Ours, such as `_image`, never do.
-    sought = [*wanted.required, *(wanted.optional if is_sparse else ())]
-    missing = {plain_name(name) for name in sought if name[:1] != "_"} - set(map(plain_name, keys))
-    for one in rest if missing else ():
-        if one and not one.keys() <= keys.keys():
-            keys |= dict.fromkeys(one)
-            if not (missing := missing - set(map(plain_name, one))):
-                break
+    seen = set(map(plain_name, keys))
+    keys |= dict.fromkeys(name for name in wanted.assumed if plain_name(name) not in seen)
+    later = (one for one in rest if one and not one.keys() <= keys.keys())
+    while wanted.count_in(list(keys)) < len(wanted.required) and (one := next(later, None)):
+        keys |= dict.fromkeys(one)
     # Keys that differ in spelling alone, and never share an object, are one column.
     if all(len(set(map(plain_name, one))) == len(one) for one in head if one):
         return list({plain_name(key): key for key in reversed(keys)}.values())[::-1]

@@ -47,7 +47,7 @@ class NumberSpelling:
             ".": point & ~comma,
             ",": comma & ~point,
             "ambiguous": point & comma & has_mark,
-            "no ambiguous point": (point | comma) & ~(_matches(texts, r"^0$|\.") & comma),
+            "unlike 1.234": (point | comma) & ~_matches(texts, r"^(0|\d{1,3}\.\d{3})$"),
         }
         for kind, found in kinds.items():
             if found.any():
@@ -62,16 +62,15 @@ class NumberSpelling:
     def decimal_mark(self, column: str) -> str:
         """The one mark that fits the whole column."""
         examples = self._examples
-        advice = "Save the column with decimal points and without thousands separators."
         if "." in examples and "," in examples:
             raise UserError(
                 f"Column {column!r} writes numbers in two ways, as in {examples['.']!r} and "
-                f"{examples[',']!r}. {advice}"
+                f"{examples[',']!r}. Save it with decimal points and without thousands separators."
             )
         if "," in examples:
             return ","
         # Weights that are all written like 1.234 keep their proportions in either reading.
-        is_harmless = self._role == "weight" and "no ambiguous point" not in examples
+        is_harmless = self._role == "weight" and "unlike 1.234" not in examples
         if "." in examples or "ambiguous" not in examples or is_harmless:
             return "."
         text = examples["ambiguous"]

@@ -20,6 +20,7 @@ CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "br": "brotli
 
 _SPARK_PART = re.compile(r"part-\d+-")
 _LITTER = re.compile(r"(^|/)(\.|__MACOSX/|~\$)|/$")
+_BOUNDED_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED  # Others may unpack all at once.
 # What `zipfile` raises for damage, a password or an unknown method.
 _ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, pa.ArrowInvalid
 
@@ -59,6 +60,8 @@ class TableFile:
         """For reading from start to end."""
         if self.member:
             with _zip(self.place) as archive, archive.open(self.member) as stream:
+                if archive.getinfo(self.member).compress_type not in _BOUNDED_METHODS:
+                    raise zipfile.BadZipFile("it uses an unusual method")
                 yield stream
         else:
             with pa.input_stream(self.place.open(), self._codec) as stream:
