@@ -24,6 +24,10 @@ class Page(Protocol):
     def is_picture(self) -> bool:
         """Whether it is mostly an image, as a scan is."""
 
+    @property
+    def is_text_hidden(self) -> bool:
+        """Whether it draws no text of its own, as a scan that was made searchable does not."""
+
     def render(self, side: int, bare: bool = False) -> Image.Image:
         """In grey, about `side` pixels long or longer. A `bare` picture has no text laid on it."""
 
@@ -66,7 +70,7 @@ def thumbnail(picture: Image.Image, file: File) -> bytes | None:
 def _may_be_scanned(pages: Sequence[Page]) -> bool:
     texts = _texts(pages)
     if layers.is_ample(texts):
-        return pages[0].is_picture
+        return pages[0].is_picture and pages[0].is_text_hidden
     return any(
         page.is_picture or not page.text.strip() or layers.is_nonsense(page.text)
         for page in pages[: len(texts)]

@@ -74,7 +74,7 @@ class _Frame:
     number: int
 
     text = ""
-    is_picture = True
+    is_picture = is_text_hidden = True
 
     def render(self, side: int, bare: bool = False) -> Image.Image:
         page = self.stored

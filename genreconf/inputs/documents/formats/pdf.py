@@ -37,6 +37,7 @@ def parse(file: File) -> Parsed:
         with closing(pdfium.PdfDocument(source)) as document:
             if file.reading.version > 1 and document.get_formtype() != raw.FORMTYPE_NONE:
                 document.init_forms()
+                raw.FPDF_RemoveFormFieldHighlight(document.formenv)  # Paper has none.
             first = [_Page(document, number) for number in range(min(len(document), MAX_PAGES))]
             parsed = pages.parse(first, file)
             return parsed._replace(caution="wrapper") if _is_wrapper(document, first) else parsed
@@ -97,6 +98,12 @@ class _Page:
                 covered += (right - left) * (top - bottom)
         width, height = self._page.get_size()
         return bool(covered >= _PICTURE_SHARE * width * height)
+
+    @property
+    def is_text_hidden(self) -> bool:
+        first = next(self._page.get_objects([raw.FPDF_PAGEOBJ_TEXT]), None)
+        mode = raw.FPDFTextObj_GetTextRenderMode(first) if first else None
+        return mode in (None, raw.FPDF_TEXTRENDERMODE_INVISIBLE)
 
     def render(self, side: int, bare: bool = False) -> Image.Image:
         bare = bare and self.is_picture
