@@ -174,7 +174,7 @@ def changed_array(array: np.ndarray, generator: random.Random) -> np.ndarray:
     for _ in range(generator.choice([1, 1, 5])):
         at = generator.choice([0, -1, generator.randrange(array.size)])
         near = [array.max().item() + 1, array.flat[at].item() - 1, len(array), np.nan]
-        array.flat[at] = np.array(generator.choice(NUMBERS + near)).astype(array.dtype)
+        array.flat[at] = np.float64(generator.choice(NUMBERS + near)).astype(array.dtype)
     return array
 
 

@@ -102,6 +102,7 @@ def test_prose_with_line_breaks_is_one_record(text):
     "content",
     [
         'text,code\nnurse,a\n"big corn,farmer\npipes twelve",plumber\n',
+        'id,text,code\n0,a,1\n1,"sales,freight,52\n2,clerk,33\n3,pipes 12",71\n',
         'text\nnurse\n"big corn\n' + "farmer\n" * 100 + 'pipes 12"\n',
     ],
 )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from itertools import compress
 
 import numpy as np
 
@@ -39,20 +40,20 @@ def judge_span(lines: Sequence[str], cells: Sequence[str], delimiter: str, width
     fits = [len(row) >= width and not any(row[width:]) and not _is_clause(row) for row in rows]
     if len(cells) < width or any(cells[width:]):  # As one record they would be malformed.
         return Span.RECORDS if any(fits[1:]) else Span.ONE_RECORD
-    if sum(fits) >= _MANY_LINES:
-        if fits[0] and fits[-1] and sum(fits) > len(fits) / 2:
-            return Span.RECORDS
-        return Span.AMBIGUOUS if sum(fits) >= _NEARLY_ALL * len(fits) else Span.ONE_RECORD
-    return _judge_by_looks(rows, cells[:width]) if all(fits) else Span.ONE_RECORD
-
-
-def _judge_by_looks(rows: Sequence[Sequence[str]], cells: Sequence[str]) -> Span:
-    """A few lines may fit by accident, so their other cells must also look like the row's own."""
-    looks = {at: _look(cell) for at, cell in enumerate(cells) if not re.search("[\r\n]", cell)}
-    most_unlike = max(sum(_look(row[at]) != look for at, look in looks.items()) for row in rows)
-    if most_unlike > len(cells) // 4:
+    if sum(fits) <= len(fits) / 2 or not (all(fits) or any(fits[1:-1])):
         return Span.ONE_RECORD
-    return Span.RECORDS if "code" in looks.values() else Span.AMBIGUOUS
+    are_many, ends_fit = sum(fits) >= _MANY_LINES, fits[0] and fits[-1]
+    # A few lines may fit by accident, so their other cells must also look like the row's own.
+    looks = {at: _look(cells[at]) for at in range(width) if not re.search("[\r\n]", cells[at])}
+    are_alike = all(
+        sum(_look(row[at]) != look for at, look in looks.items()) <= width // 4
+        for row in compress(rows, fits)
+    )
+    if ends_fit and (are_many or (are_alike and "code" in looks.values())):
+        return Span.RECORDS
+    if are_alike or (are_many and sum(fits) >= _NEARLY_ALL * len(fits)):
+        return Span.AMBIGUOUS
+    return Span.ONE_RECORD
 
 
 def _look(cell: str) -> str:
