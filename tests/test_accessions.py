@@ -193,6 +193,7 @@ def test_each_member_of_an_archive_has_a_row(run):
         "unnamed": zip_of({"form/1.txt": FORM}),
         "broken.zip": broken.replace(b"dear", b"deer"),
         "cut.zip": inner[:-30],
+        "empty.zip": zip_of({}),
         "lzma.zip": zip_of({"1.txt": LETTER}, zipfile.ZIP_LZMA),
     }
     rows = featurised(run, files | {f"{n}.pdf": TEXTS["pdf"] for n in range(3)})
@@ -204,6 +205,7 @@ def test_each_member_of_an_archive_has_a_row(run):
         "letter/box.zip/2.zip/3.zip/4.zip": "too_deep",
         "broken.zip/bad.txt": "damaged_file",
         "cut.zip": "damaged_file",
+        "empty.zip": "empty_file",
         "lzma.zip/1.txt": "unsupported_format",
     }
     assert rows["letter/box.zip/2.zip/2.docx"]["text"].strip() == SAID

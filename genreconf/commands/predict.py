@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from genreconf.inputs.documents.sorting import Sorter, with_links
 from genreconf.inputs.predictor import predictor_for
 from genreconf.locations import Location
 from genreconf.model.coder import COLUMNS, STATUSES
+from genreconf.model.model import Model
 from genreconf.settings import Settings
 from genreconf.storage import models, tables
 
@@ -34,6 +36,8 @@ def predict(settings: Settings) -> Predicted:
     out = Location.of(str(settings.out))
     tables.check_file(out, COLUMNS)
     model = models.load(Location.of(str(settings.model)))
+    if out.name.lower().endswith(".xlsx") and not settings.keep and "evidence" not in model.columns:
+        settings = replace(settings, keep=_coded_columns(settings, model))  # For people to see.
     predictor = predictor_for(model, settings)
     columns, sorter = columns_for(settings, False, model.columns), None
     if settings.sort_into:
@@ -52,6 +56,12 @@ def predict(settings: Settings) -> Predicted:
             rows = collection.records.map(predictor).batches()
         tables.write_output(out, outcome.counted(rows))
     return outcome
+
+
+def _coded_columns(settings: Settings, model: Model) -> tuple[str, ...]:
+    names = columns_for(settings, False, model.columns).names
+    coded = (name for role, name in names.items() if role.startswith(("text", "category")))
+    return tuple(dict.fromkeys(coded))
 
 
 def summary(outcome: Predicted, settings: Settings) -> Iterator[str]:

@@ -5,8 +5,6 @@ from typing import NamedTuple, Protocol
 
 from genreconf.inputs.documents.reading import Reading
 
-MAX_PAGES = 10  # Text is taken from this many pages, or until there are MAX_CHARACTERS.
-MAX_CHARACTERS = 20_000
 MAX_BYTES = 1 << 30  # Of a file that must be unpacked, or held in memory whole.
 
 KINDS = {
@@ -66,6 +64,6 @@ def tidy(text: str) -> str:
     return text.encode(errors="replace").decode() if text.strip() else ""
 
 
-def opening(text: str) -> str:
+def opening(text: str, reading: Reading) -> str:
     """As much of a text as is kept. Ligatures are undone here once, and not at each pass."""
-    return tidy(unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]))
+    return tidy(unicodedata.normalize("NFKC", text[: reading.characters]))

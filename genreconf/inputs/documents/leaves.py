@@ -84,11 +84,11 @@ class _Leaf:
         seen = Parsed("", layout.describe(picture), "image")
         seen = seen._replace(thumbnail=thumbnail(picture, self._file))
         if self._has_text or layers.is_ample([page.text for page in pages]):
-            return seen._replace(text=text_of(pages), evidence="text")
+            return seen._replace(text=text_of(pages, self._file.reading), evidence="text")
         if self._file.reading.ocr:
             from genreconf.inputs.documents import ocr  # ONNX Runtime is slow to import.
 
-            text = opening(ocr.read(self._upright, self._lines))
+            text = opening(ocr.read(self._upright, self._lines), self._file.reading)
             if sum(map(str.isalpha, text)) >= _FEWEST_READ:
                 return seen._replace(text=text, evidence="ocr")
         return seen

@@ -8,7 +8,8 @@ from PIL import Image
 
 from genreconf.features import layout
 from genreconf.inputs.documents import layers
-from genreconf.inputs.documents.base import MAX_CHARACTERS, File, Parsed, opening
+from genreconf.inputs.documents.base import File, Parsed, opening
+from genreconf.inputs.documents.reading import Reading
 
 THUMBNAIL_SIDE = 240  # Pixels.
 
@@ -34,7 +35,7 @@ class Page(Protocol):
 
 def parse(pages: Sequence[Page], file: File) -> Parsed:
     """Take the text layer where it is the document's text, and otherwise look at the pages."""
-    if file.reading.version > 1 and _may_be_scanned(pages):
+    if file.reading.version > 1 and _may_be_scanned(pages, file.reading):
         from genreconf.inputs.documents import leaves  # OpenCV is slow to import.
 
         return leaves.parse(pages, file)
@@ -43,8 +44,8 @@ def parse(pages: Sequence[Page], file: File) -> Parsed:
 
 def as_they_are(pages: Sequence[Page], file: File) -> Parsed:
     """The text layer, and the layout of the first page that is not blank."""
-    text = text_of(pages)
-    for page in pages[: len(_texts(pages))]:
+    text = text_of(pages, file.reading)
+    for page in pages[: len(_texts(pages, file.reading))]:
         picture = page.render(layout.SIDE)
         if image := layout.describe(picture):
             evidence = "text" if text else "image"
@@ -52,9 +53,9 @@ def as_they_are(pages: Sequence[Page], file: File) -> Parsed:
     return Parsed(text, evidence="text" if text else "image")
 
 
-def text_of(pages: Sequence[Page]) -> str:
+def text_of(pages: Sequence[Page], reading: Reading) -> str:
     """The start of the text layer."""
-    return opening("".join(text + "\n" for text in _texts(pages)))
+    return opening("".join(text + "\n" for text in _texts(pages, reading)), reading)
 
 
 def thumbnail(picture: Image.Image, file: File) -> bytes | None:
@@ -67,8 +68,8 @@ def thumbnail(picture: Image.Image, file: File) -> bytes | None:
     return stored.getvalue()
 
 
-def _may_be_scanned(pages: Sequence[Page]) -> bool:
-    texts = _texts(pages)
+def _may_be_scanned(pages: Sequence[Page], reading: Reading) -> bool:
+    texts = _texts(pages, reading)
     if layers.is_ample(texts):
         return pages[0].is_picture and pages[0].is_text_hidden
     return any(
@@ -77,12 +78,12 @@ def _may_be_scanned(pages: Sequence[Page]) -> bool:
     )
 
 
-def _texts(pages: Sequence[Page]) -> list[str]:
+def _texts(pages: Sequence[Page], reading: Reading) -> list[str]:
     """The text layers of as many pages as are needed."""
     texts, size = [], 0
     for page in pages:
         texts.append(page.text)
         size += len(page.text) + 1
-        if size >= MAX_CHARACTERS:
+        if size >= reading.characters:
             break
     return texts

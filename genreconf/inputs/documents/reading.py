@@ -22,6 +22,16 @@ class Reading:
     def __str__(self) -> str:
         return f"{self.version}+ocr" if self.ocr else str(self.version)
 
+    @property
+    def pages(self) -> int:
+        """Text is taken from this many pages, or until there are so many `characters`."""
+        return 10 if self.version == 1 else 6
+
+    @property
+    def characters(self) -> int:
+        """The most text that is kept of a document. More tells no more of its genre."""
+        return 20_000 if self.version == 1 else 10_000
+
     @classmethod
     def named(cls, name: str) -> Self:
         """From what `str` gives."""

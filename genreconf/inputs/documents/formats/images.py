@@ -7,7 +7,7 @@ from typing import BinaryIO
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from genreconf.inputs.documents import pages
-from genreconf.inputs.documents.base import KINDS, MAX_PAGES, File, Parsed
+from genreconf.inputs.documents.base import KINDS, File, Parsed
 
 MAX_PIXELS = 200_000_000
 
@@ -39,7 +39,8 @@ def parse(file: File) -> Parsed:
     with open(file.path, "rb") as opened:
         try:
             stored = _open(opened)
-            return pages.parse([_Frame(stored, number) for number in _page_numbers(stored)], file)
+            numbers = _page_numbers(stored, file.reading.pages)
+            return pages.parse([_Frame(stored, number) for number in numbers], file)
         except Image.DecompressionBombError:
             return Parsed(reason="too_large")
         except (TypeError, KeyError):  # As Pillow meets a TIFF whose later pages are cut off.
@@ -56,10 +57,10 @@ def _open(opened: BinaryIO) -> Image.Image:
     return Image.open(opened, formats=_formats())
 
 
-def _page_numbers(stored: Image.Image) -> list[int]:
+def _page_numbers(stored: Image.Image, most: int) -> list[int]:
     numbers = [0]
     if stored.format in _PAGED:
-        for number in range(1, min(getattr(stored, "n_frames", 1), MAX_PAGES)):
+        for number in range(1, min(getattr(stored, "n_frames", 1), most)):
             stored.seek(number)
             if not stored.getexif().get(_SUBFILE_TYPE, 0) & _IS_PREVIEW:
                 numbers.append(number)

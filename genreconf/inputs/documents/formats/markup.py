@@ -32,7 +32,7 @@ def parse(file: File) -> Parsed:
             data = data.decode(declared[1].decode() if declared else file.encoding).encode()
         except LookupError:
             return Parsed(reason="wrong_encoding")
-    return extract(data, kind)
+    return extract(data, kind, file)
 
 
 def _type_of(file: File, head: bytes) -> str | None:

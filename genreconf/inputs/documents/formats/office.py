@@ -38,21 +38,23 @@ def parse(file: File) -> Parsed:
                 if sum(part.file_size for part in package.infolist()) > MAX_BYTES:
                     return Parsed(reason="too_large")
                 if _SLIDES in data[:128]:  # It has no reader of these, but their text is all there.
-                    return extract(package.read("content.xml"), "text/html")
+                    return extract(package.read("content.xml"), "text/html", file)
         except (zipfile.BadZipFile, KeyError):
             return Parsed(reason="damaged_file")
     elif _LOCKED in data:
         return Parsed(reason="locked_file")
     elif _OUTLOOK in data:
-        return extract(data, "application/vnd.ms-outlook")
+        return extract(data, "application/vnd.ms-outlook", file)
     try:
         kind = kreuzberg.detect_mime_type(data)
     except RuntimeError:
         return Parsed(reason="unsupported_format")
-    return Parsed(reason="wrong_format") if kind == "application/zip" else extract(data, kind)
+    if kind == "application/zip":
+        return Parsed(reason="wrong_format")
+    return extract(data, kind, file)
 
 
-def extract(data: bytes, kind: str) -> Parsed:
+def extract(data: bytes, kind: str, file: File) -> Parsed:
     """The text of a document of some MIME type."""
     import kreuzberg
 
@@ -63,4 +65,4 @@ def extract(data: bytes, kind: str) -> Parsed:
         return Parsed(reason="unsupported_format")
     except (kreuzberg.KreuzbergError, RuntimeError):
         return Parsed(reason="damaged_file")
-    return Parsed(opening(text), evidence="text")
+    return Parsed(opening(text, file.reading), evidence="text")

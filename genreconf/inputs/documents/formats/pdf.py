@@ -13,7 +13,7 @@ from PIL import Image
 from pypdfium2 import raw
 
 from genreconf.inputs.documents import pages
-from genreconf.inputs.documents.base import MAX_PAGES, File, Parsed
+from genreconf.inputs.documents.base import File, Parsed
 
 _START, _END = b"%PDF", b"%%EOF"
 _TAIL = 1 << 16  # Bytes. A file whose end mark is this near its end is whole.
@@ -38,7 +38,8 @@ def parse(file: File) -> Parsed:
             if file.reading.version > 1 and document.get_formtype() != raw.FORMTYPE_NONE:
                 document.init_forms()
                 raw.FPDF_RemoveFormFieldHighlight(document.formenv)  # Paper has none.
-            first = [_Page(document, number) for number in range(min(len(document), MAX_PAGES))]
+            count = min(len(document), file.reading.pages)
+            first = [_Page(document, number) for number in range(count)]
             parsed = pages.parse(first, file)
             return parsed._replace(caution="wrapper") if _is_wrapper(document, first) else parsed
     except pdfium.PdfiumError as error:
