@@ -42,16 +42,20 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
         settings = Settings.of(self.get_params())
         settings.require_one_model()
         frame, settings = _frame(X, settings, None)
+        if y is not None:
+            y = column_or_1d(y, warn=True)
+        elif (settings.label or "label") not in frame and frame.shape[1] == 1:
+            raise UserError("fit requires y to be passed, but the target y is None.")
         extras = {"label": y, "weight": sample_weight, "group": groups}
-        check_consistent_length(frame, *extras.values())
         for role, values in extras.items():
             if values is not None:
-                name = getattr(settings, role) or role
-                frame = frame.assign(**{name: column_or_1d(np.asarray(values, object))})
+                name, values = getattr(settings, role) or role, np.asarray(values, object)
+                check_consistent_length(frame, values)
+                frame = frame.assign(**{name: column_or_1d(values)})
                 settings = Settings.of(vars(settings) | {role: name})
         collection = _collection(frame, columns_for(settings, labelled=True))
         trained = fit_collection(collection, settings, codebook_of(settings), None)
-        labels = frame[collection.columns.names["label"]] if y is None else column_or_1d(y)
+        labels = frame[collection.columns.names["label"]] if y is None else y
         return self._adopt(models.with_hash(trained.model), pd.Series(labels).dropna().unique())
 
     def predict(self, X: Any) -> Array:

@@ -3,12 +3,16 @@ import random
 import numpy as np
 import pytest
 import synthetic
+from hypothesis import given
+from hypothesis import strategies as st
 from support import only_classifier, read_rows
 
 from genreconf.arrays import softmax
+from genreconf.model import meta_classifier
 from genreconf.model.candidates import Candidates
 from genreconf.model.meta_classifier import MetaClassifier
 from genreconf.model.tie_breaker import TieBreaker
+from genreconf.reliability import thresholds
 from genreconf.reliability.thresholds import NEVER, Bound
 
 
@@ -180,3 +184,39 @@ def test_with_one_record_per_code_the_nearest_still_wins(run):
     ]
     run.train([(name, f"{name} trade", name) for name in names])
     assert [row["predicted"] for row in run.predict(names)] == names
+
+
+def test_the_networks_gradient_is_that_of_its_loss():
+    draw = np.random.default_rng(0)
+    batch, network = np.arange(64), draw.normal(0, 0.5, (6, 33)).astype(np.float32)
+    features, right = draw.normal(size=(64, 3, 4)).astype(np.float32), np.eye(4)[batch % 4, :3]
+
+    def loss(weights):
+        units = features @ weights[:-2] + weights[-2]
+        scores = units[:, :, -1] + np.maximum(units[:, :, :-1], 0) @ weights[-1, :-1]
+        return (np.log1p(np.exp(scores).sum(axis=1)) - (scores * right).sum(axis=1)).sum()
+
+    meta = MetaClassifier(tuple("abcd"), np.zeros(4, "f4"), np.ones(4, "f4"), network[None])
+    records, space = meta.records(features, np.ones((64, 3), bool)), meta.workspace(features)
+    meta_classifier._load(records, batch, space)
+    errors = meta_classifier._forward(network, records.counts, space) - right.astype(np.float32)
+    gradient = np.zeros_like(network)
+    meta_classifier._backward(network, errors.ravel(), space, gradient)
+    steps = 1e-6 * np.eye(network.size).reshape(-1, *network.shape)
+    slopes = [(loss(network + step) - loss(network - step)) / 2e-6 for step in steps]
+    np.testing.assert_allclose(gradient.ravel(), slopes, atol=1e-3)
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(1, 4)), min_size=1, max_size=30))
+def test_effective_sizes_are_kishs_over_the_units(rows):
+    units, weights = np.array(rows).T
+    totals = (np.bincount(units[:end], weights[:end]) for end in range(1, len(rows) + 1))
+    expected = [own.sum() ** 2 / (own**2).sum() for own in totals]
+    np.testing.assert_allclose(thresholds._effective_sizes(weights * 1.0, units), expected)
+
+
+def test_the_bound_counts_groups_and_stops_where_more_are_wrong_than_right():
+    confidence = np.linspace(1, 0.01, 1000)
+    right = np.arange(1000) < 950
+    assert lowest_threshold(confidence, right, 0.9) == confidence[949]
+    assert lowest_threshold(confidence, right, 0.9, units=np.arange(1000) % 40) == NEVER

@@ -54,7 +54,10 @@ class Novelty:
         signs = _signs(answers)
         spreads = signs.std(axis=0) if len(signs) else 0 * shares
         weights = np.where(spreads > _LEAST_SPREAD, shares / spreads.clip(_LEAST_SPREAD), 0)
-        cuts, floors = np.zeros(len(STRATA)), np.full((len(STRATA), len(weights)), NO_FLOOR)
+        cuts, floors = (
+            np.full(len(STRATA), NO_FLOOR),
+            np.full((len(STRATA), len(weights)), NO_FLOOR),
+        )
         for stratum in np.unique(answers.stratum):
             own = signs[answers.stratum == stratum]
             error = math.sqrt(REFUSED_SHARE * (1 - REFUSED_SHARE) / len(own))
@@ -105,5 +108,7 @@ def _signs(answers: Answers) -> Array:
 
 
 def _lowest(values: Array, share: float) -> float:
-    """The value that at most this share of them lie below."""
-    return float(np.quantile(values, max(share, 0), method="lower"))
+    """The value that at most this share of them lie below, if they are enough to tell."""
+    return (
+        float(np.quantile(values, share, method="lower")) if share * len(values) >= 1 else NO_FLOOR
+    )

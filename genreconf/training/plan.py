@@ -213,7 +213,7 @@ def _require_learnable(stats: DatasetStats, everything: DatasetStats) -> None:
         raise UserError(
             f"The training set is empty: of {report['read']:,} records, "
             f"{stats.read_stats.rejected.total():,} were rejected and "
-            f"{report['without_label_or_weight']:,} have no label or no weight. "
+            f"{report['without_label_or_weight']:,} have no label, or a weight of zero. "
             "Check the input and --label."
         )
     if not any(count for name, count in everything.filled.items() if "category" not in name):
