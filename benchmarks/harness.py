@@ -1,5 +1,6 @@
 """Timing, memory and data for the benchmarks."""
 
+import io
 import os
 import statistics
 import subprocess
@@ -7,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,8 @@ import pyarrow as pa
 from peers import read
 from pyarrow import parquet
 
+from genreconf.cli import main
+
 HERE = Path(__file__).parent
 ISCO = "{major:1}{submajor:1}{minor:1}{unit:1}"
 PARTS = {
@@ -26,6 +29,8 @@ PARTS = {
     "jobads": ISCO,
     "onet": "{major:2}-{minor:1}{broad:2}{detail:1}.{onet}",
     "esco": ISCO,
+    "clinc": "{domain}/{intent}",
+    "msha": None,
     "news20": "{top}.{second}.{rest}",
     "ftd": None,
     "brown": "{group}/{genre}",
@@ -67,6 +72,12 @@ class Bench:
                 table = pa.table(frame.assign(id=frame.id + f"-{copy}"))
                 parquet.write_table(table, folder / f"{copy:03}.parquet", use_dictionary=False)
         return str(folder)
+
+    def featurised(self, name):
+        """A folder of documents, read once."""
+        if not (self.scratch / name).exists():
+            in_process("featurise", self.data / name, "--out", self.scratch / name)
+        return pd.read_parquet(self.scratch / name)
 
     def median(self, measure, repeats=None):
         """The run of median time. Runs of over half a minute are not repeated."""
@@ -151,6 +162,13 @@ def _role(one):
 
 def genreconf(*arguments, allowed=(0,)):
     return process(sys.executable, "-m", "genreconf", *arguments, allowed=allowed)
+
+
+def in_process(*arguments):
+    """Run a command here, where its time does not count, and return what it printed."""
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as log:
+        assert not main(list(map(str, arguments))), log.getvalue()
+    return out.getvalue()
 
 
 def spark_submit(script, *arguments, options=("--driver-memory", "8g")):

@@ -2,12 +2,8 @@
 
 import json
 
-import numpy as np
 import pandas as pd
-import peers
 from harness import CODED, HERE, PARTS, coverage, genreconf, marks, row
-
-from genreconf.estimator import GenreConfClassifier
 
 HEADER = "Measurement", "Set", "Result"
 SEVEN = (*CODED, "news20", "ftd", "brown")
@@ -73,22 +69,6 @@ def learners(bench):
             row(f"{learner}: flat, chain; area by meta, by threshold", name, result)
 
 
-def promise(bench):
-    """Train on 2,000 random records, and measure the `auto` rows among 8,000 others."""
-    records = pd.concat(peers.read(bench.file("jobads", side)) for side in ("train", "test"))
-    records, misses, shares = records.assign(code=records.code.str[0]), 0, []
-    for seed in range(200):
-        drawn = records.sample(10_000, random_state=seed)
-        model = GenreConfClassifier(label="code", target_accuracy=0.8, seed=seed).fit(drawn[:2000])
-        coded = model.code(drawn[2000:])
-        is_auto = (coded.status == "auto").to_numpy()
-        right = coded.predicted.to_numpy() == drawn.code[2000:].to_numpy()
-        misses += is_auto.any() and right[is_auto].mean() < 0.8
-        shares.append(is_auto.mean())
-    result = f"missed in {misses}; {np.mean(shares):.1%} coded on average"
-    row("Target of 0.8, 200 simulations", "jobads, first digit", result)
-
-
 def thesis(bench):
     for name in "onet", "esco":
         options = "--config", HERE.parent / "conf" / "thesis.toml", "--parts", PARTS[name]
@@ -109,4 +89,4 @@ def genres(bench):
             row(classifier, title, f"{own['accuracy']:.3f}")
 
 
-CASES = [accuracy, peer_accuracy, learners, promise, thesis, genres]
+CASES = [accuracy, peer_accuracy, learners, thesis, genres]

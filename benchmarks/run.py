@@ -11,15 +11,33 @@ os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
 sys.path.append(str(Path(__file__).parent.parent / "tests"))  # For its cluster and S3 server.
 
 import clusters
+import members
 import nights
+import outputs
 import overheads
+import production
+import promise
 import quality
 import reports
 import scale
+import scans
 import speed
 from harness import Bench, row
 
-SUITES = speed, overheads, quality, scale, clusters, nights, reports
+SUITES = (
+    speed,
+    overheads,
+    quality,
+    promise,
+    members,
+    production,
+    scans,
+    outputs,
+    scale,
+    clusters,
+    nights,
+    reports,
+)
 
 if __name__ == "__main__":
     names = [case.__name__ for suite in SUITES for case in suite.CASES]

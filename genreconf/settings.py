@@ -238,6 +238,8 @@ class Settings(TrainingOptions):
         for name in GRID:
             if "," in (getattr(self, name) or ""):
                 raise UserError(f"A model has one {flag(name)}. To compare several, use evaluate.")
+        if self.encoder and self.learner != "auto":
+            raise UserError("--encoder is a member of --learner auto. Leave one of the two out.")
         if self.hierarchy == "plain":
             raise UserError(
                 "--hierarchy plain invents codes, so only evaluate takes it. Use chain."

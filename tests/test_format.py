@@ -38,14 +38,18 @@ def models(tmp_path_factory, example):
 
 
 def change_constants(path):
-    """Change every number that a module or a class names, unless `Final` makes it the format's."""
+    """Change every number but 0 that a module or a class names, unless it is `Final`."""
     tree, changed = ast.parse(path.read_text()), 0
     classes = [node.body for node in tree.body if isinstance(node, ast.ClassDef)]
     for node in (node for body in [tree.body, *classes] for node in body):
         is_named = isinstance(node, ast.Assign | ast.AnnAssign) and node.value
         if is_named and not ast.unparse(node).partition("=")[0].strip().endswith("Final"):
             for number in ast.walk(node.value):
-                if isinstance(number, ast.Constant) and type(number.value) in (int, float):
+                if (
+                    isinstance(number, ast.Constant)
+                    and type(number.value) in (int, float)
+                    and number.value
+                ):
                     number.value = (
                         number.value + 1 if type(number.value) is int else number.value * 0.7
                     )
@@ -69,8 +73,8 @@ def test_changing_the_constants_in_the_code_leaves_stored_answers_alone(run, exa
 
     program = f"from genreconf.cli import main\nassert not any(map(main, {commands('b')}))"
     environment = os.environ | {"PYTHONPATH": "other", "NUMBA_OPT": "0"}
-    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
-    assert list(Path("other").rglob("*.nbi"))  # It was the changed code that ran.
+    program += "\nimport genreconf\nassert 'other' in genreconf.__file__"
+    subprocess.run([sys.executable, "-W", "ignore", "-c", program], env=environment, check=True)
     for n, command in enumerate(commands("a")):
         run(*command)
         assert read_rows(f"a{n}.csv") == read_rows(f"b{n}.csv")

@@ -68,10 +68,10 @@ class Novelty:
         return cls(weights, cuts, floors, tuple(required))
 
     @classmethod
-    def without_evidence(cls) -> "Novelty":
-        """That of a model which has neither held-out answers nor meta-features."""
-        floors = np.full((len(STRATA), OWN_SIGNS), NO_FLOOR)
-        return cls(np.zeros(OWN_SIGNS), np.zeros(len(STRATA)), floors)
+    def without_evidence(cls, features: int) -> "Novelty":
+        """That of a model which has no held-out answers, and so many meta-features."""
+        floors = np.full((len(STRATA), OWN_SIGNS + features), NO_FLOOR)
+        return cls(np.zeros(OWN_SIGNS + features), np.full(len(STRATA), NO_FLOOR), floors)
 
     def is_familiar(self, answers: Answers) -> Array:
         """Whether each answer is like enough to the held-out ones of its stratum."""

@@ -59,10 +59,10 @@ class Reliability:
         return cls(target, calibration, novelty, partial_codes, by_margin)
 
     @classmethod
-    def without_evidence(cls, target: float, parts: int) -> "Reliability":
+    def without_evidence(cls, target: float, parts: int, features: int) -> "Reliability":
         """That of a model which had no records to hold out."""
         first_only = np.arange(parts) == 0
-        novelty = Novelty.without_evidence()
+        novelty = Novelty.without_evidence(features)
         return cls(target, {}, novelty, PartialCodes(first_only, first_only), by_margin=True)
 
     @cached_property

@@ -103,11 +103,12 @@ def fit(
     texts = text_counts.rows()
     if not len(texts):  # There is only an index or a code book, so nothing can be held out.
         seen_texts, _ = fit_seen_texts(texts, np.zeros(0), plan)
-        unproven = Reliability.without_evidence(settings.target, plan.part_numbers.shape[1])
+        unproven = Reliability.without_evidence(
+            settings.target, parts=plan.part_numbers.shape[1], features=1 if plan.encoder else 0
+        )
         ensemble = fit_ensemble(records, plan).ensemble
         if plan.encoder:
             model = partial(model, encoder=fit_encoder_to_index(records, plan))
-            unproven = replace(unproven, novelty=replace(unproven.novelty, weights=np.zeros(2)))
         return Trained(model(ensemble, Ranker(), seen_texts, unproven if aims else None), stats)
 
     # The members, and their answers to texts that they had not seen.
