@@ -98,10 +98,10 @@ def network(bench):
                     :, 1
                 ]
             results[rival] = odds, time.process_time() - start
-        cells = (
-            f"{rival} {right[np.arange(len(odds)), odds.argmax(axis=1)].mean():.3f} in {seconds:.1f} s"
-            for rival, (odds, seconds) in results.items()
-        )
+        cells = []
+        for rival, (odds, seconds) in results.items():
+            accuracy = right[np.arange(len(odds)), odds.argmax(axis=1)].mean()
+            cells.append(f"{rival} {accuracy:.3f} in {seconds:.1f} s")
         row(name, "; ".join(cells), "")
 
 

@@ -127,14 +127,14 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
 
     def _answers(self, X: Any) -> tuple[Array, Array]:
         """Records x candidates: class numbers with the answer first, and probabilities."""
+        collection, settings = self._records(X)
+        predictor = predictor_for(self.model_, replace(settings, target_accuracy=None))
 
         def answer(batch: pa.RecordBatch) -> pa.RecordBatch:
-            answers = self.model_.answers(batch)
-            return pa.record_batch(
-                {"class": answers.classes.ravel(), "odds": answers.probabilities.ravel()}
-            )
+            classes, odds = predictor.candidates(batch)
+            return pa.record_batch({"class": classes.ravel(), "odds": odds.ravel()})
 
-        table = pa.Table.from_batches(self._records(X)[0].records.map(answer).batches())
+        table = pa.Table.from_batches(collection.records.map(answer).batches())
         classes, odds = (column.to_numpy().reshape(len(X), -1) for column in table.columns)
         return classes, odds
 

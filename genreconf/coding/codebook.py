@@ -60,11 +60,9 @@ class Codebook:
         turned into it.
         """
         current = {code for code in self.entries if not self.is_retired(code, day)}
-        heads = {head for code in current for head in _heads(code, template)}
-        unlisted = {
-            head for head in heads - self.entries.keys() if template or self._range_of(head)
-        }
-        lowest = current - heads
+        lowest = current.intersection(self.classes((), template))
+        heads = {head for code in lowest for head in _heads(code, template)} - self.entries.keys()
+        unlisted = {head for head in heads if template or self._range_of(head)}
         without_zeros = {code.lstrip("0") for code in lowest} - lowest
         return (current | unlisted) - without_zeros | {UNCODABLE}
 

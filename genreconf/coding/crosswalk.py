@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from genreconf.coding.codebook import Codebook, Entry
 
@@ -30,6 +31,17 @@ class Crosswalk:
         """The codes under `to`."""
         return {code for successors in self.pairs.values() for code in successors}
 
+    @cached_property
+    def splits(self) -> dict[str, tuple[str, ...]]:
+        """The old codes that have several successors."""
+        return {old: new for old, new in self.pairs.items() if len(new) > 1}
+
+    @cached_property
+    def mixed(self) -> set[str]:
+        """The new codes under which records of the new edition cannot be told from old ones."""
+        carried = {new[0] for new in self.pairs.values() if len(new) == 1}
+        return carried | (self.new_codes & self.pairs.keys())
+
     def successors(self, code: str) -> tuple[str, ...]:
         """The new codes of an old one. A code that is not under `from` stands for itself."""
         return self.pairs.get(code, (code,))
@@ -43,6 +55,8 @@ class Crosswalk:
 
     def known(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The records whose new code is known, with that as their label."""
+        if "split" in batch.schema.names:  # Training has carried these records over already.
+            return batch.filter(pc.less(batch["split"], 0))
         labels = self.carry(batch["label"])
         relabelled = batch.set_column(batch.schema.get_field_index("label"), "label", labels)
         return relabelled.filter(labels.is_valid())

@@ -24,12 +24,13 @@ from genreconf.evaluation.scorer import Scorer
 from genreconf.evaluation.selection import Selection
 from genreconf.evaluation.tabulation import classifier_name, tabulate
 from genreconf.features.fields import with_terms
-from genreconf.inputs.codebook import codebook_of
+from genreconf.inputs.codebook import codebook_of, crosswalk_of
 from genreconf.inputs.collection import columns_for, open_collection
 from genreconf.inputs.rules import rules_for_training
 from genreconf.locations import Location
 from genreconf.model.coder import Coder
 from genreconf.settings import Settings
+from genreconf.training.editions import in_new_edition, index_in_new_edition
 from genreconf.training.fit import fit, warn_of_labels
 from genreconf.training.folds import Folds, Job
 from genreconf.training.index import read_index
@@ -46,9 +47,10 @@ def cross_validate(settings: Settings, errors: ErrorLog, shard_folder: Location)
     codebook = codebook_of(settings)
     with open_collection(settings, columns_for(settings, labelled=True)) as collection:
         log.info("Reading the records")
-        records = collection.records.cache()
+        crosswalk = crosswalk_of(settings)
+        records = in_new_edition(collection.records, crosswalk).cache()
         stats = dataset_stats(records, collection.numbered, settings.seed)
-        index = read_index(settings, collection)
+        index = index_in_new_edition(read_index(settings, collection), crosswalk)
         grid = [Plan.of(one, stats, codebook, shard_folder, index=index) for one in settings.grid()]
         warn_of_labels(grid[0], codebook)
         plans = {
@@ -56,7 +58,7 @@ def cross_validate(settings: Settings, errors: ErrorLog, shard_folder: Location)
             for plan in grid
         }
         rules = rules_for_training(settings, stats.sizes, codebook)
-        selection = Selection.of(settings, stats, rules)
+        selection = Selection(crosswalk, rules)
         trials = [
             _Trial(name, plan.settings, stats.numbered, codebook, selection, shard_folder, index)
             for name, plan in plans.items()
@@ -105,7 +107,7 @@ class _Trial:
         if not stats.records:
             raise UserError("Cross-validation needs at least two records, in different groups.")
         plan = Plan.of(settings, stats, self.codebook, self.shard_folder, index=self.index)
-        plan = replace(plan, rules=self.selection.rules)
+        plan = replace(plan, rules=self.selection.rules, crosswalk=self.selection.crosswalk)
         examples = bool(settings.examples)
         if settings.hierarchy == "plain":
             scorer = Scorer(self.name, PlainChain.fit(training, plan), examples)

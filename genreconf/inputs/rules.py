@@ -69,9 +69,9 @@ def rules_of(settings: Settings, codes: CurrentCodes, stored: Rules | None = Non
 def rules_for_training(
     settings: Settings, labels: Collection[str], codebook: Codebook | None
 ) -> Rules | None:
-    """The settings' rules, checked against the codes that a model of these labels will have."""
+    """The settings' rules, checked against the codes that a model of these new labels will have."""
     crosswalk = crosswalk_of(settings)
-    codes = CurrentCodes(sorted(labels), settings.day, codebook, settings.parts, crosswalk, True)
+    codes = CurrentCodes(sorted(labels), settings.day, codebook, settings.parts, crosswalk)
     return rules_of(settings, codes)
 
 

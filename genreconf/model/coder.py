@@ -97,6 +97,7 @@ class Coder:
         applies["unlisted_code"] = self.codes.is_unlisted[best]
         applies["retired_code"] = self.codes.is_retired[best]
         if reliability:
+            applies["split_code"] = np.isin(best, reliability.unjudged)
             strata = strata_of(batch)
             is_unsure = ~reliability.is_reliable(answers, strata)
             applies["too_little_evidence"] = is_unsure & ~reliability.has_evidence(answers, strata)

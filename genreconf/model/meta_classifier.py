@@ -73,7 +73,7 @@ class MetaClassifier:
         def fit_fold(fold: int) -> None:
             network, random = networks[fold], np.random.RandomState([seed, fold])
             network[:-2, :-1] = random.normal(0, len(names) ** -0.5, (len(names), _HIDDEN))
-            rows = np.flatnonzero((folds != fold) & (records.counts > 0))
+            rows = np.flatnonzero((folds != fold) & (records.counts > 0) & (weights > 0))
             rest = np.flatnonzero(folds == fold)
             space = meta.workspace(features)
             if len(rows):

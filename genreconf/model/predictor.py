@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from genreconf.arrays import Array
 from genreconf.coding.decision import Decided, decide
-from genreconf.coding.rules import Rules
+from genreconf.coding.rules import REVIEW, Rules
 from genreconf.errors import UserError
 from genreconf.model.coder import COLUMNS, Coder
 from genreconf.model.covers import with_cover_cautions
@@ -41,6 +44,22 @@ class Predictor:
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The output rows."""
         return self.code(batch)[0]
+
+    def candidates(self, batch: pa.RecordBatch) -> tuple[Array, Array]:
+        """Records x candidates classes and probabilities, where a rule's code is the only one.
+
+        If that code is none of the model's classes, the record has no candidate.
+        """
+        answers = self.model.answers(batch)
+        classes, probabilities = answers.classes.copy(), answers.probabilities.copy()
+        if self.rules:
+            chosen = self.rules.deciding(batch)
+            codes = self.rules.codes.take(pa.array(chosen, mask=chosen < 0))
+            is_coded = np.asarray(pc.not_equal(codes, REVIEW).fill_null(False))
+            given = pc.index_in(codes.filter(is_coded), self.coder.codes.answers).fill_null(-1)
+            classes[is_coded], probabilities[is_coded] = -1, 0
+            classes[is_coded, 0], probabilities[is_coded, 0] = given, pc.greater_equal(given, 0)
+        return classes, probabilities
 
     def code(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Answers]:
         """The output rows, and the model's answers behind them."""

@@ -22,6 +22,7 @@ class Reliability:
     Attributes:
         calibration: By the name of each stratum that training had records of.
         by_margin: Whether the standing of new records is a margin, rather than a probability.
+        unjudged: The successors of split codes that too few records in the new edition have.
     """
 
     target: float
@@ -30,6 +31,7 @@ class Reliability:
     partial_codes: PartialCodes
     by_margin: bool
     bound: Bound = field(default_factory=Bound)
+    unjudged: tuple[int, ...] = ()
 
     @classmethod
     def fit(
@@ -42,21 +44,23 @@ class Reliability:
         target: float,
         by_margin: bool,
         seen: Outcomes,
+        is_judged: Array,
     ) -> "Reliability":
         """From the `outcomes` of new records and of `seen` texts.
 
-        `numbers` is classes x parts. Answers in classes that are not `codable` will never be
-        accepted, so they must not pay for others.
+        `numbers` is classes x parts. Answers in classes that are not `codable`, or not judged,
+        will never be accepted, so they must not pay for others.
         """
         partial_codes = PartialCodes.fit(outcomes.agreement(numbers), numbers[outcomes.truth])
         calibration = {}
         for number, name in enumerate(STRATA):
             own = seen if number == SEEN else outcomes.take(outcomes.answers.stratum == number)
             if len(own.truth):
-                answers = own.answers.trusting(codable[own.answers.classes[:, 0]])
+                answers = own.answers.trusting((codable & is_judged)[own.answers.classes[:, 0]])
                 own = own._replace(answers=answers)
                 calibration[name] = CalibrationSet.of(own, partial_codes, numbers)
-        return cls(target, calibration, novelty, partial_codes, by_margin)
+        unjudged = tuple(np.flatnonzero(~is_judged).tolist())
+        return cls(target, calibration, novelty, partial_codes, by_margin, unjudged=unjudged)
 
     @classmethod
     def without_evidence(cls, target: float, parts: int, features: int) -> "Reliability":

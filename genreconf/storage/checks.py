@@ -54,7 +54,7 @@ def check_model(model: Model) -> None:
     if seen := model.seen_texts:
         _indices(seen.classes, classes, "the seen texts' classes")
         require((seen.keys[1:] >= seen.keys[:-1]).all(), "the order of the seen texts")
-        require(seen.strength > 0 and (seen.counts > 0).all(), "the seen texts' counts")
+        require(seen.strength > 0 and (seen.counts >= 0).all(), "the seen texts' counts")
     if model.reliability:
         parts = model.subclasses.numbers.shape[1] if model.subclasses else 0
         features = len(model.ranker.features) + bool(model.encoder)  # It adds one for novelty.

@@ -178,4 +178,5 @@ def _reliability(judge: Tree, ensemble: Tree, features: int) -> Tree:
         "partial_codes": {"kind": "partial_codes"} | partial_codes,
         "by_margin": judge["by_margin"] or not judge["meta"],
         "bound": {"kind": "bound"} | _BOUND,
+        "unjudged": [],
     }

@@ -159,7 +159,7 @@ SCHEMA = {
     "reliability": Component(Reliability, {
         "target": float, "calibration": MapOf(str, OneOf("calibration_set")),
         "novelty": OneOf("novelty"), "partial_codes": OneOf("partial_codes"), "by_margin": bool,
-        "bound": OneOf("bound")}),
+        "bound": OneOf("bound"), "unjudged": ListOf(int)}),
     "calibration_set": Component(CalibrationSet, {
         "standing": Numbers("<f8", "records"), "right": Numbers("|b1", "records"),
         "weights": Numbers("<f4", "records"), "units": Numbers("<i4", "records"),

@@ -14,9 +14,12 @@ from genreconf.coding.codebook import UNCODABLE, Codebook
 from genreconf.engines.base import Records
 from genreconf.features.fields import with_terms
 from genreconf.features.keys import combine_keys
+from genreconf.features.spelling import CURRENT
+from genreconf.inputs.codebook import crosswalk_of
 from genreconf.inputs.collection import Collection
 from genreconf.inputs.rules import rules_for_training
 from genreconf.locations import Location
+from genreconf.model.changed_rules import for_new_texts
 from genreconf.model.encoder_member import NOVELTY_FEATURE
 from genreconf.model.model import Model
 from genreconf.model.ranker import Ranker
@@ -24,14 +27,15 @@ from genreconf.reliability.novelty import Novelty
 from genreconf.reliability.reliability import Reliability
 from genreconf.settings import Settings
 from genreconf.training.doubts import Doubts
+from genreconf.training.editions import fit_with_guesses, in_new_edition, index_in_new_edition
 from genreconf.training.encoder import check_encoder, fit_encoder, fit_encoder_to_index, hold_out
-from genreconf.training.ensemble import fit_ensemble
 from genreconf.training.index import read_index
 from genreconf.training.new_texts import HeldOut, fit_ranker, only_new
 from genreconf.training.out_of_fold import cross_fit, feature_names
 from genreconf.training.plan import Plan
 from genreconf.training.seen_texts import fit_seen_texts
-from genreconf.training.statistics import DatasetStats, dataset_stats, usable
+from genreconf.training.split_evidence import SplitEvidence
+from genreconf.training.statistics import KNOWN, DatasetStats, dataset_stats, usable
 from genreconf.training.text_counts import TextCounts, rows_of
 
 log = logging.getLogger(__name__)
@@ -58,11 +62,13 @@ def fit_collection(
 ) -> Trained:
     """Take a collection's statistics, make a plan, and fit a model."""
     log.info("Reading the records")
-    index = read_index(settings, collection)
-    records = collection.records.cache()
+    crosswalk = crosswalk_of(settings)
+    index = index_in_new_edition(read_index(settings, collection), crosswalk)
+    records = in_new_edition(collection.records, crosswalk).cache()
     stats = dataset_stats(records, collection.numbered, settings.seed)
     plan = Plan.of(settings, stats, codebook, shard_folder, decided, index)
-    plan = replace(plan, rules=rules_for_training(settings, plan.classes, codebook))
+    rules = rules_for_training(settings, plan.classes, codebook)
+    plan = replace(plan, rules=rules, crosswalk=crosswalk)
     warn_of_labels(plan, codebook)
     log.info("Fitting %s to %s records", settings.learner, f"{stats.records + len(plan.index):,}")
     columns = collection.columns.names.items()
@@ -97,48 +103,53 @@ def fit(
     if plan.carried:
         records = records.cache()
     if not aims and not plan.keep_exact_matches:
-        return Trained(model(fit_ensemble(records, plan).ensemble, Ranker(), None, None), stats)
+        return Trained(model(fit_with_guesses(records, plan).ensemble, Ranker(), None, None), stats)
 
     text_counts = records.map(partial(rows_of, plan)).reduce(TextCounts)
     texts = text_counts.rows()
     if not len(texts):  # There is only an index or a code book, so nothing can be held out.
-        seen_texts, _ = fit_seen_texts(texts, np.zeros(0), plan)
+        seen_texts, _ = fit_seen_texts(texts, np.zeros(0), plan, texts)
         unproven = Reliability.without_evidence(
             settings.target, parts=plan.part_numbers.shape[1], features=1 if plan.encoder else 0
         )
-        ensemble = fit_ensemble(records, plan).ensemble
+        ensemble = fit_with_guesses(records, plan).ensemble
         if plan.encoder:
             model = partial(model, encoder=fit_encoder_to_index(records, plan))
         return Trained(model(ensemble, Ranker(), seen_texts, unproven if aims else None), stats)
 
     # The members, and their answers to texts that they had not seen.
+    rules = for_new_texts(plan.rules, texts["text"].to_numpy(), CURRENT)
     (ensemble, _, tuning_limit), out_of_fold = cross_fit(
-        records, plan, different=len(texts) << text_counts.halvings
+        records, replace(plan, rules=rules), different=len(texts) << text_counts.halvings
     )
     names = feature_names(ensemble, plan)
     ranker, held_out = fit_ranker(only_new(out_of_fold, texts), names, plan)
     is_fresh = held_out.rows["tuning_key"].to_numpy() > np.uint64(tuning_limit)
-    new, may_judge = held_out.outcomes, is_fresh & np.asarray(held_out.rows["is_left"])
+    rows, new = held_out
+    may_judge = is_fresh & np.asarray(rows["is_left"])
 
     # With an encoder, only the records that it never saw can show how the whole model fares.
     if plan.encoder:
         unseen = hold_out(held_out, may_judge, texts=len(texts) << text_counts.halvings)
         encoder, new = fit_encoder(records, plan, ensemble, unseen)
         model, names = partial(model, encoder=encoder), (*names, NOVELTY_FEATURE)
-        may_judge = np.ones(len(new.truth), bool)
+        rows, may_judge = unseen.rows, np.ones(len(new.truth), bool)
 
     # How far answers can be trusted: to new texts, and to seen ones.
     novelty = Novelty.fit(new.answers, names, plan.required)
     new = new._replace(answers=new.answers.trusting(novelty.is_familiar(new.answers)))
-    seen_texts, seen = fit_seen_texts(texts, _priors(texts, held_out), plan)
+    splits = SplitEvidence.of(texts, plan)
+    texts, only_guessed = splits.seen_counts(texts)
+    seen_texts, seen = fit_seen_texts(texts, _priors(texts, held_out), plan, only_guessed)
     reliability = None
     if aims:
         reliability = Reliability.fit(
-            new.take(may_judge),
+            splits.fair(new.take(may_judge), rows["split"].to_numpy()[may_judge]),
             novelty,
-            seen=seen,
+            seen=splits.fair(seen),
             numbers=plan.part_numbers,
             codable=_codable(plan, codebook),
+            is_judged=splits.is_judged,
             target=settings.target,
             by_margin=not ranker.gives_probabilities,
         )
@@ -168,6 +179,8 @@ def _about(plan: Plan) -> dict[str, Any]:
     about = {name: getattr(plan.settings, name) for name in names}
     if plan.encoder:
         about["encoder"] = plan.encoder
+    if plan.crosswalk:
+        about["crosswalk"] = plan.crosswalk.version
     return about | {
         "features": plan.features,
         "records": plan.stats.records,
@@ -194,7 +207,8 @@ def _priors(texts: pa.RecordBatch, held_out: HeldOut) -> Array:
 
 
 def _doubts(held_out: HeldOut, plan: Plan) -> Doubts:
-    rare = np.flatnonzero(held_out.rows["copies"].to_numpy() <= _MOST_DOUBTED * plan.stats.copies)
+    is_rare = held_out.rows["copies"].to_numpy() <= _MOST_DOUBTED * plan.stats.copies
+    rare = np.flatnonzero(is_rare & (held_out.rows["split"].to_numpy() == KNOWN))
     doubts, rows = Doubts(), held_out.rows.take(rare).select(["id", "text", "label"])
     doubts.add(rows, held_out.outcomes.answers.take(rare), pa.array(plan.classes))
     return doubts

@@ -15,10 +15,9 @@ from genreconf.engines.local import LocalRecords
 from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.training.examples import group_keys, unit_keys
-from genreconf.training.statistics import DatasetStats, judged, record_keys
+from genreconf.training.statistics import DatasetStats, record_keys
 
 NO_FOLD = -1
-NEVER_HELD_OUT = -2
 
 
 @dataclass(frozen=True)
@@ -77,14 +76,14 @@ class Folds:
         np.minimum.at(strata, unit, labels)
         folds = np.empty(len(distinct), np.int64)
         folds[np.lexsort((-sizes, strata))] = np.arange(len(distinct)) % self.count
-        return np.where(judged(batch), folds[unit], NEVER_HELD_OUT)
+        return folds[unit]
 
     def _select(self, fold: int, inside: bool, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Too many records to deal: a hash is stratified well enough at that size."""
         if fold == NO_FOLD:
             return batch.slice(0, 0) if inside else batch
         units = self._units(batch, record_keys(batch, self.numbered, self.seed))
-        is_held_out = (units % np.uint64(self.count) == fold) & judged(batch)
+        is_held_out = units % np.uint64(self.count) == fold
         return batch.filter(is_held_out == inside)
 
     def _units(self, batch: pa.RecordBatch, own: Array) -> Array:

@@ -13,6 +13,7 @@ from genreconf.reliability.calibration import Outcomes
 from genreconf.training.examples import unit_keys
 from genreconf.training.out_of_fold import AS_IT_IS, OutOfFold
 from genreconf.training.plan import Plan
+from genreconf.training.statistics import KNOWN
 
 FEWEST_TO_PICK = 100  # With fewer right candidates to learn from, the members' ranking is better.
 
@@ -41,6 +42,8 @@ def fit_ranker(
     units = unit_keys(out_of_fold["group_key"], out_of_fold["text_key"], settings.seed)
     weights, folds = _weights(out_of_fold), units % FOLDS
     right = candidates.classes == truth[:, None]
+    # A stand-in label teaches nothing, unless there is no other.
+    is_known = (out_of_fold["split"] == KNOWN) | (out_of_fold["split"] != KNOWN).all()
     real = slice(np.count_nonzero(out_of_fold["variant"] == AS_IT_IS))  # They come first.
     meta, tie_breaker, probabilities = None, None, None
     if names:
@@ -49,13 +52,13 @@ def fit_ranker(
             candidates.features,
             present=candidates.classes >= 0,
             right=right,
-            weights=weights,
+            weights=weights * is_known,
             folds=folds,
             seed=settings.seed,
         )
         probabilities = probabilities[real]
     candidates, truth, folds = candidates.take(real), truth[real], folds[real]
-    picks = settings.learner == "auto" and int(right[real].sum()) >= FEWEST_TO_PICK
+    picks = settings.learner == "auto" and int(right[real][is_known[real]].sum()) >= FEWEST_TO_PICK
     if picks and probabilities is not None and candidates.by_kind.shape[2]:
         tie_breaker = TieBreaker.fit(candidates, truth)
         for own in (folds == fold for fold in range(FOLDS)):

@@ -17,10 +17,12 @@ from genreconf.model.candidates import Candidates
 from genreconf.model.ensemble import Ensemble
 from genreconf.reliability.strata import strata_of
 from genreconf.training.doubts import doubt_rows
-from genreconf.training.ensemble import Fitted, fit_ensemble
+from genreconf.training.editions import fit_with_guesses
+from genreconf.training.ensemble import Fitted
 from genreconf.training.examples import annotate, group_keys, join_equal
 from genreconf.training.folds import NO_FOLD, Folds, Job
 from genreconf.training.plan import Plan
+from genreconf.training.statistics import split_numbers
 from genreconf.training.tuning import Tuning, is_tuned
 from genreconf.training.tuning_set import tuning_keys
 
@@ -30,18 +32,18 @@ AS_IT_IS, WITHOUT_TEXT, WITHOUT_IMAGE = range(3)
 
 # Each fold costs a fit, so past these numbers of records fewer folds are answered.
 _ANSWERED = (20_000, 5), (100_000, 3), (math.inf, 1)
-_SAME_ROW = ["variant", "text_key", "class", "group_key", "content", "stratum", "is_left"]
+_SAME_ROW = ["variant", "text_key", "class", "group_key", "content", "stratum", "is_left", "split"]
 
 
 @dataclass(frozen=True)
 class OutOfFold:
     """Held-out records, equal ones joined, and their candidates.
 
-    Beside the columns of `doubt_rows`, a row has its true `class`, its `stratum`, its `copies`,
-    whether it `is_left` to the model by the rules, and a `text_key`, `group_key`, `rule_key` and
-    `tuning_key`. A `variant` other than `AS_IT_IS` is a document with its text or its image taken
-    away. That teaches the meta-classifier what to make of a scan or a text file, and has no say in
-    the thresholds.
+    Beside the columns of `doubt_rows`, a row has its true `class`, its `stratum`, `split` and
+    `copies`, whether it `is_left` to the model by the rules, and a `text_key`, `group_key`,
+    `rule_key` and `tuning_key`. A `variant` other than `AS_IT_IS` is a document with its text or
+    its image taken away. That teaches the meta-classifier what to make of a scan or a text file,
+    and has no say in the thresholds.
     """
 
     rows: pa.RecordBatch
@@ -69,7 +71,7 @@ def cross_fit(records: Records, plan: Plan, different: int) -> tuple[Fitted, Out
     count = max(INNER_FOLDS, math.ceil(different / LARGEST_FOLD))
     folds = Folds(count, plan.settings.seed, plan.stats.numbered, by_text=True)
     # The folds take the final ensemble's tuning, so that their scores are on its scale.
-    fitted = fit_ensemble(records, plan) if is_tuned(plan) else None
+    fitted = fit_with_guesses(records, plan) if is_tuned(plan) else None
     answer = partial(_answer_fold, plan, fitted.tunings if fitted else ())
     jobs: list[Job[Any]] = [Job(fold, answer) for fold in range(answered)]
     if fitted is None:
@@ -85,13 +87,13 @@ def feature_names(ensemble: Ensemble, plan: Plan) -> tuple[str, ...]:
 
 
 def _fit_all(plan: Plan, training: Records, _: Records) -> Fitted:
-    return fit_ensemble(training, plan)
+    return fit_with_guesses(training, plan)
 
 
 def _answer_fold(
     plan: Plan, tunings: Sequence[Tuning], training: Records, held_out: Records
 ) -> list[OutOfFold]:
-    ensemble = fit_ensemble(training, plan, tunings).ensemble
+    ensemble = fit_with_guesses(training, plan, tunings).ensemble
     answer = partial(_answer, ensemble, feature_names(ensemble, plan), plan)
     return held_out.reduce(_Pieces, answer).pieces
 
@@ -119,11 +121,13 @@ def _answer(
     batch = annotate(batch, plan).append_column("group_key", pa.array(group_keys(batch)))
     batch = batch.append_column("stratum", pa.array(strata_of(batch)))
     batch = batch.append_column("is_left", pa.array(plan.left_to_model(batch)))
-    batch = join_equal(batch, ["content", "class", "group_key", "stratum", "is_left"])
+    split = ["split"] if plan.crosswalk else []
+    batch = join_equal(batch, ["content", "class", "group_key", "stratum", "is_left", *split])
     shown = doubt_rows(batch)
     columns = dict(zip(shown.schema.names, shown.columns, strict=True))
     for name in "class", "content", "group_key", "stratum", "is_left", "copies", "units":
         columns[name] = batch[name]
+    columns["split"] = split_numbers(batch)
     columns["text_key"] = Fields(batch).equality_keys()
     columns["rule_key"] = text_keys(batch["text0"])
     columns["tuning_key"] = tuning_keys(batch, plan)

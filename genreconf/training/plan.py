@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from genreconf.arrays import Array
 from genreconf.batches import whole
 from genreconf.coding.codebook import Codebook
+from genreconf.coding.crosswalk import Crosswalk
 from genreconf.coding.parts import Subclasses, Template
 from genreconf.coding.rules import Rules
 from genreconf.errors import UserError
@@ -56,6 +57,7 @@ class Plan:
     keep_exact_matches: bool
     shard_folder: Location | None
     rules: Rules | None = None
+    crosswalk: Crosswalk | None = None
 
     @classmethod
     def of(

@@ -25,8 +25,14 @@ _FEWEST_TO_FIT = 30  # Held-out records.
 _CANDIDATES = 6  # Of a text's classes, the commonest so many can be its answer.
 
 
-def fit_seen_texts(rows: pa.RecordBatch, priors: Array, plan: Plan) -> tuple[SeenTexts, Outcomes]:
-    """From the rows of `TextCounts`, and the standing that each got while it was held out."""
+def fit_seen_texts(
+    rows: pa.RecordBatch, priors: Array, plan: Plan, only_guessed: pa.RecordBatch
+) -> tuple[SeenTexts, Outcomes]:
+    """From the rows of `TextCounts`, and the standing that each got while it was held out.
+
+    The members have also learned by heart the texts whose codes were `only_guessed`. Those count
+    as seen, without any evidence.
+    """
     texts, classes, groups = (rows[name].to_numpy() for name in ("text", "class", "group"))
     copies = plan.stats.copies
     records = rows["copies"].to_numpy() / copies
@@ -57,6 +63,9 @@ def fit_seen_texts(rows: pa.RecordBatch, priors: Array, plan: Plan) -> tuple[See
     )
     units = np.where(groups[drawn] > 0, groups[drawn], np.arange(len(drawn), dtype=np.uint64))
     rule_keys = rows["rule_key"].to_numpy()[drawn]
+    if len(only_guessed):
+        guessed = (only_guessed[name].to_numpy() for name in ("text", "class"))
+        seen = seen.plus(*guessed, *np.zeros((2, len(only_guessed))))
     ones = np.ones(len(plan.decided))
     decided = Fields(plan.decided).equality_keys(), plan.class_numbers(plan.decided)
     return (

@@ -15,6 +15,8 @@ from genreconf.features.fields import Fields, content_columns
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.inputs.read_stats import KeySample, ReadStats
 
+KNOWN = -1  # In place of a split's number: the label is the record's code, and no stand-in.
+
 _FRACTION = 1 << 30  # Weights are summed exactly, in whole multiples of one over this.
 _LABEL_BITS = 16  # Of a key of a text and a label, the lowest so many are the label's.
 _LONGEST_TYPICAL = 2000  # Bytes. A longer text counts as this long in a field's typical length.
@@ -35,11 +37,11 @@ def usable(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch if good.true_count == len(batch) else batch.filter(good)
 
 
-def judged(batch: pa.RecordBatch) -> Array:
-    """The records that may be held out: all but those that a column `teaches_only` marks."""
-    if "teaches_only" in batch.schema.names:
-        return ~np.asarray(batch["teaches_only"].fill_null(False))
-    return np.ones(len(batch), bool)
+def split_numbers(batch: pa.RecordBatch) -> Array:
+    """For each record, the number of the split that its old code went through, or `KNOWN`."""
+    if "split" in batch.schema.names:
+        return np.asarray(batch["split"].fill_null(KNOWN))
+    return np.full(len(batch), KNOWN, np.int32)
 
 
 def record_keys(

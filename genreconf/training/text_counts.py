@@ -10,11 +10,11 @@ from genreconf.coding.rules import text_keys
 from genreconf.features.fields import Fields
 from genreconf.training.examples import group_keys
 from genreconf.training.plan import Plan
-from genreconf.training.statistics import judged
+from genreconf.training.statistics import split_numbers
 
 MOST_ROWS = 1 << 21  # Past this many, half the texts are kept, or a quarter, or an eighth...
 
-_KEYS = ["text", "class", "group", "rule_key", "is_left"]
+_KEYS = ["text", "class", "group", "rule_key", "is_left", "split"]
 _SUMS = ["copies", "units"]
 _PENDING_ROWS = 1 << 18  # So many rows may wait to be added up.
 
@@ -65,7 +65,8 @@ def rows_of(plan: Plan, batch: pa.RecordBatch) -> pa.RecordBatch:
         "group": group_keys(batch),
         "rule_key": text_keys(batch["text0"]),
         "is_left": plan.left_to_model(batch),
+        "split": split_numbers(batch),
         "copies": np.ones(len(batch), np.int64),
         "units": plan.weights(batch),
     }
-    return pa.record_batch(columns).filter(judged(batch))
+    return pa.record_batch(columns)

@@ -1,0 +1,104 @@
+"""Learn a new edition of the classification from records that were coded in the old one.
+
+A record whose code was split is evidence for all the successors. It gets one of them as a stand-in
+label, and its split's number in the column `split`. Every fit then guesses a better label from its
+own training records, so that no held-out label reaches it by way of the guesses.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.arrays import Matrix, matrix, row_numbers, run_starts
+from genreconf.coding.crosswalk import Crosswalk
+from genreconf.engines.base import Records
+from genreconf.features.fields import Fields
+from genreconf.learners.base import IMPOSSIBLE
+from genreconf.model.ensemble import View
+from genreconf.training.ensemble import Fitted, fit_ensemble
+from genreconf.training.plan import Plan
+from genreconf.training.statistics import KNOWN, split_numbers
+from genreconf.training.tuning import Tuning
+from genreconf.training.views import ViewPlan
+
+_SCORES_AT_ONCE = 1 << 22  # Records x classes.
+
+
+def in_new_edition(records: Records, crosswalk: Crosswalk | None) -> Records:
+    """The records with labels of the new edition, and with none where a code was withdrawn."""
+    return records.map(partial(_carry, crosswalk)) if crosswalk else records
+
+
+def index_in_new_edition(
+    index: pa.RecordBatch | None, crosswalk: Crosswalk | None
+) -> pa.RecordBatch | None:
+    """An index is wholly of one edition. An old one loses its split entries."""
+    if index is None or crosswalk is None:
+        return index
+    is_old = crosswalk.applies_to(pc.unique(index["label"]).to_pylist())
+    return crosswalk.known(index) if is_old else index
+
+
+def fit_with_guesses(records: Records, plan: Plan, tunings: Sequence[Tuning] = ()) -> Fitted:
+    """`fit_ensemble`, after giving each split record the likeliest of its successors."""
+    successors = successors_of(plan)
+    if successors.nnz:
+        seeds = records.map(partial(_seeds, plan, successors))
+        channels = max((view.channels for view in plan.views), key=len)
+        linear = replace(plan, views=(ViewPlan(channels, "tfidf", ("linear",)),))
+        (view,) = fit_ensemble(seeds, linear, [Tuning()]).ensemble.views
+        records = records.map(partial(_guess, view, plan, successors)).cache()
+    return fit_ensemble(records, plan, tunings)
+
+
+def successors_of(plan: Plan) -> Matrix:
+    """Splits x classes, with a 1 for each successor."""
+    places = {code: place for place, code in enumerate(plan.classes)}
+    splits = plan.crosswalk.splits.values() if plan.crosswalk else ()
+    listed = [[places[code] for code in codes if code in places] for codes in splits]
+    columns = np.array([place for own in listed for place in own], np.int32)
+    starts = np.cumsum([0, *map(len, listed)])
+    return matrix(np.ones(len(columns)), columns, starts, len(places))
+
+
+def _carry(crosswalk: Crosswalk, batch: pa.RecordBatch) -> pa.RecordBatch:
+    splits = pc.index_in(batch["label"], pa.array(crosswalk.splits, pa.string()))
+    is_split, numbers = splits.is_valid(), splits.drop_null().to_numpy()
+    successors = pa.array(crosswalk.splits.values(), pa.list_(pa.string()))
+    starts = successors.offsets.to_numpy()
+    # Equal texts get the same stand-in, and every successor gets its share of the texts.
+    draws = Fields(batch.filter(is_split)).equality_keys() >> np.uint64(1)
+    chosen = starts[numbers] + draws.astype(np.int64) % np.diff(starts)[numbers]
+    carried = crosswalk.carry(batch["label"]).fill_null("")
+    labels = pc.replace_with_mask(carried, is_split, successors.flatten().take(chosen))
+    return _relabelled(batch, labels).append_column("split", splits.fill_null(KNOWN))
+
+
+def _seeds(plan: Plan, successors: Matrix, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The records that are known to belong to a successor."""
+    is_successor = np.isin(plan.class_numbers(batch), successors.indices)
+    return batch.filter(is_successor & (split_numbers(batch) == KNOWN))
+
+
+def _guess(view: View, plan: Plan, successors: Matrix, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """A record keeps its stand-in where nothing tells the successors apart."""
+    splits, classes = split_numbers(batch), plan.class_numbers(batch)
+    unknown = np.flatnonzero(splits != KNOWN)
+    step = _SCORES_AT_ONCE // len(plan.classes) + 1
+    for rows in (unknown[at : at + step] for at in range(0, len(unknown), step)):
+        vectors = view.featuriser.vectors(Fields(batch.take(rows))).matrix
+        scores = view.learners[0].scores(vectors)[0].clip(min=IMPOSSIBLE / 2)
+        options = successors[splits[rows]]
+        owners = row_numbers(options.indptr)
+        is_stand_in = options.indices == classes[rows][owners]
+        ranked = np.lexsort((~is_stand_in, -scores[owners, options.indices], owners))
+        classes[rows] = options.indices[ranked[run_starts(owners)]]
+    return _relabelled(batch, pa.array(plan.classes).take(classes))
+
+
+def _relabelled(batch: pa.RecordBatch, labels: pa.Array) -> pa.RecordBatch:
+    return batch.set_column(batch.schema.get_field_index("label"), "label", labels)
