@@ -19,6 +19,7 @@ from genreconf.learners.forest import Forest, SideBySide
 from genreconf.learners.linear import Linear
 from genreconf.learners.low_rank import LowRank
 from genreconf.learners.neighbours import Neighbours, Searchable, Shard
+from genreconf.learners.ridge import fit_ridge
 from genreconf.storage.models import StoredShard
 from genreconf.training.class_counts import count_terms
 from genreconf.training.examples import condense, examples_of, names_of, with_extra
@@ -107,6 +108,11 @@ class _Linear(Member):
         return Recipe([data.task(Linear.fit, tuning.targets(data.plan))], lambda one: one)
 
 
+class _Ridge(Member):
+    def recipe(self, data: ViewData, tuning: Tuning) -> Recipe:
+        return Recipe([data.task(fit_ridge, tuning.targets(data.plan))], lambda one: one)
+
+
 class _LowRank(Member):
     def tune(self, data: ViewData, tuning_set: Examples) -> Tuning:
         return Tuning()  # Its classes share what their subclasses learn, without a chain.
@@ -134,6 +140,7 @@ MEMBERS: dict[str, Member] = {
     "complement": _Bayes(complement=True),
     "neighbours": _Neighbours(),
     "linear": _Linear(),
+    "ridge": _Ridge(),
     "low_rank": _LowRank(),
     "forest": _Forest(),
 }

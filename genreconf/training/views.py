@@ -5,10 +5,12 @@ from typing import NamedTuple
 from genreconf.batches import roles_of
 from genreconf.errors import UserError
 from genreconf.features.kinds import Channel
+from genreconf.learners import ridge
 from genreconf.settings import Settings
 from genreconf.training.statistics import DatasetStats
 
 SHORT_TEXT = 250  # Bytes. A field that is this short on average gets character n-grams.
+SCAN_TEXT = 400  # Bytes. OCR reads about 250 letters of a page.
 
 _MEASURED = ("style", "image")
 
@@ -27,6 +29,12 @@ def is_short(stats: DatasetStats, column: str) -> bool:
         not stats.filled["image"]
         and stats.typical_bytes[column] <= SHORT_TEXT * stats.filled[column]
     )
+
+
+def _are_scans(stats: DatasetStats) -> bool:
+    """Whether the records are pages with about as little text as OCR takes."""
+    texts = stats.filled["text0"]
+    return bool(stats.filled["image"]) and 0 < stats.typical_bytes["text0"] <= SCAN_TEXT * texts
 
 
 def choose_views(settings: Settings, stats: DatasetStats) -> tuple[ViewPlan, ...]:
@@ -58,6 +66,13 @@ def choose_views(settings: Settings, stats: DatasetStats) -> tuple[ViewPlan, ...
             ViewPlan(channels(named or everything, long), settings.weighting, (settings.learner,)),
         )
 
+    if not named and _are_scans(stats):
+        # OCR gives a few lines with misread letters: too little for style, and best seen as grams.
+        fitted = "ridge" if len(stats.sizes) <= ridge.MOST_CLASSES else "linear"
+        return (
+            ViewPlan(channels([], ["words", "chars"]), settings.weighting, (fitted, "neighbours")),
+            ViewPlan(channels([], ["image"]), settings.weighting, (fitted,)),
+        )
     views = []
     if terms or (has_texts and not named):
         whole = channels(everything, terms or ["words"])
