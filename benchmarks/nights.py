@@ -1,4 +1,4 @@
-"""The nightly run on jobads, with its true labels playing the coders."""
+"""The nightly run on coded sets, with their true labels playing the coders."""
 
 import datetime
 import json
@@ -7,9 +7,11 @@ import random
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import peers
@@ -20,6 +22,7 @@ from pyarrow import parquet
 
 from genreconf.cli import main
 from genreconf.locations import Location
+from genreconf.nightly.totals import Audit, Counts, totals
 
 HEADER = "Measurement", "Result"
 
@@ -27,11 +30,13 @@ HEADER = "Measurement", "Result"
 class Job:
     """A nightly job in a scratch folder."""
 
-    def __init__(self, bench, name, training, home=None, options="", nightly=""):
+    def __init__(
+        self, bench, name, training, home=None, options="", nightly="", data="jobads", target=0.7
+    ):
         self.folder = bench.scratch / name
         (self.folder / "back").mkdir(parents=True)
         self.records = pd.concat(
-            peers.read(bench.file("jobads", side)) for side in ("train", "test")
+            peers.read(bench.file(data, side)) for side in ("train", "test")
         ).sample(frac=1, random_state=0)
         self.truth = self.records.set_index("id").code
         self.records[:training].to_csv(self.folder / "coded.csv", index=False)
@@ -39,8 +44,9 @@ class Job:
             Location.of(home or str(self.folder / "home")),
             self.folder / "c.toml",
         )
+        parts = f'parts = "{PARTS[data]}"' if data in PARTS else ""
         self.config.write_text(
-            f'label = "code"\nparts = "{PARTS["jobads"]}"\ntarget-accuracy = 0.7\n{options}\n'
+            f'label = "code"\n{parts}\ntarget-accuracy = {target}\n{options}\n'
             f'[nightly]\nhome = "{self.home}"\ntraining = "coded.csv"\ninbox = "in/{{date}}"\n'
             f'corrections = "back"\n{nightly}\n'
         )
@@ -97,6 +103,70 @@ def month(bench):
         "Night 31, with naics in the inbox",
         f"exit {status}: {' '.join(job.manifest(30)['alarms'])}",
     )
+
+
+def untrained_class(bench):
+    """From night 10, a fifth of the inbox is of the commonest class, which training lacks."""
+    for data, target, size in ("msha", 0.9, 600), ("jobads", 0.7, 450):
+        job = Job(bench, f"untrained-{data}", 0, data=data, target=target)
+        is_new = job.records.code == job.records.code.mode()[0]
+        known, new = job.records[~is_new], job.records[is_new]
+        known[:6000].to_csv(job.folder / "coded.csv", index=False)
+        known, nights = known[6000:], []
+        for day in range(30):
+            strangers = size // 5 if day >= 9 else 0
+            inbox = pd.concat([known[: size - strangers], new[:strangers]])
+            assert len(inbox) == size
+            known, new = known[size - strangers :], new[strangers:]
+            quietly(job.deliver(day, inbox))
+            job.fill_in(day)
+            auto = pd.read_parquet(job.output(day, "predictions")).query("status == 'auto'")
+            accuracy = (auto.predicted == auto.id.map(job.truth)).mean()
+            text = f"{accuracy:.3f} of {len(auto) / size:.0%}" if len(auto) else "none"
+            nights.append(f"{day + 1}: {text}" + " (held)" * bool(job.manifest(day)["hold"]))
+        row(f"{data} at {target}: true accuracy and share of auto, by night", "; ".join(nights))
+
+
+def corrected_totals(bench):
+    """200 months of 20,000 records drawn from one model's predictions. People code the rest."""
+    job = Job(bench, "totals", 12_000)
+    quietly(job.deliver(0, job.records[12_000:]))
+    coded = pd.read_parquet(job.output(0, "predictions"))
+    coded = coded.assign(true=coded.id.map(job.truth), auto=coded.status == "auto")
+    largest = coded.true.value_counts().index[:30]
+    for size, weighted in (200, False), (1000, False), (1000, True), (4000, False):
+        draw, covered, plain, corrected = np.random.default_rng(0), [], [], []
+        for _ in range(200):
+            month = coded.sample(20_000, replace=True, random_state=draw, ignore_index=True)
+            month["weight"] = draw.lognormal(0, 0.5, len(month)) if weighted else 1.0
+            found = totals(month_counts(month, size), None).to_pandas().set_index("class")
+            found, truth = found.loc[largest], month.groupby("true").weight.sum()[largest]
+            covered.append((found.low <= truth) & (truth <= found.high))
+            plain.append(found.coded / truth - 1)
+            corrected.append(found.estimate / truth - 1)
+        errors = (
+            f"{name} {np.sqrt(np.mean(np.square(own))):.1%} "
+            f"(worst bias {abs(np.mean(own, 0)).max():.1%})"
+            for name, own in (("plain", plain), ("corrected", corrected))
+        )
+        row(
+            f"30 largest classes, {size:,} audits a month" + ", with weights" * weighted,
+            f"covered {np.mean(covered):.1%} (least {np.mean(covered, 0).min():.1%}); "
+            f"root mean square error: {', '.join(errors)}",
+        )
+
+
+def month_counts(month, audits):
+    """What `export` adds up, if the first `auto` rows of a shuffled month are audited."""
+    is_audited = month.auto & (month.auto.cumsum() <= audits)
+    machine, certain = month[month.auto & ~is_audited], month[~month.auto | is_audited]
+    counts = Counts(unaudited=Counter(month=len(machine)))
+    counts.machine |= machine.groupby("predicted").weight.sum().items()
+    counts.certain |= certain.groupby("true").weight.sum().items()
+    counts.coded |= Counter(counts.machine) + Counter(counts.certain)
+    audited = month.loc[is_audited, ["weight", "predicted", "true"]]
+    counts.audits = [Audit("month", *one) for one in audited.itertuples(index=False)]
+    return counts
 
 
 def kills(bench):
@@ -171,4 +241,4 @@ def night_cost(bench):
         job.fill_in(day)
 
 
-CASES = [month, kills, night_cost]
+CASES = [month, untrained_class, corrected_totals, kills, night_cost]

@@ -5,10 +5,12 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import synthetic
 from office import QUICK, Office
-from support import write_csv
+from support import ROOT, read_json, read_rows, write_csv
+from test_docs import blocks
 
 from genreconf.nightly.totals import Audit, Counts, totals
 
@@ -56,8 +58,13 @@ def test_the_final_file_joins_later_decisions_without_recoding(office):
     assert "1 nights have too few audits" in office.printed
 
 
-def test_both_engines_export_the_same(office, spark):
+def test_both_engines_code_and_export_the_same(office, spark):
     office.fill_in(0, "audit")
+    office.fill_in(0, "review", lambda row: "uncodable" if row["id"][-1] < "5" else "?")
+    office.night(0)
+    local = office.predictions(0)
+    office.night(0, "--again", "--engine", "spark")
+    assert office.predictions(0) == local
     assert office.export() == office.export("--engine", "spark")
 
 
@@ -143,3 +150,31 @@ def test_intervals_cover_the_truth_and_the_bias_goes():
         errors.append(table["estimate"].to_numpy() / truth - 1)
     assert 0.93 < np.mean(covered) < 0.99
     assert abs(np.mean(errors, axis=0)).max() < 0.02  # The plain counts are up to 45% off.
+
+
+def test_the_manuals_walk_through(run):
+    page = ROOT / "docs" / "statistics.md"
+    Path("office.toml").write_text(*blocks(page, "toml"))
+    write_csv("codebook.csv", synthetic.codebook(), ("code", "title"))
+    write_csv("index.csv", synthetic.records(600, seed=1))
+    write_csv("sample.csv", synthetic.records(400, seed=2))
+    truth = {}
+    *nights, export = (line.split()[1:] for line in "".join(blocks(page, "text")).splitlines())
+    for seed, arguments in enumerate(nights, start=3):
+        date, records = arguments[-1], synthetic.records(500, seed)
+        truth |= {id: code for id, _, code in records}
+        write_csv(f"answers/{date}.csv", [row[:2] for row in records], ("id", "text"))
+        printed = run(*arguments)
+        for name in "review", "audit":
+            sheet = read_json(f"home/runs/{date}/manifest.json")["outputs"][name]
+            rows = pd.read_excel(Path("home/runs", date, sheet), dtype=str)
+            decided = zip(rows.ref, rows.id.map(truth), strict=True)
+            write_csv(f"returned/{name}-{date}.csv", decided, ("ref", "decision"))
+    assert "Retrained" in printed
+    assert "corrected by 600 audits" in run(*export)
+    final = pd.read_parquet("final/coded.parquet")
+    assert set(final.decided_by) == {"model", "person"}
+    assert (final.code == final.id.map(truth)).mean() > 0.9
+    rows, true_totals = read_rows("final/totals.csv"), Counter(code[:2] for code in truth.values())
+    low, high = (estimates(rows, "sublevel", end) for end in ("low", "high"))
+    assert sum(low[level] <= true_totals[level] <= high[level] for level in synthetic.LEVELS) >= 3

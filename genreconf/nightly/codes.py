@@ -1,6 +1,7 @@
 """What a person meant by what they typed, in tonight's edition of the classification."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -118,13 +119,22 @@ class Codes:
         elif not re.search(r"\w", name):
             advice = f"is no code. Type a code, or {UNCODABLE}."
         elif self.book:
-            hint = did_you_mean(name, self._valid)
+            hint = self._hint(name)
             advice = f"is not in the code book.{hint} Correct it, or add the code to the book."
         else:
-            hint = did_you_mean(name, self._valid)
+            hint = self._hint(name)
             advice = f"is no known class.{hint} To confirm a new one, name it in another sheet."
             return Meaning(named=name, reason=UNCONFIRMED, advice=advice)
         return Meaning(reason=INVALID, advice=advice)
+
+    def _hint(self, name: str) -> str:
+        """Only codes of the same start and size are tried, since a whole column may be wrong."""
+        alike = (
+            one
+            for one in self._by_start.get(name[0].casefold(), ())
+            if abs(len(one) - len(name)) < 3
+        )
+        return did_you_mean(name, alike)
 
     def _twin_of(self, name: str) -> str | None:
         """The longer class that is the same number: 0110 for 110, or 10.10 for 10.1."""
@@ -166,6 +176,13 @@ class Codes:
     @cached_property
     def _by_folded(self) -> dict[str, str]:
         return {code.casefold(): code for code in sorted(self._known)}
+
+    @cached_property
+    def _by_start(self) -> dict[str, list[str]]:
+        starts = defaultdict(list)
+        for code in self._valid:
+            starts[code[:1].casefold()].append(code)
+        return starts
 
     @cached_property
     def _by_number(self) -> dict[float | None, str]:

@@ -7,6 +7,7 @@ last. So a migration may be killed, repeated or run twice at once.
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -82,7 +83,7 @@ def _with_keys(predictions: Location) -> Iterator[pa.RecordBatch]:
     keys = pa.array(identity_keys(on_sheets).view(np.int64))
     with predictions.open() as opened:
         file = parquet.ParquetFile(opened)
-        for batch in (whole(file.schema_arrow.empty_table()), *file.iter_batches()):
+        for batch in chain([whole(file.schema_arrow.empty_table())], file.iter_batches()):
             places = pc.index_in(_id_and_code(batch), _id_and_code(on_sheets))
             batch = batch.append_column("decided_by", pc.if_else(batch["by_person"], PERSON, MODEL))
             yield batch.append_column(KEY, keys.take(places).fill_null(0))
