@@ -194,7 +194,7 @@ class Decisions:
 
     def _any(self, flags: Array) -> Array:
         """Whether any entry of the same record has the flag."""
-        return np.isin(self._keys, self._keys[flags])
+        return np.asarray(pc.is_in(self._keys, pa.array(self._keys[flags])))
 
     @cached_property
     def _entries(self) -> pa.RecordBatch:
@@ -263,4 +263,4 @@ def _has(texts: pa.Array, pattern: str) -> Array:
 def _differ(keys: Array, values: Array) -> Array:
     """For each row, whether the rows with its key have more than one value."""
     is_other = values.astype(np.int64) != greatest_by(keys, values)
-    return np.isin(keys, keys[is_other])
+    return np.asarray(pc.is_in(keys, pa.array(keys[is_other])))
