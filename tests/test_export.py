@@ -167,7 +167,7 @@ def test_the_manuals_walk_through(run):
         printed = run(*arguments)
         for name in "review", "audit":
             sheet = read_json(f"home/runs/{date}/manifest.json")["outputs"][name]
-            rows = pd.read_excel(Path("home/runs", date, sheet), dtype=str)
+            rows = pd.read_excel(Path("home/runs", date, sheet), dtype=str, engine="openpyxl")
             decided = zip(rows.ref, rows.id.map(truth), strict=True)
             write_csv(f"returned/{name}-{date}.csv", decided, ("ref", "decision"))
     assert "Retrained" in printed
