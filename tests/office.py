@@ -48,11 +48,8 @@ class Office:
         )
         return self.manifest(day)
 
-    def export(self, *options, first=None):
-        Path("e.toml").write_text(
-            (f'from = "{first}"\n' if first else "") + Path("c.toml").read_text()
-        )
-        self.printed = self.run("export", "--config", "e.toml", "--out", "final", *options)
+    def export(self, *options):
+        self.printed = self.run("export", "--config", "c.toml", "--out", "final", *options)
         return read_rows("final/coded.parquet"), read_rows("final/totals.csv")
 
     def manifest(self, day):

@@ -63,6 +63,10 @@ def test_a_hold_outlasts_retraining_and_ends_when_audits_pass(office):
     assert second["model"] != first["model"]
     assert second["counts"]["auto"] == 0
 
+    office.fill_in(1, "audit", lambda row: "uncodable")
+    assert office.night(2, "--again")["alarms"] == []
+    assert "Since the miss, 0 of 60" in office.printed
+
     agree(2)
     third = office.night(3)
     assert (third["hold"], third["audit"]["records"]) == (None, 60)

@@ -99,7 +99,7 @@ def test_a_changed_decision_replaces_and_a_cleared_one_is_withdrawn(office):
     assert office.night(2)["reopened"] == {"withdrawn": 1}
     assert by_people(office, 2) == {"r0": B, "r2": A}
     assert reopened(office, 2).keys() == {"r1"}
-    final, _ = office.export("--to", office.date(1), first=office.date(1))
+    final, _ = office.export("--to", office.date(1), "--from", office.date(1))
     assert [row["code"] for row in final] == [B, "", A, "", ""]
 
 
@@ -225,7 +225,7 @@ def test_a_job_moves_to_a_new_edition_with_its_decisions(office):
     office.hand_in("review.csv", office.rows[:3], [A, B, C])
     office.deliver(1, [*STRANGE, *synthetic.records(300, seed=8)])
     office.night(1)
-    before = {row["id"]: row["code"] for row in office.export(first=office.date(1))[0]}
+    before = {row["id"]: row["code"] for row in office.export("--from", office.date(1))[0]}
     c1, c2 = C.replace("-1-", "-2-"), C.replace("-1-", "-3-")
     write_csv("walk.csv", [(A, B), (B, A), (C, c1), (C, c2)], ("from", "to"))
     book = [row for row in synthetic.codebook() if row[0] != C] + [(c1, "Chef"), (c2, "Baker")]
@@ -242,6 +242,6 @@ def test_a_job_moves_to_a_new_edition_with_its_decisions(office):
     office.night(3)
     assert by_people(office, 3) == {"r0": B, "r1": A, "r2": c2, "r3": A}
 
-    final, _ = office.export("--to", office.date(1), first=office.date(1))
+    final, _ = office.export("--to", office.date(1), "--from", office.date(1))
     carried = {id: {A: B, B: A, C: ""}.get(code, code) for id, code in before.items()}
     assert {row["id"]: row["code"] for row in final} == carried | {"r2": c2, "r3": A}

@@ -36,7 +36,7 @@ def test_the_final_file_joins_later_decisions_without_recoding(office):
     office.fill_in(2, "audit")
     audited = {row["id"] for row in office.sheet(2, "audit")}
     shutil.rmtree("in")
-    final, rows = office.export(first=office.date(1))
+    final, rows = office.export("--from", office.date(1))
     assert list(final[0]) == ["id", "date", "code", "decided_by", "confidence", "model"]
     decided = {row["id"]: row["label"] for row in office.standing().to_pylist()}
     for row, before in zip(final, published, strict=True):
@@ -148,7 +148,7 @@ def test_intervals_cover_the_truth_and_the_bias_goes():
         table, truth = totals(counts, None)[:8], np.bincount(true, weights)
         covered.append((table["low"].to_numpy() <= truth) & (truth <= table["high"].to_numpy()))
         errors.append(table["estimate"].to_numpy() / truth - 1)
-    assert 0.93 < np.mean(covered) < 0.99
+    assert 0.93 < np.mean(covered) < 0.98
     assert abs(np.mean(errors, axis=0)).max() < 0.02  # The plain counts are up to 45% off.
 
 

@@ -36,6 +36,8 @@ class Hold:
     least_confidence: float
     miss: str
     models: list[str]  # Those whose audits missed.
+    audited_since: int
+    right_since: int
 
     @property
     def message(self) -> str:
@@ -45,10 +47,16 @@ class Hold:
             if self.least_confidence > 1
             else f"only records with a confidence of at least {self.least_confidence:.3f} are auto"
         )
+        since = ""
+        if self.audited_since:
+            since = (
+                f" Since the miss, {self.right_since:,} of {self.audited_since:,} audited records "
+                "were right, with those held back."
+            )
         return (
-            f"Until audits pass, {effect}. Keep returning the audit sheets, since they lift this, "
-            "and the review sheets, from which the next model learns. If the records have changed "
-            "for good, renew the training set."
+            f"Until audits pass, {effect}.{since} Keep returning the audit sheets, since they lift "
+            "this, and the review sheets, from which the next model learns. If the records have "
+            "changed for good, renew the training set."
         )
 
 
@@ -94,7 +102,8 @@ def hold_of(audits: pa.RecordBatch, target: float) -> Hold | None:
         f"The target of {miss.target:.1%} is missed: {miss.right / miss.records:.1%} of "
         f"{miss.records:,} audited records of {when} were right (model {', '.join(models)})."
     )
-    return Hold(least, text, models)
+    since = right[night > miss.last]
+    return Hold(least, text, models, len(since), int(since.sum()))
 
 
 def _supported(audits: pa.RecordBatch, target: float) -> float:

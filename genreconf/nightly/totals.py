@@ -21,7 +21,7 @@ from genreconf.nightly.decisions import UNDECIDED
 
 FEWEST_AUDITS = 10  # A night with fewer is corrected by the audits of all nights together.
 
-_Z = 1.959964  # For 95% intervals.
+_TAIL = 0.025  # On each side of a 95% interval.
 _DECIMALS = 2
 
 
@@ -107,8 +107,8 @@ def _estimates(
 ) -> dict[str, Array | pa.Array]:
     """A class gains the weight of some errors, and loses that of others.
 
-    Both are rare events, for which the usual symmetric interval is far too short. So each gets a
-    score interval, and the two are combined as in Newcombe's interval for a difference.
+    Both are rare events, for which the usual symmetric interval is far too short. So each gets
+    its own, and the two are combined as in Newcombe's interval for a difference.
     """
     codes = {*counts.coded, *counts.machine, *counts.certain, *errors.predicted, *errors.true}
     classes = {code: class_of(code) for code in codes}
@@ -140,10 +140,12 @@ def _estimates(
 
 
 def _reach(variances: Array, unit: float) -> tuple[Array, Array]:
-    """How far Poisson's score interval reaches below and above a weighted count."""
-    shift = _Z**2 * unit / 2
-    half = np.sqrt(_Z**2 * variances + shift**2)
-    return half - shift, half + shift
+    """How far Jeffreys's interval for a Poisson count reaches below and above a weighted one."""
+    from scipy.special import gammaincinv  # Slow to import.
+
+    events = variances / unit**2 if unit else variances
+    low, high = (gammaincinv(events + 0.5, end) for end in (_TAIL, 1 - _TAIL))
+    return (events - low).clip(0) * unit, (high - events) * unit
 
 
 def _levels(parts: str | None) -> Iterator[tuple[str, Callable[[str], str]]]:
