@@ -13,11 +13,12 @@ import pyarrow as pa
 import pypdfium2
 import pytest
 from pages import WORDS, image_of, pdf_of, typed, write_files, zip_of
+from PIL import Image
 from support import read_rows
 
 from genreconf.cli import main
 from genreconf.inputs.documents import parsing, zips
-from genreconf.inputs.documents.base import File
+from genreconf.inputs.documents.base import File, Parsed
 from genreconf.locations import Location
 from genreconf.storage.pictures import show_documents
 from genreconf.storage.sheets import write_sheet
@@ -123,6 +124,18 @@ def test_a_format_is_read_with_or_without_its_extension(tmp_path, extension):
         assert parsed.text.strip().replace("ö", "").endswith("Die Kchin thanks you")
         assert ("ö" in parsed.text) == (extension != "pdf")
         assert "<" not in parsed.text
+
+
+@pytest.mark.parametrize("extension", ["txt", "md", "html"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_text_is_read_as_notepad_saves_it(tmp_path, extension, encoding):
+    assert parse(tmp_path, f"{SAID}\r\n".encode(encoding), extension).text.strip() == SAID
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3000, 2), (2, 3000)])
+@pytest.mark.parametrize("mode", ["1", "P", "I;16", "CMYK", "LAB", "RGBA"])
+def test_an_image_of_any_mode_and_shape_is_no_fault(tmp_path, mode, size):
+    assert parse(tmp_path, image_of(Image.new(mode, size))) == Parsed("", evidence="image")
 
 
 def test_every_image_format_gives_the_same_page_under_any_name(run):

@@ -1,5 +1,6 @@
 """What all formats of document share: the file that they are given, and what they make of it."""
 
+import codecs
 import unicodedata
 from typing import NamedTuple, Protocol
 
@@ -56,6 +57,13 @@ class Format(Protocol):
 
     def parse(self, file: File) -> Parsed:
         """Its content."""
+
+
+def decode(data: bytes, encoding: str, is_whole: bool = True) -> str:
+    """Text, or its start. Windows marks what it saves as "Unicode", and that mark decides."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    return codecs.getincrementaldecoder(encoding)().decode(data, is_whole)
 
 
 def tidy(text: str) -> str:

@@ -61,7 +61,7 @@ class Document(NamedTuple):
     @classmethod
     def of(cls, place: Location, info: FileInfo, root: Location, encoding: str) -> "Document":
         """A file in or below `root`. Its path from there is its id."""
-        id = place.path.removeprefix(root.path).lstrip("/").translate(_LATIN_1)
+        id = _readable(place.path.removeprefix(root.path).lstrip("/"))
         stamp = f"{encoding}:{info.size}:{info.mtime_ns}"
         return cls(place, id, _first_folder(id), info.size or 0, stamp)
 
@@ -83,7 +83,7 @@ def unpacked(files: Sequence[Document]) -> list[Document]:
         common = posixpath.commonpath([file.place.path.lstrip("/") for file in files])
         paths = (file.place.path.lstrip("/").removeprefix(common).lstrip("/") for file in files)
         files = [
-            file._replace(id=path.translate(_LATIN_1) or file.id)
+            file._replace(id=_readable(path) or file.id)
             for file, path in zip(files, paths, strict=True)
         ]
     documents, seen = [], Counter[str]()
@@ -99,6 +99,12 @@ def unpacked(files: Sequence[Document]) -> list[Document]:
             label = file.label or next(filter(None, map(_first_folder, member.names)), None)
             documents.append(file._replace(id=id, label=label, member=member))
     return documents
+
+
+def _readable(path: str) -> str:
+    """The same text for a name, whatever the locale."""
+    stored = path.encode(errors="surrogateescape")
+    return stored.decode(errors="surrogateescape").translate(_LATIN_1)
 
 
 def _first_folder(path: str) -> str | None:

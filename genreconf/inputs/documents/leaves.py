@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from genreconf.features import layout
 from genreconf.inputs.documents import layers, scans
@@ -49,9 +49,9 @@ class _Leaf:
     def __init__(self, pages: Sequence[Page], file: File) -> None:
         self._pages, self._page, self._file = pages, pages[0], file
         picture = self._page.render(scans.SIDE, bare=True)
-        side = min(max(*picture.size, layout.SIDE), scans.SIDE)
-        if max(picture.size) != side:
-            picture = ImageOps.contain(picture, (side, side), Image.Resampling.HAMMING)
+        scale = min(max(*picture.size, layout.SIDE), scans.SIDE) / max(picture.size)
+        width, height = (max(round(side * scale), layout.GRID) for side in picture.size)
+        picture = picture.resize((width, height), Image.Resampling.HAMMING)
         self._paper = scans.without_border(np.asarray(picture))
         self._upright, self._lines = scans.find_lines(self._paper)
         self.letters = sum(line.letters for line in self._lines if line.is_words)

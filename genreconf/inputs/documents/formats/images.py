@@ -91,7 +91,7 @@ class _Frame:
         elif page.has_transparency_data:
             paper = Image.new("RGBA", page.size, "white")
             page = Image.alpha_composite(paper, page.convert("RGBA"))
-        page = page.convert("L")
+        page = page.getchannel("L") if page.mode == "LAB" else page.convert("L")
         if 1.2 < max(across / down, down / across) < 4:
             page = page.resize((page.width, round(page.height * across / down)))
         return ImageOps.exif_transpose(page)

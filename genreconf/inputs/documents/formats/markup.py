@@ -2,7 +2,7 @@
 
 import re
 
-from genreconf.inputs.documents.base import KINDS, File, Parsed
+from genreconf.inputs.documents.base import KINDS, File, Parsed, decode
 from genreconf.inputs.documents.formats.office import extract
 
 MAX_READ = 64 << 20  # Bytes. What follows is pictures and attachments.
@@ -28,8 +28,9 @@ def parse(file: File) -> Parsed:
     kind = str(_type_of(file, head))
     if kind != _MAIL:  # The library takes these as UTF-8, whatever they declare.
         declared = _CHARSET.search(head)
+        encoding = declared[1].decode() if declared else file.encoding
         try:
-            data = data.decode(declared[1].decode() if declared else file.encoding).encode()
+            data = decode(data, encoding, is_whole=len(data) < MAX_READ).encode()
         except LookupError:
             return Parsed(reason="wrong_encoding")
     return extract(data, kind, file)

@@ -1,8 +1,6 @@
 """Plain text."""
 
-import codecs
-
-from genreconf.inputs.documents.base import KINDS, File, Parsed, tidy
+from genreconf.inputs.documents.base import KINDS, File, Parsed, decode, tidy
 
 MAX_READ = 1 << 20  # Bytes.
 
@@ -18,5 +16,6 @@ def parse(file: File) -> Parsed:
     """The start of the text."""
     with open(file.path, "rb") as opened:
         data = opened.read(MAX_READ)
-    text = codecs.getincrementaldecoder(file.encoding)().decode(data, len(data) < MAX_READ)
+    text = decode(data, file.encoding, is_whole=len(data) < MAX_READ)
+    text = text.rstrip("\0")  # Old systems pad files.
     return Parsed(reason="wrong_format") if "\0" in text else Parsed(tidy(text), evidence="text")
