@@ -53,8 +53,8 @@ def parse(path):
     import pypdfium2
 
     document, text = pypdfium2.PdfDocument(path), ""
-    for number in range(min(len(document), 10)):
-        if len(text) < 20_000:
+    for number in range(min(len(document), 6)):
+        if len(text) < 10_000:
             text += document[number].get_textpage().get_text_range()
     page = document[0].render(grayscale=True).to_pil().resize((496, 496))
     return text, (np.asarray(page).reshape(62, 8, 62, 8).min(axis=(1, 3)) < 200).ravel()

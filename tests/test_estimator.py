@@ -77,7 +77,7 @@ NOT_FOR_TEXT = {
     ),
     "A sequence of texts is one-dimensional, and NaN is an empty text.": "fit1d estimators_nan_inf",
     "It wants the wording of a refusal of numbers.": (
-        "complex_data estimator_sparse_array estimator_sparse_matrix"
+        "estimator_sparse_array estimator_sparse_matrix"
     ),
     "Its X has no length.": "sample_weights_not_an_array classifier_data_not_an_array",
     "Codes may look like 11.5.": "classifiers_regression_target",
