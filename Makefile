@@ -6,7 +6,7 @@ WITH_TOOLS := . scripts/tools.sh &&
 DEMO := var/synthetic
 TORCH := 2.13.0
 
-.PHONY: demo test test-cluster test-spark35 test-connect archive bench lock clean
+.PHONY: demo test test-cluster test-spark35 test-connect archive bench fuzz lock clean
 
 demo: .venv/installed
 	$(BIN)/python examples/synthetic.py $(DEMO)
@@ -38,6 +38,9 @@ archive: .venv/installed
 
 bench: .venv/with-test .venv/with-encoder .venv/with-bench
 	$(WITH_TOOLS) $(BIN)/python benchmarks/run.py $(DATA) $(CASES)
+
+fuzz: .venv/with-test
+	for reader in delimited json model; do $(BIN)/python scripts/fuzz.py $$reader --seconds 600 || exit; done
 
 lock: .venv/installed
 	$(BIN)/python $(PIP) uv
