@@ -39,6 +39,13 @@ def test_copies_of_guessed_labels_are_no_evidence(run, times, id_column):
     assert share(run.predict([text for _, text, _ in rows])) == 0
 
 
+def test_ids_show_which_rows_are_copies(run):
+    world, draw = World(0), random.Random(0)
+    rows = [(n, world.text().words, draw.randrange(3)) for n in range(600)]
+    run.train([row for row in rows for _ in range(draw.randint(1, 12))])
+    assert share(run.predict([text for _, text, _ in rows])) == 0
+
+
 def test_a_text_that_never_repeats_is_coded_if_it_was_when_held_out(run):
     rows = survey(1000, stray=0, split=0)
     wrong = ("slip", rows[0][1] + " again", (int(rows[0][2]) + 1) % simulations.CLASSES)

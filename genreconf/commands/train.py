@@ -55,7 +55,7 @@ def summary(result: Trained, settings: Settings) -> Iterator[str]:
     model, about = result.model, result.model.about
     if settings.inputs:
         yield from describe_reading(result.stats.report())
-    if (copies := result.stats.copies) > 1:
+    if (copies := result.stats.repeats.copies) > 1:
         yield f"The records seem to be given {copies} times over. Copies count once."
     index = f" and {about['index']:,} index entries or titles" if about["index"] else ""
     yield (

@@ -31,9 +31,10 @@ from genreconf.locations import Location
 from genreconf.model.coder import Coder
 from genreconf.settings import Settings
 from genreconf.training.editions import in_new_edition, index_in_new_edition
-from genreconf.training.fit import fit, warn_of_labels
+from genreconf.training.fit import fit
 from genreconf.training.folds import Folds, Job
 from genreconf.training.index import read_index
+from genreconf.training.labels import warn_of_labels
 from genreconf.training.plan import Plan
 from genreconf.training.statistics import dataset_stats, record_keys, usable
 

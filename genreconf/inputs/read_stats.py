@@ -36,9 +36,9 @@ class KeySample:
         keys = np.sort(np.concatenate(self._pieces)) >> np.uint64(ignored_bits)
         return int((keys[1:] == keys[:-1]).sum()) << self.halvings
 
-    def multiplicities(self) -> Array:
-        """How often each distinct key of the sample occurs."""
-        return np.unique(np.concatenate(self._pieces), return_counts=True)[1]
+    def distinct(self) -> tuple[Array, Array]:
+        """The sample's different keys in rising order, and how often each occurs."""
+        return np.unique(np.concatenate(self._pieces), return_counts=True)
 
     def _refill(self, pieces: list[Array], halvings: int) -> None:
         self._pieces, self.halvings = [], halvings

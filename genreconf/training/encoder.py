@@ -50,23 +50,22 @@ def check_encoder(records: Records, name: str) -> None:
     _as_one_task(records, partial(_try_loading, name), _no_records)
 
 
-def hold_out(held_out: HeldOut, usable: Array, texts: int) -> HeldOut:
-    """The `usable` out-of-fold records that the encoder will not see, as whole groups and texts.
+def hold_out(held_out: HeldOut, texts: int) -> HeldOut:
+    """The out-of-fold records that the encoder will not see, as whole groups and texts.
 
     Pages without text are all among them, since it could not read those anyway.
     """
     wanted = np.clip(HELD_OUT_SHARE * texts, FEWEST_HELD_OUT, MOST_HELD_OUT)
     count = int(min(wanted, LARGEST_HELD_OUT_SHARE * texts))
     units, is_image = held_out.outcomes.units, held_out.outcomes.answers.stratum == IMAGE
-    drawn = np.isin(units, np.sort(units[usable & ~is_image])[:count])
-    rows = np.flatnonzero(usable & (drawn | is_image))
-    return HeldOut(held_out.rows.take(rows), held_out.outcomes.take(rows))
+    drawn = np.isin(units, np.sort(units[~is_image])[:count])
+    return held_out.take(np.flatnonzero(drawn | is_image))
 
 
 def fit_encoder(
     records: Records, plan: Plan, ensemble: Ensemble, held_out: HeldOut
-) -> tuple[EncoderMember, Outcomes]:
-    """The member, and the held-out records' outcomes once it has revised them. It is one task."""
+) -> tuple[EncoderMember, HeldOut]:
+    """The member, and the held-out records once it has revised their answers. It is one task."""
     fit = partial(_fit, plan, replace(ensemble, views=()), held_out)
     select = partial(_select, plan, np.asarray(held_out.rows["content"]))
     return _as_one_task(records, fit, select)
@@ -107,7 +106,7 @@ def _select(plan: Plan, contents: Array, batch: pa.RecordBatch) -> pa.RecordBatc
 
 def _fit(
     plan: Plan, ensemble: Ensemble, held_out: HeldOut, table: pa.Table
-) -> tuple[EncoderMember, Outcomes]:
+) -> tuple[EncoderMember, HeldOut]:
     batch = with_extra(table, plan.extra)
     fields, groups = Fields(batch), np.asarray(held_out.rows["group_key"])
     is_held_out = np.isin(fields.equality_keys(), held_out.rows["text_key"])
@@ -116,7 +115,9 @@ def _fit(
     own = batch.take(pc.index_in(held_out.rows["content"], pa.array(fields.content_keys())))
     outcomes = held_out.outcomes
     blind, answers = _weighed(blind, ensemble.fields(own), ensemble, outcomes, plan.settings.seed)
-    return replace(blind, references=member.references), outcomes._replace(answers=answers)
+    return replace(blind, references=member.references), HeldOut(
+        held_out.rows, outcomes._replace(answers=answers)
+    )
 
 
 def _fit_to_index(plan: Plan, table: pa.Table) -> EncoderMember:

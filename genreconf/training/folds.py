@@ -47,7 +47,7 @@ class Folds:
         A coding index lists a text again only to give it another code, so across folds an equal
         text would always mislead. A copied record would always flatter.
         """
-        return cls(count, seed, stats.numbered, stats.is_index or stats.copies > 1)
+        return cls(count, seed, stats.numbered, stats.repeats.is_index or stats.repeats.copies > 1)
 
     def run(self, records: Records, jobs: Sequence[Job[R]], fits_a_worker: bool) -> list[R]:
         """Small collections go whole to one task per job. On large ones each job makes passes."""

@@ -24,6 +24,10 @@ class HeldOut(NamedTuple):
     rows: pa.RecordBatch
     outcomes: Outcomes
 
+    def take(self, rows: Array) -> "HeldOut":
+        """Some of them."""
+        return HeldOut(self.rows.take(rows), self.outcomes.take(rows))
+
 
 def only_new(out_of_fold: OutOfFold, text_counts: pa.RecordBatch) -> OutOfFold:
     """Without the texts of several groups: groups stay whole, so those were not really held out."""

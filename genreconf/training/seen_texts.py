@@ -1,8 +1,8 @@
 """How texts that training has seen fare: each record is predicted from the others of its text.
 
-Agreement can be faked by copying a row, and nothing in a file tells a copy from a second coder. So
-a record is held out together with one equal record, or with all its copies if the whole training
-set was given several times. A group's records count as one, and are held out together.
+Agreement can be faked by copying a row, and only its id tells a copy from a second coder. So unless
+the whole set's copies are known, a record is held out together with one equal record. A group's
+records count as one, and are held out together.
 """
 
 from dataclasses import replace
@@ -16,6 +16,7 @@ from genreconf.reliability.answers import Answers, rounded
 from genreconf.reliability.calibration import Outcomes
 from genreconf.reliability.seen_texts import SeenTexts, commonest_first, posterior
 from genreconf.training.plan import Plan
+from genreconf.training.text_counts import ONE_RECORD
 
 USUAL_STRENGTH = 0.8  # Until repeats say more, one record makes its code just the likelier one.
 MOST_HELD_OUT = 30_000
@@ -34,10 +35,9 @@ def fit_seen_texts(
     as seen, without any evidence.
     """
     texts, classes, groups = (rows[name].to_numpy() for name in ("text", "class", "group"))
-    copies = plan.stats.copies
-    records = rows["copies"].to_numpy() / copies
+    records = rows["copies"].to_numpy() / ONE_RECORD
     counts = np.where(groups > 0, 1, records)
-    together = np.where(groups > 0, 1, max(copies, 2) / copies)
+    together = np.where((groups > 0) | (plan.stats.repeats.copies > 1), 1, 2)
     evidence = _weighted(counts, rows["units"].to_numpy() / rows["copies"].to_numpy(), texts)
     seen = _no_texts(plan).plus(texts, classes, evidence, priors)
 

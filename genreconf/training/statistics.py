@@ -13,16 +13,13 @@ from genreconf.arrays import Array
 from genreconf.engines.base import Records
 from genreconf.features.fields import Fields, content_columns
 from genreconf.features.keys import combine_keys, verbatim_keys
-from genreconf.inputs.read_stats import KeySample, ReadStats
+from genreconf.inputs.read_stats import ReadStats
+from genreconf.training.repeats import RepeatCounts, Repeats
 
 KNOWN = -1  # In place of a split's number: the label is the record's code, and no stand-in.
 
 _FRACTION = 1 << 30  # Weights are summed exactly, in whole multiples of one over this.
-_LABEL_BITS = 16  # Of a key of a text and a label, the lowest so many are the label's.
 _LONGEST_TYPICAL = 2000  # Bytes. A longer text counts as this long in a field's typical length.
-_FEWEST_TO_TELL = 100  # Different records, before their numbers can show that they are copies.
-_NEARLY_ALL = 0.9
-_MOST_RENAMED_COPIES = 4  # More equal records than this, with different ids, are taken to be real.
 _MANGLED = re.compile(
     r"\d(\.\d+)?E\+\d+|\d{4}-\d\d-\d\d( .*)?|\d\d?/\d\d?/\d{2,4}"
     r"|(\d\d?-)?(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(-\d+)?"
@@ -68,9 +65,8 @@ class DatasetStats:
         self.typical_bytes: Counter[str] = Counter()
         self.filled: Counter[str] = Counter()
         self.schema = pa.schema([])
+        self.repeats = Repeats()
         self._weight = 0
-        self._pairs = KeySample()
-        self._with_ids = KeySample()
 
     @property
     def records(self) -> int:
@@ -82,42 +78,14 @@ class DatasetStats:
         """The mean record weight, from an exact sum."""
         return self._weight / _FRACTION / self.records if self._weight else 1.0
 
-    @property
-    def is_index(self) -> bool:
-        """Whether equal texts seldom share a code: a coding index lists each such pair once."""
-        same_code = self._pairs.repeats()
-        return 4 * same_code < self._pairs.repeats(_LABEL_BITS) - same_code
-
-    @property
-    def copies(self) -> int:
-        """How many times over the records were given: by their ids, or else by their numbers."""
-        counts, most = (
-            self._pairs.multiplicities(),
-            np.inf if self.numbered else _MOST_RENAMED_COPIES,
-        )
-        with_ids = self._with_ids.multiplicities()
-        copies = round(with_ids.mean()) if len(with_ids) else 1
-        if len(counts) >= _FEWEST_TO_TELL:
-            usual = int(np.bincount(counts).argmax())
-            factors = [
-                factor
-                for factor in range(1, usual + 1)
-                if usual % factor == 0 and np.mean(counts % factor == 0) >= _NEARLY_ALL
-            ]
-            if factors[-1] <= most:
-                copies = max(copies, factors[-1])
-        return copies
-
-    def add(self, batch: pa.RecordBatch) -> None:
-        """Count a batch."""
+    def add(self, batch: pa.RecordBatch, repeats: RepeatCounts | None = None) -> None:
+        """Count a batch, in `repeats` too if that is given."""
         self.read_stats.add(batch)
         self.schema, batch = batch.schema, usable(batch)
         content = Fields(batch).content_keys()
-        labels = verbatim_keys(batch["label"]) >> np.uint64(64 - _LABEL_BITS)
-        self._pairs.add(content << np.uint64(_LABEL_BITS) | labels)
         keys = record_keys(batch, self.numbered, self.seed, content)
-        if not self.numbered:
-            self._with_ids.add(keys)
+        if repeats:
+            repeats.add(content, verbatim_keys(batch["label"]), keys)
         by_label = pa.table({"label": batch["label"], "key": keys}).group_by(
             "label", use_threads=False
         )
@@ -142,8 +110,6 @@ class DatasetStats:
         self.typical_bytes += other.typical_bytes
         self.filled += other.filled
         self._weight += other._weight
-        self._pairs.merge(other._pairs)
-        self._with_ids.merge(other._with_ids)
         self._lower(other.lowest_keys)
         return self
 
@@ -174,4 +140,21 @@ class DatasetStats:
 
 def dataset_stats(records: Records, numbered: bool, seed: int) -> DatasetStats:
     """The first pass."""
-    return records.reduce(partial(DatasetStats, numbered, seed))
+    found = records.reduce(partial(_FirstPass, numbered, seed))
+    found.stats.repeats = found.repeats.repeats()
+    return found.stats
+
+
+class _FirstPass:
+    """The samples of keys are large, so they stay out of the statistics that every task gets."""
+
+    def __init__(self, numbered: bool, seed: int) -> None:
+        self.stats, self.repeats = DatasetStats(numbered, seed), RepeatCounts(numbered)
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        self.stats.add(batch, self.repeats)
+
+    def merge(self, other: Self) -> Self:
+        self.stats.merge(other.stats)
+        self.repeats.merge(other.repeats)
+        return self

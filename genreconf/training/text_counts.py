@@ -10,9 +10,10 @@ from genreconf.coding.rules import text_keys
 from genreconf.features.fields import Fields
 from genreconf.training.examples import group_keys
 from genreconf.training.plan import Plan
-from genreconf.training.statistics import split_numbers
+from genreconf.training.statistics import record_keys, split_numbers
 
 MOST_ROWS = 1 << 21  # Past this many, half the texts are kept, or a quarter, or an eighth...
+ONE_RECORD = 720_720  # In `copies`. It divides by all numbers up to 16, so that sums stay exact.
 
 _KEYS = ["text", "class", "group", "rule_key", "is_left", "split"]
 _SUMS = ["copies", "units"]
@@ -58,7 +59,10 @@ class TextCounts:
 
 
 def rows_of(plan: Plan, batch: pa.RecordBatch) -> pa.RecordBatch:
-    """What is counted of a batch."""
+    """What is counted of a batch. A record that was given several times counts once in all."""
+    stats = plan.stats
+    given = stats.repeats.copies_of(record_keys(batch, stats.numbered, stats.seed))
+    shares = (ONE_RECORD // given).clip(1)
     columns = {
         "text": Fields(batch).equality_keys(),
         "class": plan.class_numbers(batch),
@@ -66,7 +70,7 @@ def rows_of(plan: Plan, batch: pa.RecordBatch) -> pa.RecordBatch:
         "rule_key": text_keys(batch["text0"]),
         "is_left": plan.left_to_model(batch),
         "split": split_numbers(batch),
-        "copies": np.ones(len(batch), np.int64),
-        "units": plan.weights(batch),
+        "copies": shares,
+        "units": plan.weights(batch) * shares,
     }
     return pa.record_batch(columns)

@@ -1,0 +1,38 @@
+"""What is wrong with a training set's labels."""
+
+import logging
+
+import numpy as np
+
+from genreconf.arrays import Array
+from genreconf.coding.codebook import UNCODABLE, Codebook
+from genreconf.training.plan import Plan
+
+log = logging.getLogger(__name__)
+
+_NAMED_LABELS = 10
+
+
+def warn_of_labels(plan: Plan, codebook: Codebook | None) -> None:
+    """Point out labels that look damaged, do not fit the template, or are not in the code book."""
+    special = plan.subclasses.special if plan.subclasses else []
+    for labels, fault in (
+        (plan.stats.damaged_labels(), "look damaged by a spreadsheet; save codes as text"),
+        ([code for code in special if code != UNCODABLE], "do not fit --parts and stay whole"),
+        (
+            _unlisted(plan, codebook),
+            "are never coded automatically, as they are not in the code book",
+        ),
+    ):
+        if labels:
+            some = ", ".join(labels[:_NAMED_LABELS]) + (", ..." if labels[_NAMED_LABELS:] else "")
+            log.warning("Labels that %s (%d): %s", fault, len(labels), some)
+
+
+def _unlisted(plan: Plan, codebook: Codebook | None) -> list[str]:
+    return sorted(set(plan.classes) - codebook.entries.keys() - {UNCODABLE}) if codebook else []
+
+
+def codable(plan: Plan, codebook: Codebook | None) -> Array:
+    """The classes that can be `auto`. A lone class is right for any text, so it shows nothing."""
+    return ~np.isin(plan.classes, _unlisted(plan, codebook)) & (len(plan.classes) > 1)
