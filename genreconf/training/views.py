@@ -1,5 +1,6 @@
 """Which features and learners suit the records."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from genreconf.batches import roles_of
@@ -12,6 +13,7 @@ from genreconf.training.statistics import DatasetStats
 SHORT_TEXT = 250  # Bytes. A field that is this short on average gets character n-grams.
 SCAN_TEXT = 400  # Bytes. OCR reads about 250 letters of a page.
 
+_SHORT_KINDS = ("words", "pairs", "chars")
 _MEASURED = ("style", "image")
 
 
@@ -47,49 +49,76 @@ def choose_views(settings: Settings, stats: DatasetStats) -> tuple[ViewPlan, ...
     if set(named) - {"image"} and not has_texts:
         raise UserError("The documents have no text. Use --features image, or run OCR on them.")
 
-    def channels(short: list[str], long: list[str]) -> tuple[Channel, ...]:
-        own = [
-            Channel(column, kind)
-            for column in texts
-            for kind in (short if is_short(stats, column) else long)
-            if kind != "image"
-        ]
-        if "image" in long:
-            own.append(Channel("image", "image"))
-        return *own, *(Channel(name, "category") for name in roles_of(stats.schema, "category"))
-
-    terms = [kind for kind in named if kind not in _MEASURED]
-    everything = terms or ["words", "pairs", "chars"]
     if settings.learner != "auto":
         long = named or ["image" if 2 * has_texts < has_images else "words"]
-        return (
-            ViewPlan(channels(named or everything, long), settings.weighting, (settings.learner,)),
-        )
+        channels = _channels(stats, texts, named or _SHORT_KINDS, long)
+        return (ViewPlan(channels, settings.weighting, (settings.learner,)),)
 
     if not named and _are_scans(stats):
         # OCR gives a few lines with misread letters: too little for style, and best seen as grams.
         fitted = "ridge" if len(stats.sizes) <= ridge.MOST_CLASSES else "linear"
+        grams = _channels(stats, texts, [], ["words", "chars"])
         return (
-            ViewPlan(channels([], ["words", "chars"]), settings.weighting, (fitted, "neighbours")),
-            ViewPlan(channels([], ["image"]), settings.weighting, (fitted,)),
+            ViewPlan(grams, settings.weighting, (fitted, "neighbours")),
+            ViewPlan(_channels(stats, texts, [], ["image"]), settings.weighting, (fitted,)),
         )
     views = []
+    terms = [kind for kind in named if kind not in _MEASURED]
     if terms or (has_texts and not named):
-        whole = channels(everything, terms or ["words"])
-        if all(is_short(stats, column) for column in texts):
-            # In short answers the commonest words often settle a subclass, and idf would mute them.
-            views.append(ViewPlan(whole, "mild", ("low_rank",)))
-        coarse = [kind for kind in everything if kind != "chars"] or everything
-        views.append(ViewPlan(channels(coarse, coarse), settings.weighting, ("linear",)))
-        views.append(ViewPlan(whole, settings.weighting, ("bayes", "neighbours")))
+        for columns in _field_groups(stats, texts):
+            views += _term_views(stats, columns, terms, settings.weighting)
     measured = [kind for kind in named if kind in _MEASURED]
     if has_images and not named:
         measured = list(_MEASURED) if has_texts else ["image"]
     elif not named and not any(is_short(stats, column) for column in texts):
-        views.append(ViewPlan(channels([], ["style"]), settings.weighting, ("linear",)))
+        style = _channels(stats, texts, [], ["style"])
+        views.append(ViewPlan(style, settings.weighting, ("linear",)))
     for kind in measured:
-        views.append(
-            ViewPlan(channels([kind], [kind]), settings.weighting, ("linear", "neighbours"))
-        )
-        views.append(ViewPlan(channels([kind], [kind]), settings.weighting, ("forest",)))
+        channels = _channels(stats, texts, [kind], [kind])
+        views.append(ViewPlan(channels, settings.weighting, ("linear", "neighbours")))
+        views.append(ViewPlan(channels, settings.weighting, ("forest",)))
     return tuple(views)
+
+
+def _field_groups(stats: DatasetStats, texts: list[str]) -> list[list[str]]:
+    """The fields that share members: the first alone, all short ones, and the other long ones.
+
+    In one vector a field without information drowns the others. With members of their own, the
+    meta-classifier learns what each is worth. Short fields often complete one another, as a title
+    and an industry do, so they are also read together.
+    """
+    first, *others = [column for column in texts if stats.filled[column]] or texts
+    short = [column for column in (first, *others) if is_short(stats, column)]
+    long = [column for column in others if column not in short]
+    return [[first], *(group for group in (short, long) if group and group != [first])]
+
+
+def _term_views(
+    stats: DatasetStats, columns: list[str], named: Sequence[str], weighting: str
+) -> list[ViewPlan]:
+    kinds = named or _SHORT_KINDS
+    coarse = [kind for kind in kinds if kind != "chars"] or kinds
+    whole = _channels(stats, columns, kinds, named or ["words"])
+    views = [
+        ViewPlan(_channels(stats, columns, coarse, coarse), weighting, ("linear",)),
+        ViewPlan(whole, weighting, ("bayes", "neighbours")),
+    ]
+    if is_short(stats, columns[0]):
+        # In short answers the commonest words often settle a subclass, and idf would mute them.
+        views.insert(0, ViewPlan(whole, "mild", ("low_rank",)))
+    return views
+
+
+def _channels(
+    stats: DatasetStats, columns: list[str], short: Sequence[str], long: Sequence[str]
+) -> tuple[Channel, ...]:
+    """Those of the given kinds for `short` and `long` fields, and of all categories."""
+    own = [
+        Channel(column, kind)
+        for column in columns
+        for kind in (short if is_short(stats, column) else long)
+        if kind != "image"
+    ]
+    if "image" in long:
+        own.append(Channel("image", "image"))
+    return *own, *(Channel(name, "category") for name in roles_of(stats.schema, "category"))
