@@ -1,6 +1,7 @@
 import re
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +13,15 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from genreconf.features import style, terms
 from genreconf.features.fields import Fields
 from genreconf.features.kinds import Channel
-from genreconf.features.spelling import SPACELESS, normalise
+from genreconf.features.spelling import CURRENT, SPACELESS, Spelling, normalise
 from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
 from genreconf.tally import RowTally, Tally
 
-TEXTS = st.lists(st.text("abcé ,.-1", max_size=30), min_size=1, max_size=12)
+TEXTS = st.lists(st.text("abcж ,.-1", max_size=30), min_size=1, max_size=12)
 
 
-def spelled(text):
-    points = normalise(pa.array([text])).points
+def spelled(text, spelling=CURRENT):
+    points = normalise(pa.array([text]), spelling).points
     return "".join(chr(point & ~SPACELESS) if point else " " for point in points).split()
 
 
@@ -37,7 +38,7 @@ def vectors(texts, *channels, weighting="tfidf", **more):
     [
         ("Staff NURSE, part-time", ["staff", "nurse", "part", "time"]),
         ("Straße STRASSE", ["strasse", "strasse"]),
-        ("cafe\u0301 caf\u00e9", ["caf\u00e9", "caf\u00e9"]),
+        ("cafe\u0301 caf\u00e9", ["cafe", "cafe"]),
         ("ﬁnal ＡＢＣ", ["final", "abc"]),
         ("İzmir", ["izmir"]),
         ("ΟΔΟΣ οδος", ["οδοσ", "οδοσ"]),
@@ -45,6 +46,8 @@ def vectors(texts, *channels, weighting="tfidf", **more):
         ("C++, C# or C", ["c++", "c#", "or", "c"]),
         ("R&D 50% €5", ["r", "&", "d", "50", "%", "€", "5"]),
         ("soft\u00adware", ["software"]),
+        ("<refused> a<b AT&T; <jo@b.org>", ["refused", "a", "b", "at", "&", "t", "jo", "b", "org"]),
+        ("a e, a+e", ["a", "e", "a+", "e"]),
         ("???", []),
         (None, []),
     ],
@@ -53,14 +56,38 @@ def test_words(text, words):
     assert spelled(text) == words
 
 
+@pytest.mark.parametrize(
+    ("clean", "variants"),
+    [
+        ("Bäcker Säen", ["Baecker Saeen", "Backer Saen", "B&auml;cker S&#228;en", "BÃ¤cker SÃ¤en"]),
+        ("Bäcker Köln", ["Bä\u200bcker Köln", "<b>B</b>äcker<br/>Köln", "B&amp;auml;cker KÖLN"]),
+        ("œuvre søn łódź", ["oeuvre soen lodz", '<span class="x">œuvre</span>&nbsp;son lodz']),
+        ("повар ёлка", ["повар елка", "повар ёлка".encode().decode("latin-1")]),
+        ("کارگر فنی ۱۲", ["كارگر فني 12", "کـــارگر فَنّی ١٢"]),
+    ],
+)
+def test_variants_are_spelled_alike_but_not_by_an_older_model(clean, variants):
+    for variant in variants:
+        assert spelled(variant) == spelled(clean)
+        assert spelled(variant, Spelling()) != spelled(clean, Spelling())
+
+
+def test_a_replacement_needs_no_further_folding():
+    assert all(CURRENT.fold(new) == new for _, new in CURRENT.replacements)
+
+
+DAMAGE = ["<", "b", ">", "&", "auml", ";", "Ã", "¤", "a", "e", " ", "/", "#"]
+DAMAGED = st.lists(st.sampled_from(DAMAGE), max_size=6).map("".join)
+
+
 @given(st.text(st.characters(max_codepoint=0x3100, categories=["L", "M", "N", "Zs"]), max_size=12))
 def test_composed_and_decomposed_texts_are_spelled_alike(text):
-    assert spelled(unicodedata.normalize("NFC", text)) == spelled(
-        unicodedata.normalize("NFD", text)
-    )
+    spelling = replace(CURRENT, repairs=False)  # Mojibake is told by its exact characters.
+    composed, decomposed = (unicodedata.normalize(form, text) for form in ("NFC", "NFD"))
+    assert spelled(composed, spelling) == spelled(decomposed, spelling)
 
 
-@given(st.lists(st.none() | st.text(max_size=8), min_size=2, max_size=8))
+@given(st.lists(st.none() | st.text(max_size=8) | DAMAGED, min_size=2, max_size=8))
 def test_a_text_is_spelled_alike_in_any_batch(texts):
     together = normalise(pa.array(texts, pa.large_string())[1:])
     for text, start, end in zip(texts[1:], together.starts, together.starts[1:], strict=False):

@@ -12,6 +12,7 @@ from genreconf.arrays import Array, row_numbers, utf8_buffers
 from genreconf.coding.patterns import ANY_CHARACTERS, ANY_WORDS, Patterns, count_points
 from genreconf.features.keys import normalised_keys
 from genreconf.features.spelling import GAP, Normalised, Spelling, normalise
+from genreconf.features.variants import SAME_LETTER
 
 REVIEW: Final = "review"  # In place of a code: a person must decide.
 CONDITION: Final = "rules"  # The role of the conditions' columns: `rules0`, `rules1` and so on.
@@ -21,7 +22,7 @@ NO_RULE: Final = -1
 CONFLICT: Final = -2
 
 _STAR_LETTER: Final = "\U00010000"  # A letter of Linear B, which takes a star through normalising.
-_SPELLING: Final = Spelling()  # Rules are binding, so they never take `Bär` for `Bar`.
+_SPELLING: Final = Spelling(SAME_LETTER, repairs=True)  # A binding rule tells `Bär` from `Bar`.
 
 
 class _Level(NamedTuple):

@@ -16,6 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array, utf8_buffers
+from genreconf.features.repairs import repair
+from genreconf.features.variants import ACCENTS, SAME_LETTER
 from genreconf.kernels import kernel
 
 GAP: Final = 0
@@ -27,10 +29,10 @@ _LETTER: Final = 1 << 22  # Part of a word.
 _SYMBOL: Final = 1 << 23  # A word by itself: & % € and emoji.
 _SUFFIX: Final = 1 << 24  # Part of the word that it follows, as in C++ and C#.
 _INVISIBLE: Final = 1 << 25  # Soft hyphens, joiners and variation selectors.
-_CONTEXTUAL: Final = (
-    1 << 26
-)  # Its folded form depends on its neighbours, or is several code points.
+_CONTEXTUAL: Final = 1 << 26  # It folds with its neighbours, or to more or less than one point.
 _MET: Final = 1 << 27
+_IS_E: Final = 1 << 28
+_SILENCES_E: Final = _IS_E << 1
 
 _SPACE: Final = ord(" ")
 
@@ -51,6 +53,8 @@ class Spelling:
         symbols: Marks that are words by themselves, as currency signs and emoji are.
         suffixes: Marks that are part of the word that they follow, as in C++ and C#.
         spaceless_scripts: The first letters of the Unicode names of scripts without spaces.
+        silent_e_after: Letters after which an e is dropped, so that ä, ae and a are all alike.
+        repairs: Whether HTML tags, entities and mojibake are undone first.
     """
 
     replacements: tuple[tuple[str, str], ...] = ()
@@ -60,6 +64,8 @@ class Spelling:
         *("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA"),
         *("THAI", "LAO", "KHMER", "MYANM"),
     )
+    silent_e_after: str = ""
+    repairs: bool = False
 
     def fold(self, text: str) -> str:
         """A text in its one form: NFKC, without case, and with the replacements made."""
@@ -73,13 +79,13 @@ class Spelling:
         return {ord(character): new for character, new in self.replacements}
 
 
-CURRENT = Spelling()
+CURRENT = Spelling((*SAME_LETTER, *ACCENTS), silent_e_after="aou", repairs=True)
 """The spelling of new models."""
 
 
 def normalise(texts: pa.Array, spelling: Spelling = CURRENT) -> Normalised:
     """Fold and split a column of strings. A null is an empty text."""
-    data, offsets = utf8_buffers(texts)
+    data, offsets = utf8_buffers(repair(texts) if spelling.repairs else texts)
     if len(places := _contextual_places(data, spelling)):
         data, offsets = _fold_words(data, offsets, _spans_around(data, offsets, places), spelling)
         _contextual_places(data, spelling)
@@ -134,6 +140,7 @@ def _entry(character: str, spelling: Spelling) -> int:
         return _entry(folded, spelling) | (_CONTEXTUAL if is_mark or "HANGUL" in name else 0)
     if category[0] in "LMN":
         spaceless = SPACELESS if name.startswith(spelling.spaceless_scripts) else 0
+        entry |= _IS_E if folded == "e" else _SILENCES_E if folded in spelling.silent_e_after else 0
         return entry | _LETTER | spaceless | ord(folded)
     if folded in spelling.suffixes:
         return entry | _SUFFIX | ord(folded)
@@ -188,7 +195,7 @@ def _fold_points(data: Array, offsets: Array, table: Array) -> tuple[Array, Arra
     starts = np.zeros(len(offsets), np.int64)
     end = 0
     for row in range(len(offsets) - 1):
-        in_word = 0
+        in_word = silent = 0  # `silent` is `_IS_E` after a letter that silences an e.
         at, stop = offsets[row], offsets[row + 1]
         while at < stop:
             # Unsigned indices spare Numba its check for negative ones.
@@ -197,20 +204,20 @@ def _fold_points(data: Array, offsets: Array, table: Array) -> tuple[Array, Arra
                 point, length = _decode(data, at)
             at += length
             entry = table[np.uint64(point)]
-            if entry & (_SYMBOL | _SUFFIX | _INVISIBLE) == 0:
+            if entry & (_SYMBOL | _SUFFIX | _INVISIBLE | silent) == 0:
                 # Letters and separators share one path: a branch here is mispredicted every word.
                 is_letter = int(entry & _LETTER != 0)
                 points[np.uint64(end)] = entry & _POINT
                 end += is_letter | in_word
-                in_word = is_letter
+                in_word, silent = is_letter, entry >> 1 & _IS_E
             elif entry & _SYMBOL:
                 points[end] = GAP
                 end += in_word
                 points[end], points[end + 1] = entry & _POINT, GAP
-                end, in_word = end + 2, 0
+                end, in_word, silent = end + 2, 0, 0
             elif entry & _SUFFIX and in_word:
                 points[end] = entry & _POINT
-                end += 1
+                end, silent = end + 1, 0
                 if at < stop and data[at] != point:
                     points[end] = GAP
                     end, in_word = end + 1, 0

@@ -10,6 +10,7 @@ from genreconf.batches import roles_of
 from genreconf.coding.decision import identity_keys
 from genreconf.features.fields import Fields, content_columns
 from genreconf.features.keys import combine_keys, verbatim_keys
+from genreconf.features.spelling import Spelling
 from genreconf.inputs.records import Columns
 from genreconf.inputs.tables.base import plain_name
 from genreconf.nightly.log import KEPT
@@ -62,7 +63,7 @@ class Layout:
     def looks(self, stored: pa.RecordBatch) -> Array:
         """Keys that are equal for records that look the same on a sheet, but for their ids."""
         kept = (verbatim_keys(stored[KEPT + name].fill_null("")) for name in self.kept.values())
-        return combine_keys([Fields(stored).equality_keys(), *kept])
+        return combine_keys([Fields(stored, Spelling()).equality_keys(), *kept])
 
     def keys_without_ids(self, stored: pa.RecordBatch) -> Array:
         """`identity_keys` for records that are only numbered: their kept columns stand in."""

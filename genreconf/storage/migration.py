@@ -19,6 +19,8 @@ _SPELLING = {
     "spaceless_scripts": [
         *("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANM")
     ],
+    "silent_e_after": "",
+    "repairs": False,
 }
 _SHORTLIST = {
     "size": 10,

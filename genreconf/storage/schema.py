@@ -76,7 +76,7 @@ SCHEMA = {
     # Features.
     "spelling": Component(Spelling, {
         "replacements": ListOf(ListOf(str)), "symbols": str, "suffixes": str,
-        "spaceless_scripts": ListOf(str)}),
+        "spaceless_scripts": ListOf(str), "silent_e_after": str, "repairs": bool}),
     "featuriser": Component(Featuriser, {
         "channels": ListOf(OneOf("channel")), "encoders": ListOf(OneOf("vocabulary scaler")),
         "shares": Numbers("<f8", "channels")}),
