@@ -55,6 +55,24 @@ def scores(bench, name, model, *options):
     return f"{right.mean():.3f}; {is_auto.mean():.1%} at {right[is_auto].mean():.3f}"
 
 
+def index_as_rules(bench):
+    """Type O*NET's unambiguous entries verbatim, and then its other titles, which are new."""
+    train, model = bench.file("onet", "train"), bench.scratch / "model"
+    index, rules, out = read(train), bench.scratch / "rules.csv", bench.scratch / "out.parquet"
+    words = plain(index.text)
+    is_clear = (index.groupby(words).code.transform("nunique") == 1) & (words != "")
+    index[is_clear & ~index.text.str.contains("[*]")][["text", "code"]].to_csv(rules, index=False)
+    genreconf("train", train, "--label", "code", "--model", model, "--parts", PARTS["onet"])
+    for title, options in ("without rules", ()), ("as rules", ("--rules", rules)):
+        genreconf("predict", rules, "--model", model, "--out", out, "--keep", "code", *options)
+        coded = pd.read_parquet(out)
+        share = ((coded.status == "auto") & (coded.predicted == coded.code)).mean()
+        result = f"{share:.1%}; {scores(bench, 'onet', model, *options)}"
+        row(
+            f"Index {title}: entries `auto`; accuracy and `auto` rows of new titles", "onet", result
+        )
+
+
 def new_edition(bench):
     """The old edition of naics is its first five digits."""
     book = bench.data / "coded" / "naics" / "codebook.csv"
@@ -71,4 +89,4 @@ def new_edition(bench):
         row(title, "naics", scores(bench, "naics", model))
 
 
-CASES = [rules_cost, new_edition]
+CASES = [rules_cost, index_as_rules, new_edition]

@@ -1,3 +1,4 @@
+import random
 import re
 import unicodedata
 from collections import Counter
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
+from support import QUICK, only_classifier, read_rows, write_csv
 
 from genreconf.features import style, terms
 from genreconf.features.fields import Fields
@@ -177,3 +179,29 @@ def test_folding_word_by_word_equals_folding_whole_texts(texts):
 
     found, expected = (normalise(pa.array(one, pa.string())) for one in (texts, map(folded, texts)))
     assert all(map(np.array_equal, found, expected))
+
+
+def test_a_model_codes_spelling_variants_as_their_clean_text(run):
+    jobs = {"Bäcker": "1", "Bucher": "2", "کارگر فنی": "3", "Backoffice": "4"}
+    run.train([(code, text, code) for text, code in jobs.items()], *QUICK)
+    clean, *variants = run.predict(["Bäcker", "Baecker", "<b>B&auml;cker</b>", "BÃ¤cker"])
+    assert all(row | {"id": "0"} == clean for row in variants)
+    assert run.predict(["كارگـر فنّي"])[0]["predicted"] == "3"
+
+
+@pytest.mark.parametrize("words", [4, 80])
+def test_a_second_field_of_noise_costs_nothing(run, example, words):
+    draw = random.Random(0)
+    for name in "small", "test":
+        rows = [
+            (row["text"], " ".join(f"w{draw.randrange(3000)}" for _ in range(words)), row["code"])
+            for row in read_rows(example / f"{name}.csv")
+        ]
+        write_csv(f"{name}.csv", rows, ("text", "noise", "code"))
+
+    def accuracy(*more):
+        run("train", "small.csv", "--label", "code", "--model", "m", "--text", "text", *more)
+        run("evaluate", "test.csv", "--model", "m", "--out", "out")
+        return only_classifier("out")["accuracy"]
+
+    assert accuracy("--text", "noise") > accuracy() - 0.02

@@ -1,12 +1,13 @@
 import random
 import re
+import shutil
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import QUICK, read_rows, write_csv, write_table
+from support import QUICK, ROOT, read_rows, write_csv, write_table
 
 from genreconf.coding.rules import CONFLICT, NO_RULE, Rules
 from genreconf.evaluation.rule_scores import RuleScores
@@ -243,3 +244,15 @@ def test_a_model_keeps_its_rules_until_others_are_given(run):
     assert [row["decided_by"] for row in read_rows("out.csv")] == ["rule", "model"]
     write_csv("rules.csv", [], ("text", "code"))
     assert run.predict(["boss"], "--rules", "rules.csv")[0]["decided_by"] == "model"
+
+
+def test_the_manuals_recipe_makes_rules_of_an_index(run, example, model):
+    shutil.copytree(example, "var/synthetic", ignore=shutil.ignore_patterns("model"))
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/rules.md").read_text(), re.DOTALL)[1], {})
+    entries = read_rows("var/index-rules.csv")
+    texts = [entry["text"] for entry in entries] + ["engineering at some new place"]
+    *ruled, new = run.predict(texts, "--rules", "var/index-rules.csv", model=model)
+    assert len(ruled) > 1000
+    assert [row["predicted"] for row in ruled] == [entry["code"] for entry in entries]
+    assert {(row["status"], row["decided_by"]) for row in ruled} == {("auto", "rule")}
+    assert new == run.predict(texts, model=model)[-1]
