@@ -32,9 +32,9 @@ SAME_LETTER: Final = (
 )
 """Variants that make no other word."""
 
-_STROKED = _pairs("æøœđðħłı", "aooddhli")
+_STROKED: Final = _pairs("æøœđðħłı", "aooddhli")
 
-ACCENTS = (
+ACCENTS: Final = (
     *_STROKED,
     *_without_accents(0xC0, 0x24F),  # Latin.
     *_without_accents(0x1E00, 0x1EFF),  # More Latin, such as Vietnamese.
