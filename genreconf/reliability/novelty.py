@@ -18,7 +18,7 @@ from genreconf.features.fields import Fields
 from genreconf.reliability.answers import Answers
 from genreconf.reliability.strata import IMAGE, STRATA
 
-REFUSED_SHARE = 0.06  # Of held-out records, less a standard error, so that it is seldom more.
+REFUSED_SHARE = 0.06  # Of held-out records, and a standard error more: few place a cut loosely.
 SHORTEST_SHARE = 0.003  # A text with fewer terms than all but this share of them is refused too.
 LEAST_KNOWN_SHARE = 0.15  # So is one with a smaller share of known terms.
 
@@ -26,6 +26,7 @@ NO_FLOOR: Final = -1e30
 OWN_SIGNS: Final = 2  # Those that come before the meta-features.
 
 _LEAST_CHANCE: Final = 1e-6
+_SIMILARITY_SAY = 2  # Of all similarities together. The other three signs say much the same.
 _LEAST_SPREAD = 1e-4  # A sign that varies less than this says nothing.
 
 
@@ -48,9 +49,8 @@ class Novelty:
         """From held-out answers, whose meta-features have these names."""
         is_similarity = np.array([name.endswith(".similarity") for name in names], bool)
         is_score = np.array([name == "member0.score" for name in names], bool)
-        shares = np.append(
-            np.ones(OWN_SIGNS), is_score + is_similarity / max(is_similarity.sum(), 1)
-        )
+        closeness = _SIMILARITY_SAY * is_similarity / max(is_similarity.sum(), 1)
+        shares = np.append(np.ones(OWN_SIGNS), is_score + closeness)
         signs = _signs(answers)
         spreads = signs.std(axis=0) if len(signs) else 0 * shares
         weights = np.where(spreads > _LEAST_SPREAD, shares / spreads.clip(_LEAST_SPREAD), 0)
@@ -61,7 +61,7 @@ class Novelty:
         for stratum in np.unique(answers.stratum):
             own = signs[answers.stratum == stratum]
             error = math.sqrt(REFUSED_SHARE * (1 - REFUSED_SHARE) / len(own))
-            cuts[stratum] = _lowest((own * weights).sum(axis=1), REFUSED_SHARE - error)
+            cuts[stratum] = _lowest((own * weights).sum(axis=1), REFUSED_SHARE + error)
             if "view0.terms" in names:
                 length = OWN_SIGNS + names.index("view0.terms")
                 floors[stratum, length] = _lowest(own[:, length], SHORTEST_SHARE)
