@@ -205,3 +205,10 @@ def test_a_second_field_of_noise_costs_nothing(run, example, words):
         return only_classifier("out")["accuracy"]
 
     assert accuracy("--text", "noise") > accuracy() - 0.02
+
+
+def test_the_words_of_a_second_field_explain_an_answer(run):
+    rows = [(n, "worker", ["ward", "pipes"][n % 2], str(n % 2)) for n in range(20)]
+    run.train(rows, "--text", "text", "--text", "tasks", header=("id", "text", "tasks", "code"))
+    run("predict", "train.csv", "--model", "model", "--out", "out.csv", "--explain")
+    assert read_rows("out.csv")[1]["words"].split()[1] == "pipes"

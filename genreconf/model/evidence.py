@@ -37,27 +37,33 @@ def nearest_records(model: Model, batch: pa.RecordBatch) -> pa.Array:
 def weightiest_words(model: Model, batch: pa.RecordBatch, answers: Array) -> pa.Array:
     """For each record, the words that by themselves favour its answer most, like `2.41 nurse`.
 
-    A word's weight is the first learner's score of the answer, less its mean score of all classes.
+    A word's weight is the score of the answer, less the mean score of all classes, by the first
+    learner that reads its field.
     """
-    view = model.ensemble.views[0]
+    views = {
+        channel.column: view
+        for view in reversed(model.ensemble.views)
+        for channel in view.featuriser.channels
+    }
 
-    def scores_of(words: list[tuple[str, str]]) -> Array:
-        vectors = view.featuriser.vectors(model.ensemble.fields(_alone(batch, words)))
-        return view.learners[0].scores(vectors.matrix)[0]
+    def weights_of(name: str, words: list[str], answer: int) -> Array:
+        view = views.get(name, model.ensemble.views[0])
+        alone = _alone(batch, [(name, word) for word in ["", *words]])
+        vectors = view.featuriser.vectors(model.ensemble.fields(alone))
+        blank, scores = np.split(view.learners[0].scores(vectors.matrix)[0], [1])
+        gains = np.where(np.minimum(scores, blank) > IMPOSSIBLE / 2, scores - blank, 0)
+        return gains[:, answer] - gains.mean(axis=1)
 
-    blank = scores_of([("", "")])
     texts = {name: batch[name].fill_null("").to_pylist() for name in roles_of(batch.schema, "text")}
     listed = []
     for row, answer in enumerate(answers):
-        found = (
-            (name, word) for name, own in texts.items() for word in _WORD.findall(own[row].lower())
-        )
-        words = list(dict.fromkeys(found))[:_MOST_WORDS] if answer >= 0 else []
-        scores = scores_of(words)
-        gains = np.where(np.minimum(scores, blank) > IMPOSSIBLE / 2, scores - blank, 0)
-        weights = gains[:, answer] - gains.mean(axis=1)
+        words: list[str] = []
+        weights = np.zeros(0)
+        for name, own in texts.items() if answer >= 0 else ():
+            found = list(dict.fromkeys(_WORD.findall(own[row].lower())))[:_MOST_WORDS]
+            words, weights = words + found, np.append(weights, weights_of(name, found, answer))
         best = np.argsort(-weights, kind="stable")[:SHOWN]
-        listed.append([f"{weights[at]:.2f} {words[at][1]}" for at in best if weights[at] > 0])
+        listed.append([f"{weights[at]:.2f} {words[at]}" for at in best if weights[at] > 0])
     return pa.array(listed, pa.list_(pa.string()))
 
 
