@@ -18,7 +18,8 @@ from genreconf.features.fields import Fields
 from genreconf.reliability.answers import Answers
 from genreconf.reliability.strata import IMAGE, STRATA
 
-REFUSED_SHARE = 0.06  # Of held-out records, and a standard error more: few place a cut loosely.
+REFUSED_SHARE = 0.05  # Of held-out records.
+SAFETY = 1.5  # So many standard errors more are refused, since few records place a cut loosely.
 SHORTEST_SHARE = 0.003  # A text with fewer terms than all but this share of them is refused too.
 LEAST_KNOWN_SHARE = 0.15  # So is one with a smaller share of known terms.
 
@@ -54,14 +55,12 @@ class Novelty:
         signs = _signs(answers)
         spreads = signs.std(axis=0) if len(signs) else 0 * shares
         weights = np.where(spreads > _LEAST_SPREAD, shares / spreads.clip(_LEAST_SPREAD), 0)
-        cuts, floors = (
-            np.full(len(STRATA), NO_FLOOR),
-            np.full((len(STRATA), len(weights)), NO_FLOOR),
-        )
+        cuts = np.full(len(STRATA), NO_FLOOR)
+        floors = np.full((len(STRATA), len(weights)), NO_FLOOR)
         for stratum in np.unique(answers.stratum):
             own = signs[answers.stratum == stratum]
             error = math.sqrt(REFUSED_SHARE * (1 - REFUSED_SHARE) / len(own))
-            cuts[stratum] = _lowest((own * weights).sum(axis=1), REFUSED_SHARE + error)
+            cuts[stratum] = _lowest((own * weights).sum(axis=1), REFUSED_SHARE + SAFETY * error)
             if "view0.terms" in names:
                 length = OWN_SIGNS + names.index("view0.terms")
                 floors[stratum, length] = _lowest(own[:, length], SHORTEST_SHARE)

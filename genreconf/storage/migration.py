@@ -31,7 +31,7 @@ _SHORTLIST = {
 }
 _SCALE = {"temperature": 2.0, "widest_gap": 50.0, "least_odds": 1e-3, "least_support": 0.01}
 _BOUND = {"risk": 0.05, "starts": 8, "cuts": 1000, "floor": 0.5}
-_REFUSED_SHARE = 0.07
+_REFUSED_SHARE = 0.06
 
 # Each type's kind, and the fields that it gains.
 _KINDS: dict[str, tuple[str, Tree]] = {
