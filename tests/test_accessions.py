@@ -313,11 +313,35 @@ def test_a_sheet_shows_each_document_and_keeps_its_cells(run):
     shown = [{"link": row["_link"], "thumbnail": row["_thumbnail"]} for row in rows.values()]
     show_documents(Path("sheet.xlsx"), pa.Table.from_pylist(shown))
     sheet = openpyxl.load_workbook("sheet.xlsx").active
-    assert [row[:2] for row in sheet.values] == plain
-    assert (sheet["B2"].data_type, sheet["B2"].number_format) == ("s", "@")
-    assert [sheet[cell].hyperlink.target for cell in ("D2", "D3")] == [
+    assert [(row[0], row[3]) for row in sheet.values] == plain
+    assert sheet.auto_filter.ref == "A1:D3"
+    assert (sheet["D2"].data_type, sheet["D2"].number_format) == ("s", "@")
+    assert [sheet[cell].hyperlink.target for cell in ("C2", "C3")] == [
         Path("in", name).absolute().as_uri() for name in ("a b.pdf", "c.zip")
     ]
     with zipfile.ZipFile("sheet.xlsx") as book:
         pictures = [book.read(name) for name in book.namelist() if "/media/" in name]
     assert pictures == [rows["a b.pdf"]["_thumbnail"]]
+
+
+def test_a_nights_sheet_of_documents_is_filled_in_and_read_back(run):
+    for genre, words in WORDS.items():
+        write_files(f"old/{genre}", {f"{n}.pdf": pdf_of([None, f"{words} {n}"]) for n in range(3)})
+    write_files("new", {"a.pdf": pdf_of([None, *[WORDS["form"]] * 40]), "b.docx": TEXTS["docx"]})
+    table = '[nightly]\nhome = "home"\ntraining = ["old"]\ninbox = "new"\ncorrections = "back"\n'
+    Path("night.toml").write_text('learner = "bayes"\n' + table)
+    run("nightly", "--config", "night.toml", "--date", "2025-01-01")
+    (path,) = Path("home").rglob("review.xlsx")
+    assert "xl/media/image1.jpeg" in zipfile.ZipFile(path).namelist()
+    book = openpyxl.load_workbook(path)
+    names = [cell.value for cell in book.active[1]]
+    for cells in book.active.iter_rows(min_row=2):
+        row = dict(zip(names, cells, strict=True))
+        assert row["file"].hyperlink.target.endswith("/new/" + row["id"].value)
+        assert 0 < len(row["text"].value) < 400
+        row["decision"].value = "form"
+    os.mkdir("back")
+    book.save("back/review.xlsx")
+    run("nightly", "--config", "night.toml", "--date", "2025-01-02")
+    (path,) = Path("home/runs/2025-01-02").rglob("predictions.parquet")
+    assert [row["decided_by"] for row in read_rows(path)] == ["person", "person"]
