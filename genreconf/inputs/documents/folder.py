@@ -22,6 +22,7 @@ from genreconf.inputs.tables.base import BINARY, IMAGE, REJECTED, STAMP, THUMBNA
 from genreconf.locations import Location
 
 FILES_PER_PIECE = 16
+_FEWEST_PIECES = 32  # A few scans are much work, which large pieces would share out unevenly.
 
 # The columns that only documents have, by role. Models use the first kind, and people the second.
 FINDINGS = {"evidence": "_evidence", "caution": "_caution", "cover": "_cover"}
@@ -128,9 +129,10 @@ class Documents:
     ) -> list["Documents"]:
         """Divide documents into pieces."""
         places = wanted.find(_COLUMNS, "A folder of documents")
+        size = min(len(documents) // _FEWEST_PIECES + 1, FILES_PER_PIECE)
         return [
-            cls(tuple(documents[at : at + FILES_PER_PIECE]), places, wanted.encoding, reading)
-            for at in range(0, len(documents), FILES_PER_PIECE)
+            cls(tuple(documents[at : at + size]), places, wanted.encoding, reading)
+            for at in range(0, len(documents), size)
         ]
 
     @property

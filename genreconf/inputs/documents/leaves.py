@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from genreconf.features import layout
-from genreconf.inputs.documents import layers, scans
+from genreconf.inputs.documents import layers, ocr, scans
 from genreconf.inputs.documents.base import File, Parsed, opening
 from genreconf.inputs.documents.pages import Page, as_they_are, text_of, thumbnail
 
@@ -86,8 +86,6 @@ class _Leaf:
         if self._has_text or layers.is_ample([page.text for page in pages]):
             return seen._replace(text=text_of(pages, self._file.reading), evidence="text")
         if self._file.reading.ocr:
-            from genreconf.inputs.documents import ocr  # ONNX Runtime is slow to import.
-
             text = opening(ocr.read(self._upright, self._lines), self._file.reading)
             if sum(map(str.isalpha, text)) >= _FEWEST_READ:
                 return seen._replace(text=text, evidence="ocr")

@@ -4,12 +4,13 @@ The network is PaddleOCR's, as the RapidOCR package ships it. It is run directly
 search for lines would take most of the time that a page gets, and so that nothing is downloaded.
 """
 
+import os
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import cv2
 import numpy as np
-import onnxruntime
 
 from genreconf.inputs.documents.scans import Line, Pixels
 
@@ -19,7 +20,7 @@ _NETWORK = "PP-OCRv6_rec_small.onnx"
 _HEIGHT = 48
 _PAGE_WIDTH = 3600  # Of all strips of a page: about 250 letters.
 _LINE_WIDTH = 640  # Of one strip: about 45 letters.
-# Which way up a page is, is tried on the starts of some lines, until one way leads by some letters.
+# The starts of some lines are read both ways up, until one way leads by some letters.
 _TRIALS, _TRIAL_WIDTH, _LEAD = 4, 224, 7
 _SQUEEZE = 0.7  # Print can be made this much narrower before letters are lost.
 _SURE = 0.7  # Below this mean probability of its letters, a line is noise or an unknown script.
@@ -118,7 +119,10 @@ def _letters() -> list[str]:
 
 
 @cache
-def _network() -> onnxruntime.InferenceSession:
+def _network() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or ONNX Runtime reports to its maker.
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # There is a parser for each core.
     stored = (files("rapidocr") / "models" / _NETWORK).read_bytes()

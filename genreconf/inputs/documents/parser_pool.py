@@ -15,7 +15,6 @@ TIME_LIMIT = 60.0  # Seconds for one file.
 _TUNING = {
     "OMP_NUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
-    "ORT_DISABLE_TELEMETRY": "1",  # Or ONNX Runtime reports to its maker.
     "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
