@@ -9,6 +9,7 @@ For models, NUMBA_BOUNDSCHECK=1 with an empty NUMBA_CACHE_DIR also finds reads t
 
 import argparse
 import atexit
+import copy
 import csv
 import faulthandler
 import json
@@ -156,7 +157,7 @@ def change_somewhere(tree: list[Any], generator: random.Random) -> None:
     elif type(node) in (int, float) and generator.random() < 0.8:
         parent[key] = type(node)(generator.choice([*NUMBERS, node + 1, node - 1, node * 2]))
     else:
-        parent[key] = generator.choice(VALUES)
+        parent[key] = copy.deepcopy(generator.choice(VALUES))
 
 
 def weight_of(node: Any) -> int:

@@ -75,11 +75,12 @@ def test_json_lines_are_what_python_would_read_and_write(rows):
 def test_a_sheet_for_people(run, monkeypatch):
     run.train(ROWS, *QUICK)
     for _ in range(2):
-        run(*PREDICT, "o.xlsx", "--keep", "text")
+        run(*PREDICT, "o.xlsx")
     book = openpyxl.load_workbook("o.xlsx")
     columns = {cells[0].value: cells[1:] for cells in book.active.columns}
     found = [(cell.value, cell.data_type, cell.number_format) for cell in columns["predicted"]]
     assert found == [(code, "s", "@") for _, _, code in ROWS]
+    assert [cell.value for cell in columns["text"]] == [text for _, text, _ in ROWS]
     assert 0 < columns["confidence"][0].value <= 1
     assert (book.active.freeze_panes, book.active.auto_filter.ref) == ("A2", "A1:J4")
     book.save("o.xlsx")

@@ -65,9 +65,11 @@ def _keys(
     keys = dict.fromkeys(key for one in head for key in one or ())
     seen = set(map(plain_name, keys))
     keys |= dict.fromkeys(name for name in wanted.assumed if plain_name(name) not in seen)
+    missing = set(map(plain_name, wanted.required)) - set(map(plain_name, keys))
     later = (one for one in rest if one and not one.keys() <= keys.keys())
-    while wanted.count_in(list(keys)) < len(wanted.required) and (one := next(later, None)):
+    while missing and (one := next(later, None)):
         keys |= dict.fromkeys(one)
+        missing -= set(map(plain_name, one))
     # Keys that differ in spelling alone, and never share an object, are one column.
     if all(len(set(map(plain_name, one))) == len(one) for one in head if one):
         return list({plain_name(key): key for key in reversed(keys)}.values())[::-1]
