@@ -256,3 +256,14 @@ def test_the_manuals_recipe_makes_rules_of_an_index(run, example, model):
     assert [row["predicted"] for row in ruled] == [entry["code"] for entry in entries]
     assert {(row["status"], row["decided_by"]) for row in ruled} == {("auto", "rule")}
     assert new == run.predict(texts, model=model)[-1]
+
+
+def test_rules_that_list_the_training_texts_leave_the_bound_of_new_texts_alone(run):
+    rows = [(n, f"{['ward', 'pipe'][n % 2]} w{n % 7} w{n // 7}", str(n % 2)) for n in range(400)]
+    write_csv("rules.csv", [row[1:] for row in rows], ("text", "code"))
+    bounds = [
+        re.search("new texts +(.*)", run.train(rows, "--learner", "bayes", *options))[1].split()
+        for options in ((), ("--rules", "rules.csv"))
+    ]
+    assert bounds[0] == bounds[1]
+    assert "none" not in bounds[0]

@@ -33,8 +33,9 @@ def for_new_texts(rules: Rules | None, seen: Array, spelling: Spelling) -> Rules
     """
     if rules is None or not rules.is_verbatim.any():
         return rules
-    texts = pa.record_batch({"text0": rules.texts.filter(rules.is_verbatim)})
-    is_seen = np.isin(Fields(texts, spelling).equality_keys(), seen)
+    texts = rules.texts.filter(rules.is_verbatim)
+    records = pa.record_batch({"text0": texts, "image": pa.nulls(len(texts), pa.binary())})
+    is_seen = np.isin(Fields(records, spelling).equality_keys(), seen)
     return rules.take(~rules.is_verbatim) if is_seen.mean() >= _NEARLY_ALL else rules
 
 
