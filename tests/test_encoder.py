@@ -215,6 +215,11 @@ def test_fields_are_read_in_order_and_whatever_their_case():
     assert read_texts(batch, ["text1", "text0"]).tolist() == ["firm; nurse on a ward", "x", ""]
 
 
+def test_damaged_spelling_is_read_as_the_clean_text():
+    damaged = ["B&auml;cker", "BÃ¤cker", "<b>Bäcker</b>", "Bä\u200bcker", "Ba\u0308cker"]
+    assert as_read(damaged) == ["bäcker"] * len(damaged)
+
+
 def test_progress_gives_the_time_that_is_left(monkeypatch, caplog):
     monkeypatch.setattr(progress.time, "monotonic", iter([0, 1, 20, 21, 600, 900]).__next__)
     monkeypatch.setattr(logging.getLogger("genreconf"), "propagate", True)

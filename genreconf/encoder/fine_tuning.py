@@ -18,17 +18,16 @@ from genreconf.encoder.export import export
 from genreconf.encoder.progress import Progress
 from genreconf.encoder.runtime import Encoder
 
-MOST_EPOCHS = 3
-TOKENS_TO_LEARN = 1_000_000  # Past this many in all, epochs are dropped, down to one.
+MOST_EPOCHS = 4
+TOKENS_TO_LEARN = 700_000  # Past this many in all, epochs are dropped, down to one.
 LARGEST_EPOCH = 4_000_000  # Tokens. It bounds the time that fine-tuning takes.
 
 _BATCH = 64  # Texts.
 _TEXTS_PER_CENTROID = 12
-_SCALE = 25.0  # From cosines to logits.
-_MARGIN = 0.08  # By which the cosine of the right class should lead.
-_RATE_BY_WIDTH = 0.06  # The layers' learning rate, times their width: wider ones need less.
-_EMBEDDING_RATE = 0.05  # As a share of the embeddings' standard deviation.
-_HEAD_RATE = 3e-3
+_SCALE = 20.0  # From cosines to logits.
+_MARGIN = 0.1  # By which the cosine of the right class should lead.
+_RATE_BY_WIDTH = 0.04  # The layers' learning rate, times their width: wider ones need less.
+_HEAD_RATE = 2e-3
 _MOMENTUM = 0.5  # Adam's usual 0.9 lags too far behind in so few steps.
 _WARM_UP, _COOL_DOWN = 0.06, 0.64  # The shares of the steps in which the rates rise, and fall.
 
@@ -84,18 +83,16 @@ class _Classifier:
         self._start(self._batches(_some_of_each_class(self._shares, random), random))
         everything = np.arange(len(self._tokens))
         steps = [rows for _ in range(epochs) for rows in self._batches(everything, random)]
-        optimisers = self._optimisers()
-        schedules = [
-            torch.optim.lr_scheduler.LambdaLR(one, lambda step: _rate((step + 0.5) / len(steps)))
-            for one in optimisers
-        ]
+        optimiser = self._optimiser()
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: _rate((step + 0.5) / len(steps))
+        )
         progress = Progress("Fine-tuning", epochs * int(self._lengths.sum()))
         for rows in steps:
             self._loss(rows).backward()
-            for optimiser, schedule in zip(optimisers, schedules, strict=True):
-                optimiser.step()
-                optimiser.zero_grad()
-                schedule.step()
+            optimiser.step()
+            optimiser.zero_grad()
+            schedule.step()
             progress.advance(int(self._lengths[rows].sum()))
 
     def _batches(self, rows: Array, random: np.random.Generator) -> list[Array]:
@@ -113,20 +110,15 @@ class _Classifier:
         sums = self._tensor(self._shares[np.concatenate(batches)].T @ vectors)
         self.head = functional.normalize(sums).requires_grad_()
 
-    def _optimisers(self) -> list[torch.optim.Optimizer]:
-        """Adam, and its sparse form for the embeddings, of which a batch uses few."""
-        embeddings = self._model.get_input_embeddings()
-        embeddings.sparse = True
-        layers = [one for one in self._model.parameters() if one is not embeddings.weight]
+    def _optimiser(self) -> torch.optim.Optimizer:
+        """The tokens' embeddings stay as they are: the other members learn single words."""
+        self._model.get_input_embeddings().requires_grad_(False)
+        layers = [one for one in self._model.parameters() if one.requires_grad]
         groups = [
             {"params": layers, "lr": _RATE_BY_WIDTH / len(self.centre)},
             {"params": [self.head], "lr": _HEAD_RATE},
         ]
-        rate, betas = _EMBEDDING_RATE * embeddings.weight.std().item(), (_MOMENTUM, 0.999)
-        return [
-            torch.optim.AdamW(groups, betas=betas, fused=True),
-            torch.optim.SparseAdam([embeddings.weight], rate, betas),
-        ]
+        return torch.optim.AdamW(groups, betas=(_MOMENTUM, 0.999), fused=True)
 
     def _loss(self, rows: Array) -> torch.Tensor:
         """The cross entropy of a batch. A short last batch counts for less."""

@@ -18,6 +18,7 @@ from genreconf.encoder.references import References
 from genreconf.encoder.runtime import Encoder
 from genreconf.errors import UserError
 from genreconf.features.fields import Fields
+from genreconf.features.repairs import repair
 from genreconf.learners.base import best_columns
 from genreconf.model.ensemble import Ensemble
 from genreconf.model.meta_classifier import MetaClassifier
@@ -158,12 +159,11 @@ class EncoderMember:
 def read_texts(
     batch: pa.RecordBatch, columns: Sequence[str], most_characters: int = MOST_CHARACTERS
 ) -> Array:
-    """Each record's fields as one text. As for the other members, case means nothing."""
-    starts = [
-        pc.utf8_slice_codeunits(pc.utf8_ltrim_whitespace(batch[name]), 0, most_characters)
-        for name in columns
-    ]
-    records = zip(*(column.to_pylist() for column in starts), strict=True)
-    joined = ("; ".join(filter(None, own)) for own in records)
+    """Each record's fields as one text, without case, markup or invisible characters."""
+    cleaned = []
+    for name in columns:
+        start = pc.utf8_slice_codeunits(pc.utf8_ltrim_whitespace(batch[name]), 0, most_characters)
+        cleaned.append(pc.replace_substring_regex(repair(start), r"\p{Cf}", "").to_pylist())
+    joined = ("; ".join(filter(None, own)) for own in zip(*cleaned, strict=True))
     plain = [" ".join(unicodedata.normalize("NFKC", text).lower().split()) for text in joined]
     return np.array(plain, object)

@@ -115,9 +115,8 @@ def _fit(
     own = batch.take(pc.index_in(held_out.rows["content"], pa.array(fields.content_keys())))
     outcomes = held_out.outcomes
     blind, answers = _weighed(blind, ensemble.fields(own), ensemble, outcomes, plan.settings.seed)
-    return replace(blind, references=member.references), HeldOut(
-        held_out.rows, outcomes._replace(answers=answers)
-    )
+    revised = HeldOut(held_out.rows, outcomes._replace(answers=answers))
+    return replace(blind, references=member.references), revised
 
 
 def _fit_to_index(plan: Plan, table: pa.Table) -> EncoderMember:
