@@ -8,17 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from genreconf.errors import UserError
-from genreconf.inputs.tables.base import MAX_ROW, too_long
+from genreconf.inputs.tables.base import BATCH_BYTES, MAX_ROW, too_long
 from genreconf.inputs.tables.table_file import TableFile
 
-_BLOCK_BYTES = 2 << 20  # A block is scanned several times, and should stay in the cache.
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
 class Lines:
     """Iterates over a file's blocks, without its byte order mark."""
 
-    def __init__(self, file: TableFile, encoding: str, block_bytes: int = _BLOCK_BYTES) -> None:
+    def __init__(self, file: TableFile, encoding: str, block_bytes: int = BATCH_BYTES) -> None:
         self.file = file
         self.offset = 0  # Where the current block starts.
         self._encoding = encoding
