@@ -8,6 +8,7 @@ from genreconf.arrays import Array
 from genreconf.kernels import kernel
 
 _QUOTE, _BACKSLASH = ord('"'), ord("\\")
+_SLICE = 1 << 18  # Bytes that are compared at a time, so that the result stays in the cache.
 _NO_TEXT = b"\xff"  # A byte that UTF-8 never has.
 
 
@@ -17,7 +18,10 @@ class Block:
     def __init__(self, data: bytes, delimiter: str) -> None:
         self.data, self.delimiter = data, delimiter
         self.bytes = np.frombuffer(data, np.uint8)
-        self.quotes = np.flatnonzero(self.bytes == _QUOTE if b'"' in data else [])
+        starts = range(0, len(data), _SLICE) if b'"' in data else [len(data)]
+        self.quotes = np.concatenate(
+            [at + np.flatnonzero(self.bytes[at : at + _SLICE] == _QUOTE) for at in starts]
+        )
 
     def end_of_regular_rows(self) -> int | None:
         """Where the last whole row ends, if every quote opens a field, closes one or is doubled."""
