@@ -18,13 +18,13 @@ MAX_WORDS = 1000
 _CLASS_BITS: Final = np.uint64(17)  # A word's key gives up its lowest bits to a class number.
 _BYTE_KINDS = (string.ascii_lowercase, string.ascii_uppercase, string.digits, " ", "\t", "\n")
 _LOWER, _UPPER, _DIGIT, _SPACE, _TAB, _NEWLINE = range(len(_BYTE_KINDS))
-_KIND = np.full(256, len(_BYTE_KINDS) + len(string.punctuation), np.uint8)
+_KIND: Final = np.full(256, len(_BYTE_KINDS) + len(string.punctuation), np.uint8)
 for _number, _members in enumerate([*_BYTE_KINDS, *string.punctuation]):
     _KIND[list(_members.encode())] = _number
-_KINDS = int(_KIND.max()) + 1
+_KINDS: Final = int(_KIND.max()) + 1
 _LINE_BINS: Final = 8
 
-SHAPE_MEASURES = 3 + 3 * _KINDS + _LINE_BINS
+SHAPE_MEASURES: Final = 3 + 3 * _KINDS + _LINE_BINS
 
 
 def count_by_class(tally: RowTally, words: Terms, classes: Array) -> None:
