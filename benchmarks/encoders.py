@@ -56,8 +56,9 @@ def encoder_speed(bench):
     ours = cpu_seconds(*OURS, "train", train, *options)
     genreconf("predict", test, "--model", model, "--out", out)
     row(f"`train`, in {ours:.0f} CPU seconds", "naics 33", scores(out, test))
-    cpu_seconds(PEERS, "fine_tune", ENGLISH, test, out, train, 2 * ours)
-    row(f"transformers, in {2 * ours:.0f} CPU seconds", "naics 33", scores(out, test))
+    peers_out = bench.scratch / "peer.parquet"
+    cpu_seconds(PEERS, "fine_tune", ENGLISH, test, peers_out, train, 2 * ours)
+    row(f"transformers, in {2 * ours:.0f} CPU seconds", "naics 33", scores(peers_out, test))
 
     everything = bench.file("naics", "test")
     ours = cpu_seconds(*OURS, "predict", everything, "--model", model, "--out", out)
