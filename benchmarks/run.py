@@ -11,6 +11,7 @@ os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
 sys.path.append(str(Path(__file__).parent.parent / "tests"))  # For its cluster and S3 server.
 
 import clusters
+import encoders
 import members
 import nights
 import outputs
@@ -30,6 +31,7 @@ SUITES = (
     quality,
     promise,
     members,
+    encoders,
     production,
     scans,
     outputs,

@@ -243,7 +243,7 @@ def test_an_unusable_encoder_is_refused_before_any_fitting(run, monkeypatch):
     torch.save(model.state_dict(), "pickled/pytorch_model.bin")
     assert "model.safetensors" in run.refuses(*train, "pickled")
     monkeypatch.setattr(pretrained, "find_spec", lambda name: name != "torch")
-    assert "pip install 'genreconf[encoder]'" in run.refuses(*train, TINY)
+    assert "pip install '.[encoder]'" in run.refuses(*train, TINY)
     assert not Path("model").exists()
 
 

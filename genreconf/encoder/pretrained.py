@@ -20,7 +20,7 @@ def require_extra() -> None:
     if missing := [name for name in _EXTRA if not find_spec(name)]:
         raise UserError(
             f"--encoder needs {', '.join(missing)} where training runs. "
-            "Install the extra: pip install 'genreconf[encoder]'"
+            "In genreconf's source folder, run: pip install '.[encoder]'"
         )
 
 

@@ -204,12 +204,12 @@ def _fold_points(data: Array, offsets: Array, table: Array) -> tuple[Array, Arra
                 point, length = _decode(data, at)
             at += length
             entry = table[np.uint64(point)]
-            if entry & (_SYMBOL | _SUFFIX | _INVISIBLE | silent) == 0:
+            if entry & (_SYMBOL | _SUFFIX | _INVISIBLE) == 0:
                 # Letters and separators share one path: a branch here is mispredicted every word.
-                is_letter = int(entry & _LETTER != 0)
+                is_letter, dropped = int(entry & _LETTER != 0), entry & silent
                 points[np.uint64(end)] = entry & _POINT
-                end += is_letter | in_word
-                in_word, silent = is_letter, entry >> 1 & _IS_E
+                end += (is_letter | in_word) & int(dropped == 0)
+                in_word, silent = is_letter, entry >> 1 & _IS_E | dropped
             elif entry & _SYMBOL:
                 points[end] = GAP
                 end += in_word
