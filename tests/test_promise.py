@@ -115,7 +115,7 @@ def test_without_coded_answers_there_are_suggestions_and_nothing_is_auto(run, so
     printed = run(
         "train", source, "list.csv", "--label", "code", "--learner", learner, "--model", "model"
     )
-    assert "at least 49 confident" in printed
+    assert "at least 57 confident" in printed
     rows = run.predict(["nurse", "Beekeeper"])
     assert [row["suggestions"][:2] for row in rows] == ["11", "13"]
     assert {(row["status"], row["reason"]) for row in rows} == {("review", "too_little_evidence")}

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
-from genreconf.reliability.thresholds import Bound
+from genreconf.reliability.thresholds import RISK, Bound
 
 MISS_RISK = 0.001  # Far under the usual 5%, since many spans of nights are tested every night.
 EVIDENCE = 1000  # Audits. The latest so many set a hold's threshold, or end it by being on target.
@@ -110,7 +110,7 @@ def _supported(audits: pa.RecordBatch, target: float) -> float:
     """The lowest confidence from which audits are credibly on target. Each is a random draw."""
     confidence, right = audits["confidence"].to_numpy(), np.asarray(audits["right"])
     weights, units = np.ones(len(audits)), np.arange(len(audits))
-    return Bound().lowest_threshold(confidence, right, weights, units, target)
+    return Bound(RISK).lowest_threshold(confidence, right, weights, units, target)
 
 
 def _spans(nights: Array, start: int, last: int) -> tuple[Array, Array, Array]:
@@ -138,6 +138,6 @@ def _passes(nights: Array, start: int, last: int) -> bool:
     from scipy.special import bdtrc
 
     records, right, target = _spans(nights, start, last)
-    is_credible = bdtrc(right - 1, records, target) < Bound.risk
+    is_credible = bdtrc(right - 1, records, target) < RISK
     is_level = (records >= EVIDENCE) & (right >= records * target)
     return bool((is_credible | is_level).any())

@@ -20,7 +20,7 @@ from genreconf.locations import Location
 from genreconf.model.model import Model
 from genreconf.nightly.nights import remove_folder
 from genreconf.nightly.registry import Registry
-from genreconf.reliability.thresholds import Bound
+from genreconf.reliability.thresholds import RISK
 from genreconf.settings import Settings
 from genreconf.storage.models import with_hash
 from genreconf.training.fit import fit_collection
@@ -146,4 +146,4 @@ def _is_worse(right: Array, other_right: Array) -> bool:
     """A sign test on the records that only one of two models gets right."""
     from scipy.special import bdtr  # Slow to import.
 
-    return bool(bdtr((right & ~other_right).sum(), (right != other_right).sum(), 0.5) < Bound.risk)
+    return bool(bdtr((right & ~other_right).sum(), (right != other_right).sum(), 0.5) < RISK)

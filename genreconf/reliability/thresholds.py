@@ -9,6 +9,7 @@ import numpy as np
 from genreconf.arrays import Array
 
 NEVER: Final = 2.0  # A threshold that no confidence reaches.
+RISK: Final = 0.05  # That the promise is broken.
 
 
 @dataclass(frozen=True)
@@ -16,13 +17,14 @@ class Bound:
     """How thresholds are set.
 
     Attributes:
-        risk: The chance that a threshold is too low for its target.
+        risk: The chance that a threshold is too low for the models that gave the answers. By
+            default it leaves a part of `RISK` for the final model's being another than the folds'.
         starts: Among how many cuts that risk is dealt out.
         cuts: How many cuts are tested at most.
         floor: No answer is accepted that is less likely than this to be right.
     """
 
-    risk: float = 0.05
+    risk: float = 0.02
     starts: int = 8
     cuts: int = 1000
     floor: float = 0.5
