@@ -46,9 +46,11 @@ def featurise(settings: Settings) -> ReadStats:
     with _open(settings, out / RECORDS) as collection:
         if out / RECORDS in collection.files:
             raise UserError(f"{out} is also an input. Choose another --out.")
-        read_stats = ReadStats(collection.numbered)
+        read_stats, columns = ReadStats(collection.numbered), collection.columns
+        if collection.files and "evidence" not in columns.names:
+            columns = columns.without("image")  # Or the stored table would pass for documents.
         with new_folder(out, last=RECORDS) as draft:
-            batches = _stored(collection.records.batches(), collection.columns, read_stats)
+            batches = _stored(collection.records.batches(), columns, read_stats)
             tables.write(draft / RECORDS, batches)
     return read_stats
 
