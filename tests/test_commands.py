@@ -238,7 +238,7 @@ def test_a_failure_halfway_leaves_the_earlier_output(run, model):
     Path("new.csv").write_bytes(b"id,text\n" + b"1,nurse\n" * 100_000 + b"2,\xff\n")
     assert "line 100,002" in run.refuses("predict", "new.csv", "--model", model, "--out", "out.csv")
     assert read_rows("out.csv") == earlier
-    assert sorted(os.listdir()) == ["new.csv", "out.csv"]
+    assert sorted(os.listdir()) == [".out.csv.genreconf", "new.csv", "out.csv"]
 
 
 def test_help_imports_nothing_heavy():

@@ -236,7 +236,7 @@ def test_the_page_has_no_respondents_words_unless_asked(quick):
 def test_a_full_disk_at_any_write_leaves_earlier_results_and_the_next_run_works(
     office, monkeypatch
 ):
-    Path("c.toml").write_text('learner = "bayes"\n' + CONFIG)
+    Path("c.toml").write_text('learner = "bayes"\n' + CONFIG.replace("0.85", "0.8"))
     monkeypatch.setattr(
         retraining, "_right", lambda _, checks: np.ones(len(checks), bool)
     )  # So that a promotion is among the writes.

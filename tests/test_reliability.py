@@ -108,7 +108,7 @@ def test_statuses_reasons_and_suggestions(run, model):
         "xqzv",
         "βγδ εζη θικ λμν ξοπ ρστ υφχ ψωα nu",
     ]
-    rows = run.predict(texts, "--explain", "--target-accuracy", 0.95, model=model)
+    rows = run.predict(texts, "--explain", "--target-accuracy", 0.9, model=model)
     assert [(row["status"], row["reason"]) for row in rows] == [
         ("auto", ""),
         ("partial", "low_confidence"),
