@@ -89,7 +89,7 @@ def tokenise(bench):
         tally = RowTally()
         for piece in found:
             tally.add_rows(*piece)
-        vocabulary = Vocabulary.fit(*tally.items(), len(texts), "tf")
+        vocabulary = Vocabulary.fit(*tally.items(), len(texts), idf_power=0)
         return [vocabulary.vectors(piece) for piece in found]
 
     grams = {"analyzer": "char_wb", "ngram_range": (3, 5)}
