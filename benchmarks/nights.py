@@ -1,6 +1,7 @@
 """The nightly run on coded sets, with their true labels playing the coders."""
 
 import datetime
+import io
 import json
 import os
 import random
@@ -44,7 +45,7 @@ class Job:
             Location.of(home or str(self.folder / "home")),
             self.folder / "c.toml",
         )
-        parts = f'parts = "{PARTS[data]}"' if data in PARTS else ""
+        parts = f'parts = "{PARTS[data]}"' if PARTS[data] else ""
         self.config.write_text(
             f'label = "code"\n{parts}\ntarget-accuracy = {target}\n{options}\n'
             f'[nightly]\nhome = "{self.home}"\ntraining = "coded.csv"\ninbox = "in/{{date}}"\n'
@@ -81,8 +82,10 @@ def date(day):
 
 
 def quietly(arguments):
-    with open(os.devnull, "w") as nothing, redirect_stdout(nothing), redirect_stderr(nothing):
-        return main(arguments)
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as log:
+        status = main(arguments)
+    assert status in (0, 3), log.getvalue()
+    return status
 
 
 def month(bench):
