@@ -114,8 +114,9 @@ def test_a_model_with_a_forged_shape_or_index_is_refused(run, models):
     for tree in map(tree_of, models):
         for path, array in arrays_in(tree):
             forgeries = [array[:-1]] if len(array) and path[-1] not in ("roots", "networks") else []
-            if path[-1] in INDICES and array.dtype.kind in "iu" and array.size:
-                forgeries.append(np.full_like(array, 2**31 - 1))
+            is_index = path[-1] in INDICES and array.dtype.kind in "iu" and array.itemsize > 1
+            if is_index and array.size:
+                forgeries.append(np.full_like(array, min(np.iinfo(array.dtype).max, 2**31 - 1)))
             for value in forgeries:
                 forge(tree, path, value, Path("m"))
                 message = run.refuses("predict", "new.csv", "--model", "m", "--out", "out.csv")

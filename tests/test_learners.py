@@ -11,12 +11,13 @@ from sklearn.preprocessing import normalize
 from sklearn.tree import ExtraTreeClassifier
 
 from genreconf.arrays import matrix, softmax
-from genreconf.learners import bayes, forest
+from genreconf.learners import bayes, forest, low_rank
 from genreconf.learners.base import WEIGHT_UNIT, Examples, Targets, best_columns
 from genreconf.learners.linear import Linear
 from genreconf.learners.low_rank import LowRank
 from genreconf.learners.neighbours import Neighbours, Shard
 from genreconf.learners.postings import Postings
+from genreconf.learners.pruned_search import PrunedIndex
 from genreconf.learners.search import ONE, Index
 
 SEEDS = st.integers(0, 10**6)
@@ -108,6 +109,34 @@ def test_neighbour_sets_equal_scikit_learns_up_to_ties_within_1e_5(records, term
         assert len(found.examples[own]) >= min(20, np.count_nonzero(exact))
 
 
+@pytest.mark.parametrize(
+    ("records", "terms", "length", "recall"),
+    [(5, 30, 4, 1), (200, 60, 6, 1), (20_000, 9000, 12, 0.9), (70_000, 70_000, 8, 0.8)],
+)
+def test_a_pruned_index_finds_most_neighbours_at_their_similarities(records, terms, length, recall):
+    """Two cases have no list to cut short. The last needs 32 bits, and rests on common terms."""
+    known, asked = make(0, records, terms, length=length), make(1, 60, terms, length=length).vectors
+    index = PrunedIndex.of(known.vectors, known.copies)
+    assert np.count_nonzero(index.postings.values) + len(index.unlisted.values) == known.vectors.nnz
+    found, as_near = index.search(asked, 20), []
+    for query, exact in enumerate((asked @ known.vectors.T).toarray()):
+        own = slice(*found.starts[query : query + 2])
+        similarities = exact[found.examples[own]]
+        np.testing.assert_allclose(found.similarities[own] / ONE, similarities, atol=5e-3)
+        assert (np.diff(found.similarities[own]) <= 0).all()
+        assert len(similarities) >= min(20, np.count_nonzero(exact))
+        as_near += list(similarities >= np.sort(exact)[-20:][0] - 1e-2)
+    assert np.mean(as_near) >= recall
+
+
+@pytest.mark.parametrize("index", [Index, PrunedIndex])
+def test_an_index_of_nothing_finds_nothing(index):
+    known = make(0)
+    for rows, columns in (slice(0), slice(None)), (slice(None), slice(0)):
+        empty = index.of(known.vectors[rows, columns], known.copies[rows])
+        assert not len(empty.search(known.vectors[:, columns], 5).examples)
+
+
 def neighbours_of(pieces, count, classes=5):
     shards = (Shard.of(piece, pa.repeat("", len(piece.classes))) for piece in pieces)
     return Neighbours(tuple(shards), Targets.flat(classes), count)
@@ -139,6 +168,16 @@ def test_descent_comes_close_to_logistic_regression(learner):
     answers = learner.fit(known, Targets.flat(6), seed=0).scores(asked.vectors)[0].argmax(axis=1)
     assert np.mean(answers == asked.classes) > reference.score(asked.vectors, asked.classes) - 0.03
     assert 5 not in answers  # That class has no examples.
+
+
+def test_terms_of_the_same_examples_share_a_point_in_bytes():
+    vectors = sparse.csr_array(np.array([[1, 1, 1, 0, 1], [0, 0, 1, 1, 0]], np.float32))
+    points = np.random.default_rng(0).normal(size=(4, low_rank.RANK)).astype(np.float32)
+    points[1] = 3 * points[0]
+    rows, scales, terms = low_rank._compact(vectors, np.array([0, 1, 2, 3, -1], np.int32), points)
+    assert (len(terms), terms.dtype, rows[0], rows[4]) == (3, np.int8, rows[1], -1)
+    errors = np.abs(scales[:4, None] * terms[rows[:4]] - points).max(axis=1)
+    assert (errors < np.abs(points).max(axis=1) / 200).all()
 
 
 def test_the_stored_forest_votes_like_scikit_learns_trees(monkeypatch):

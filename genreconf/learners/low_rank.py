@@ -13,7 +13,7 @@ import numpy as np
 
 from genreconf.arrays import Array, Matrix, occurrences
 from genreconf.dense import LINE, add_product, aligned_zeros
-from genreconf.kernels import kernel
+from genreconf.kernels import kernel, prefetch
 from genreconf.learners.base import IMPOSSIBLE, Examples, Targets
 from genreconf.learners.descent import pulls, schedule, stage_weights
 
@@ -27,17 +27,20 @@ _KEPT = 0.5  # Each visit sees this share of an example's terms, which regularis
 _TOGETHER = 4  # Records scored at once, so that the classes' points are fetched less often.
 _SETTLE = 256  # Classes' points move once in this many visits, or sooner if classes are few.
 _FURTHEST = 0.3  # How far a point moves at once. Without a limit, common classes' points diverge.
-_MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's, for the generator that drops terms.
+_TINY = 1e-20
+_AHEAD = 12  # A term's point is fetched this many terms early.
+_MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's, for random numbers and keys.
 
 
 @dataclass(frozen=True)
 class LowRank:
-    """Term t is the point `terms[rows[t]]`, unless that is -1. `classes` is rank x classes."""
+    """Term t is the point `scales[t] * terms[rows[t]]`, unless its row is -1."""
 
-    rows: Array
-    terms: Array
-    classes: Array
-    offsets: Array
+    rows: Array  # (terms,)
+    scales: Array  # (terms,)
+    terms: Array  # (points, rank) in bytes
+    classes: Array  # (rank, classes)
+    offsets: Array  # (classes,)
 
     @classmethod
     def fit(cls, examples: Examples, targets: Targets, seed: int) -> "LowRank":
@@ -66,11 +69,12 @@ class LowRank:
                 scores=aligned_zeros(_TOGETHER, len(padded)),
             ),
         )
-        return cls(rows, terms, classes[:, :count].copy(), offsets)
+        return cls(*_compact(vectors, rows, terms), classes[:, :count].copy(), offsets)
 
     def scores(self, vectors: Matrix) -> tuple[Array]:
         """Each class's score."""
-        entries = vectors.indptr, self.rows[vectors.indices], vectors.data
+        values = vectors.data * self.scales.take(vectors.indices)
+        entries = vectors.indptr, self.rows.take(vectors.indices), values
         rank, width = self._padded.classes.shape
         points, scores = aligned_zeros(_TOGETHER, rank), aligned_zeros(_TOGETHER, width)
         return (_scores(entries, self._padded, points, scores, len(self.offsets)),)
@@ -112,6 +116,52 @@ def _pad(classes: Array, offsets: Array) -> tuple[Array, Array]:
     return padded, offsets
 
 
+def _compact(vectors: Matrix, rows: Array, points: Array) -> tuple[Array, Array, Array]:
+    """The `rows`, `scales` and `terms` of a model, from each row's own point.
+
+    Terms that occur in just the same examples, as the n-grams of a rare word do, have learned the
+    same but for chance. They share the direction of their sum, and each keeps its length along it.
+    """
+    has_point = rows >= 0
+    company = _company(vectors.indptr, vectors.indices, len(rows))[has_point]
+    distinct, shared = np.unique(company, return_inverse=True)
+    directions, lengths = _directions(points, rows[has_point], shared, len(distinct))
+    new_rows, scales = rows.copy(), np.zeros(len(rows), np.float32)
+    new_rows[has_point], scales[has_point] = shared, lengths
+    return new_rows, scales, directions
+
+
+@kernel
+def _company(starts: Array, terms: Array, width: int) -> Array:
+    """For each term, a key of the examples that it occurs in."""
+    keys = np.zeros(width, np.uint64)
+    for example in range(len(starts) - 1):
+        for term in terms[starts[example] : starts[example + 1]]:
+            key = (keys[term] + np.uint64(example + 1)) * _MULTIPLIER
+            keys[term] = key ^ key >> np.uint64(32)
+    return keys
+
+
+@kernel
+def _directions(points: Array, rows: Array, groups: Array, count: int) -> tuple[Array, Array]:
+    """The sum of each group of `points[rows]`, in bytes, and its multiple nearest to each."""
+    sums = np.zeros((count, points.shape[1]), np.float32)
+    for at in range(len(rows)):
+        _add(sums, groups[at], 1.0, points, rows[at])
+    directions, lengths = np.empty(sums.shape, np.int8), np.empty(len(rows), np.float32)
+    for group, total in enumerate(sums):
+        step = max(np.abs(total).max(), _TINY) / 127
+        for axis in range(len(total)):
+            directions[group, axis] = np.rint(total[axis] / step)
+    for at in range(len(rows)):
+        along, squares = 0.0, 0
+        for axis in range(points.shape[1]):
+            along += points[rows[at], axis] * directions[groups[at], axis]
+            squares += directions[groups[at], axis] ** 2
+        lengths[at] = along / max(squares, 1)
+    return directions, lengths
+
+
 @kernel
 def _add(totals: Array, row: int, factor: float, addends: Array, other_row: int) -> None:
     """Add a multiple of one point to another. Taking rows as views would cost more than the sum."""
@@ -139,10 +189,12 @@ def _scores(
         points[:] = 0
         for record in records:
             for at in range(starts[record], starts[record + 1]):
+                for line in range(0, terms.shape[1], 64):
+                    prefetch(terms, rows[min(at + _AHEAD, len(rows) - 1)] * terms.shape[1] + line)
                 if rows[at] >= 0:
-                    point, term, value = points[record - first], terms[rows[at]], values[at]
-                    for axis in range(len(point)):
-                        point[axis] += value * term[axis]
+                    own, row, value = np.uint64(record - first), np.uint64(rows[at]), values[at]
+                    for axis in range(np.uint64(terms.shape[1])):
+                        points[own, axis] += value * np.float32(terms[row, axis])
         _multiply(points, classes, offsets, padded)
         for record in records:
             for column in range(width):

@@ -10,6 +10,7 @@ import pyarrow as pa
 from genreconf.arrays import Array, Matrix, row_numbers
 from genreconf.kernels import kernel
 from genreconf.learners.base import WEIGHT_UNIT, Examples, Targets
+from genreconf.learners.pruned_search import PrunedIndex
 from genreconf.learners.search import ONE, Index, cut
 
 CHAIN_POOL = 3  # A chain draws its voters from this many times the usual number of neighbours.
@@ -41,15 +42,15 @@ class Searchable(Protocol):
 class Shard:
     """As many examples as one worker holds. `names` tell a reader which record each one is."""
 
-    index: Index
+    index: Index | PrunedIndex
     classes: Array
     weights: Array
     names: pa.Array
 
     @classmethod
-    def of(cls, examples: Examples, names: pa.Array) -> "Shard":
-        """Index examples."""
-        index = Index.of(examples.vectors, examples.copies)
+    def of(cls, examples: Examples, names: pa.Array, exact: bool = True) -> "Shard":
+        """Index examples. An index that need not be `exact` is smaller and faster."""
+        index = (Index if exact else PrunedIndex).of(examples.vectors, examples.copies)
         return cls(index, examples.classes, examples.weights, names)
 
     def nearest(self, queries: Matrix, count: int) -> Hits:

@@ -29,7 +29,7 @@ class Postings:
     width: int
 
     @classmethod
-    def of(cls, table: Matrix) -> "Postings":
+    def of(cls, table: Matrix, dtype: type = np.float32) -> "Postings":
         """From a terms x targets matrix, which is stored by row or by column."""
         (terms, width), by_term = table.shape, table.format == "csr"
         lengths = np.diff(table.indptr) if by_term else occurrences(table.indices, terms)
@@ -37,9 +37,12 @@ class Postings:
         starts = np.zeros((len(lengths) + 1, 2), np.int64)
         np.cumsum(np.where(is_dense, width, lengths), out=starts[1:, 0])
         np.cumsum(np.where(is_dense, 0, lengths), out=starts[1:, 1])
-        values = table.data.astype(np.float32, copy=False)
-        targets, values = _fill(table.indptr, table.indices, values, by_term, starts, width)
-        return cls(starts, targets, values, width)
+        targets = np.empty(starts[-1, 1], narrowed(np.array(width - 1)).dtype)
+        values: Array = np.zeros(starts[-1, 0], dtype)
+        postings = cls(narrowed(starts, np.uint32), targets, values, width)
+        entries = table.data.astype(dtype, copy=False)
+        _fill(table.indptr, table.indices, entries, by_term, postings.arrays, width)
+        return postings
 
     @property
     def arrays(self) -> tuple[Array, Array, Array]:
@@ -49,6 +52,12 @@ class Postings:
     def product(self, vectors: Matrix) -> Array:
         """`vectors @ table`, as a dense records x targets array."""
         return _product(vectors.indptr, vectors.indices, vectors.data, self.arrays, self.width)
+
+
+def narrowed(numbers: Array, narrowest: type = np.uint16) -> Array:
+    """Numbers that are not negative, in the first of a few types that holds them all."""
+    types = (narrowest, np.uint32, np.int64)
+    return numbers.astype(next(one for one in types if numbers.max(initial=0) <= np.iinfo(one).max))
 
 
 @kernel
@@ -89,10 +98,9 @@ def _product(
 
 @kernel
 def _fill(
-    lines: Array, across: Array, entries: Array, by_term: bool, starts: Array, width: int
-) -> tuple[Array, Array]:
-    targets = np.empty(starts[-1, 1], np.uint32)
-    values = np.zeros(starts[-1, 0], np.float32)
+    lines: Array, across: Array, entries: Array, by_term: bool, table: tuple[Array, ...], width: int
+) -> None:
+    starts, targets, values = table
     filled = np.zeros(len(starts), np.uint32)
     for line in range(len(lines) - 1):
         for entry in range(np.uint64(lines[line]), np.uint64(lines[line + 1])):
@@ -105,4 +113,3 @@ def _fill(
                 targets[listed + filled[term]] = target
                 values[first + filled[term]] = entries[entry]
                 filled[term] += 1
-    return targets, values

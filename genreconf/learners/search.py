@@ -61,7 +61,7 @@ class Index:
         document_frequency = occurrences(vectors.indices, vectors.shape[1])
         is_common = document_frequency >= _COMMON_ROOTS * np.cbrt(len(copies))
         common = vectors[:, np.flatnonzero(is_common)]
-        lengths = _lengths(common.indptr, common.data)
+        lengths = row_lengths(common.indptr, common.data)
         return cls(
             Postings.of(vectors.T),
             copies.astype(np.int64),
@@ -82,7 +82,8 @@ class Index:
 
 
 @kernel
-def _lengths(starts: Array, values: Array) -> Array:
+def row_lengths(starts: Array, values: Array) -> Array:
+    """The Euclidean length of each row of a ragged array."""
     squares = np.zeros(len(starts) - 1)
     for row in range(len(squares)):
         for value in values[starts[row] : starts[row + 1]]:

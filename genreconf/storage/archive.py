@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from genreconf.arrays import Array
 from genreconf.errors import UserError
 from genreconf.locations import Location
 
@@ -30,8 +31,8 @@ _NUMBERS = re.compile(r"[<|][biuf][1248]")
 
 def write(content: object, folder: Path | None) -> dict[str, Any]:
     """Write a tree's arrays into a folder, unless it is None, and return its manifest."""
-    arrays: list[bytes | memoryview] = []
-    tree = _encode(content, arrays)
+    packer = _Packer()
+    tree, arrays = packer.encode(content), packer.pieces
     digest = hashlib.sha256()
     for piece in arrays:
         digest.update(piece)
@@ -107,18 +108,35 @@ def _map(place: Location) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
 
 
-def _encode(value: Any, arrays: list[bytes | memoryview]) -> Any:
-    if isinstance(value, np.ndarray):
-        offset = sum(map(len, arrays))
-        little = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
-        arrays.append(little.reshape(-1).view(np.uint8).data)
-        arrays.append(bytes(_ALIGNMENT - value.nbytes % _ALIGNMENT))
-        return {"array": little.dtype.str, "shape": value.shape, "offset": offset}
-    if isinstance(value, dict):
-        return {key: _encode(item, arrays) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_encode(item, arrays) for item in value]
-    return value
+class _Packer:
+    """Lays arrays end to end. Equal ones, such as the terms that views share, are laid once."""
+
+    def __init__(self) -> None:
+        self.pieces: list[bytes | memoryview] = []
+        self._laid: dict[int, list[tuple[Array, int]]] = {}  # Bytes and offsets, by length.
+        self._end = 0
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            little = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
+            offset = self._offset(little.reshape(-1).view(np.uint8))
+            return {"array": little.dtype.str, "shape": value.shape, "offset": offset}
+        if isinstance(value, dict):
+            return {key: self.encode(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.encode(item) for item in value]
+        return value
+
+    def _offset(self, data: Array) -> int:
+        as_long = self._laid.setdefault(len(data), [])
+        for other, offset in as_long:
+            if np.array_equal(data, other):
+                return offset
+        as_long.append((data, self._end))
+        padding = bytes(_ALIGNMENT - len(data) % _ALIGNMENT)
+        self.pieces += data.data, padding
+        self._end += len(data) + len(padding)
+        return as_long[-1][1]
 
 
 def _decode(node: Any, data: mmap.mmap) -> Any:

@@ -20,6 +20,8 @@ from genreconf.learners.linear import Linear
 from genreconf.learners.low_rank import LowRank
 from genreconf.learners.neighbours import Neighbours, Shard
 from genreconf.learners.postings import Postings
+from genreconf.learners.pruned_search import PrunedIndex, Unlisted
+from genreconf.learners.search import CommonParts
 from genreconf.model.encoder_member import EncoderMember
 from genreconf.model.ensemble import Ensemble
 from genreconf.model.meta_classifier import MetaClassifier
@@ -64,15 +66,21 @@ def check_model(model: Model) -> None:
 
 def check_shard(shard: Shard, terms: int, classes: int) -> None:
     """A piece of a neighbour index."""
-    index, common, examples = shard.index, shard.index.common, len(shard.classes)
+    index, examples = shard.index, len(shard.classes)
     _postings(index.postings, terms, examples)
     _indices(shard.classes, classes, "the examples' classes")
+    require(len(index.common_numbers) == terms, "the common terms")
+    common: Unlisted | CommonParts
+    if isinstance(index, PrunedIndex):
+        common, numbers = index.unlisted, terms + 1
+        _counts(index.rivals)
+    else:
+        common, numbers = index.common, terms
     require(
         len(index.copies) == len(common.lengths) == len(shard.names) == examples, "the examples"
     )
-    require(len(index.common_numbers) == terms, "the common terms")
-    _indices(index.common_numbers, terms, "the common terms", lowest=-1)
-    _indices(common.terms, terms, "the common terms")
+    _indices(index.common_numbers, numbers, "the common terms", lowest=-1)
+    _indices(common.terms, numbers, "the common terms")
     _starts(common.starts, examples, len(common.terms), "the common terms")
 
 

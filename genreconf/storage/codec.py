@@ -13,9 +13,9 @@ import pyarrow as pa
 
 
 class Numbers(NamedTuple):
-    """An array. Within a component, axes of the same name have the same length."""
+    """An array of one of these types. Within a component, axes of one name have one length."""
 
-    dtype: str
+    dtypes: str
     axes: str
 
 
@@ -60,8 +60,8 @@ Schema = Mapping[str, Component]
 def to_tree(value: Any, kind: Any, schema: Schema) -> Any:
     """A value as plain values and arrays."""
     match kind:
-        case Numbers(dtype, _):
-            return value.astype(dtype, copy=False)
+        case Numbers(dtypes, _):
+            return value if value.dtype.str in dtypes.split() else value.astype(dtypes.split()[-1])
         case ListOf(item):
             return [to_tree(one, item, schema) for one in value]
         case MapOf(_, item):
@@ -82,9 +82,10 @@ def to_tree(value: Any, kind: Any, schema: Schema) -> Any:
 def from_tree(node: Any, kind: Any, schema: Schema) -> Any:
     """The inverse of `to_tree`."""
     match kind:
-        case Numbers(dtype, axes):
+        case Numbers(dtypes, axes):
             require(isinstance(node, np.ndarray), "an array is missing")
-            require((node.dtype, node.ndim) == (dtype, len(axes.split())), "an array's type")
+            require(node.dtype.str in dtypes.split(), "an array's type")
+            require(node.ndim == len(axes.split()), "an array's axes")
             require(node.dtype.kind != "f" or np.isfinite(node).all(), "a number is not finite")
             return node
         case ListOf(item):

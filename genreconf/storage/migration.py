@@ -87,6 +87,8 @@ def _convert(node: Any, classes: int) -> Any:
             return {"kind": "index", "common": {"kind": "common_parts"} | common} | fields
         case "StoredShard":
             return {"kind": "stored_shard", "classes": classes} | fields
+        case "LowRank":
+            fields["scales"] = np.ones(len(fields["rows"]), np.float32)
         case "Forest" if not len(fields["starts"]):
             fields["starts"] = np.zeros(1, np.int32)
     kind, gained = _KINDS[node["type"]]

@@ -21,6 +21,7 @@ from genreconf.learners.linear import Linear
 from genreconf.learners.low_rank import LowRank
 from genreconf.learners.neighbours import Neighbours, Shard
 from genreconf.learners.postings import Postings
+from genreconf.learners.pruned_search import PrunedIndex, Unlisted
 from genreconf.learners.search import CommonParts, Index
 from genreconf.model.candidates import Shortlist
 from genreconf.model.encoder_member import EncoderMember
@@ -90,8 +91,8 @@ SCHEMA = {
 
     # Learners.
     "postings": Component(Postings, {
-        "starts": Numbers("<i8", "starts two"), "targets": Numbers("<u4", "listed"),
-        "values": Numbers("<f4", "values"), "width": int}),
+        "starts": Numbers("<u4 <i8", "starts two"), "targets": Numbers("<u2 <u4", "listed"),
+        "values": Numbers("|u1 <f4", "values"), "width": int}),
     "targets": Component(Targets, {
         "paths": Numbers("<u4", "classes stages"), "contests": Numbers("<u4", "targets")}),
     "bayes": Component(Bayes, {
@@ -100,13 +101,14 @@ SCHEMA = {
     "linear": Component(Linear, {
         "weights": OneOf("postings"), "offsets": Numbers("<f4", "targets")}),
     "low_rank": Component(LowRank, {
-        "rows": Numbers("<i4", "terms"), "terms": Numbers("<f4", "points rank"),
-        "classes": Numbers("<f4", "rank classes"), "offsets": Numbers("<f4", "classes")}),
+        "rows": Numbers("<i4", "terms"), "scales": Numbers("<f4", "terms"),
+        "terms": Numbers("|i1 <f4", "points rank"), "classes": Numbers("<f4", "rank classes"),
+        "offsets": Numbers("<f4", "classes")}),
     "neighbours": Component(Neighbours, {
         "shards": ListOf(OneOf("shard stored_shard")), "targets": OneOf("targets"), "count": int,
         "sharpness": int, "no_votes": float, "chain_pool": int}),
     "shard": Component(Shard, {
-        "index": OneOf("index"), "classes": Numbers("<i8", "examples"),
+        "index": OneOf("index pruned_index"), "classes": Numbers("<i8", "examples"),
         "weights": Numbers("<i8", "examples"), "names": TEXTS}),
     "index": Component(Index, {
         "postings": OneOf("postings"), "copies": Numbers("<i8", "examples"),
@@ -114,6 +116,13 @@ SCHEMA = {
     "common_parts": Component(CommonParts, {
         "starts": Numbers("<u4", "starts"), "terms": Numbers("<u4", "entries"),
         "values": Numbers("<f4", "entries"), "lengths": Numbers("|u1", "examples")}),
+    "pruned_index": Component(PrunedIndex, {
+        "postings": OneOf("postings"), "copies": Numbers("<i8", "examples"),
+        "common_numbers": Numbers("<u2 <u4", "terms"), "unlisted": OneOf("unlisted"),
+        "rivals": int, "usual_cosine": float}),
+    "unlisted": Component(Unlisted, {
+        "starts": Numbers("<u4 <i8", "starts"), "terms": Numbers("<u2 <u4", "entries"),
+        "values": Numbers("|u1", "entries"), "lengths": Numbers("|u1", "examples")}),
     "forest": Component(Forest, {
         "roots": Numbers("<i4", "trees"), "columns": Numbers("<i4", "nodes"),
         "thresholds": Numbers("<f8", "nodes"), "lefts": Numbers("<i4", "nodes"),
