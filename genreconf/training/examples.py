@@ -1,35 +1,80 @@
 """Training records as examples: equal ones joined, in an order set by their content."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.arrays import Array, run_starts
+from genreconf.arrays import Array, Matrix, run_starts
 from genreconf.batches import excerpts, sliced, whole
 from genreconf.features.featuriser import Featuriser, stack
-from genreconf.features.fields import Fields
+from genreconf.features.fields import Fields, without_terms
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.learners.base import Examples
 from genreconf.training.plan import Plan
 
-
-def condense(batch: pa.RecordBatch, plan: Plan) -> pa.RecordBatch:
-    """One row for each `content` and `class`, with its `units` of weight and its `copies`."""
-    return join_equal(annotate(batch, plan), ["class", "content"])
+_KEYS = ["id", "class", "content", "units", "copies"]
+_CARRIED_BYTES = 4 << 20  # In a slice. With fewer, the calls would cost more than the work.
 
 
-def examples_of(condensed: pa.RecordBatch, featuriser: Featuriser) -> Examples:
-    """Featurise condensed records."""
-    blocks = (featuriser.vectors(Fields(piece)).matrix for piece in sliced([condensed]))
-    vectors = stack(blocks, featuriser.width)
-    return Examples(vectors, *(np.array(condensed[name]) for name in ("class", "units", "copies")))
+class Distinct:
+    """One record for each `content` and `class`, with the `units` and `copies` of all like it.
+
+    Only their keys are sorted. The records, which may carry their terms, stay where they are.
+    """
+
+    def __init__(self, batches: Iterable[pa.RecordBatch], plan: Plan) -> None:
+        self._plan, self._batches = plan, list(pieces(batches))
+        keys = pa.concat_batches([annotate(one, plan).select(_KEYS) for one in self._batches])
+        places = pa.array(np.arange(len(keys)))
+        self._joined = join_equal(keys.append_column("place", places), ["class", "content"])
+        self._is_kept = np.zeros(len(keys), bool)
+        self._is_kept[self._joined["place"].to_numpy()] = True
+        self._order = (np.cumsum(self._is_kept) - 1)[self._joined["place"].to_numpy()]
+
+    def examples(self, featuriser: Featuriser) -> Examples:
+        """Their vectors, in order of class and content."""
+        return _examples(self._joined, _vectors(self._kept(), featuriser)[self._order])
+
+    def names(self) -> pa.Array:
+        """What tells a reader which record each example is: id and excerpt, where allowed."""
+        names = pa.concat_arrays([_names(batch, self._plan) for batch in self._kept()])
+        return names.take(self._order)
+
+    def _kept(self) -> Iterator[pa.RecordBatch]:
+        ends = np.cumsum([len(batch) for batch in self._batches])
+        for batch, is_kept in zip(self._batches, np.split(self._is_kept, ends[:-1]), strict=True):
+            yield batch if is_kept.all() else batch.filter(is_kept)
 
 
-def names_of(condensed: pa.RecordBatch, plan: Plan) -> pa.Array:
-    """What tells a reader which record each example is: its id and an excerpt, where allowed."""
-    blank = pa.repeat("", len(condensed))
-    ids = blank if plan.stats.numbered else condensed["id"].fill_null("")
-    texts = excerpts(condensed) if plan.settings.examples else blank
+def pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Slices to work on. Records that carry their terms are large, and need no room for more."""
+    for batch in batches:
+        if batch.num_columns == without_terms(batch).num_columns:
+            yield from sliced([batch])
+        else:
+            rows = len(batch) * _CARRIED_BYTES // (batch.nbytes + 1) + 1
+            yield from (batch.slice(at, rows) for at in range(0, len(batch) or 1, rows))
+
+
+def examples_of(joined: pa.RecordBatch, featuriser: Featuriser) -> Examples:
+    """Featurise records that come from `join_equal`."""
+    return _examples(joined, _vectors(pieces([joined]), featuriser))
+
+
+def _vectors(batches: Iterable[pa.RecordBatch], featuriser: Featuriser) -> Matrix:
+    return stack((featuriser.vectors(Fields(one)).matrix for one in batches), featuriser.width)
+
+
+def _examples(joined: pa.RecordBatch, vectors: Matrix) -> Examples:
+    return Examples(vectors, *(np.array(joined[name]) for name in ("class", "units", "copies")))
+
+
+def _names(batch: pa.RecordBatch, plan: Plan) -> pa.Array:
+    blank = pa.repeat("", len(batch))
+    ids = blank if plan.stats.numbered else batch["id"].fill_null("")
+    texts = excerpts(batch) if plan.settings.examples else blank
     return pc.utf8_trim(pc.binary_join_element_wise(ids, texts, ": "), ": ")
 
 

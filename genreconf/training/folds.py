@@ -1,6 +1,6 @@
 """Cross-validation: which records are held out, and where each fold's work runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Generic
@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from genreconf.arrays import Array
-from genreconf.batches import sliced, whole
+from genreconf.batches import whole
 from genreconf.engines.base import R, R_co, Records, Task
 from genreconf.engines.local import LocalRecords
 from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
-from genreconf.training.examples import group_keys, unit_keys
+from genreconf.training.examples import group_keys, pieces, unit_keys
 from genreconf.training.statistics import DatasetStats, record_keys
 
 NO_FOLD = -1
@@ -58,19 +58,16 @@ class Folds:
             for job in jobs
         ]
 
-    def deal(self, batch: pa.RecordBatch) -> Array:
+    def deal(self, records: pa.RecordBatch | pa.Table) -> Array:
         """Deal each class's records or groups round the folds, the largest groups first."""
-        labels = verbatim_keys(batch["label"])
-        own = [Fields(batch).content_keys(), labels]
-        if "weight" in batch.schema.names:
-            own.append(np.asarray(batch["weight"]).view(np.uint64))
-        keys = combine_keys(own, self.seed)
-        if "group" in batch.schema.names:
-            keys = combine_keys([keys, verbatim_keys(batch["group"])])
-        # Equal records are told apart by their rank among themselves, which no shuffle changes.
-        order = np.lexsort((verbatim_keys(batch["id"]), keys))
-        keys[order] += (np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])).view("u8")
-        units = self._units(batch, keys)
+        found = [self._keys(batch) for batch in _batches(pa.table(records))]
+        labels, ids, groups, keys = map(np.concatenate, zip(*found, strict=True))
+        if not self.by_text:
+            # Equal records are told apart by their rank among themselves, which no shuffle changes.
+            order = np.lexsort((ids, keys))
+            ranks = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+            keys[order] += ranks.view(np.uint64)
+        units = self._units(groups, keys)
         distinct, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
         strata = np.full(len(distinct), 2**64 - 1, np.uint64)
         np.minimum.at(strata, unit, labels)
@@ -78,24 +75,56 @@ class Folds:
         folds[np.lexsort((-sizes, strata))] = np.arange(len(distinct)) % self.count
         return folds[unit]
 
+    def _keys(self, batch: pa.RecordBatch) -> tuple[Array, Array, Array, Array]:
+        """Those of each record's label, id and group, and its own."""
+        labels = verbatim_keys(batch["label"])
+        if self.by_text:
+            keys = Fields(batch).equality_keys()
+        else:
+            own = [Fields(batch).content_keys(), labels]
+            if "weight" in batch.schema.names:
+                own.append(np.asarray(batch["weight"]).view(np.uint64))
+            keys = combine_keys(own, self.seed)
+            if "group" in batch.schema.names:
+                keys = combine_keys([keys, verbatim_keys(batch["group"])])
+        return labels, verbatim_keys(batch["id"]), group_keys(batch), keys
+
     def _select(self, fold: int, inside: bool, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Too many records to deal: a hash is stratified well enough at that size."""
         if fold == NO_FOLD:
             return batch.slice(0, 0) if inside else batch
-        units = self._units(batch, record_keys(batch, self.numbered, self.seed))
-        is_held_out = units % np.uint64(self.count) == fold
+        if self.by_text:
+            keys = Fields(batch).equality_keys()
+        else:
+            keys = record_keys(batch, self.numbered, self.seed)
+        is_held_out = self._units(group_keys(batch), keys) % np.uint64(self.count) == fold
         return batch.filter(is_held_out == inside)
 
-    def _units(self, batch: pa.RecordBatch, own: Array) -> Array:
-        keys = Fields(batch).equality_keys() if self.by_text else own
-        return unit_keys(group_keys(batch), keys, self.seed + (self.count << 32))
+    def _units(self, groups: Array, own: Array) -> Array:
+        return unit_keys(groups, own, self.seed + (self.count << 32))
 
     def _in_memory(self, job: Job[R], table: pa.Table) -> R:
-        batch = whole(table)
-        inside = self.deal(batch) == job.fold
-        return job.run(in_memory(batch.filter(~inside)), in_memory(batch.filter(inside)))
+        """The training records are picked out at each pass, so that no task keeps a copy."""
+        if job.fold == NO_FOLD:
+            is_held_out = np.zeros(len(table), bool)
+        else:
+            is_held_out = self.deal(table) == job.fold
+        training = LocalRecords([partial(_picked, table, ~is_held_out)])
+        return job.run(training, in_memory(whole(table.filter(is_held_out))))
 
 
 def in_memory(batch: pa.RecordBatch) -> Records:
     """Records that are worked on where they are, on one thread."""
-    return LocalRecords([list(sliced([batch])).copy])
+    return LocalRecords([list(pieces([batch])).copy])
+
+
+def _batches(table: pa.Table) -> list[pa.RecordBatch]:
+    """At least one, even of an empty table."""
+    return table.to_batches() or [whole(table)]
+
+
+def _picked(table: pa.Table, is_wanted: Array) -> Iterator[pa.RecordBatch]:
+    first = 0
+    for batch in pieces(_batches(table)):
+        own, first = is_wanted[first : first + len(batch)], first + len(batch)
+        yield batch if own.all() else batch.filter(own)

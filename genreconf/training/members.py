@@ -22,9 +22,9 @@ from genreconf.learners.neighbours import Neighbours, Searchable, Shard
 from genreconf.learners.ridge import fit_ridge
 from genreconf.storage.models import StoredShard
 from genreconf.training.class_counts import count_terms
-from genreconf.training.examples import condense, examples_of, names_of, with_extra
+from genreconf.training.examples import Distinct
 from genreconf.training.plan import Plan
-from genreconf.training.tuning import Tuning, tune_bayes, tune_by_proxy, tune_neighbours
+from genreconf.training.tuning import Tuning, is_tuned, tune_bayes, tune_by_proxy, tune_neighbours
 
 T = TypeVar("T")
 
@@ -153,7 +153,7 @@ def _fit_to_examples(
     targets: T,
     table: pa.Table,
 ) -> Learner:
-    examples = examples_of(condense(with_extra(table, plan.extra), plan), featuriser)
+    examples = Distinct([*table.to_batches(), plan.extra], plan).examples(featuriser)
     return fit(examples, targets, plan.settings.seed)
 
 
@@ -178,8 +178,11 @@ def _shard(
     plan: Plan, featuriser: Featuriser, shards: int, number: int, table: pa.Table
 ) -> Searchable:
     extra = _select_shard(plan, shards, number, plan.extra) if shards > 1 else plan.extra
-    condensed = condense(with_extra(table, extra), plan)
-    shard = Shard.of(examples_of(condensed, featuriser), names_of(condensed, plan))
+    distinct = Distinct([*table.to_batches(), extra], plan)
+    # Tuning tells a record's own entry by its exact similarity, and measures cannot be pruned.
+    exact = plan.settings.learner != "auto" or is_tuned(plan)
+    exact = exact or any(channel.is_dense for channel in featuriser.channels)
+    shard = Shard.of(distinct.examples(featuriser), distinct.names(), exact)
     if shards > 1 and plan.shard_folder:
         return StoredShard.of(shard, len(plan.classes), plan.shard_folder)
     return shard
