@@ -18,6 +18,8 @@ from genreconf.learners.postings import Postings, accumulate, span
 _MARGIN = 6.0  # The lead, in log odds, up to which an example goes on teaching.
 _RATE = 6.0  # The first step size. Vectors have unit length, so it suits any set.
 _EPOCHS, _VISITS = 3, 60_000  # The fewest epochs; small sets get more, up to so many visits.
+_TERM_VISITS = 12_000_000  # A long text teaches more at a visit, so it needs fewer.
+_LENGTHS = 256  # Of a term's list of weights. Longer lists are not told apart.
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,12 @@ class Linear:
         weights = Postings.of((met.T.tocsr() @ examples.vectors).T)
         weights.values[:] = 0
         offsets = np.where(met.sum(axis=0) > 0, 0, IMPOSSIBLE).astype(np.float32)
-        ordered = examples.vectors.sorted_indices()  # The commonest first: branches are foreseen.
-        vectors = ordered.indptr, ordered.indices, ordered.data
+        given = examples.vectors
+        lengths = np.diff(weights.starts[:, 0]).clip(max=_LENGTHS - 1).astype(np.uint8)
+        vectors = given.indptr, *_by_length(given.indptr, given.indices, given.data, lengths)
         stages = np.ascontiguousarray(targets.paths.T)
-        visits, steps = schedule(examples.weights, _EPOCHS, _VISITS, seed)
+        most = min(_VISITS, _TERM_VISITS * given.shape[0] // max(given.nnz, 1))
+        visits, steps = schedule(examples.weights, _EPOCHS, most, seed)
         _descend(*vectors, examples.classes, visits, steps * _RATE, weights.arrays, offsets, stages)
         return cls(weights, offsets)
 
@@ -47,6 +51,27 @@ class Linear:
         scores = self.weights.product(vectors)
         scores += self.offsets
         return (scores,)
+
+
+@kernel
+def _by_length(rows: Array, terms: Array, values: Array, lengths: Array) -> tuple[Array, Array]:
+    """Sort each row's terms by their number of weights, so that the processor foresees loops."""
+    sorted_terms, sorted_values = np.empty_like(terms), np.empty_like(values)
+    places = np.empty(_LENGTHS, np.uint64)
+    longest = lengths.max() if len(lengths) else 0
+    for row in range(len(rows) - 1):
+        first, end = np.uint64(rows[row]), np.uint64(rows[row + 1])
+        places[: longest + 1] = 0
+        for at in range(first, end):
+            places[lengths[np.uint32(terms[at])]] += np.uint64(1)
+        place = first
+        for length in range(longest + 1):
+            places[length], place = place, place + places[length]
+        for at in range(first, end):
+            length = lengths[np.uint32(terms[at])]
+            sorted_terms[places[length]], sorted_values[places[length]] = terms[at], values[at]
+            places[length] += np.uint64(1)
+    return sorted_terms, sorted_values
 
 
 @kernel
