@@ -1,3 +1,5 @@
+import html
+import pickle
 import random
 import re
 import unicodedata
@@ -14,7 +16,10 @@ from support import QUICK, only_classifier, read_rows, write_csv
 
 from genreconf.features import style, terms
 from genreconf.features.fields import Fields
+from genreconf.features.keys import EMPTY, ODD
 from genreconf.features.kinds import Channel
+from genreconf.features.repairs import repair
+from genreconf.features.spans import places_of
 from genreconf.features.spelling import CURRENT, SPACELESS, Spelling, normalise
 from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
 from genreconf.tally import RowTally, Tally
@@ -99,6 +104,41 @@ def test_a_text_is_spelled_alike_in_any_batch(texts):
         )
 
 
+@given(st.lists(st.lists(st.sampled_from(["<", "b", ">", "&", "amp;", "lt;", " x=", "/", "é"]))))
+def test_repairing_spans_equals_repairing_whole_texts(pieces):
+    def repaired(text):
+        text = re.sub(r"&(amp;)?(amp|lt);", lambda one: html.unescape(html.unescape(one[0])), text)
+        return re.sub(r"</?b( x=[^<>]*|/?)>", "", text)
+
+    texts = ["".join(one) for one in pieces]
+    # HTML also knows `&amp` without its semicolon, which the reference does not.
+    texts = [text for text in texts if not re.search(r"&(amp;)?é", text)]
+    assert repair(pa.array(texts, pa.string())).to_pylist() == [*map(repaired, texts)]
+
+
+@pytest.mark.parametrize("size", [0, 1, 127, 128, 129, 5000])
+def test_the_places_of_a_range_of_bytes_are_numpys(size):
+    data = np.random.default_rng(size).integers(0, 256, size, np.uint8)
+    for lowest, highest in (38, 38), (0xC0, 0xFF), (0, 255):
+        expected = np.flatnonzero((data >= lowest) & (data <= highest))
+        assert places_of(data, lowest, highest).tolist() == expected.tolist()
+
+
+def test_word_keys_follow_horners_rule_however_long_the_words():
+    def key(word):
+        number = 0
+        for letter in word:
+            number = number * int(ODD) + ord(letter)
+        mixed = (int(EMPTY) ^ number) * int(ODD) % 2**64
+        return mixed ^ mixed >> 29
+
+    draw = random.Random(0)
+    sizes = [draw.choices([1, 2, 7, 1023, 2500], k=draw.randrange(5)) for _ in range(30)]
+    texts = [["".join(draw.choices("bcж", k=size)) for size in own] for own in sizes]
+    found = terms.words(normalise(pa.array(map(" ".join, texts))))
+    assert found.lists().to_pylist() == [[*map(key, words)] for words in texts]
+
+
 def test_scripts_without_spaces_give_characters_and_their_pairs():
     whole, part = (
         set(terms.words(normalise(pa.array([text]))).keys) for text in ("病院看護師", "看護")
@@ -134,6 +174,20 @@ def test_vectors_equal_scikit_learns(kind, analyzer, weighting, texts):
     np.testing.assert_allclose(ours @ ours.T, (reference @ reference.T).toarray(), atol=1e-5)
 
 
+def test_views_share_counts_only_if_they_know_the_same_terms():
+    channel, batch = Channel("text", "words"), pa.record_batch({"text": ["c b b d", "d c"]})
+    featurisers = []
+    for texts, weighting in (["b c", "b"], "tf"), (["b c", "b"], "tfidf"), (["d c", "d"], "tf"):
+        counts = TermCounts([channel], 1)
+        counts.add(Fields(pa.record_batch({"text": texts})), np.zeros(2, int))
+        featurisers.append(fit_featuriser([channel], weighting, "split", counts, MeasureSums({})))
+    shared = Fields(batch)
+    for featuriser in featurisers:
+        found = featuriser.vectors(shared).matrix
+        assert (found.toarray() == featuriser.vectors(Fields(batch)).matrix.toarray()).all()
+        found.sort_indices()  # In place, which must not reach the next view.
+
+
 def test_fields_keep_separate_terms_and_every_vector_has_unit_length():
     channels = Channel("text", "words"), Channel("other", "words"), Channel("kind", "category")
     ours = vectors(["nurse", "", "nurse"], *channels, other=["", "nurse", "x"], kind=["a", "", "a"])
@@ -149,7 +203,7 @@ def test_tallies_merge_like_counters(parts):
     for part in parts:
         own = Tally()
         own.add(*np.array(part, np.uint64).reshape(-1, 2).T.copy())
-        total.merge(own)
+        total.merge(pickle.loads(pickle.dumps(own)) if len(part) % 2 else own)
         for key, amount in part:
             reference[key] += amount
     assert list(zip(*total.items(), strict=True)) == sorted(reference.items())
@@ -161,7 +215,7 @@ def test_style_words_are_those_in_three_quarters_of_some_class():
     style.count_by_class(tally, terms.words(normalise(pa.array(texts))), classes)
     prolific = style.prolific_words(tally, np.bincount(classes))
     asked = pa.array(["the", "cat", "of", "dog", "a", "emu"])
-    assert style.measure(asked, terms.words(normalise(asked)), prolific)[1].tolist() == [
+    assert style.word_measures(terms.words(normalise(asked)), prolific)[1].tolist() == [
         1,
         1,
         1,

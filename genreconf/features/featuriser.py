@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from genreconf.arrays import Array, Matrix, matrix
 from genreconf.features.fields import Fields
@@ -58,15 +57,16 @@ class Featuriser:
                 block = encoder.vectors(values, present, share**0.5)
                 known = known * (encoder.width > 0)
             else:
-                terms = fields.terms(channel)
-                (block, known), total = encoder.vectors(terms, share**0.5), np.diff(terms.starts)
+                counted = fields.counted(channel, encoder)
+                block = encoder.weigh(counted, share**0.5)
+                total, known = counted.terms, counted.known
             blocks.append(block)
             squares += share * (np.diff(block.indptr) > 0)
             if channel.kind != "category":
                 counts.append((total, known))
         joined = blocks[0]
         if len(blocks) > 1:
-            joined = sparse.hstack(blocks, format="csr")
+            joined = _side_by_side(blocks)
             _rescale(joined.indptr, joined.data, squares)
         return Vectors(joined, *map(np.column_stack, zip(*counts, strict=True)))
 
@@ -91,6 +91,31 @@ def stack(blocks: Iterable[Matrix], width: int) -> Matrix:
             whole[end:] = part
         starts.append(block.indptr[1:] + end)
     return matrix(values, columns, np.concatenate(starts), width)
+
+
+def _side_by_side(blocks: Sequence[Matrix]) -> Matrix:
+    """`scipy.sparse.hstack`, with one copy of the entries."""
+    starts = np.sum([block.indptr for block in blocks], axis=0)
+    values, columns = np.empty(starts[-1], np.float32), np.empty(starts[-1], np.int32)
+    ends, width = starts[:-1].copy(), 0
+    for block in blocks:
+        _append((block.data, block.indices, block.indptr), width, values, columns, ends)
+        width += block.shape[1]
+    return matrix(values, columns, starts, width)
+
+
+@kernel
+def _append(
+    block: tuple[Array, Array, Array], first_column: int, values: Array, columns: Array, ends: Array
+) -> None:
+    """Put each row of a block after the `ends` of the rows so far, and move those on."""
+    own_values, own_columns, starts = block
+    for row in range(len(ends)):
+        source, target = np.uint64(starts[row]), np.uint64(ends[row])
+        for step in range(np.uint64(starts[row + 1] - starts[row])):
+            values[target + step] = own_values[source + step]
+            columns[target + step] = own_columns[source + step] + first_column
+        ends[row] += starts[row + 1] - starts[row]
 
 
 @kernel

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
 from genreconf.arrays import Array
 from genreconf.features import keys
 from genreconf.features.kinds import KINDS, Channel, Dense, Field, Measured, Sparse
 from genreconf.features.spelling import CURRENT, Spelling
+from genreconf.features.style import SHAPE_MEASURES
 from genreconf.features.terms import Terms
+from genreconf.features.vocabulary import Counted, Vocabulary
 
 _DERIVED = "derived:"  # Starts the names of the columns that `with_terms` adds.
 
@@ -28,24 +30,37 @@ class Fields:
         self._spelling = spelling
         self._fields: dict[str, Field] = {}
         self._terms: dict[Channel, Terms] = {}
+        self._counted: dict[tuple[Channel, bytes], Counted] = {}
 
     def field(self, column: str) -> Field:
         """One column."""
         if column not in self._fields:
-            self._fields[column] = Field(self.batch[column], self._spelling)
+            prefix = _derived(column, "")
+            carried = {
+                name.removeprefix(prefix): self.batch[name]
+                for name in self.batch.schema.names
+                if name.startswith(prefix)
+            }
+            self._fields[column] = Field(self.batch[column], self._spelling, carried)
         return self._fields[column]
 
     def terms(self, channel: Channel) -> Terms:
         """A sparse channel's terms."""
-        if _terms_column(channel) in self.batch.schema.names:
-            lists = self.batch[_terms_column(channel)]
-            starts = lists.offsets.to_numpy()
-            return Terms(np.array(lists.flatten()), starts - starts[0])
+        carried = self.field(channel.column).carried
+        if channel.kind in carried:
+            return Terms.of(carried[channel.kind])
         if channel not in self._terms:
             kind = KINDS[channel.kind]
             assert isinstance(kind, Sparse)
             self._terms[channel] = kind.terms(self.field(channel.column), channel)
         return self._terms[channel]
+
+    def counted(self, channel: Channel, vocabulary: Vocabulary) -> Counted:
+        """A sparse channel's known terms. Views that know the same ones share the work."""
+        key = channel, vocabulary.digest
+        if key not in self._counted:
+            self._counted[key] = vocabulary.count(self.terms(channel))
+        return self._counted[key]
 
     def measures(self, channel: Channel, prolific: Array) -> Measured:
         """A dense channel's measures. Style needs its `prolific` words."""
@@ -63,7 +78,7 @@ class Fields:
 
     def equality_keys(self) -> Array:
         """Keys that are also blind to case and punctuation."""
-        return self._keys(lambda name: keys.normalised_keys(self.field(name).normalised))
+        return self._keys(lambda name: self.field(name).equality_keys)
 
     def _keys(self, of_text: Callable[[str], Array]) -> Array:
         return keys.combine_keys(
@@ -73,16 +88,25 @@ class Fields:
 
 
 def with_terms(channels: Iterable[Channel], batch: pa.RecordBatch) -> pa.RecordBatch:
-    """A batch that carries the terms of just these sparse channels, for every later pass."""
-    fields, carrier = Fields(batch), without_terms(batch)
+    """A batch that carries, for every later pass, what just these channels make without fitting.
+
+    That is their terms, or the words and shape of a style, and the keys of their texts.
+    """
+    fields, derived = Fields(batch), {}
     for channel in channels:
-        name = _terms_column(channel)
-        if name in batch.schema.names:
-            carrier = carrier.append_column(name, batch[name])
-        else:
-            terms = fields.terms(channel)
-            lists = pa.LargeListArray.from_arrays(terms.starts, terms.keys.copy())
-            carrier = carrier.append_column(name, lists)
+        column, kind, field = channel.column, channel.kind, fields.field(channel.column)
+        if kind == "style":
+            shape = pa.FixedSizeListArray.from_arrays(field.shape.ravel(), SHAPE_MEASURES)
+            derived[_derived(column, "style")], kind = shape, "words"
+        if kind in field.carried:
+            derived[_derived(column, kind)] = field.carried[kind]
+        elif _derived(column, kind) not in derived:
+            derived[_derived(column, kind)] = fields.terms(replace(channel, kind=kind)).lists()
+        if column.startswith("text") and _derived(column, "keys") not in derived:
+            derived[_derived(column, "keys")] = pa.array(field.equality_keys)
+    carrier = without_terms(batch)
+    for name, values in derived.items():
+        carrier = carrier.append_column(name, values)
     return carrier
 
 
@@ -91,5 +115,5 @@ def without_terms(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.select([name for name in batch.schema.names if not name.startswith(_DERIVED)])
 
 
-def _terms_column(channel: Channel) -> str:
-    return f"{_DERIVED}{channel.column}:{channel.kind}"
+def _derived(column: str, name: str) -> str:
+    return f"{_DERIVED}{column}:{name}"

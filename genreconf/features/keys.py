@@ -47,8 +47,7 @@ def combine_keys(columns: Iterable[Array], seed: int = 0) -> Array:
     combined = np.array([seed % 2**64], np.uint64) ^ EMPTY
     for keys in columns:
         combined = combined * ODD + keys
-        for _ in range(2):
-            combined = (combined ^ combined >> np.uint64(32)) * ODD
+        _mix(combined)
     return combined
 
 
@@ -60,14 +59,22 @@ def extend(key: np.uint64, value: np.uint64) -> np.uint64:
 
 
 @kernel
-def _hash(values: Array) -> np.uint64:
+def _mix(keys: Array) -> None:
+    for at in range(len(keys)):
+        for _ in range(2):
+            keys[at] = (keys[at] ^ keys[at] >> np.uint64(32)) * ODD
+
+
+@kernel
+def _hash(values: Array, start: int, stop: int) -> np.uint64:
     """Four interleaved hashes, since one chain of multiplications would stall."""
-    a = b = c = d = EMPTY + np.uint64(len(values))
-    for block in range(len(values) // 4):
-        a, b = extend(a, values[4 * block]), extend(b, values[4 * block + 1])
-        c, d = extend(c, values[4 * block + 2]), extend(d, values[4 * block + 3])
-    for value in values[len(values) // 4 * 4 :]:
-        a = extend(a, value)
+    a = b = c = d = EMPTY + np.uint64(stop - start)
+    rest = stop - (stop - start) % 4
+    for at in range(start, rest, 4):
+        a, b = extend(a, values[np.uint64(at)]), extend(b, values[np.uint64(at + 1)])
+        c, d = extend(c, values[np.uint64(at + 2)]), extend(d, values[np.uint64(at + 3)])
+    for at in range(rest, stop):
+        a = extend(a, values[np.uint64(at)])
     return extend(extend(extend(extend(EMPTY, a), b), c), d)
 
 
@@ -75,7 +82,7 @@ def _hash(values: Array) -> np.uint64:
 def _hash_rows(values: Array, starts: Array) -> Array:
     keys = np.empty(len(starts) - 1, np.uint64)
     for row in range(len(keys)):
-        keys[row] = _hash(values[starts[row] : starts[row + 1]])
+        keys[row] = _hash(values, starts[row], starts[row + 1])
     return keys
 
 
@@ -85,9 +92,10 @@ def _fingerprint_rows(data: Array, starts: Array) -> Array:
     for row in range(len(keys)):
         first, last = starts[row], starts[row + 1]
         rest = last - (last - first) % 8 if last - first >= _LONG_VALUE else first
-        keys[row] = _hash(data[rest:last])
+        keys[row] = _hash(data, rest, last)
         if rest > first:
-            keys[row] = extend(keys[row], _hash(data[first:rest].view(np.uint64)))
+            eights = data[first:rest].view(np.uint64)
+            keys[row] = extend(keys[row], _hash(eights, 0, len(eights)))
     return keys
 
 

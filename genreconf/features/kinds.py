@@ -4,7 +4,7 @@ A sparse kind turns a field into terms, of which a vocabulary is learned. A dens
 record the same list of measures.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Final, NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from genreconf.arrays import Array, utf8_buffers
-from genreconf.features import style, terms
+from genreconf.features import keys, style, terms
 from genreconf.features.spelling import Normalised, Spelling, normalise
 
 GRID_BYTES: Final = 3844  # Of what `layout.describe` gives.
@@ -36,10 +36,14 @@ class Channel:
 
 @dataclass(frozen=True)
 class Field:
-    """One column of a batch, and what several kinds need of it."""
+    """One column of a batch, and what several kinds need of it.
+
+    What an earlier pass has made of it is taken from `carried`, which has it by name.
+    """
 
     values: pa.Array
     spelling: Spelling
+    carried: Mapping[str, pa.Array]
 
     @cached_property
     def normalised(self) -> Normalised:
@@ -49,7 +53,23 @@ class Field:
     @cached_property
     def words(self) -> terms.Terms:
         """Their words."""
+        if "words" in self.carried:
+            return terms.Terms.of(self.carried["words"])
         return terms.words(self.normalised)
+
+    @property
+    def shape(self) -> Array:
+        """Records x the measures of style that need no prolific words."""
+        if "style" in self.carried:
+            return np.asarray(self.carried["style"].flatten()).reshape(-1, style.SHAPE_MEASURES)
+        return style.shape_measures(self.values, self.words)
+
+    @property
+    def equality_keys(self) -> Array:
+        """A key for each text that is blind to case, spacing and punctuation."""
+        if "keys" in self.carried:
+            return np.array(self.carried["keys"])
+        return keys.normalised_keys(self.normalised)
 
 
 class Measured(NamedTuple):
@@ -94,8 +114,8 @@ class Dense:
 
 
 def _style(field: Field, prolific: Array) -> Measured:
-    values, known = style.measure(field.values, field.words, prolific)
-    words = np.diff(field.words.starts)
+    of_words, known = style.word_measures(field.words, prolific)
+    values, words = np.hstack([of_words, field.shape]), np.diff(field.words.starts)
     return Measured(values[words > 0], words > 0, words, known)
 
 

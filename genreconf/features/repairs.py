@@ -1,18 +1,17 @@
 """Undo what web forms and exports do to texts: mojibake, HTML entities and tags.
 
-Clean texts cost a quick scan of their bytes. Only those that look damaged go further.
+Clean texts cost a quick scan of their bytes. Only the spans that look damaged go further.
 """
 
 import html
 import re
-from collections.abc import Callable
 from typing import Final
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from genreconf.arrays import Array, utf8_buffers
+from genreconf.features.spans import Utf8, places_of, rewritten
 from genreconf.kernels import kernel
 
 # Only known names count as tags: `<refused>` is an answer.
@@ -24,7 +23,9 @@ _ENTITY: Final = re.compile(r"&(?:amp;)?#?\w{1,8};")  # Two exports make `&amp;a
 _LONGEST_NAME: Final = 8
 
 _AMPERSAND: Final = ord("&")
+_SEMICOLON: Final = ord(";")
 _LESS_THAN: Final = ord("<")
+_GREATER_THAN: Final = ord(">")
 _ACCENTED: Final = 0xC3  # The first byte of the letters from À to ÿ.
 
 
@@ -33,8 +34,8 @@ def _byte_set(members: bytes) -> Array:
 
 
 _IN_NAME: Final = np.array([bytes([byte]).isalnum() for byte in range(256)])
+_STARTS_NAME: Final = _IN_NAME | _byte_set(b"/#")
 _ENDS_TAG_NAME: Final = _byte_set(b"> /\t\r\n")
-_ENDS_ENTITY: Final = _byte_set(b";")
 # In UTF-8 that was read as Latin-1 or Windows-1252, an accented letter is followed by a sign such
 # as ¤, œ or €. These are the first bytes of those signs.
 _STARTS_SIGN: Final = _byte_set(b"\xc2\xc5\xc6\xcb\xe2")
@@ -43,23 +44,16 @@ _MOJIBAKE: Final = re.compile(f"[\xc2-\xdf]{_SIGN}|[\xe0-\xf4]{_SIGN}{{2}}")
 
 
 def repair(texts: pa.Array) -> pa.Array:
-    """The texts as their writers saw them."""
-    texts = _mended(texts, _ACCENTED, _STARTS_SIGN, _decode_again)
-    texts = _mended(texts, _AMPERSAND, _ENDS_ENTITY, _unescape)
-    return _mended(texts, _LESS_THAN, _ENDS_TAG_NAME, _without_tags)
-
-
-def _mended(texts: pa.Array, first: int, follows: Array, mend: Callable[[str], str]) -> pa.Array:
-    """The texts after mending each distinct one that `_suspects` finds."""
-    data, offsets = utf8_buffers(texts)
-    is_suspect = _suspects(data, offsets, np.flatnonzero(data == first), follows)
-    if not is_suspect.any():
-        return texts
-    suspects = texts.filter(is_suspect).dictionary_encode()
-    mended = pa.array(map(mend, suspects.dictionary.to_pylist()), texts.type)
-    if mended.equals(suspects.dictionary):
-        return texts
-    return pc.replace_with_mask(texts, pa.array(is_suspect), mended.take(suspects.indices))
+    """The texts as their writers saw them. A null is an empty text."""
+    utf8 = Utf8(*utf8_buffers(texts))
+    for first_byte, find, mend in (
+        (_ACCENTED, _garbled_texts, _decode_again),
+        (_AMPERSAND, _entities, _unescape),
+        (_LESS_THAN, _tags, _without_tags),
+    ):
+        places = places_of(utf8.data, first_byte, first_byte)
+        utf8 = rewritten(utf8, find(*utf8, places), mend)
+    return utf8.array()
 
 
 def _decode_again(text: str) -> str:
@@ -80,16 +74,60 @@ def _without_tags(text: str) -> str:
 
 
 @kernel
-def _suspects(data: Array, offsets: Array, places: Array, follows: Array) -> Array:
-    """The texts in which one of the `follows` comes after the letter or name at some place."""
-    is_suspect, row = np.zeros(len(offsets) - 1, np.bool_), 0
+def _garbled_texts(data: Array, offsets: Array, places: Array) -> Array:
+    """The spans of the whole texts in which a sign follows an accented letter."""
+    spans, found, row, end = np.empty((len(places), 2), np.int64), 0, 0, 0
+    for at in places:
+        if at >= end and at + 2 < len(data) and _STARTS_SIGN[data[at + 2]]:
+            while offsets[row + 1] <= at:
+                row += 1
+            if at + 2 < offsets[row + 1]:
+                end = offsets[row + 1]
+                spans[found], found = (offsets[row], end), found + 1
+    return spans[:found]
+
+
+@kernel
+def _entities(data: Array, offsets: Array, places: Array) -> Array:
+    """The spans from an ampersand to the semicolon after its name, or after a second name."""
+    spans, found, row, end = np.empty((len(places), 2), np.int64), 0, 0, 0
+    for at in places:
+        if at >= end:
+            while offsets[row + 1] <= at:
+                row += 1
+            end = at + 1
+            for _ in range(2):
+                after = _name_end(data, end, offsets[row + 1])
+                if after < offsets[row + 1] and data[after] == _SEMICOLON:
+                    end = after + 1
+            if end > at + 1:
+                spans[found], found = (at, end), found + 1
+    return spans[:found]
+
+
+@kernel
+def _tags(data: Array, offsets: Array, places: Array) -> Array:
+    """The spans in angle brackets that start with a short name."""
+    spans, found, row = np.empty((len(places), 2), np.int64), 0, 0
     for at in places:
         while offsets[row + 1] <= at:
             row += 1
-        end, stop = at + 2, offsets[row + 1]  # Past a letter, or the `/` or `#` before a name.
-        if data[at] != _ACCENTED:
-            while end < min(stop, at + 1 + _LONGEST_NAME) and _IN_NAME[data[end]]:
+        stop = offsets[row + 1]
+        end = _name_end(data, at + 1, stop)
+        if end < stop and _ENDS_TAG_NAME[data[end]]:
+            while end < stop and data[end] != _LESS_THAN and data[end] != _GREATER_THAN:
                 end += 1
-        if end < stop and follows[data[end]]:
-            is_suspect[row] = True
-    return is_suspect
+            if end < stop and data[end] == _GREATER_THAN:
+                spans[found], found = (at, end + 1), found + 1
+    return spans[:found]
+
+
+@kernel
+def _name_end(data: Array, start: int, stop: int) -> int:
+    """Where the short name at `start` ends. Without one, that is `stop`."""
+    if start >= stop or not _STARTS_NAME[data[start]]:
+        return stop
+    end = start + 1
+    while end < min(stop, start + _LONGEST_NAME) and _IN_NAME[data[end]]:
+        end += 1
+    return end

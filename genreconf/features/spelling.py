@@ -7,16 +7,17 @@ marks, ligatures, ß) send their word through Python's full Unicode normalisatio
 
 import sys
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Final, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from genreconf.arrays import Array, utf8_buffers
 from genreconf.features.repairs import repair
+from genreconf.features.spans import Utf8, places_of, rewritten
 from genreconf.features.variants import ACCENTS, SAME_LETTER
 from genreconf.kernels import kernel
 
@@ -25,14 +26,17 @@ SPACELESS: Final = 1 << 21  # Set on the code points of scripts that put no spac
 
 # A table entry is the folded code point, then these flags. Zero means "not met yet".
 _POINT: Final = (1 << 22) - 1
-_LETTER: Final = 1 << 22  # Part of a word.
-_SYMBOL: Final = 1 << 23  # A word by itself: & % € and emoji.
-_SUFFIX: Final = 1 << 24  # Part of the word that it follows, as in C++ and C#.
-_INVISIBLE: Final = 1 << 25  # Soft hyphens, joiners and variation selectors.
-_CONTEXTUAL: Final = 1 << 26  # It folds with its neighbours, or to more or less than one point.
-_MET: Final = 1 << 27
+_SYMBOL: Final = 1 << 22  # A word by itself: & % € and emoji.
+_SUFFIX: Final = 1 << 23  # Part of the word that it follows, as in C++ and C#.
+_INVISIBLE: Final = 1 << 24  # Soft hyphens, joiners and variation selectors.
+_CONTEXTUAL: Final = 1 << 25  # It folds with its neighbours, or to more or less than one point.
+_MET: Final = 1 << 26
+_SEPARATOR: Final = 1 << 27
 _IS_E: Final = 1 << 28
-_SILENCES_E: Final = _IS_E << 1
+# The last two are dropped after a point that has the same flag, shifted by `_DROPS`.
+_DROPS: Final = 2
+_DROPS_SEPARATOR: Final = _SEPARATOR << _DROPS
+_DROPS_E: Final = _IS_E << _DROPS
 
 _SPACE: Final = ord(" ")
 
@@ -85,11 +89,10 @@ CURRENT = Spelling((*SAME_LETTER, *ACCENTS), silent_e_after="aou", repairs=True)
 
 def normalise(texts: pa.Array, spelling: Spelling = CURRENT) -> Normalised:
     """Fold and split a column of strings. A null is an empty text."""
-    data, offsets = utf8_buffers(repair(texts) if spelling.repairs else texts)
-    if len(places := _contextual_places(data, spelling)):
-        data, offsets = _fold_words(data, offsets, _spans_around(data, offsets, places), spelling)
-        _contextual_places(data, spelling)
-    return Normalised(*_fold_points(data, offsets, _table(spelling)))
+    utf8 = Utf8(*utf8_buffers(repair(texts) if spelling.repairs else texts))
+    if len(places := _contextual_places(utf8.data, spelling)):
+        utf8 = _fold_words(utf8, _spans_around(*utf8, places), spelling)
+    return Normalised(*_fold_points(*utf8, _table(spelling)))
 
 
 @cache
@@ -103,28 +106,29 @@ def _table(spelling: Spelling) -> Array:
 def _contextual_places(data: Array, spelling: Spelling) -> Array:
     """Enter any new code points in the table, and list where the contextual ones start."""
     table = _table(spelling)
-    places, points = _unusual(data, np.flatnonzero(data >= 0xC0), table)
-    for point in set(points[table[points] == 0].tolist()):
-        table[point] = _entry(chr(point), spelling)
+    places, points = _unusual(data, places_of(data, 0xC0, 0xFF), table)
+    _meet(set(points[table[points] == 0].tolist()), spelling)
     return places[table[points] & _CONTEXTUAL != 0]
 
 
-def _fold_words(
-    data: Array, offsets: Array, spans: Array, spelling: Spelling
-) -> tuple[Array, Array]:
-    """The texts with some spans folded, each distinct one once. `spans` are starts and ends."""
-    cuts = np.concatenate([offsets, spans.ravel()])
-    order = np.argsort(cuts, kind="stable")
-    cuts, is_offset = cuts[order], order < len(offsets)
-    pieces = pa.LargeStringArray.from_buffers(len(cuts) - 1, pa.py_buffer(cuts), pa.py_buffer(data))
-    chosen = np.zeros(len(pieces), bool)
-    chosen[np.searchsorted(cuts, spans[:, 0], side="right") - 1] = True
-    words = pieces.filter(chosen).dictionary_encode()
-    folded = pa.array(map(spelling.fold, words.dictionary.to_pylist()), pieces.type).take(
-        words.indices
-    )
-    data, cuts = utf8_buffers(pc.replace_with_mask(pieces, pa.array(chosen), folded))
-    return data, cuts[is_offset]
+def _fold_words(texts: Utf8, spans: Array, spelling: Spelling) -> Utf8:
+    """The texts with some spans folded. That may bring new code points."""
+    characters: set[str] = set()
+
+    def fold(word: str) -> str:
+        characters.update(folded := spelling.fold(word))
+        return folded
+
+    texts = rewritten(texts, spans, fold)
+    _meet(map(ord, characters), spelling)
+    return texts
+
+
+def _meet(points: Iterable[int], spelling: Spelling) -> None:
+    table = _table(spelling)
+    for point in points:
+        if not table[point]:
+            table[point] = _entry(chr(point), spelling)
 
 
 def _entry(character: str, spelling: Spelling) -> int:
@@ -140,24 +144,26 @@ def _entry(character: str, spelling: Spelling) -> int:
         return _entry(folded, spelling) | (_CONTEXTUAL if is_mark or "HANGUL" in name else 0)
     if category[0] in "LMN":
         spaceless = SPACELESS if name.startswith(spelling.spaceless_scripts) else 0
-        entry |= _IS_E if folded == "e" else _SILENCES_E if folded in spelling.silent_e_after else 0
-        return entry | _LETTER | spaceless | ord(folded)
+        entry |= _IS_E if folded == "e" else _DROPS_E if folded in spelling.silent_e_after else 0
+        return entry | spaceless | ord(folded)
     if folded in spelling.suffixes:
         return entry | _SUFFIX | ord(folded)
     if folded in spelling.symbols or (category in ("Sc", "So") and folded != "\ufffd"):
         return entry | _SYMBOL | ord(folded)
-    return entry
+    return entry | _SEPARATOR | _DROPS_SEPARATOR
 
 
 @kernel
 def _decode(data: Array, at: int) -> tuple[int, int]:
     """The code point that starts with the non-ASCII byte at `at`, and its length in bytes."""
-    lead = int(data[at])
-    length = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
-    point = lead & (0x7F >> length)
-    for following in range(at + 1, min(at + length, len(data))):
-        point = point << 6 | (data[following] & 0x3F)
-    return min(point, 0x10FFFF), length
+    last = len(data) - 1
+    lead, second = int(data[np.uint64(at)]), data[np.uint64(min(at + 1, last))] & 0x3F
+    if lead < 0xE0:
+        return (lead & 0x1F) << 6 | second, 2
+    point = (lead & 0x0F) << 12 | second << 6 | data[np.uint64(min(at + 2, last))] & 0x3F
+    if lead < 0xF0:
+        return point, 3
+    return min(point << 6 | data[np.uint64(min(at + 3, last))] & 0x3F, 0x10FFFF), 4
 
 
 @kernel
@@ -195,7 +201,7 @@ def _fold_points(data: Array, offsets: Array, table: Array) -> tuple[Array, Arra
     starts = np.zeros(len(offsets), np.int64)
     end = 0
     for row in range(len(offsets) - 1):
-        in_word = silent = 0  # `silent` is `_IS_E` after a letter that silences an e.
+        dropping = _SEPARATOR  # The flags for which the next point is dropped.
         at, stop = offsets[row], offsets[row + 1]
         while at < stop:
             # Unsigned indices spare Numba its check for negative ones.
@@ -206,22 +212,22 @@ def _fold_points(data: Array, offsets: Array, table: Array) -> tuple[Array, Arra
             entry = table[np.uint64(point)]
             if entry & (_SYMBOL | _SUFFIX | _INVISIBLE) == 0:
                 # Letters and separators share one path: a branch here is mispredicted every word.
-                is_letter, dropped = int(entry & _LETTER != 0), entry & silent
+                dropped = entry & dropping & (_SEPARATOR | _IS_E)
                 points[np.uint64(end)] = entry & _POINT
-                end += (is_letter | in_word) & int(dropped == 0)
-                in_word, silent = is_letter, entry >> 1 & _IS_E | dropped
+                end += dropped == 0
+                dropping = entry >> _DROPS | dropped
             elif entry & _SYMBOL:
                 points[end] = GAP
-                end += in_word
+                end += dropping & _SEPARATOR == 0
                 points[end], points[end + 1] = entry & _POINT, GAP
-                end, in_word, silent = end + 2, 0, 0
-            elif entry & _SUFFIX and in_word:
+                end, dropping = end + 2, _SEPARATOR
+            elif entry & _SUFFIX and not dropping & _SEPARATOR:
                 points[end] = entry & _POINT
-                end, silent = end + 1, 0
+                end, dropping = end + 1, 0
                 if at < stop and data[at] != point:
                     points[end] = GAP
-                    end, in_word = end + 1, 0
+                    end, dropping = end + 1, _SEPARATOR
         points[end] = GAP
-        end += in_word
+        end += dropping & _SEPARATOR == 0
         starts[row + 1] = end
     return points[:end], starts

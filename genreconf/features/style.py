@@ -45,14 +45,21 @@ def prolific_words(tally: RowTally, class_sizes: Array) -> Array:
     return words[np.sort(prolific[commonest])]
 
 
-def measure(texts: pa.Array, words: Terms, prolific: Array) -> tuple[Array, Array]:
-    """Records x measures as bytes, and how many of each record's words are prolific ones."""
+def word_measures(words: Terms, prolific: Array) -> tuple[Array, Array]:
+    """Records x prolific words as bytes, and how many of each record's words are prolific ones."""
     counts = _count_words(
         numbered_slots(prolific), words.keys >> _CLASS_BITS, words.starts, len(prolific)
     )
-    totals = np.diff(words.starts)[:, None].clip(1)
-    shares = np.column_stack([8 * counts / totals, *_shape(texts, totals)])
-    return (255 * np.sqrt(shares.clip(0, 1))).round().astype(np.uint8), counts.sum(axis=1)
+    return _as_bytes(8 * counts / np.diff(words.starts)[:, None].clip(1)), counts.sum(axis=1)
+
+
+def shape_measures(texts: pa.Array, words: Terms) -> Array:
+    """Records x `SHAPE_MEASURES` as bytes. Nothing about them is fitted."""
+    return _as_bytes(np.column_stack([*_shape(texts, np.diff(words.starts)[:, None].clip(1))]))
+
+
+def _as_bytes(shares: Array) -> Array:
+    return (255 * np.sqrt(shares.clip(0, 1))).round().astype(np.uint8)
 
 
 def _shape(texts: pa.Array, words: Array) -> Iterator[Array]:

@@ -3,7 +3,7 @@
 Stored vocabularies hold these keys, so the hash is part of the model format.
 """
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,10 @@ from genreconf.kernels import kernel
 
 GRAM_LENGTHS = 3, 5  # The shortest and the longest.
 
+_BLOCK: Final = 1024  # Points that are hashed together, within the nearest cache.
+_POWERS: Final = np.array([pow(int(ODD), at, 2**64) for at in range(_BLOCK + 1)], np.uint64)
+_INVERSES: Final = np.array([pow(int(ODD), -at - 1, 2**64) for at in range(_BLOCK)], np.uint64)
+
 
 class Terms(NamedTuple):
     """The terms of row i are `keys[starts[i]:starts[i + 1]]`, repeats included."""
@@ -22,10 +26,23 @@ class Terms(NamedTuple):
     keys: Array
     starts: Array
 
+    @classmethod
+    def of(cls, lists: pa.Array) -> "Terms":
+        """From a column of lists of keys."""
+        starts = lists.offsets.to_numpy()
+        return cls(np.array(lists.flatten()), starts - starts[0])
+
+    def lists(self) -> pa.Array:
+        """As a column of lists. The copy leaves behind the spare room that kernels allot."""
+        return pa.LargeListArray.from_arrays(self.starts, self.keys.copy())
+
 
 def words(texts: Normalised) -> Terms:
     """Words. In scripts without spaces: each character, and each two adjacent ones."""
-    return Terms(*_words(*texts))
+    has_spaceless = texts.points.max(initial=0) >= SPACELESS
+    points, starts = _spaced(*texts) if has_spaceless else texts
+    word_starts = _gaps_before(points, starts)
+    return Terms(_word_keys(points, word_starts[-1]), word_starts)
 
 
 def pairs(words: Terms) -> Terms:
@@ -45,30 +62,68 @@ def category(values: pa.Array) -> Terms:
 
 
 @kernel
-def _words(points: Array, starts: Array) -> tuple[Array, Array]:
-    keys = np.empty(2 * len(points) + 1, np.uint64)
-    key_starts = np.zeros(len(starts), np.int64)
+def _spaced(points: Array, starts: Array) -> tuple[Array, Array]:
+    """The texts with each spaceless character, and each two adjacent ones, written as a word."""
+    spaced = np.empty(5 * len(points), np.int32)
+    spaced_starts = np.zeros(len(starts), np.int64)
     end = 0
     for row in range(len(starts) - 1):
-        key, previous = np.uint64(0), GAP
-        for point in points[starts[row] : starts[row + 1]]:
-            keys[np.uint64(end)] = key
+        previous = GAP
+        for at in range(starts[row], starts[row + 1]):
+            point = points[np.uint64(at)]
             if point & SPACELESS:
-                end += key != 0
                 if previous & SPACELESS:
-                    keys[end] = np.uint64(previous) * ODD + np.uint64(point)
+                    spaced[end], spaced[end + 1] = previous, point
+                    end += 2
+                if previous != GAP:
+                    spaced[end] = GAP
                     end += 1
-                keys[end], key = point, np.uint64(0)
+                spaced[end], spaced[end + 1] = point, GAP
+                end += 2
+            elif not previous & SPACELESS or point != GAP:
+                spaced[np.uint64(end)] = point
                 end += 1
-            else:
-                # Each step waits for the last, so it is kept short, and has no branch.
-                end += (point == GAP) & (key != 0)
-                key = key * (ODD & np.uint64(-np.int64(point != GAP))) + np.uint64(point)
             previous = point
-        key_starts[row + 1] = end
-    for at in range(end):
+        spaced_starts[row + 1] = end
+    return spaced[:end], spaced_starts
+
+
+@kernel
+def _gaps_before(points: Array, starts: Array) -> Array:
+    before = np.zeros(len(starts), np.int64)
+    for row in range(len(starts) - 1):
+        gaps = np.int32(0)
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            gaps = np.int32(gaps + (points[at] == GAP))
+        before[row + 1] = before[row] + gaps
+    return before
+
+
+@kernel
+def _word_keys(points: Array, words: int) -> Array:
+    """Each word's points as the digits of a number in base `ODD`, modulo 2^64, and then mixed.
+
+    By Horner's rule each multiplication would wait for the last. So each point is divided by the
+    power of its place and added to a running sum. A word is then the difference between the sums
+    at two gaps, times the power of the second gap's place.
+    """
+    keys = np.empty(words, np.uint64)
+    sums, places = np.empty(_BLOCK + 1, np.uint64), np.empty(_BLOCK + 1, np.uint64)
+    end, total = 0, np.uint64(0)
+    for start in range(0, len(points), _BLOCK):
+        gaps, earlier = 0, np.uint64(0)
+        for at in range(min(_BLOCK, len(points) - start)):
+            point = np.uint64(points[np.uint64(start + at)])
+            total += point * _INVERSES[at]
+            sums[np.uint64(gaps)], places[np.uint64(gaps)] = total, at
+            gaps += point == GAP
+        for gap in range(gaps):
+            keys[np.uint64(end + gap)] = (sums[gap] - earlier) * _POWERS[places[gap]]
+            earlier = sums[gap]
+        end, total = end + gaps, (total - earlier) * _POWERS[_BLOCK]  # A word may go on.
+    for at in range(words):
         keys[at] = extend(EMPTY, keys[at])
-    return keys[:end], key_starts
+    return keys
 
 
 @kernel

@@ -1,7 +1,9 @@
 """The known terms of one column, and their tf or tf-idf weights."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,16 @@ from genreconf.tally import look_up, numbered_slots
 
 MAX_TERMS = 1 << 21
 IDF_POWERS = {"tf": 0.0, "mild": 0.3, "tfidf": 1.0}
+
+
+class Counted(NamedTuple):
+    """Each row's different known terms, in the order in which they first occur."""
+
+    columns: Array  # (entries,)
+    counts: Array  # (entries,)
+    starts: Array  # (rows + 1,) into the entries
+    known: Array  # (rows,) how many terms were known, repeats included
+    terms: Array  # (rows,) how many there were
 
 
 @dataclass(frozen=True)
@@ -37,13 +49,28 @@ class Vocabulary:
         """The number of columns."""
         return len(self.keys)
 
-    def vectors(self, terms: Terms, length: float = 1.0) -> tuple[Matrix, Array]:
-        """Rows of the given Euclidean length, and how many terms of each row were known."""
+    @cached_property
+    def digest(self) -> bytes:
+        """The same for vocabularies that differ only in their weights, and so count alike."""
+        return hashlib.sha256(self.keys.tobytes()).digest()
+
+    def count(self, terms: Terms) -> Counted:
+        """Count the known terms of each row."""
         numbers = look_up(self._slots, terms.keys)
-        values, columns, starts, known = _weigh(
-            numbers, terms.starts, self.factors, self.sublinear, length
-        )
-        return matrix(values, columns, starts, self.width), known
+        columns, counts, starts, known = _count(numbers, terms.starts, self.width)
+        return Counted(columns, counts, starts, known, np.diff(terms.starts))
+
+    def weigh(self, counted: Counted, length: float = 1.0) -> Matrix:
+        """Rows of the given Euclidean length."""
+        columns, counts, starts, _, _ = counted
+        values = _weigh(columns, counts, starts, self.factors, self.sublinear, length)
+        # SciPy may sort a matrix in place, and other views share what was counted.
+        return matrix(values, columns.copy(), starts.copy(), self.width)
+
+    def vectors(self, terms: Terms) -> tuple[Matrix, Array]:
+        """Rows of unit length, and how many terms of each row were known."""
+        counted = self.count(terms)
+        return self.weigh(counted), counted.known
 
     @cached_property
     def _slots(self) -> Array:
@@ -55,36 +82,45 @@ class Vocabulary:
 
 
 @kernel
-def _weigh(
-    numbers: Array, starts: Array, factors: Array, sublinear: bool, length: float
-) -> tuple[Array, Array, Array, Array]:
-    """Count, weigh and scale each row. `numbers` are columns plus one, and 0 for unknown terms."""
-    values = np.empty(len(numbers), np.float32)
-    columns = np.empty(len(numbers) + 1, np.int32)
+def _count(numbers: Array, starts: Array, width: int) -> tuple[Array, Array, Array, Array]:
+    """`numbers` are columns plus one, and 0 for unknown terms."""
+    columns, counts = np.empty(len(numbers) + 1, np.int32), np.empty(len(numbers), np.int32)
     row_starts = np.zeros(len(starts), np.int32)
     known = np.empty(len(starts) - 1, np.int64)
-    counts = np.zeros(len(factors) + 1, np.int32)
-    damped = 1 + np.log(np.arange(1, 65))
+    in_row = np.zeros(width + 1, np.int32)
     end = 0
     for row in range(len(known)):
-        first = end
-        counts[0] = 1  # So that unknown terms never look new.
-        for number in numbers[starts[row] : starts[row + 1]]:
-            columns[np.uint64(end)] = number - 1
-            end += counts[np.uint32(number)] == 0
-            counts[np.uint32(number)] += 1
-        known[row] = starts[row + 1] - starts[row] - (counts[0] - 1)
-        squares = 0.0
-        for at in range(np.uint64(first), np.uint64(end)):
-            count = counts[np.uint32(columns[at] + 1)]
-            counts[np.uint32(columns[at] + 1)] = 0
-            frequency = float(count)
-            if sublinear:
-                frequency = damped[count - 1] if count <= len(damped) else 1 + np.log(count)
-            values[at] = frequency * factors[np.uint32(columns[at])]
+        in_row[0] = 1  # So that unknown terms never look new.
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            number = np.uint32(numbers[at])
+            count = in_row[number]
+            in_row[number], columns[np.uint64(end)] = count + 1, number - 1
+            end += count == 0
+        known[row] = starts[row + 1] - starts[row] - (in_row[0] - 1)
+        for at in range(np.uint64(row_starts[row]), np.uint64(end)):
+            number = np.uint32(columns[at] + 1)
+            counts[at], in_row[number] = in_row[number], 0
+        row_starts[row + 1] = end
+    return columns[:end], counts[:end], row_starts, known
+
+
+@kernel
+def _weigh(
+    columns: Array, counts: Array, starts: Array, factors: Array, sublinear: bool, length: float
+) -> Array:
+    values = np.empty(len(columns), np.float32)
+    damped = 1 + np.log(np.arange(1, 65))
+    for at in range(len(values)):
+        count = counts[at]
+        frequency = float(count)
+        if sublinear:
+            frequency = damped[np.uint32(count - 1)] if count <= len(damped) else 1 + np.log(count)
+        values[at] = frequency * factors[np.uint32(columns[at])]
+    for row in range(len(starts) - 1):
+        first, end, squares = np.uint64(starts[row]), np.uint64(starts[row + 1]), 0.0
+        for at in range(first, end):
             squares += float(values[at]) ** 2
         scale = np.float32(length / np.sqrt(squares))
-        for at in range(np.uint64(first), np.uint64(end)):
+        for at in range(first, end):
             values[at] *= scale
-        row_starts[row + 1] = end
-    return values[:end], columns[:end], row_starts, known
+    return values

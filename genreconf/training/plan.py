@@ -108,9 +108,9 @@ class Plan:
     def carried(self) -> list[Channel]:
         """The channels whose terms are made once. Many terms are quicker made again than kept."""
         index_bytes = sum(self.index[name].nbytes for name in content_columns(self.index.schema))
-        sparse = [channel for channel in self.channels if not channel.is_dense]
-        per_byte = sum(KINDS[channel.kind].terms_per_byte for channel in sparse)
-        return sparse if self.terms + index_bytes * per_byte <= CARRIED_TERMS else []
+        of_texts = [channel for channel in self.channels if channel.kind != "image"]
+        per_byte = sum(KINDS[channel.kind].terms_per_byte for channel in of_texts)
+        return of_texts if self.terms + index_bytes * per_byte <= CARRIED_TERMS else []
 
     @property
     def encoder(self) -> str | None:

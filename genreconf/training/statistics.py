@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.arrays import Array
+from genreconf.arrays import Array, utf8_buffers
 from genreconf.engines.base import Records
 from genreconf.features.fields import Fields, content_columns
 from genreconf.features.keys import combine_keys, verbatim_keys
@@ -18,6 +18,7 @@ from genreconf.training.repeats import RepeatCounts, Repeats
 
 KNOWN = -1  # In place of a split's number: the label is the record's code, and no stand-in.
 
+_NO_LABEL = pa.scalar("")
 _FRACTION = 1 << 30  # Weights are summed exactly, in whole multiples of one over this.
 _LONGEST_TYPICAL = 2000  # Bytes. A longer text counts as this long in a field's typical length.
 _MANGLED = re.compile(
@@ -28,7 +29,7 @@ _MANGLED = re.compile(
 
 def usable(batch: pa.RecordBatch) -> pa.RecordBatch:
     """The records that were read, have a label, and weigh something."""
-    good = pc.and_(batch["reason"].is_null(), pc.not_equal(batch["label"], ""))
+    good = pc.and_(batch["reason"].is_null(), pc.not_equal(batch["label"], _NO_LABEL))
     if "weight" in batch.schema.names:
         good = pc.and_(good, pc.greater(batch["weight"], 0))
     return batch if good.true_count == len(batch) else batch.filter(good)
@@ -41,13 +42,17 @@ def split_numbers(batch: pa.RecordBatch) -> Array:
     return np.full(len(batch), KNOWN, np.int32)
 
 
-def record_keys(
-    batch: pa.RecordBatch, numbered: bool, seed: int, content: Array | None = None
-) -> Array:
+def record_keys(batch: pa.RecordBatch, numbered: bool, seed: int) -> Array:
     """Random keys for drawing samples. A record's number is not used: it depends on row order."""
-    names = ["label"] if numbered else ["label", "id"]
-    content = Fields(batch).content_keys() if content is None else content
-    return combine_keys([content, *(verbatim_keys(batch[name]) for name in names)], seed)
+    content, labels = Fields(batch).content_keys(), verbatim_keys(batch["label"])
+    return _record_keys(batch, numbered, seed, content, labels)
+
+
+def _record_keys(
+    batch: pa.RecordBatch, numbered: bool, seed: int, content: Array, labels: Array
+) -> Array:
+    ids = [] if numbered else [verbatim_keys(batch["id"])]
+    return combine_keys([content, labels, *ids], seed)
 
 
 class DatasetStats:
@@ -82,18 +87,18 @@ class DatasetStats:
         """Count a batch, in `repeats` too if that is given."""
         self.read_stats.add(batch)
         self.schema, batch = batch.schema, usable(batch)
-        content = Fields(batch).content_keys()
-        keys = record_keys(batch, self.numbered, self.seed, content)
+        content, encoded = Fields(batch).content_keys(), batch["label"].dictionary_encode()
+        classes, labels = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+        label_keys = verbatim_keys(encoded.dictionary)[classes]
+        keys = _record_keys(batch, self.numbered, self.seed, content, label_keys)
         if repeats:
-            repeats.add(content, verbatim_keys(batch["label"]), keys)
-        by_label = pa.table({"label": batch["label"], "key": keys}).group_by(
-            "label", use_threads=False
-        )
-        found = by_label.aggregate([("key", "count"), ("key", "min")]).to_pydict()
-        self.sizes.update(dict(zip(found["label"], found["key_count"], strict=True)))
-        self._lower(dict(zip(found["label"], found["key_min"], strict=True)))
+            repeats.add(content, label_keys, keys)
+        lowest = np.full(len(labels), 2**64 - 1, np.uint64)
+        np.minimum.at(lowest, classes, keys)
+        self.sizes.update(dict(zip(labels, np.bincount(classes).tolist(), strict=True)))
+        self._lower(dict(zip(labels, lowest.tolist(), strict=True)))
         for name in content_columns(batch.schema):
-            lengths = pc.binary_length(batch[name]).fill_null(0).to_numpy()
+            lengths = np.diff(utf8_buffers(batch[name])[1])
             self.bytes[name] += int(lengths.sum())
             self.typical_bytes[name] += int(lengths.clip(max=_LONGEST_TYPICAL).sum())
             self.filled[name] += int(np.count_nonzero(lengths))

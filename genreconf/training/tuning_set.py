@@ -31,6 +31,8 @@ class TuningSet:
         """Consider more records."""
         keys = tuning_keys(batch, plan)
         low = keys <= self._limit
+        if self._pieces and not low.any():
+            return
         self._pieces.append(
             annotate(batch.filter(low), plan).append_column("key", pa.array(keys[low]))
         )

@@ -15,6 +15,7 @@ PIECE_BYTES = 32 << 20  # Row groups are joined into pieces of about this size.
 
 _LEAST_ROW_BYTES = 16  # What a row costs to handle, however well it is encoded.
 _SAMPLE_ROWS, _MOST_ROWS = 64, 1 << 17
+_FULL_SIZE = {"PLAIN", "RLE"}  # Encodings that store every text whole.
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,16 @@ class Parquet:
 def _row_bytes(opened: parquet.ParquetFile, groups: list[int], names: list[str]) -> int:
     """A row's size, as encoded or as the first rows show it: repeats are far larger decoded."""
     sizes = [_LEAST_ROW_BYTES]
+    encodings: set[str] = set()
     for group in map(opened.metadata.row_group, groups):
         columns = map(group.column, range(group.num_columns))
-        size = sum(one.total_uncompressed_size for one in columns if one.path_in_schema in names)
-        sizes.append(size // max(group.num_rows, 1))
-    if sample := next(opened.iter_batches(_SAMPLE_ROWS, groups, names, use_threads=False), None):
-        sizes.append(sample.nbytes // len(sample))
+        wanted = [column for column in columns if column.path_in_schema in names]
+        sizes.append(sum(one.total_uncompressed_size for one in wanted) // max(group.num_rows, 1))
+        encodings.update(*(one.encodings for one in wanted))
+    if encodings - _FULL_SIZE:
+        samples = opened.iter_batches(_SAMPLE_ROWS, groups, names, use_threads=False)
+        if sample := next(samples, None):
+            sizes.append(sample.nbytes // len(sample))
     return max(sizes)
 
 
