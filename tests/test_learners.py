@@ -8,10 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import ComplementNB, MultinomialNB
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
-from sklearn.tree import ExtraTreeClassifier
 
 from genreconf.arrays import matrix, softmax
-from genreconf.learners import bayes, forest, low_rank
+from genreconf.learners import bayes, low_rank
 from genreconf.learners.base import WEIGHT_UNIT, Examples, Targets, best_columns
 from genreconf.learners.linear import Linear
 from genreconf.learners.low_rank import LowRank
@@ -178,16 +177,3 @@ def test_terms_of_the_same_examples_share_a_point_in_bytes():
     assert (len(terms), terms.dtype, rows[0], rows[4]) == (3, np.int8, rows[1], -1)
     errors = np.abs(scales[:4, None] * terms[rows[:4]] - points).max(axis=1)
     assert (errors < np.abs(points).max(axis=1) / 200).all()
-
-
-def test_the_stored_forest_votes_like_scikit_learns_trees(monkeypatch):
-    trees, fit = [], ExtraTreeClassifier.fit
-    monkeypatch.setattr(
-        ExtraTreeClassifier,
-        "fit",
-        lambda *given, **named: trees.append(fit(*given, **named)) or trees[-1],
-    )
-    known, asked = make(0, 400, 20), make(1, 50, 20).vectors
-    ours = forest.Forest.fit(known, np.arange(5), seed=0).scores(asked)[0]
-    reference = np.mean([tree.predict_proba(asked.toarray()) for tree in trees], axis=0)
-    np.testing.assert_allclose(np.exp(ours / 2) - 0.01, reference, atol=1e-5)

@@ -1,4 +1,4 @@
-"""A forest of extremely randomised trees, grown by scikit-learn and stored as plain arrays."""
+"""A forest of extremely randomised trees, stored as plain arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,14 +7,13 @@ import numpy as np
 
 from genreconf.arrays import Array, Matrix, occurrences
 from genreconf.kernels import kernel
-from genreconf.learners.base import IMPOSSIBLE, WEIGHT_UNIT, Examples, Learner
+from genreconf.learners.base import IMPOSSIBLE, Examples, Learner
+from genreconf.learners.trees import Sample, Tree, grow
 
 TREES = 16, 64  # The fewest and the most: large problems get fewer.
 MAX_COLUMNS = 1 << 14  # Only the commonest terms are split on.
 
 _WORK = 50_000_000  # Trees x examples x classes.
-_NODE_CELLS = 1 << 24  # scikit-learn holds nodes x classes densely, which limits a tree's leaves.
-_DENSE_CELLS = 1 << 25
 _NO_VOTES = 0.01  # Added to every target's share, so that the logarithm is finite.
 _SCALE = 2.0  # Puts log shares on about the other learners' scale.
 
@@ -43,9 +42,6 @@ class Forest:
     @classmethod
     def fit(cls, examples: Examples, groups: Array, seed: int) -> "Forest":
         """Learn the group of each example's class."""
-        from sklearn import config_context  # Slow to import, and not needed to predict.
-        from sklearn.tree import ExtraTreeClassifier
-
         filled = np.flatnonzero(np.diff(examples.vectors.indptr))
         truth, width = groups[examples.classes[filled]], int(groups.max()) + 1
         offsets = np.where(np.bincount(truth, minlength=width) > 0, 0, IMPOSSIBLE).astype("f4")
@@ -54,36 +50,28 @@ class Forest:
             nodes = none, none.astype("f8"), none, none
             return cls(none, *nodes, np.zeros(1, np.int32), none, none.astype("f4"), offsets)
         document_frequency = occurrences(examples.vectors.indices, examples.vectors.shape[1])
-        used = np.sort(
-            np.argsort(-document_frequency, kind="stable")[
-                : min(MAX_COLUMNS, (document_frequency > 0).sum())
-            ]
+        commonest = np.argsort(-document_frequency, kind="stable")[:MAX_COLUMNS]
+        used = np.sort(commonest[document_frequency[commonest] > 0])
+        sample = Sample.of(examples.vectors[:, used][filled], truth, examples.weights[filled])
+        count = int(np.clip(_WORK // (len(filled) * len(np.unique(truth))), *TREES))
+        trees = [
+            grow(sample, own) for own in np.random.RandomState(seed).randint(2**31, size=count)
+        ]
+        joined = Tree(*map(np.concatenate, zip(*trees, strict=True)))
+        sizes = [len(tree.columns) for tree in trees]
+        roots = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
+        shifts = np.repeat(roots, sizes)
+        return cls(
+            roots=roots,
+            columns=used.astype(np.int32)[joined.columns],
+            thresholds=joined.thresholds,
+            lefts=np.where(joined.lefts < 0, -1, joined.lefts + shifts),
+            rights=np.where(joined.rights < 0, -1, joined.rights + shifts),
+            starts=np.append(0, np.cumsum(joined.votes)).astype(np.int32),
+            targets=joined.targets,
+            shares=(joined.shares / count).astype(np.float32),
+            offsets=offsets,
         )
-        inputs = examples.vectors[filled][:, used]
-        is_dense = 20 * inputs.nnz > np.prod(inputs.shape) and np.prod(inputs.shape) < _DENSE_CELLS
-        inputs = inputs.toarray(order="F") if is_dense else inputs.tocsc()
-        weights, votes = examples.weights[filled] / WEIGHT_UNIT, len(np.unique(truth))
-        leaves = _NODE_CELLS // votes if len(filled) * votes > _NODE_CELLS else None
-        random = np.random.RandomState(seed)
-        pieces = []
-        with config_context(assume_finite=True, skip_parameter_validation=True):
-            for _ in range(int(np.clip(_WORK // (len(filled) * votes), *TREES))):
-                tree = ExtraTreeClassifier(max_leaf_nodes=leaves, random_state=random)
-                pieces.append(_arrays_of(tree.fit(inputs, truth, weights, check_input=False), used))
-        columns, thresholds, lefts, rights, counts, targets, shares = map(
-            np.concatenate, zip(*pieces, strict=True)
-        )
-        sizes = [len(piece[0]) for piece in pieces]
-        roots = np.cumsum([0, *sizes[:-1]])
-        lefts, rights = (
-            np.where(side < 0, -1, side + np.repeat(roots, sizes)) for side in (lefts, rights)
-        )
-        starts = np.concatenate([[0], np.cumsum(counts)])
-        roots, columns, lefts, rights, starts, targets = (
-            one.astype(np.int32) for one in (roots, columns, lefts, rights, starts, targets)
-        )
-        shares = (shares / len(pieces)).astype(np.float32)
-        return cls(roots, columns, thresholds, lefts, rights, starts, targets, shares, offsets)
 
     def scores(self, vectors: Matrix) -> tuple[Array]:
         """The scaled log of each target's share of the votes."""
@@ -104,15 +92,6 @@ class SideBySide:
     def scores(self, vectors: Matrix) -> tuple[Array]:
         """The scores of all their targets."""
         return (np.hstack([learner.scores(vectors)[0] for learner in self.learners]),)
-
-
-def _arrays_of(fitted: object, used: Array) -> tuple[Array, ...]:
-    tree, classes = fitted.tree_, fitted.classes_  # type: ignore[attr-defined]
-    is_leaf = tree.children_left < 0
-    nodes, targets = np.nonzero((tree.value[:, 0] > 0) & is_leaf[:, None])
-    splits = used[tree.feature.clip(0)], tree.threshold, tree.children_left, tree.children_right
-    counts = np.bincount(nodes, minlength=len(is_leaf))
-    return *map(np.array, splits), counts, classes[targets], tree.value[nodes, 0, targets]
 
 
 @kernel
