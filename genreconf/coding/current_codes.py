@@ -12,6 +12,7 @@ from genreconf.arrays import Array
 from genreconf.coding.codebook import UNCODABLE, Codebook
 from genreconf.coding.crosswalk import Crosswalk
 from genreconf.coding.parts import Template
+from genreconf.kernels import kernel
 
 SUGGESTIONS: Final = 5
 
@@ -86,11 +87,8 @@ class CurrentCodes:
     def suggestions(self, ranked: Array) -> pa.Array:
         """For records x candidates: the best distinct codes that stand for these classes."""
         codes, successors = self._successor_numbers
-        numbers = successors[ranked].reshape(len(ranked), ranked.shape[1] * successors.shape[1])
-        numbers = _first_distinct(numbers) if self.is_changed.any() else numbers[:, :SUGGESTIONS]
-        listed = numbers >= 0
-        offsets = np.append(0, listed.sum(axis=1).cumsum()).astype(np.int32)
-        return pa.ListArray.from_arrays(offsets, codes.take(numbers[listed]))
+        offsets, numbers = _first_distinct(ranked, successors)
+        return pa.ListArray.from_arrays(offsets, codes.take(numbers))
 
     def _carried(self, code: str) -> tuple[str, ...]:
         return self.crosswalk.successors(code) if self.crosswalk else (code,)
@@ -131,10 +129,21 @@ class CurrentCodes:
         return pa.array(list(places), pa.string()), numbers
 
 
-def _first_distinct(numbers: Array) -> Array:
-    """The first few different numbers of each row that are not -1, padded with -1."""
-    chosen = np.empty((len(numbers), SUGGESTIONS), numbers.dtype)
-    for place in range(SUGGESTIONS):
-        chosen[:, place] = numbers[np.arange(len(numbers)), (numbers >= 0).argmax(axis=1)]
-        numbers = np.where(numbers == chosen[:, place, None], -1, numbers)
-    return chosen
+@kernel
+def _first_distinct(ranked: Array, successors: Array) -> tuple[Array, Array]:
+    """The first few different successors of each row's classes, as offsets and numbers."""
+    offsets = np.zeros(len(ranked) + 1, np.int32)
+    numbers, end = np.empty(len(ranked) * SUGGESTIONS, np.int32), 0
+    for row in range(len(ranked)):
+        first = end
+        for place in range(ranked.shape[1]):
+            for column in range(successors.shape[1]):
+                number = successors[ranked[row, place], column]
+                is_wanted = number >= 0 and end - first < SUGGESTIONS
+                for at in range(first, end if is_wanted else first):
+                    is_wanted &= numbers[at] != number
+                if is_wanted:
+                    numbers[end] = number
+                    end += 1
+        offsets[row + 1] = end
+    return offsets, numbers[:end]

@@ -1,12 +1,14 @@
 """How a code divides into subclasses."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from genreconf.arrays import Array
 from genreconf.errors import UserError, did_you_mean
@@ -48,9 +50,13 @@ class Template:
 
     def merge(self, values: Sequence[str]) -> str:
         """The code with these parts: the inverse of `split`."""
+        return "".join(self.written(values))
+
+    def written(self, values: Sequence[str]) -> list[str]:
+        """Each part with its literals, or nothing for an empty one."""
         *before, closing = self._pieces[::3]
-        code = "".join(mark + value for mark, value in zip(before, values, strict=True) if value)
-        return code + closing if values[-1] else code
+        pieces = [value and mark + value for mark, value in zip(before, values, strict=True)]
+        return [*pieces[:-1], pieces[-1] and pieces[-1] + closing]
 
     def positions(self, names: Sequence[str]) -> tuple[int, ...]:
         """The places of the named parts, followed by those of the others."""
@@ -122,13 +128,24 @@ class Subclasses:
                 f"{self.template.text!r}, for example {self.special[0]!r}. Correct the template."
             )
 
-    def masked(self, code: int, shown: Iterable[bool]) -> str:
-        """A code with `?` for each character of a hidden part, or one `?` if its width varies."""
-        if self.template.split(self.codes[code]) is None:
-            return ""
-        marks = ["?" * int(width or 1) for width in self.template.widths]
-        parts = zip(self.values[code], marks, shown, strict=True)
-        return self.template.merge([value if show else mark for value, mark, show in parts])
+    def masked(self, codes: Array, shown: Array) -> pa.Array:
+        """Codes with `?` for each character of a hidden part, or one `?` if its width varies.
+
+        `shown` is codes x parts. A special code becomes "".
+        """
+        places = 2 * codes + np.ascontiguousarray(shown.T)
+        pieces = (texts.take(own) for texts, own in zip(self._written, places, strict=True))
+        return pc.binary_join_element_wise(*pieces, "")
+
+    @cached_property
+    def _written(self) -> list[pa.Array]:
+        """For each part, how every code writes it: hidden, and then shown."""
+        hidden = self.template.written(["?" * int(width or 1) for width in self.template.widths])
+        blank, special = [""] * len(hidden), set(self.special)
+        rows = []
+        for code, values in zip(self.codes, self.values, strict=True):
+            rows += [blank, blank] if code in special else [hidden, self.template.written(values)]
+        return [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
 
 
 def groups_of(numbers: Array, parts: Sequence[int]) -> Array:

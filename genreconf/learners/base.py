@@ -86,11 +86,12 @@ def best_columns(scores: Array, count: int) -> Array:
     peaks, lanes = np.empty(min(_LANES, width), scores.dtype), np.empty(_LANES + 1, np.int64)
     columns, values = np.empty(width + 1, np.int64), np.empty(width + 1, scores.dtype)
     for row in range(len(scores)):
-        floor, high, found = _lane_floor(scores[row], peaks, count), 0, 0
-        for lane in range(len(peaks)):
-            lanes[np.uint64(high)] = lane
-            high += peaks[lane] >= floor
+        floor, found = _lane_floor(scores[row], peaks, count), 0
+        high = _lanes_reaching(floor, peaks, lanes)
         for first in range(0, width, len(peaks)):
+            if found >= count and high > count:  # Many columns tie, and later ones cannot win.
+                floor = np.nextafter(floor, scores.dtype.type(np.inf))
+                high = _lanes_reaching(floor, peaks, lanes)
             for at in range(high):
                 column = first + lanes[at]
                 if column < width:
@@ -101,6 +102,16 @@ def best_columns(scores: Array, count: int) -> Array:
         for place in range(best.shape[1]):
             best[row, place] = columns[best[row, place]]
     return best
+
+
+@kernel
+def _lanes_reaching(floor: float, peaks: Array, lanes: Array) -> int:
+    """List the lanes whose peaks reach the floor. Returns how many."""
+    high = 0
+    for lane in range(len(peaks)):
+        lanes[np.uint64(high)] = lane
+        high += peaks[lane] >= floor
+    return high
 
 
 @kernel

@@ -14,16 +14,18 @@ import numpy as np
 from genreconf.arrays import Array, Matrix, matrix, occurrences
 from genreconf.kernels import kernel, prefetch
 from genreconf.learners.postings import Postings, accumulate, narrowed
-from genreconf.learners.search import ONE, Found, cut, row_lengths
+from genreconf.learners.search import ONE, Found, row_lengths
 
-RIVALS = 4  # For each neighbour that is wanted, so many examples get their whole similarity.
 USUAL_COSINE = 0.5  # Between the common terms of a query and the unlisted ones of its neighbour.
 
 _STEPS: Final = 255  # A value is stored as a multiple of one over this.
-_LANES: Final = 512
+_LANES: Final = 1024
+_BITS: Final = 30  # Of a similarity.
+_LEADING_BITS: Final = 13  # So many of them choose the rivals.
 _FEWEST_LISTED = 256  # Examples, of a term that has so many.
-_LISTED_ROOTS = 2.5  # Or this many times the square root of the examples, for texts of up to
-_SHORT_TEXT = 125  # so many terms. A longer text has more ways to be near, and gets longer lists.
+_LISTED_ROOTS = 2.5  # Or this many times the square root of all examples.
+_RIVALS = 3  # For each neighbour that is wanted, so many examples get their whole similarity.
+_SHORT_TEXT = 125  # Terms. Longer texts have more ways to be near, and get more of both.
 
 
 class Unlisted(NamedTuple):
@@ -46,15 +48,15 @@ class PrunedIndex:
     copies: Array
     common_numbers: Array
     unlisted: Unlisted
-    rivals: int = RIVALS
+    rivals: int
     usual_cosine: float = USUAL_COSINE
 
     @classmethod
     def of(cls, vectors: Matrix, copies: Array) -> "PrunedIndex":
         """Index examples whose values are not negative."""
         terms, width = vectors.indices, vectors.shape[1]
-        roots = _LISTED_ROOTS * max(len(terms) / max(len(copies), 1) / _SHORT_TEXT, 1)
-        longest = max(int(roots * np.sqrt(len(copies))), _FEWEST_LISTED)
+        effort = max(len(terms) / max(len(copies), 1) / _SHORT_TEXT, 1)
+        longest = max(int(effort * _LISTED_ROOTS * np.sqrt(len(copies))), _FEWEST_LISTED)
         is_common = occurrences(terms, width) > longest
         numbers = narrowed(np.cumsum(is_common) * is_common)
         values = _in_steps(vectors.data)
@@ -63,7 +65,8 @@ class PrunedIndex:
         starts, values = narrowed(vectors.indptr - starts, np.uint32), values[~is_listed]
         lengths = row_lengths(starts, values).clip(max=_STEPS).astype(np.uint8)
         unlisted = Unlisted(starts, numbers[terms[~is_listed]], values, lengths)
-        return cls(Postings.of(listed.T, np.uint8), copies.astype(np.int64), numbers, unlisted)
+        postings, rivals = Postings.of(listed.T, np.uint8), round(effort * _RIVALS)
+        return cls(postings, copies.astype(np.int64), numbers, unlisted, rivals)
 
     def search(self, queries: Matrix, count: int) -> Found:
         """About the `count` nearest records to each query, and all tied with them."""
@@ -106,10 +109,10 @@ def _heaviest(
 
 
 @kernel
-def _floor(values: Array, count: int) -> int:
-    """The `count`-th highest value, or 1 if that is higher. It is found bit by bit."""
+def _floor(values: Array, count: int, bits: int) -> int:
+    """The leading bits of the `count`-th highest value, found one by one, or 1 if that is more."""
     floor = np.int32(0)
-    for bit in range(30, -1, -1):
+    for bit in range(_BITS - 1, _BITS - 1 - bits, -1):
         tried, reaching = np.int32(floor | 1 << bit), np.int32(0)
         for at in range(len(values)):
             reaching = np.int32(reaching + (values[at] >= tried))
@@ -127,7 +130,7 @@ def _leaders(sums: Array, count: int, peaks: Array, lanes: Array, leaders: Array
     for first in range(0, len(sums), len(peaks)):
         for lane in range(np.uint64(len(peaks))):
             peaks[lane] = max(peaks[lane], sums[np.uint64(first) + lane])
-    floor, high, found = _floor(peaks, count), 0, 0
+    floor, high, found = _floor(peaks, count, _LEADING_BITS), 0, 0
     for lane in range(len(peaks)):
         lanes[np.uint64(high)] = lane
         high += peaks[lane] >= floor
@@ -156,6 +159,32 @@ def _complete(
 
 
 @kernel
+def _nearest(examples: Array, whole: Array, copies: Array, count: int, nearest: Array) -> int:
+    """`search.cut` without sorting: each of the few that can win is put behind those ahead of it.
+
+    Fills in pairs of an example and its similarity, and returns how many of them count.
+    """
+    floor, kept = _floor(whole, count, _BITS), 0
+    for at in range(len(whole)):
+        examples[np.uint64(kept)], whole[np.uint64(kept)] = examples[at], whole[at]
+        kept += whole[at] >= floor
+    last = (whole[:kept] > floor).sum()  # Any number may tie with the floor. They keep their order.
+    for at in range(kept):
+        rank = np.int32(last if whole[at] == floor else 0)
+        last += whole[at] == floor
+        for other in range(kept if whole[at] > floor else 0):
+            is_tied_ahead = (whole[other] == whole[at]) & (other < at)
+            rank = np.int32(rank + ((whole[other] > whole[at]) | is_tied_ahead))
+        nearest[rank, 0], nearest[rank, 1] = examples[at], whole[at]
+    taken = 0
+    for rank in range(kept):
+        if taken >= count and nearest[rank, 1] < nearest[rank - 1, 1]:
+            return rank
+        taken += copies[nearest[rank, 0]]
+    return kept
+
+
+@kernel
 def _search(
     rows: Array,
     terms: Array,
@@ -174,7 +203,7 @@ def _search(
     lengths = unlisted.lengths
     query = np.zeros(len(common_numbers) + 1, np.int32)
     starts = np.zeros(len(rows), np.int64)
-    examples, similarities = [], []
+    nearest = np.empty((len(rows) * count, 2), np.int64)
     for row in range(len(rows) - 1):
         own = slice(rows[row], rows[row + 1])
         squares = 0.0
@@ -189,12 +218,8 @@ def _search(
         _complete(leaders[:found], sums, guess, query, unlisted, whole)
         for term in terms[own]:
             query[common_numbers[term]] = 0
-        floor, kept = _floor(whole[:found], count), 0
-        for at in range(found):
-            leaders[kept], whole[kept] = leaders[at], whole[at]
-            kept += whole[at] >= floor
-        for place in cut(whole[:kept], copies[leaders[:kept]], count):
-            examples.append(np.int64(leaders[place]))
-            similarities.append(int(whole[place]))
-        starts[row + 1] = len(examples)
-    return starts, np.array(examples), np.array(similarities)
+        if starts[row] + found > len(nearest):
+            nearest = np.vstack((nearest, np.empty((len(nearest) + found, 2), np.int64)))
+        room = nearest[starts[row] :]
+        starts[row + 1] = starts[row] + _nearest(leaders, whole[:found], copies, count, room)
+    return starts, nearest[: starts[-1], 0].copy(), nearest[: starts[-1], 1].copy()

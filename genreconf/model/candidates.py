@@ -6,23 +6,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, row_numbers
+from genreconf.arrays import Array, Matrix
 from genreconf.kernels import kernel
 from genreconf.learners.base import IMPOSSIBLE, best_columns
 
 
 class MemberScores(NamedTuple):
-    """What one member of the ensemble makes of some records."""
+    """What one member of the ensemble makes of some records.
 
-    scores: Array  # (records, classes)
-    similarities: Array | None  # (records, classes) to the nearest training record of each
+    Arrays of candidates are stored by column, so that NumPy's inner loops run along the records.
+    """
+
+    scores: Array  # (records, classes or candidates)
+    similarities: Array | None  # The same, to the nearest training record of each.
     informed: Array  # (records,) whether it had any evidence
 
+    def narrowed(self, classes: Array) -> "MemberScores":
+        """What it makes of the candidates alone."""
+        similarities = None if self.similarities is None else _gather(self.similarities, classes)
+        return MemberScores(_gather(self.scores, classes), similarities, self.informed)
+
     def gaps(self, classes: Array) -> Array:
-        """Its scores for the candidates, counted down from the best of them."""
-        scores = np.take_along_axis(self.scores, classes, axis=1)
-        scores[classes < 0] = IMPOSSIBLE
+        """Its `narrowed` scores, counted down from the best of them."""
+        scores = np.where(np.asfortranarray(classes < 0), IMPOSSIBLE, self.scores)
         return np.maximum(scores - scores.max(axis=1, keepdims=True), IMPOSSIBLE)
+
+    @classmethod
+    def concatenate(cls, pieces: Sequence["MemberScores"]) -> "MemberScores":
+        """The records of all pieces."""
+        scores, similarities, informed = zip(*pieces, strict=True)
+        by_column = None if similarities[0] is None else np.asfortranarray(np.vstack(similarities))
+        return cls(np.asfortranarray(np.vstack(scores)), by_column, np.concatenate(informed))
 
 
 class Candidates(NamedTuple):
@@ -42,7 +56,9 @@ class Candidates(NamedTuple):
     @classmethod
     def concatenate(cls, pieces: Sequence["Candidates"]) -> "Candidates":
         """The records of all pieces."""
-        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
+        return (
+            pieces[0] if len(pieces) == 1 else cls(*map(np.concatenate, zip(*pieces, strict=True)))
+        )
 
 
 @dataclass(frozen=True)
@@ -64,38 +80,84 @@ class Shortlist:
 
     def classes(self, members: Sequence[MemberScores], exact: Matrix | None) -> Array:
         """Records x candidates: the classes that the members rank highest, exact matches first."""
-        informed = np.any([member.informed for member in members], axis=0)
         if len(members) == 1 and exact is None:
-            merit = members[0].scores
-        else:
-            merit = np.full(members[0].scores.shape, IMPOSSIBLE)
-            for place, member in enumerate(members):
-                say = self.first_say if place == 0 else 1.0
-                best = best_columns(member.scores, self.size)
-                gains = say / (self.rank_offset + np.arange(best.shape[1]))
-                _add_ranks(merit, member.scores, best, member.informed, gains, self.tied_share)
-        if exact is not None:
-            merit[row_numbers(exact.indptr), exact.indices] = self.exact_merit + np.log1p(
-                exact.data
+            scores, _, informed = members[0]
+            classes = best_columns(scores, self.size)
+            return np.where(
+                (_gather(scores, classes) > IMPOSSIBLE / 2) & informed[:, None], classes, -1
             )
-            informed |= np.diff(exact.indptr) > 0
-        classes = best_columns(merit, self.size)
-        possible = np.take_along_axis(merit, classes, axis=1) > IMPOSSIBLE / 2
-        return np.where(possible & informed[:, None], classes, -1)
+        records, width = members[0].scores.shape
+        size = min(self.size, width)
+        named = np.empty((len(members), records, size), np.int64)
+        gains = np.zeros(named.shape)
+        for place, (scores, _, informed) in enumerate(members):
+            by_rank = (1.0 if place else self.first_say) / (self.rank_offset + np.arange(size))
+            named[place] = best_columns(scores, size)
+            _fill_gains(gains[place], scores, named[place], informed, by_rank, self.tied_share)
+        starts, matched, weights = (
+            np.zeros(records + 1, np.int32),
+            np.zeros(0, np.int32),
+            np.zeros(0, np.float32),
+        )
+        if exact is not None:
+            starts, matched, weights = exact.indptr, exact.indices, exact.data
+        return _fuse(named, gains, (starts, matched, self.exact_merit + np.log1p(weights)), width)
 
 
 @kernel
-def _add_ranks(
-    merit: Array, scores: Array, best: Array, informed: Array, gains: Array, tied_share: float
+def _gather(values: Array, columns: Array) -> Array:
+    """`np.take_along_axis` on axis 1."""
+    gathered = np.empty(columns.shape, values.dtype)
+    for row in range(len(columns)):
+        for place in range(columns.shape[1]):
+            gathered[row, place] = values[row, columns[row, place]]
+    return gathered
+
+
+@kernel
+def _fill_gains(
+    gains: Array, scores: Array, best: Array, informed: Array, by_rank: Array, tied_share: float
 ) -> None:
-    """Add the gain of each of the `best` classes' ranks. Equal scores have equal rank."""
-    for row in range(len(merit)):
+    """The gain of each of the `best` classes' ranks. Equal scores have equal rank."""
+    for row in range(len(gains)):
         rank = 0
         for place in range(best.shape[1] if informed[row] else 0):
-            column = best[row, place]
-            if place and scores[row, column] < scores[row, best[row, place - 1]]:
+            score = scores[row, best[row, place]]
+            if place and score < scores[row, best[row, place - 1]]:
                 rank = place
-            if scores[row, column] > IMPOSSIBLE / 2:
-                tied_to_the_end = scores[row, column] == scores[row, best[row, -1]]
-                gain = gains[rank] * (tied_share if tied_to_the_end else 1.0)
-                merit[row, column] = max(merit[row, column], 0) + gain
+            if score > IMPOSSIBLE / 2:
+                tied_to_the_end = score == scores[row, best[row, -1]]
+                gains[row, place] = by_rank[rank] * (tied_share if tied_to_the_end else 1.0)
+
+
+@kernel
+def _fuse(named: Array, gains: Array, exact: tuple[Array, ...], width: int) -> Array:
+    """Add up members x records x ranks gains, and rank the classes. Of equals the first wins."""
+    starts, matched, matches_merits = exact
+    classes = np.full(named.shape[1:], -1, np.int64)
+    merits, is_listed = np.zeros(width, np.float32), np.zeros(width, np.bool_)
+    listed, own = np.empty(width + 1, np.int32), np.empty(width, np.float32)
+    for row in range(len(classes)):
+        count = 0
+        for member in range(len(named)):
+            for place in range(named.shape[2]):
+                listed[count] = column = np.uint64(named[member, row, place])
+                merits[column] += gains[member, row, place]
+                count += not is_listed[column]
+                is_listed[column] = True
+        for entry in range(starts[row], starts[row + 1]):
+            listed[count] = matched[entry]
+            merits[matched[entry]] = matches_merits[entry]
+            count += not is_listed[matched[entry]]
+            is_listed[matched[entry]] = True
+        for at in range(count):
+            own[at] = merits[listed[at]]
+            merits[listed[at]], is_listed[listed[at]] = 0, False
+        for at in range(count):
+            ahead = np.int32(0)
+            for other in range(count):
+                is_tied_ahead = (own[other] == own[at]) & (listed[other] < listed[at])
+                ahead = np.int32(ahead + ((own[other] > own[at]) | is_tied_ahead))
+            if ahead < classes.shape[1] and own[at] > 0:
+                classes[row, ahead] = listed[at]
+    return classes

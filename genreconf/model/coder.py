@@ -1,6 +1,6 @@
 """From a batch of records to its rows of predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from genreconf.arrays import Array
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.crosswalk import Crosswalk
 from genreconf.coding.current_codes import CurrentCodes
-from genreconf.coding.parts import MAX_PARTS
+from genreconf.model.answer_cache import AnswerCache
 from genreconf.model.model import Model
 from genreconf.reliability.answers import Answers
 from genreconf.reliability.strata import STRATA, strata_of
@@ -20,6 +20,8 @@ COLUMNS = ("id", "predicted", "confidence", "status", "reason", "partial", "sugg
 STATUSES = ("auto", "partial", "review", "rejected")
 
 AUTO, PARTIAL, REVIEW, REJECTED = range(len(STATUSES))
+
+_UNSURE = "too_little_evidence", "low_confidence"  # Such an answer may be published in part.
 
 
 @dataclass(frozen=True)
@@ -37,35 +39,47 @@ class Coder:
     least_confidence: float = 0
     crosswalk: Crosswalk | None = None
     least_standings: tuple[float, ...] = (0,) * len(STRATA)
+    _cache: AnswerCache = field(default_factory=AnswerCache, init=False, repr=False, compare=False)
+
+    def answers(self, batch: pa.RecordBatch) -> Answers:
+        """The model's answers. A text that this coder has met is not scored again."""
+        return self.model.answers(batch, self._cache)
 
     def code(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Answers]:
         """The `rows`, and the answers behind them."""
-        answers = self.model.answers(batch)
+        answers = self.answers(batch)
         return self.rows(batch, answers), answers
 
     def rows(self, batch: pa.RecordBatch, answers: Answers) -> pa.RecordBatch:
         """One row of `COLUMNS` for each record, and a title if there is a code book."""
         rejected = np.asarray(batch["reason"].is_valid())
-        classes = np.where(rejected[:, None], -1, answers.classes)
-        best, reason = classes[:, 0], self._reasons(batch, answers)
-        is_unsure = np.asarray(
-            pc.is_in(reason, pa.array(["too_little_evidence", "low_confidence"]))
+        classes = (
+            np.where(rejected[:, None], -1, answers.classes) if rejected.any() else answers.classes
         )
-        partial = self._partial(answers, is_unsure & ~self.codes.is_changed[best])
-        is_auto = np.asarray(pc.equal(reason, ""))
-        statuses = np.select([rejected, is_auto, partial != ""], [REJECTED, AUTO, PARTIAL], REVIEW)
+        names, reasons = self._reasons(batch, answers)
+        reason, is_free = pa.array(names).take(reasons), ~rejected
+        if "caution" in batch.schema.names:  # A reader's reason why a person should look.
+            is_doubted = pc.not_equal(batch["caution"].fill_null(""), "")
+            reason = pc.if_else(is_doubted, batch["caution"], reason)
+            is_free &= ~np.asarray(is_doubted)
+        best = np.where(classes[:, 0] < 0, len(self.model.classes), classes[:, 0])
+        is_unsure = is_free & np.isin(names, _UNSURE)[reasons] & ~self.codes.is_changed[best]
+        partial = self._partial(answers, is_unsure)
+        is_auto = is_free & (reasons == names.index(""))
+        is_partial = np.asarray(pc.binary_length(partial)) > 0
+        statuses = np.select([rejected, is_auto, is_partial], [REJECTED, AUTO, PARTIAL], REVIEW)
         columns = {
             "id": batch["id"].fill_null(""),
-            "predicted": self.codes.answers.take(best % len(self.codes.answers)),
-            "confidence": np.where(best < 0, 0, answers.confidence),
+            "predicted": self.codes.answers.take(best),
+            "confidence": np.where(classes[:, 0] < 0, 0, answers.confidence),
             "status": pa.array(STATUSES).take(statuses),
-            "reason": reason,
-            "partial": pa.array(partial, pa.string()),
+            "reason": pc.coalesce(batch["reason"], reason) if rejected.any() else reason,
+            "partial": partial,
             "suggestions": self.codes.suggestions(classes),
             "model": pa.repeat(self.model.hash, len(batch)),
         }
         if self.book:
-            columns["title"] = self.codes.titles.take(best % len(self.codes.titles))
+            columns["title"] = self.codes.titles.take(best)
         return pa.record_batch(columns)
 
     @property
@@ -86,8 +100,8 @@ class Coder:
             model.classes, self.day, book, model.parts, crosswalk, are_old, frozenset(unlisted)
         )
 
-    def _reasons(self, batch: pa.RecordBatch, answers: Answers) -> pa.Array:
-        """Why each record is not `auto`: the first reason that applies, or else nothing."""
+    def _reasons(self, batch: pa.RecordBatch, answers: Answers) -> tuple[list[str], Array]:
+        """The reasons not to be `auto`, and then "", and the first that applies to each record."""
         best, reliability = answers.classes[:, 0], self.model.reliability
         applies = {"no_text": np.isnan(answers.known_share), "unknown_words": best < 0}
         if reliability:
@@ -104,25 +118,18 @@ class Coder:
             is_too_low = answers.standing < np.take(self.least_standings, answers.stratum)
             applies["low_confidence"] = is_unsure | is_too_low
         applies["held_by_audits"] = answers.confidence < self.least_confidence
-        first = np.select(list(applies.values()), range(len(applies)), len(applies))
-        reasons = pa.array([*applies, ""]).take(first)
-        if "caution" in batch.schema.names:  # A reader's reason why a person should look.
-            is_doubted = pc.not_equal(batch["caution"].fill_null(""), "")
-            reasons = pc.if_else(is_doubted, batch["caution"], reasons)
-        return pc.coalesce(batch["reason"], reasons)
+        return [*applies, ""], np.select(list(applies.values()), range(len(applies)), len(applies))
 
-    def _partial(self, answers: Answers, is_unsure: Array) -> Array:
+    def _partial(self, answers: Answers, is_unsure: Array) -> pa.Array:
         """The masked code of each unsure record whose partial answer is reliable, or nothing."""
         reliability, subclasses = self.model.reliability, self.model.subclasses
-        masked = np.full(len(is_unsure), "", object)
         if not subclasses or not reliability:
-            return masked
+            return pa.repeat("", len(is_unsure))
         rows = np.flatnonzero(is_unsure)
         shown = reliability.reliable_parts(answers.take(rows), subclasses.numbers)
-        rows, shown = rows[shown.any(axis=1)], shown[shown.any(axis=1)]
-        # Each form is written out once: its class, and a bit for each part that it shows.
-        forms = answers.classes[rows, 0] << MAX_PARTS | shown @ (1 << np.arange(shown.shape[1]))
-        _, first, form = np.unique(forms, return_index=True, return_inverse=True)
-        texts = [subclasses.masked(answers.classes[rows[at], 0], shown[at]) for at in first]
-        masked[rows] = np.array(texts, object)[form]
-        return masked
+        shows_any = shown.any(axis=1)
+        rows, shown = rows[shows_any], shown[shows_any]
+        places = np.full(len(is_unsure), len(rows))
+        places[rows] = np.arange(len(rows))
+        masked = subclasses.masked(answers.classes[rows, 0], shown)
+        return pa.concat_arrays([masked, pa.array([""])]).take(places)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from genreconf.arrays import Array, softmax
+from genreconf.arrays import Array
 from genreconf.features.featuriser import Vectors
 from genreconf.kernels import kernel
 from genreconf.model.candidates import MemberScores
@@ -37,21 +37,25 @@ class ScoreScale:
 def of_member(
     member: MemberScores, classes: Array, groupings: Sequence[Array], scale: ScoreScale
 ) -> Named:
-    """What one member says of each candidate, and of the groups of classes that it belongs to."""
+    """What one member says of each candidate, and of the groups of classes that it belongs to.
+
+    The member's scores are `narrowed`, and each grouping has the group of every candidate.
+    """
     gaps = np.maximum(member.gaps(classes), -scale.widest_gap)
-    runner_up = np.sort(gaps, axis=1)[:, -2:][:, :1]
-    yield "lead", np.where(gaps == 0, np.log1p(-runner_up), -np.log1p(-gaps))
-    odds = softmax(gaps / scale.temperature)
+    is_best = gaps == 0
+    runner_up = np.where(is_best, -scale.widest_gap, gaps).max(axis=1, keepdims=True)
+    runner_up *= (is_best.sum(axis=1, keepdims=True) == 1) & (classes.shape[1] > 1)
+    yield "lead", np.log1p(-runner_up) * is_best - np.log1p(-gaps)
+    odds = np.exp(gaps / scale.temperature)
+    odds /= sum(odds.T)[:, None]  # Column by column, in the same order for any number of records.
     yield "odds", odds
     yield "log_odds", np.log(odds + scale.least_odds)
-    scores = np.take_along_axis(member.scores, classes, axis=1)
-    yield "score", np.arcsinh(np.maximum(scores, -scale.widest_gap))
-    if member.similarities is not None:
-        similarities = np.take_along_axis(member.similarities, classes, axis=1)
+    yield "score", np.arcsinh(np.maximum(member.scores, -scale.widest_gap))
+    if (similarities := member.similarities) is not None:
         yield "similarity", similarities
         yield "similarity_gap", similarities - similarities.max(axis=1, keepdims=True)
     for number, groups in enumerate(groupings):
-        yield f"support{number}", np.log(support(groups[classes], odds) + scale.least_support)
+        yield f"support{number}", np.log(support(groups, odds) + scale.least_support)
 
 
 def of_exact_matches(matches: Array) -> Named:
@@ -69,13 +73,18 @@ def of_view(vectors: Vectors) -> Named:
         yield f"known{number}", shares[:, None]
 
 
-@kernel
 def support(groups: Array, probabilities: Array) -> Array:
     """For each candidate, the summed probability of the record's candidates in the same group."""
+    return _support(np.ascontiguousarray(groups.T), np.ascontiguousarray(probabilities.T)).T
+
+
+@kernel
+def _support(groups: Array, probabilities: Array) -> Array:
+    """The same of candidates x records arrays."""
     sums = np.zeros_like(probabilities)
-    for row in range(len(groups)):
-        for one in range(groups.shape[1]):
-            for other in range(groups.shape[1]):
-                same = np.float32(groups[row, one] == groups[row, other])
-                sums[row, one] += same * probabilities[row, other]
+    for one in range(len(groups)):
+        for other in range(len(groups)):
+            for row in range(groups.shape[1]):
+                same = np.float32(groups[one, row] == groups[other, row])
+                sums[one, row] += same * probabilities[other, row]
     return sums

@@ -13,15 +13,14 @@ from genreconf.coding.parts import Subclasses, Template
 from genreconf.coding.rules import Rules
 from genreconf.errors import UserError
 from genreconf.features.fields import Fields
+from genreconf.model.answer_cache import AnswerCache, scored_once
 from genreconf.model.encoder_member import EncoderMember
-from genreconf.model.ensemble import Ensemble
+from genreconf.model.ensemble import DESCRIBED_AT_ONCE, Ensemble
 from genreconf.model.ranker import Ranker
 from genreconf.reliability.answers import Answers
 from genreconf.reliability.reliability import Reliability
 from genreconf.reliability.seen_texts import SeenTexts
 from genreconf.reliability.strata import strata_of
-
-_DESCRIBED_AT_ONCE = 2048  # Records. Their meta-features take some kilobytes each.
 
 
 @dataclass(frozen=True)
@@ -108,17 +107,17 @@ class Model:
             return replace(self, ensemble=replace(self.ensemble, exact=exact))
         return self
 
-    def answers(self, batch: pa.RecordBatch) -> Answers:
-        """Answer a batch of records. Equal ones are scored once."""
+    def answers(self, batch: pa.RecordBatch, cache: AnswerCache | None = None) -> Answers:
+        """Answer a batch of records. Equal ones are scored once, and those in a cache not again."""
         keys = Fields(batch).content_keys()
         if "evidence" in batch.schema.names:
             keys += strata_of(batch).astype(np.uint64)
-        _, first, equal = np.unique(keys, return_index=True, return_inverse=True)
-        distinct = batch if len(first) == len(batch) else batch.take(first)
-        step = _DESCRIBED_AT_ONCE if self.ranker.meta else len(distinct) + 1
-        pieces = (distinct[at : at + step] for at in range(0, len(distinct) or 1, step))
-        answers = Answers.concatenate([self._answers(piece) for piece in pieces])
-        return answers if distinct is batch else answers.take(equal)
+        return (cache.answers if cache else scored_once)(self._answers_in_pieces, batch, keys)
+
+    def _answers_in_pieces(self, batch: pa.RecordBatch) -> Answers:
+        step = DESCRIBED_AT_ONCE if self.ranker.meta else len(batch) + 1
+        pieces = (batch[at : at + step] for at in range(0, len(batch) or 1, step))
+        return Answers.concatenate([self._answers(piece) for piece in pieces])
 
     def _answers(self, batch: pa.RecordBatch) -> Answers:
         fields = self.ensemble.fields(batch)

@@ -50,7 +50,7 @@ class Predictor:
 
         If that code is none of the model's classes, the record has no candidate.
         """
-        answers = self.model.answers(batch)
+        answers = self.coder.answers(batch)
         classes, probabilities = answers.classes.copy(), answers.probabilities.copy()
         if self.rules:
             chosen = self.rules.deciding(batch)

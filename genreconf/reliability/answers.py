@@ -44,11 +44,14 @@ class Answers(NamedTuple):
     @classmethod
     def concatenate(cls, pieces: Sequence["Answers"]) -> "Answers":
         """The records of all pieces."""
-        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
+        return (
+            pieces[0] if len(pieces) == 1 else cls(*map(np.concatenate, zip(*pieces, strict=True)))
+        )
 
     def take(self, rows: Array) -> "Answers":
-        """Some of the records."""
-        return Answers(*(column[rows] for column in self))
+        """Some of the records, by their numbers or by a mask."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Answers(*(column.take(rows, axis=0) for column in self))
 
     def trusting(self, trusted: Array) -> "Answers":
         """The answers, of which only the `trusted` ones keep their standing."""

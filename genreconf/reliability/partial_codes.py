@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from genreconf.arrays import Array
+from genreconf.kernels import kernel
 from genreconf.reliability.answers import Answers
 
 _FACET_ERRORS = 0.6  # A facet has at most this share of the errors that guessing would make.
@@ -57,20 +58,40 @@ class PartialCodes:
 
         `numbers` is classes x parts.
         """
-        records, parts = len(answers.classes), numbers.shape[1]
-        count = max(parts - 1, 0)
-        depths = Depths(np.zeros((records, count), np.int64), np.zeros((records, count), "f4"))
-        same = numbers[answers.classes] == numbers[answers.classes[:, :1]]
-        odds, rows = answers.probabilities * answers.trusted[:, None], np.arange(records)
-        shown, allowed = np.zeros((records, parts), bool), self.leading
-        for depth in range(count):
-            likelihood = (same * odds[:, :, None]).sum(axis=1)
-            part = np.where(allowed, likelihood, -1).argmax(axis=1)
-            depths.parts[:, depth], depths.confidence[:, depth] = part, likelihood[rows, part]
-            shown[rows, part] = True
-            allowed = ~shown & (self.standalone | np.roll(shown, 1, axis=1))
-            odds = odds * same[rows, :, part]
-        return depths
+        odds = (answers.probabilities * answers.trusted[:, None]).astype(np.float32, copy=False)
+        return Depths(*_depths(answers.classes, odds, numbers, self.standalone, self.leading))
+
+
+@kernel
+def _depths(
+    classes: Array, odds: Array, numbers: Array, standalone: Array, leading: Array
+) -> tuple[Array, Array]:
+    """Sets of parts are bits here. A candidate counts while it agrees on all that are shown."""
+    parts = numbers.shape[1]
+    order = np.zeros((len(classes), max(parts - 1, 0)), np.int64)
+    confidence = np.zeros(order.shape, np.float32)
+    agreeing = np.empty(classes.shape[1], np.int64)
+    for row in range(len(classes)):
+        for place in range(len(agreeing)):
+            own, answer, bits = classes[row, place], classes[row, 0], 0
+            for part in range(parts):
+                bits |= (numbers[own, part] == numbers[answer, part]) << part
+            agreeing[place] = bits
+        shown = 0
+        for depth in range(order.shape[1]):
+            best = np.float32(-1)
+            for part in range(parts):
+                follows = standalone[part] or shown & (1 << part) >> 1 != 0
+                if (follows and not shown & 1 << part) if depth else leading[part]:
+                    wanted, likelihood = shown | 1 << part, np.float32(0)
+                    for place in range(len(agreeing)):
+                        agrees = agreeing[place] & wanted == wanted
+                        likelihood += odds[row, place] * np.float32(agrees)
+                    if likelihood > best:
+                        best, order[row, depth] = likelihood, part
+            confidence[row, depth] = best
+            shown |= 1 << order[row, depth]
+    return order, confidence
 
 
 def choose_depths(confidence: Array, target: float) -> Array:
