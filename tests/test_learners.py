@@ -110,7 +110,7 @@ def test_neighbour_sets_equal_scikit_learns_up_to_ties_within_1e_5(records, term
 
 @pytest.mark.parametrize(
     ("records", "terms", "length", "recall"),
-    [(5, 30, 4, 1), (200, 60, 6, 1), (20_000, 9000, 12, 0.9), (70_000, 70_000, 8, 0.8)],
+    [(5, 30, 4, 1), (200, 60, 6, 1), (20_000, 9000, 12, 0.9), (70_000, 70_000, 8, 0.85)],
 )
 def test_a_pruned_index_finds_most_neighbours_at_their_similarities(records, terms, length, recall):
     """Two cases have no list to cut short. The last needs 32 bits, and rests on common terms."""

@@ -24,8 +24,8 @@ _BITS: Final = 30  # Of a similarity.
 _LEADING_BITS: Final = 13  # So many of them choose the rivals.
 _FEWEST_LISTED = 256  # Examples, of a term that has so many.
 _LISTED_ROOTS = 2.5  # Or this many times the square root of all examples.
-_RIVALS = 3  # For each neighbour that is wanted, so many examples get their whole similarity.
-_SHORT_TEXT = 125  # Terms. Longer texts have more ways to be near, and get more of both.
+_SHORT_TEXT = 125  # Terms. Longer texts have more ways to be near, and get longer lists.
+_LISTED_PER_RIVAL = 100  # So that adding up lists and completing rivals take about as long.
 
 
 class Unlisted(NamedTuple):
@@ -42,6 +42,7 @@ class PrunedIndex:
     """Unit vectors, of which example e stands for `copies[e]` equal records.
 
     `common_numbers` counts from 1 the terms whose lists are cut short, and is 0 for the others.
+    For each neighbour that is wanted, so many `rivals` get their whole similarity.
     """
 
     postings: Postings
@@ -65,7 +66,7 @@ class PrunedIndex:
         starts, values = narrowed(vectors.indptr - starts, np.uint32), values[~is_listed]
         lengths = row_lengths(starts, values).clip(max=_STEPS).astype(np.uint8)
         unlisted = Unlisted(starts, numbers[terms[~is_listed]], values, lengths)
-        postings, rivals = Postings.of(listed.T, np.uint8), round(effort * _RIVALS)
+        postings, rivals = Postings.of(listed.T, np.uint8), round(longest / _LISTED_PER_RIVAL)
         return cls(postings, copies.astype(np.int64), numbers, unlisted, rivals)
 
     def search(self, queries: Matrix, count: int) -> Found:
@@ -177,10 +178,10 @@ def _nearest(examples: Array, whole: Array, copies: Array, count: int, nearest: 
             rank = np.int32(rank + ((whole[other] > whole[at]) | is_tied_ahead))
         nearest[rank, 0], nearest[rank, 1] = examples[at], whole[at]
     taken = 0
-    for rank in range(kept):
-        if taken >= count and nearest[rank, 1] < nearest[rank - 1, 1]:
-            return rank
-        taken += copies[nearest[rank, 0]]
+    for at in range(kept):
+        if taken >= count and nearest[at, 1] < nearest[at - 1, 1]:
+            return at
+        taken += copies[nearest[at, 0]]
     return kept
 
 

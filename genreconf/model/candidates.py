@@ -134,7 +134,7 @@ def _fill_gains(
 def _fuse(named: Array, gains: Array, exact: tuple[Array, ...], width: int) -> Array:
     """Add up members x records x ranks gains, and rank the classes. Of equals the first wins."""
     starts, matched, matches_merits = exact
-    classes = np.full(named.shape[1:], -1, np.int64)
+    classes = np.full(named[0].shape, -1, np.int64)
     merits, is_listed = np.zeros(width, np.float32), np.zeros(width, np.bool_)
     listed, own = np.empty(width + 1, np.int32), np.empty(width, np.float32)
     for row in range(len(classes)):

@@ -5,6 +5,7 @@ Each meta-feature is records x candidates, or records x 1. To change one, give i
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -47,7 +48,7 @@ def of_member(
     runner_up *= (is_best.sum(axis=1, keepdims=True) == 1) & (classes.shape[1] > 1)
     yield "lead", np.log1p(-runner_up) * is_best - np.log1p(-gaps)
     odds = np.exp(gaps / scale.temperature)
-    odds /= sum(odds.T)[:, None]  # Column by column, in the same order for any number of records.
+    odds /= reduce(np.add, odds.T)[:, None]  # In the same order for any number of records.
     yield "odds", odds
     yield "log_odds", np.log(odds + scale.least_odds)
     yield "score", np.arcsinh(np.maximum(member.scores, -scale.widest_gap))
