@@ -93,15 +93,15 @@ def fit(
     if plan.encoder:
         check_encoder(records, plan.encoder)
 
-    # Terms are made once, for all passes, folds and members.
     records = records.map(partial(with_terms, plan.carried))
-    if plan.carried:
-        records = records.cache()
     if settings.reliability == "none" and not plan.keep_exact_matches:
         ensemble = fit_with_guesses(records, plan).ensemble
         bare = model(ensemble=ensemble, ranker=Ranker(), seen_texts=None, reliability=None)
         return Trained(bare, plan.stats)
 
+    # Terms are made once, for all folds and members. One fit alone would not repay keeping them.
+    if plan.carried:
+        records = records.cache()
     text_counts = records.map(partial(rows_of, plan)).reduce(TextCounts)
     texts = text_counts.rows()
     if not len(texts):
