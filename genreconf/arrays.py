@@ -13,6 +13,7 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = sparse.csr_array
 
 _LARGE = pa.large_string(), pa.large_binary()
+_BLOCK = 128  # Bytes that `places_of` looks at together.
 
 
 def matrix(values: Array, columns: Array, starts: Array, width: int) -> Matrix:
@@ -46,6 +47,26 @@ def occurrences(numbers: Array, width: int) -> Array:
     for number in numbers:
         counts[np.uint64(number)] += 1
     return counts
+
+
+@kernel
+def places_of(data: Array, lowest: int, highest: int) -> Array:
+    """Where the bytes of a range are. Vector instructions pass over the blocks that have none."""
+    base, most = np.uint8(lowest), np.uint8(highest - lowest)
+    counts = np.zeros(len(data) // _BLOCK + 1, np.uint8)
+    for block in range(len(counts) - 1):
+        count = np.uint8(0)
+        for at in range(_BLOCK):
+            count = np.uint8(count + (np.uint8(data[block * _BLOCK + at] - base) <= most))
+        counts[block] = count
+    counts[-1] = _BLOCK  # At most.
+    places, found = np.empty(counts.sum() + 1, np.int64), np.int64(0)
+    for block in range(len(counts)):
+        if counts[block]:
+            for at in range(block * _BLOCK, min((block + 1) * _BLOCK, len(data))):
+                places[np.uint64(found)] = at
+                found += np.uint8(data[np.uint64(at)] - base) <= most
+    return places[:found]
 
 
 def softmax(scores: Array) -> Array:

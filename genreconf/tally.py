@@ -12,6 +12,7 @@ _SPREAD: Final = np.uint64(0x9E3779B97F4A7C15)
 _COUNT_BITS: Final = np.uint64(40)
 _COUNT: Final = np.uint64(2**40 - 1)
 _AHEAD = 24  # A key's slot is fetched this many keys early.
+_ROOMY = 8000  # Few keys get the room of up to this many: most searches then end at once.
 _STEP = 1 << 16  # Keys added between checks that the table has room.
 
 
@@ -87,7 +88,7 @@ class RowTally(Tally):
 
 def numbered_slots(keys: Array) -> Array:
     """Slots in which to `look_up` the places of distinct keys, counting from 1."""
-    slots = _empty_slots(len(keys))
+    slots = _empty_slots(max(len(keys), min(16 * len(keys), _ROOMY)))
     _add_to_slots(slots, keys, np.arange(1, len(keys) + 1, dtype=np.uint64))
     return slots
 

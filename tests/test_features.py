@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 from support import QUICK, only_classifier, read_rows, write_csv
 
+from genreconf.arrays import places_of
 from genreconf.features import style, terms
 from genreconf.features.fields import Fields
 from genreconf.features.keys import EMPTY, ODD
 from genreconf.features.kinds import Channel
 from genreconf.features.repairs import repair
-from genreconf.features.spans import places_of
 from genreconf.features.spelling import CURRENT, SPACELESS, Spelling, normalise
 from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
 from genreconf.tally import RowTally, Tally
@@ -223,6 +223,18 @@ def test_style_words_are_those_in_three_quarters_of_some_class():
         0,
         0,
     ]
+
+
+@given(st.lists(st.text("a.\t \n", max_size=12), min_size=1))
+def test_the_shape_of_a_text_counts_its_lines_by_their_ends(texts):
+    column = pa.array(texts)
+    shapes = style.shape_measures(column, terms.words(normalise(column)))
+    kinds = (style.SHAPE_MEASURES - 11) // 3
+    for text, shape in zip(texts, shapes, strict=True):
+        lines = [line.strip() for line in text.split("\n") if line.strip()]
+        for end, found in (0, shape[-2 * kinds]), (-1, shape[-kinds]):
+            share = sum(line[end] == "a" for line in lines) / max(len(lines), 1)
+            assert found == round(255 * share**0.5)
 
 
 @given(st.lists(st.text("aI ßİ\n+#=\u0338\u0301ﬁ…＋Ａ한\u1112\u1161कि\u00a0", max_size=12)))

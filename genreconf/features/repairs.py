@@ -10,8 +10,8 @@ from typing import Final
 import numpy as np
 import pyarrow as pa
 
-from genreconf.arrays import Array, utf8_buffers
-from genreconf.features.spans import Utf8, places_of, rewritten
+from genreconf.arrays import Array, places_of, utf8_buffers
+from genreconf.features.spans import Utf8, rewritten
 from genreconf.kernels import kernel
 
 # Only known names count as tags: `<refused>` is an answer.

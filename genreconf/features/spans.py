@@ -1,16 +1,13 @@
 """Find the few stretches of a batch's bytes that need Python, and rewrite just those."""
 
 from collections.abc import Callable
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from genreconf.arrays import Array, utf8_buffers
 from genreconf.kernels import kernel
-
-_BLOCK: Final = 128  # Bytes.
 
 
 class Utf8(NamedTuple):
@@ -32,33 +29,43 @@ def rewritten(texts: Utf8, spans: Array, rewrite: Callable[[str], str]) -> Utf8:
     """
     if not len(spans):
         return texts
-    cuts = np.concatenate([[0], spans.ravel(), [len(texts.data)]])
-    pieces = Utf8(texts.data, cuts).array()
-    is_span = pa.array(np.arange(len(pieces)) % 2 == 1)
-    old = pieces.filter(is_span).dictionary_encode()
-    new = pa.array(map(rewrite, old.dictionary.to_pylist()), pieces.type)
-    if new.equals(old.dictionary):
+    old = Utf8(*_gathered(texts.data, spans)).array().dictionary_encode()
+    originals = old.dictionary.to_pylist()
+    distinct = [rewrite(one) for one in originals]
+    if distinct == originals:
         return texts
-    data, new_cuts = utf8_buffers(pc.replace_with_mask(pieces, is_span, new.take(old.indices)))
-    growth = (new_cuts - cuts)[::2]  # Of all that comes before the end of each span.
+    new, new_starts = utf8_buffers(pa.array(distinct, pa.large_string()).take(old.indices))
+    data = _spliced(texts.data, spans, new, new_starts)
+    data.flags.writeable = False  # As Arrow's are, so that kernels are compiled for one type.
+    growth = new_starts - np.concatenate([[0], np.cumsum(spans[:, 1] - spans[:, 0])])
     spans_before = np.searchsorted(spans[:, 1], texts.offsets, side="right")
     return Utf8(data, texts.offsets + growth[spans_before])
 
 
 @kernel
-def places_of(data: Array, lowest: int, highest: int) -> Array:
-    """Where the bytes of a range are. Vector instructions pass over the blocks that have none."""
-    base, most = np.uint8(lowest), np.uint8(highest - lowest)
-    counts = np.zeros(len(data) // _BLOCK + 1, np.uint8)
-    for block in range(len(counts) - 1):
-        count = np.uint8(0)
-        for at in range(_BLOCK):
-            count = np.uint8(count + (np.uint8(data[block * _BLOCK + at] - base) <= most))
-        counts[block] = count
-    counts[-1] = _BLOCK  # At most.
-    places, found = np.empty(counts.sum() + 1, np.int64), np.int64(0)
-    for start in np.flatnonzero(counts) * _BLOCK:
-        for at in range(start, min(start + _BLOCK, len(data))):
-            places[np.uint64(found)] = at
-            found += np.uint8(data[np.uint64(at)] - base) <= most
-    return places[:found]
+def _gathered(data: Array, spans: Array) -> tuple[Array, Array]:
+    """The bytes of the spans, and where each starts among them."""
+    gathered = np.empty((spans[:, 1] - spans[:, 0]).sum(), np.uint8)
+    starts = np.zeros(len(spans) + 1, np.int64)
+    for span in range(len(spans)):
+        starts[span + 1] = _copy(data, spans[span, 0], spans[span, 1], gathered, starts[span])
+    return gathered, starts
+
+
+@kernel
+def _spliced(data: Array, spans: Array, new: Array, new_starts: Array) -> Array:
+    """The bytes with a piece of `new` in place of each span."""
+    spliced, end, done = np.empty(len(data) + len(new), np.uint8), 0, 0
+    for span in range(len(spans)):
+        end = _copy(data, done, spans[span, 0], spliced, end)
+        end = _copy(new, new_starts[span], new_starts[span + 1], spliced, end)
+        done = spans[span, 1]
+    return spliced[: _copy(data, done, len(data), spliced, end)]
+
+
+@kernel
+def _copy(source: Array, start: int, stop: int, target: Array, end: int) -> int:
+    """Put `source[start:stop]` at the `end` of `target`, and give the new end."""
+    for step in range(np.uint64(stop - start)):
+        target[np.uint64(end) + step] = source[np.uint64(start) + step]
+    return end + stop - start

@@ -15,9 +15,9 @@ from typing import Final, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from genreconf.arrays import Array, utf8_buffers
+from genreconf.arrays import Array, places_of, utf8_buffers
 from genreconf.features.repairs import repair
-from genreconf.features.spans import Utf8, places_of, rewritten
+from genreconf.features.spans import Utf8, rewritten
 from genreconf.features.variants import ACCENTS, SAME_LETTER
 from genreconf.kernels import kernel
 

@@ -7,7 +7,7 @@ from typing import Final
 import numpy as np
 import pyarrow as pa
 
-from genreconf.arrays import Array, row_numbers, utf8_buffers
+from genreconf.arrays import Array, utf8_buffers
 from genreconf.features.terms import Terms
 from genreconf.kernels import kernel
 from genreconf.tally import RowTally, look_up, numbered_slots
@@ -29,7 +29,7 @@ SHAPE_MEASURES: Final = 3 + 3 * _KINDS + _LINE_BINS
 
 def count_by_class(tally: RowTally, words: Terms, classes: Array) -> None:
     """Add to each word and class the number of its records that hold the word."""
-    own = classes[row_numbers(words.starts)].view(np.uint64)
+    own = np.repeat(classes, np.diff(words.starts)).view(np.uint64)
     tally.add_rows(words.keys >> _CLASS_BITS << _CLASS_BITS | own, words.starts)
 
 
@@ -47,9 +47,8 @@ def prolific_words(tally: RowTally, class_sizes: Array) -> Array:
 
 def word_measures(words: Terms, prolific: Array) -> tuple[Array, Array]:
     """Records x prolific words as bytes, and how many of each record's words are prolific ones."""
-    counts = _count_words(
-        numbered_slots(prolific), words.keys >> _CLASS_BITS, words.starts, len(prolific)
-    )
+    numbers = look_up(numbered_slots(prolific), words.keys >> _CLASS_BITS)
+    counts = _count_words(numbers, words.starts, len(prolific))
     return _as_bytes(8 * counts / np.diff(words.starts)[:, None].clip(1)), counts.sum(axis=1)
 
 
@@ -72,27 +71,44 @@ def _shape(texts: pa.Array, words: Array) -> Iterator[Array]:
     yield from (counts / lines for counts in (lengths, firsts, lasts))
 
 
-def _count_words(slots: Array, keys: Array, starts: Array, listed: int) -> Array:
-    cells = row_numbers(starts) * (listed + 1) + look_up(slots, keys)
-    counts = np.bincount(cells, minlength=(len(starts) - 1) * (listed + 1))
-    return counts.reshape(-1, listed + 1)[:, 1:]
+@kernel
+def _count_words(numbers: Array, starts: Array, listed: int) -> Array:
+    """Records x listed words. `numbers` count from 1, and are 0 for other words."""
+    counts = np.zeros((len(starts) - 1, listed + 1), np.int64)
+    for row in range(len(counts)):
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            counts[row, np.uint32(numbers[at])] += 1
+    return counts[:, 1:]
 
 
 @kernel
 def _count_bytes(data: Array, offsets: Array, kind_of: Array) -> tuple[Array, Array, Array, Array]:
-    """Each text's kinds of byte; and its lines by length, by first byte and by last byte."""
+    """Each text's kinds of byte; and its lines by length, by first byte and by last byte.
+
+    White space counts for nothing in a line.
+    """
     kinds, firsts, lasts = np.zeros((3, len(offsets) - 1, _KINDS), np.int64)
     lengths = np.zeros((len(kinds), _LINE_BINS), np.int64)
     for row in range(len(kinds)):
-        length = last = 0
-        for at in range(offsets[row], offsets[row + 1] + 1):
-            kind = kind_of[data[at]] if at < offsets[row + 1] else _NEWLINE
-            kinds[row, kind] += at < offsets[row + 1]
-            if kind == _NEWLINE and length:
+        start, stop = offsets[row], offsets[row + 1]
+        while start < stop:
+            end, blanks = start, kinds[row, _SPACE] + kinds[row, _TAB]
+            while end < stop and kind_of[data[np.uint64(end)]] != _NEWLINE:
+                kinds[row, kind_of[data[np.uint64(end)]]] += 1
+                end += 1
+            kinds[row, _NEWLINE] += end < stop
+            length = end - start - (kinds[row, _SPACE] + kinds[row, _TAB] - blanks)
+            if length:
                 lengths[row, min(int(np.sqrt(length / 2)), _LINE_BINS - 1)] += 1
-                lasts[row, last] += 1
-                length = 0
-            elif kind not in (_SPACE, _TAB, _NEWLINE):
-                firsts[row, kind] += length == 0
-                length, last = length + 1, kind
+                firsts[row, _first_ink(data, kind_of, start, 1)] += 1
+                lasts[row, _first_ink(data, kind_of, end - 1, -1)] += 1
+            start = end + 1
     return kinds, lengths, firsts, lasts
+
+
+@kernel
+def _first_ink(data: Array, kind_of: Array, at: int, step: int) -> int:
+    """The kind of the first byte from `at` that is no blank, forwards or backwards."""
+    while kind_of[data[at]] == _SPACE or kind_of[data[at]] == _TAB:
+        at += step
+    return int(kind_of[data[at]])
