@@ -73,3 +73,10 @@ def test_a_coders_answers_are_neither_pickled_nor_passed_on_to_a_changed_one(
     pickle.loads(pickle.dumps(coder)).code(batches[2])
     replace(coder, model=loaded.aiming_at(0.5)).code(batches[2])
     assert len(scored) == 3 * once
+
+
+def test_a_record_alone_gets_the_very_answer_that_it_gets_in_a_batch(loaded, batches):
+    together = loaded._answers(batches[2])
+    for row in range(40):
+        for alone, column in zip(loaded._answers(batches[2][row : row + 1]), together, strict=True):
+            np.testing.assert_array_equal(alone[0], column[row])

@@ -58,7 +58,12 @@ def test_postings_multiply_like_a_matrix(seed):
     )
 
 
-@given(SEEDS, st.integers(1, 70), st.integers(1, 300), st.sampled_from([1, 4, 1000]))
+@given(
+    SEEDS,
+    st.integers(1, 70),
+    st.integers(1, 300) | st.integers(300, 12_000),
+    st.sampled_from([1, 4, 1000]),
+)
 def test_best_columns_are_a_stable_sort(seed, count, width, levels):
     scores = np.random.default_rng(seed).integers(-levels, 0, (5, width)).astype(np.float32)
     assert (best_columns(scores, count) == np.argsort(-scores, kind="stable")[:, :count]).all()

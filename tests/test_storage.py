@@ -2,10 +2,12 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import QUICK, ROOT, read_json, read_rows
 
-from genreconf.storage import publish
+from genreconf.locations import Location
+from genreconf.storage import archive, publish
 
 STORED = sorted(path.parent for path in (ROOT / "tests" / "stored").glob("*/model.json"))
 
@@ -79,3 +81,13 @@ def test_models_of_released_formats_give_the_answers_that_they_gave(run, folder)
         for name in "id", "predicted", "model":
             assert found[name] == expected[name]
         assert found["status"] != "auto" or expected["status"] == "auto"
+
+
+def test_equal_arrays_are_stored_once(tmp_path):
+    numbers = np.arange(1000)
+    tree = [numbers, numbers + 1, numbers.reshape(10, 100).copy()]
+    manifest = archive.write(tree, tmp_path)
+    assert 2 * numbers.nbytes < manifest["arrays"]["bytes"] < 3 * numbers.nbytes
+    read = archive.read(manifest, archive.map_arrays(manifest, Location.of(str(tmp_path))))
+    for found, expected in zip(read, tree, strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)

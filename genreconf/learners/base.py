@@ -12,7 +12,7 @@ from genreconf.kernels import kernel
 WEIGHT_UNIT: Final = 1 << 10  # Record weights are integers, and this is the mean one.
 IMPOSSIBLE: Final = np.float32(-1e6)  # The score of a class that cannot be the answer.
 
-_LANES = 64
+_GROUPS = 64
 
 
 class Learner(Protocol):
@@ -78,18 +78,24 @@ class Targets:
 def best_columns(scores: Array, count: int) -> Array:
     """The `count` best columns of each row, best first. Of equal scores the first column wins.
 
-    The columns are dealt round some lanes. The best `count` all reach the `count`-th highest of the
-    lanes' peaks, and few others do, so only those are sorted.
+    The columns are dealt round some lanes, and those round a few groups. The best `count` all reach
+    the `count`-th highest of the groups' peaks, and few others do, so only those are sorted.
     """
     width = scores.shape[1]
     best = np.empty((len(scores), min(count, width)), np.int64)
-    peaks, lanes = np.empty(min(_LANES, width), scores.dtype), np.empty(_LANES + 1, np.int64)
+    lanes_per_group = max(round(np.sqrt(width / _GROUPS) / 2), 1)  # Balances the scans of both.
+    peaks = np.empty(min(lanes_per_group * _GROUPS, width), scores.dtype)
+    groups = peaks if lanes_per_group == 1 else np.empty(_GROUPS, scores.dtype)
+    lanes = np.empty(len(peaks) + 1, np.int64)
     columns, values = np.empty(width + 1, np.int64), np.empty(width + 1, scores.dtype)
     for row in range(len(scores)):
-        floor, found = _lane_floor(scores[row], peaks, count), 0
+        _fill_peaks(scores[row], peaks)
+        if lanes_per_group > 1:
+            _fill_peaks(peaks, groups)
+        floor, found = _highest(groups, count), 0
         high = _lanes_reaching(floor, peaks, lanes)
         for first in range(0, width, len(peaks)):
-            if found >= count and high > count:  # Many columns tie, and later ones cannot win.
+            if found >= count and high > 2 * count:  # Many columns tie, and later ones cannot win.
                 floor = np.nextafter(floor, scores.dtype.type(np.inf))
                 high = _lanes_reaching(floor, peaks, lanes)
             for at in range(high):
@@ -115,18 +121,23 @@ def _lanes_reaching(floor: float, peaks: Array, lanes: Array) -> int:
 
 
 @kernel
-def _lane_floor(scores: Array, peaks: Array, count: int) -> float:
-    """Fill in each lane's peak, and give the `count`-th highest. No loop here has a branch."""
+def _fill_peaks(scores: Array, peaks: Array) -> None:
+    """Deal the scores round the `peaks`, each of which keeps its highest."""
     peaks[:] = -np.inf
     for first in range(0, len(scores), len(peaks)):
         for lane in range(np.uint64(min(len(peaks), len(scores) - first))):
             score = scores[np.uint64(first) + lane]
             peaks[lane] = score if score > peaks[lane] else peaks[lane]
-    floor = scores.dtype.type(-np.inf)
+
+
+@kernel
+def _highest(peaks: Array, count: int) -> float:
+    """The `count`-th highest of a few values, without a branch."""
+    floor = peaks.dtype.type(-np.inf)
     for peak in peaks:
         reaching = np.int32(0)
-        for lane in range(len(peaks)):
-            reaching = np.int32(reaching + (peaks[lane] >= peak))
+        for other in range(len(peaks)):
+            reaching = np.int32(reaching + (peaks[other] >= peak))
         floor = max(floor, peak if reaching >= count else floor)
     return floor
 

@@ -16,13 +16,12 @@ import pyarrow.compute as pc
 from genreconf.arrays import Array, softmax
 from genreconf.encoder.references import References
 from genreconf.encoder.runtime import Encoder
-from genreconf.errors import UserError
 from genreconf.features.fields import Fields
 from genreconf.features.repairs import repair
 from genreconf.learners.base import best_columns
 from genreconf.model.ensemble import Ensemble
 from genreconf.model.meta_classifier import MetaClassifier
-from genreconf.model.meta_features import support
+from genreconf.model.meta_features import stacked, support
 from genreconf.reliability.answers import Answers, rounded
 
 NOVELTY_FEATURE: Final = "encoder.similarity"
@@ -48,11 +47,7 @@ class Opinion(NamedTuple):
 
     def stacked(self, names: Sequence[str]) -> Array:
         """Rows x candidates x the named meta-features."""
-        if unknown := set(names) - self.features.keys():
-            raise UserError(
-                f"The model needs the meta-feature {min(unknown)!r}. Upgrade genreconf."
-            )
-        return np.stack([self.features[name] for name in names], axis=2, dtype=np.float32)
+        return stacked(iter(self.features.items()), names, self.classes.shape)
 
 
 @dataclass(frozen=True)

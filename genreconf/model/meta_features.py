@@ -11,6 +11,8 @@ from typing import TypeAlias
 import numpy as np
 
 from genreconf.arrays import Array
+from genreconf.dense import LINE
+from genreconf.errors import UserError
 from genreconf.features.featuriser import Vectors
 from genreconf.kernels import kernel
 from genreconf.model.candidates import MemberScores
@@ -72,6 +74,31 @@ def of_view(vectors: Vectors) -> Named:
     yield "terms", np.log1p(vectors.terms.sum(axis=1, keepdims=True))
     for number, shares in enumerate((vectors.known / vectors.terms.clip(1)).T):
         yield f"known{number}", shares[:, None]
+
+
+def stacked(features: Named, names: Sequence[str], shape: tuple[int, ...]) -> Array:
+    """Records x candidates, which is `shape`, x the named ones of the meta-features."""
+    by_column = np.empty((*shape, len(names)), np.float32, order="F")
+    missing = set(names)
+    for name, values in features:
+        if name in missing:
+            by_column[:, :, names.index(name)] = values
+            missing.remove(name)
+    if missing:
+        raise UserError(f"The model needs the meta-feature {min(missing)!r}. Upgrade genreconf.")
+    return _by_record(by_column)
+
+
+@kernel
+def _by_record(features: Array) -> Array:
+    """`np.ascontiguousarray` of an array stored by column, a cache line of records at a time."""
+    copy = np.empty(features.shape, features.dtype)
+    for first in range(0, len(features), LINE):
+        for candidate in range(features.shape[1]):
+            for feature in range(features.shape[2]):
+                for row in range(np.uint64(first), np.uint64(min(first + LINE, len(features)))):
+                    copy[row, candidate, feature] = features[row, candidate, feature]
+    return copy
 
 
 def support(groups: Array, probabilities: Array) -> Array:

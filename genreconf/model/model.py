@@ -15,8 +15,9 @@ from genreconf.errors import UserError
 from genreconf.features.fields import Fields
 from genreconf.model.answer_cache import AnswerCache, scored_once
 from genreconf.model.encoder_member import EncoderMember
-from genreconf.model.ensemble import DESCRIBED_AT_ONCE, Ensemble
+from genreconf.model.ensemble import Ensemble
 from genreconf.model.ranker import Ranker
+from genreconf.model.shortlisting import DESCRIBED_AT_ONCE
 from genreconf.reliability.answers import Answers
 from genreconf.reliability.reliability import Reliability
 from genreconf.reliability.seen_texts import SeenTexts

@@ -208,6 +208,7 @@ def _encoder(member: EncoderMember, classes: int, columns: dict[str, str]) -> No
 def _meta_classifier(meta: MetaClassifier) -> None:
     networks, rows, units = meta.networks.shape
     require(len(meta.features) == len(meta.means) == rows - 2 > 0, "the meta-features")
+    require(len(set(meta.features)) == len(meta.features), "a meta-feature is listed twice")
     _counts(networks, units)
 
 
