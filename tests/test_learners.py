@@ -174,11 +174,12 @@ def test_descent_comes_close_to_logistic_regression(learner):
     assert 5 not in answers  # That class has no examples.
 
 
-def test_terms_of_the_same_examples_share_a_point_in_bytes():
-    vectors = sparse.csr_array(np.array([[1, 1, 1, 0, 1], [0, 0, 1, 1, 0]], np.float32))
-    points = np.random.default_rng(0).normal(size=(4, low_rank.RANK)).astype(np.float32)
-    points[1] = 3 * points[0]
-    rows, scales, terms = low_rank._compact(vectors, np.array([0, 1, 2, 3, -1], np.int32), points)
-    assert (len(terms), terms.dtype, rows[0], rows[4]) == (3, np.int8, rows[1], -1)
-    errors = np.abs(scales[:4, None] * terms[rows[:4]] - points).max(axis=1)
-    assert (errors < np.abs(points).max(axis=1) / 200).all()
+def test_terms_of_the_same_examples_share_a_point_in_bytes(monkeypatch):
+    monkeypatch.setattr(low_rank, "MAX_TERMS", 4)
+    vectors = sparse.csr_array(np.array([[0.1, 0.3, 0.9, 0, 0.3], [0, 0, 0.6, 0.8, 0]], np.float32))
+    known = Examples(vectors, np.arange(2), np.full(2, WEIGHT_UNIT), np.ones(2, int))
+    model = LowRank.fit(known, Targets.flat(2), seed=0)
+    assert (len(model.terms), model.terms.dtype) == (3, np.int8)
+    assert (model.rows[0], model.rows[4]) == (model.rows[1], -1)
+    assert model.scales[1] == pytest.approx(3 * model.scales[0])
+    assert (np.abs(model.terms).max(axis=1) == 127).all()

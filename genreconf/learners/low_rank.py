@@ -46,18 +46,16 @@ class LowRank:
     def fit(cls, examples: Examples, targets: Targets, seed: int) -> "LowRank":
         """Fit on one core. The result depends on the examples and the seed alone."""
         vectors, count = examples.vectors, len(targets.paths)
-        document_frequency = occurrences(vectors.indices, vectors.shape[1])
-        common = np.argsort(-document_frequency, kind="stable")[:MAX_TERMS]
-        rows = np.full(len(document_frequency), -1, np.int32)
-        rows[common] = np.arange(len(common))
+        rows, shares = _shared_points(vectors)
         seen = np.bincount(examples.classes, minlength=count) > 0
         offsets = np.where(seen, 0, IMPOSSIBLE).astype(np.float32)
-        terms = aligned_zeros(len(common), RANK)
+        terms = aligned_zeros(rows.max(initial=0) + 1, RANK)
         classes, padded = _pad(np.zeros((RANK, count)), offsets)
         groups = aligned_zeros(targets.width, RANK)
         groups[:] = np.random.RandomState(seed).normal(0, RANK**-0.5, groups.shape)
+        values = vectors.data * shares[vectors.indices]
         _descend(
-            (vectors.indptr, rows[vectors.indices], vectors.data, examples.classes),
+            (vectors.indptr, rows[vectors.indices], values, examples.classes),
             *schedule(examples.weights, _EPOCHS, _VISITS, seed + 1),
             _Points(terms, classes, padded),
             _Groups(groups, targets.paths, stage_weights(targets)),
@@ -69,7 +67,10 @@ class LowRank:
                 scores=aligned_zeros(_TOGETHER, len(padded)),
             ),
         )
-        return cls(*_compact(vectors, rows, terms), classes[:, :count].copy(), offsets)
+        steps = np.maximum(terms.max(axis=1), -terms.min(axis=1)).clip(_TINY) / 127
+        terms /= steps[:, None]
+        in_bytes = np.rint(terms, out=terms).astype(np.int8)
+        return cls(rows, shares * steps[rows], in_bytes, classes[:, :count].copy(), offsets)
 
     def scores(self, vectors: Matrix) -> tuple[Array]:
         """Each class's score."""
@@ -116,50 +117,33 @@ def _pad(classes: Array, offsets: Array) -> tuple[Array, Array]:
     return padded, offsets
 
 
-def _compact(vectors: Matrix, rows: Array, points: Array) -> tuple[Array, Array, Array]:
-    """The `rows`, `scales` and `terms` of a model, from each row's own point.
+def _shared_points(vectors: Matrix) -> tuple[Array, Array]:
+    """Each term's row, or -1 for all but the commonest, and the multiple of it that is its point.
 
-    Terms that occur in just the same examples, as the n-grams of a rare word do, have learned the
-    same but for chance. They share the direction of their sum, and each keeps its length along it.
+    Terms that occur in just the same examples, as the n-grams of a rare word do, would learn the
+    same but for chance. They share a row, with multiples whose squares add up to 1: so a step
+    moves their sum as far as if each had its own.
     """
-    has_point = rows >= 0
-    company = _company(vectors.indptr, vectors.indices, len(rows))[has_point]
-    distinct, shared = np.unique(company, return_inverse=True)
-    directions, lengths = _directions(points, rows[has_point], shared, len(distinct))
-    new_rows, scales = rows.copy(), np.zeros(len(rows), np.float32)
-    new_rows[has_point], scales[has_point] = shared, lengths
-    return new_rows, scales, directions
+    document_frequency = occurrences(vectors.indices, vectors.shape[1])
+    common = np.argsort(-document_frequency, kind="stable")[:MAX_TERMS]
+    company, squares = _columns(vectors.indptr, vectors.indices, vectors.data, vectors.shape[1])
+    _, shared = np.unique(company[common], return_inverse=True)
+    rows, shares = np.full(len(company), -1, np.int32), np.zeros(len(company), np.float32)
+    totals = np.bincount(shared, squares[common])[shared]
+    rows[common], shares[common] = shared, np.sqrt(squares[common] / totals.clip(_TINY))
+    return rows, shares
 
 
 @kernel
-def _company(starts: Array, terms: Array, width: int) -> Array:
-    """For each term, a key of the examples that it occurs in."""
-    keys = np.zeros(width, np.uint64)
+def _columns(starts: Array, terms: Array, values: Array, width: int) -> tuple[Array, Array]:
+    """For each term, a key of the examples that it occurs in, and the sum of its squares."""
+    keys, squares = np.zeros(width, np.uint64), np.zeros(width)
     for example in range(len(starts) - 1):
-        for term in terms[starts[example] : starts[example + 1]]:
-            key = (keys[term] + np.uint64(example + 1)) * _MULTIPLIER
-            keys[term] = key ^ key >> np.uint64(32)
-    return keys
-
-
-@kernel
-def _directions(points: Array, rows: Array, groups: Array, count: int) -> tuple[Array, Array]:
-    """The sum of each group of `points[rows]`, in bytes, and its multiple nearest to each."""
-    sums = np.zeros((count, points.shape[1]), np.float32)
-    for at in range(len(rows)):
-        _add(sums, groups[at], 1.0, points, rows[at])
-    directions, lengths = np.empty(sums.shape, np.int8), np.empty(len(rows), np.float32)
-    for group, total in enumerate(sums):
-        step = max(np.abs(total).max(), _TINY) / 127
-        for axis in range(len(total)):
-            directions[group, axis] = np.rint(total[axis] / step)
-    for at in range(len(rows)):
-        along, squares = 0.0, 0
-        for axis in range(points.shape[1]):
-            along += points[rows[at], axis] * directions[groups[at], axis]
-            squares += directions[groups[at], axis] ** 2
-        lengths[at] = along / max(squares, 1)
-    return directions, lengths
+        for at in range(starts[example], starts[example + 1]):
+            key = (keys[terms[at]] + np.uint64(example + 1)) * _MULTIPLIER
+            keys[terms[at]] = key ^ key >> np.uint64(32)
+            squares[terms[at]] += values[at] ** 2
+    return keys, squares
 
 
 @kernel
@@ -246,7 +230,8 @@ def _descend(
     terms, classes, offsets = model
     by_class, moves, points, slopes, scores = space
     rivals = np.empty(len(offsets) + 1, np.int64)
-    kept, counts = np.empty((_TOGETHER, len(terms) + 1), np.int32), np.empty(_TOGETHER, np.int64)
+    longest = np.diff(starts).max() if len(visits) else 0
+    kept, counts = np.empty((_TOGETHER, longest + 1), np.int32), np.empty(_TOGETHER, np.int64)
     interval = min(_SETTLE, (len(moves) // 4 + 1) * _TOGETHER)
     for first in range(0, len(visits), _TOGETHER):
         if first % interval == 0:
