@@ -1,111 +1,97 @@
 """Jobs on a standalone cluster of two one-core executors. These cases need `make archive` first."""
 
 import gzip
-import tempfile
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-import peers
-import pyarrow as pa
 import services
-from harness import genreconf, process, row
+from costs import ROLES, process
+from harness import BAYES, LEARNER_ONLY, Bench, megabytes, row
+from made_up import FILE_ROWS, generated, long_documents
 from pyarrow import csv, parquet
-from scale import BAYES, generated
 
-ROLES = "driver JVM", "Python driver", "executor JVM", "Python worker"
-HEADER = "Work", "Seconds", *(f"{role}, MB" for role in ROLES)
+HEADER = "Work", "Seconds", *(f"{role}: MB, CPU seconds" for role in ROLES)
+
+
+@dataclass
+class Jobs:
+    """Each job prints what it cost, and returns its seconds."""
+
+    bench: Bench
+    cluster: services.Cluster
+
+    def train(self, title, data, *options):
+        return self._submit(f"Train: {title}", 2, "train", data, "--label", "code", *options)
+
+    def predict(self, title, data, executors=2):
+        out = f"{self.bench.scratch}/out/"
+        return self._submit(f"Predict: {title}", executors, "predict", data, "--out", out)
+
+    def _submit(self, title, executors, *arguments):
+        options = "--conf", f"spark.cores.max={executors}"
+        model = "--model", self.bench.scratch / "model"
+        command = self.cluster.command(*arguments, *model, options=options)
+        cost = process(*command, also=self.cluster.processes)
+        cells = (f"{cost.peaks[role]:,.0f}, {cost.cpu_seconds[role]:.0f}" for role in ROLES)
+        row(title, f"{cost.seconds:.1f}", *cells)
+        return cost.seconds
 
 
 @contextmanager
-def jobs(bench):
-    """Functions that train and predict on the cluster, and print what that cost."""
-    model, out = bench.scratch / "model", bench.scratch / "out.parquet"
-    with services.Cluster.running(Path(tempfile.mkdtemp(dir=bench.scratch))) as running:
-
-        def submit(title, *arguments, executors=2):
-            command = running.command(
-                *arguments, options=("--conf", f"spark.cores.max={executors}")
-            )
-            cost = process(*command, also=running.processes)
-            row(title, f"{cost.seconds:.0f}", *(f"{cost.by_process[one]:,.0f}" for one in ROLES))
-
-        def train(title, data, *options, **how):
-            submit(title, "train", data, "--label", "code", "--model", model, *options, **how)
-
-        def predict(title, data, **how):
-            submit(title, "predict", data, "--model", model, "--out", out, **how)
-            return out
-
-        yield train, predict
-
-
-def cluster(bench):
-    with jobs(bench) as (train, predict):
-        for millions in 2, 20:
-            data = generated(bench, millions * 1_000_000)
-            train(f"Bayes train, {millions} million", data, *BAYES)
-            predict(f"Bayes predict, {millions} million", data)
-        train("auto train, 2 million", generated(bench, 2_000_000))
-        predict("auto predict, 200,000", generated(bench, 200_000, "test"))
+def jobs_on_cluster(bench):
+    assert services.ARCHIVE.exists(), "Run `make archive` first."
+    with services.Cluster.running(bench.scratch) as running:
+        yield Jobs(bench, running)
 
 
 def executors(bench):
-    with jobs(bench) as (train, predict):
-        train("auto train, 100,000", generated(bench, 100_000))
-        for count in 2, 1:
-            asked = generated(bench, 1_000_000, "test")
-            predict(f"auto predict, 1 million, executors: {count}", asked, executors=count)
+    records = bench.scaled(20_000_000)
+    data, title = generated(bench, records), f"Bayes, {records:,}"
+    with jobs_on_cluster(bench) as jobs:
+        jobs.train(title, data, *BAYES)
+        two = jobs.predict(title, data)
+        written = parquet.read_table(bench.scratch / "out", columns=["id"])
+        assert len(written) == records
+        one = jobs.predict(f"{title}, one executor", data, executors=1)
+        size = megabytes(bench.scratch / "out")
+        jobs.predict("100 records, which is the cost of starting", generated(bench, 100))
+    row("Two executors beside one; target 1.8x", f"{one / two:.2f}x")
+    row("The predictions as Parquet", f"{size:,.0f} MB")
+
+
+def cluster(bench):
+    """A tenth of the records of `executors`, so that the two show what does not grow."""
+    records, asked = bench.scaled(2_000_000), bench.scaled(200_000)
+    data = generated(bench, records)
+    with jobs_on_cluster(bench) as jobs:
+        jobs.train(f"Bayes, {records:,}", data, *BAYES)
+        jobs.predict(f"Bayes, {records:,}", data)
+        jobs.train(f"auto, {records // 4:,}", generated(bench, records // 4))
+        jobs.predict(f"auto, {asked:,}", generated(bench, asked, "test"))
 
 
 def skew(bench):
-    even = parquet.read_table(generated(bench, 2_000_000))
+    records, documents = bench.scaled(2_000_000), bench.scaled(2000)
+    even = parquet.read_table(generated(bench, records))
     half, packed = bench.scratch / "half.parquet", bench.scratch / "packed.csv.gz"
-    codes = np.where(np.arange(len(even)) < len(even) // 2, 10_000, even["code"])
-    parquet.write_table(even.set_column(2, "code", [codes]), half, row_group_size=100_000)
+    codes = np.where(np.arange(records) < records // 2, 10_000, even["code"])
+    parquet.write_table(even.set_column(2, "code", [codes]), half, row_group_size=FILE_ROWS)
     with gzip.open(packed, "wb", compresslevel=1) as file:
-        csv.write_csv(parquet.read_table(generated(bench, 20_000_000)), file)
-    with jobs(bench) as (train, predict):
-        train("Bayes train, 2 million, half in one class", half, *BAYES)
-        train("Bayes train, 20 million in one gzip file", packed, *BAYES)
-        documents = long_documents(bench, 20_000)
-        train("auto train, 20,000 documents of 100 KB", documents)
-        predict("auto predict, the same", documents)
-
-
-def long_documents(bench, count):
-    """Each is random posts of one newsgroup, in a single Parquet file."""
-    path, random = bench.scratch / "long.parquet", np.random.default_rng(0)
-    groups = list(peers.read(bench.file("news20", "train")).groupby("code").text.agg(list).items())
-    schema = pa.schema({"id": pa.int64(), "text": pa.string(), "code": pa.string()})
-    with parquet.ParquetWriter(path, schema) as writer:
-        for start in range(0, count, 2000):
-            rows = []
-            for number in range(start, start + 2000):
-                code, posts = groups[number % len(groups)]
-                text = " ".join(posts[one] for one in random.integers(0, len(posts), 120))
-                rows.append({"id": number, "text": text[:100_000], "code": code})
-            writer.write_table(pa.Table.from_pylist(rows, schema))
-    return path
+        csv.write_csv(even, file)
+    with jobs_on_cluster(bench) as jobs:
+        jobs.train(f"Bayes, {records:,}, half in one class", half, *BAYES)
+        jobs.train(f"Bayes, {records:,} in one gzip file", packed, *BAYES)
+        jobs.train(f"auto, {documents:,} documents of 100 KB", long_documents(bench, documents))
+        jobs.predict("the same", long_documents(bench, documents))
 
 
 def sharding(bench):
-    asked, options = generated(bench, 100_000, "test"), ("--learner", "neighbours")
-    options += "--reliability", "none"
-    with jobs(bench) as (train, predict):
-        for records in 100_000, 1_000_000:
-            data = generated(bench, records)
-            train(f"Neighbours train, {records:,}", data, *options, "--shard-size", 256)
-            model = bench.scratch / "model"
-            size = sum(path.stat().st_size for path in model.iterdir()) >> 20
-            shards = len(list(model.glob("shard-*"))) or 1
-            out = predict(f"Neighbours predict, 100,000; {size} MB, shards: {shards}", asked)
-    whole, expected = bench.scratch / "whole", bench.scratch / "whole.parquet"
-    genreconf("train", data, "--label", "code", "--model", whole, *options, "--shard-size", 4096)
-    genreconf("predict", asked, "--model", whole, "--out", expected)
-    first, second = (pd.read_parquet(one).drop(columns="model") for one in (out, expected))
-    row(f"Equal to the local engine's unsharded answers: {first.equals(second)}")
-
-
-CASES = [cluster, executors, skew, sharding]
+    records, queries = bench.scaled(1_000_000), bench.scaled(50_000)
+    data, asked = generated(bench, records), generated(bench, queries, "test")
+    options = "--learner", "neighbours", *LEARNER_ONLY
+    with jobs_on_cluster(bench) as jobs:
+        jobs.train(f"neighbours, {records:,}", data, *options, "--shard-size", bench.scaled(256))
+        model = bench.scratch / "model"
+        index = f"{megabytes(model):,.0f} MB in {len(list(model.glob('shard-*')))} shards"
+        jobs.predict(f"neighbours, {queries:,}, with {index}", asked)

@@ -1,25 +1,19 @@
-"""Timing, memory and data for the benchmarks."""
+"""What the cases share: the data, ways to run a job, and the printing of results."""
 
+import fcntl
 import io
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
-import threading
-import time
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
-import pyarrow as pa
+from costs import process, timed
 from peers import read
-from pyarrow import parquet
 
-from genreconf.cli import main
+from genreconf import cli
 
 HERE = Path(__file__).parent
 ISCO = "{major:1}{submajor:1}{minor:1}{unit:1}"
@@ -30,152 +24,121 @@ PARTS = {
     "onet": "{major:2}-{minor:1}{broad:2}{detail:1}.{onet}",
     "esco": ISCO,
     "clinc": "{domain}/{intent}",
-    "msha": None,
     "news20": "{top}.{second}.{rest}",
-    "ftd": None,
     "brown": "{group}/{genre}",
 }
-CODED = ("naics", "kldb", "jobads", "onet")
+CODED = "naics", "kldb", "jobads", "onet"
+BAYES = "--learner", "bayes", "--features", "words"
+LEARNER_ONLY = "--reliability", "none"
+COMPARISON = "Work", "Peer", "Ours", "Peer's", "Ratio", "Target", "Note"
 
 
 @dataclass
-class Cost:
-    seconds: float
-    megabytes: float = 0
-    by_process: dict | None = None
-
-    def __add__(self, other):
-        return Cost(self.seconds + other.seconds, max(self.megabytes, other.megabytes))
-
-    def __str__(self):
-        return f"{self.seconds:.2f} s" + (f", {self.megabytes:,.0f} MB" if self.megabytes else "")
-
-
 class Bench:
-    """A data folder, a scratch folder, and how often to repeat each measurement."""
+    """The setting of one case."""
 
-    def __init__(self, data, repeats):
-        self.data, self.repeats = Path(data), repeats
-        self._scratch = tempfile.TemporaryDirectory(prefix="genreconf-bench-")
-        self.scratch = Path(self._scratch.name)
+    data: Path
+    shared: Path  # Lasts for the whole run.
+    scratch: Path  # Lasts for this case.
+    repeats: int
+    scale: float
 
     def file(self, name, side):
         return str(next(self.data.glob(f"*/{name}/{side}.*")))
 
-    def repeated(self, name, side, times):
-        """A set `times` over, as a folder of Parquet files."""
-        folder = self.scratch / f"{name}-{side}-{times}"
-        if not folder.exists():
-            folder.mkdir()
-            frame = read(self.file(name, side))
-            for copy in range(times):
-                table = pa.table(frame.assign(id=frame.id + f"-{copy}"))
-                parquet.write_table(table, folder / f"{copy:03}.parquet", use_dictionary=False)
-        return str(folder)
+    def files(self, name):
+        return self.file(name, "train"), self.file(name, "test")
+
+    def scaled(self, count):
+        return max(1, round(count * self.scale))
+
+    def once(self, name, make):
+        """A shared path, which `make(path)` fills for the first case that asks."""
+        path = self.shared / name
+        with open(f"{path}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not path.exists():
+                make(self.scratch / name)
+                (self.scratch / name).rename(path)  # So a failure leaves nothing half made.
+        return path
+
+    def trained(self, name):
+        """A set's model with default settings."""
+        options = self.file(name, "train"), "--label", "code", *parts_of(name)
+        return self.once(f"{name}-model", lambda path: here("train", *options, "--model", path))
 
     def featurised(self, name):
-        """A folder of documents, read once."""
-        if not (self.scratch / name).exists():
-            in_process("featurise", self.data / name, "--out", self.scratch / name)
-        return pd.read_parquet(self.scratch / name)
+        """A folder of documents, parsed."""
+        return self.once(name, lambda path: here("featurise", self.data / name, "--out", path))
 
-    def median(self, measure, repeats=None):
-        """The run of median time. Runs of over half a minute are not repeated."""
-        costs = [measure()]
-        if costs[0].seconds < 30:
-            costs += [measure() for _ in range((repeats or self.repeats) - 1)]
+    def median(self, measure, under=5):
+        """The run of median time, or the only run if it takes more than `under` seconds.
+
+        A run that compiled a kernel does not count: that happens once for an installation.
+        """
+        compiled, costs = _compiled_kernels(), [measure()]
+        if _compiled_kernels() != compiled:
+            costs = [measure()]
+        if costs[0].seconds < under:
+            costs += [measure() for _ in range(self.repeats - 1)]
         middle = statistics.median_low(cost.seconds for cost in costs)
         return next(cost for cost in costs if cost.seconds == middle)
 
-    def warm(self, work):
-        """The median time of a function, after one run that does not count."""
-        work()
-        return self.median(lambda: timed(work))
+    def timed(self, work, under=5):
+        return self.median(lambda: timed(work), under)
 
-    def ours(self, train, test, *options, launch=None):
-        """`train` and `predict` as whole processes. Returns their cost and the predictions."""
+    def warm(self, work):
+        """The time of a function, after one run that does not count."""
+        work()
+        return self.timed(work)
+
+    def command(self, *arguments, under=5):
+        """The cost of one of our commands, as a whole process."""
+        return self.median(lambda: genreconf(*arguments), under)
+
+    def ours(self, train, test, *options, under=5):
+        """The cost of `train` and `predict` as whole processes, and the predictions."""
         model, out = self.scratch / "model", self.scratch / "ours.parquet"
-        launch = launch or genreconf
-        cost = self.median(
-            lambda: (
-                launch("train", train, "--label", "code", "--model", model, *options)
-                + launch("predict", test, "--model", model, "--out", out)
-            )
-        )
+        training = "train", train, "--label", "code", "--model", model, *options
+        predicting = "predict", test, "--model", model, "--out", out
+        cost = self.median(lambda: genreconf(*training) + genreconf(*predicting), under)
         return cost, pd.read_parquet(out)
 
-    def peer(self, name, train, test, **environment):
+    def peer(self, name, train, test, under=5, **environment):
+        """The cost of a program in peers.py, and its predictions."""
         out = self.scratch / "peer.parquet"
         command = sys.executable, HERE / "peers.py", name, train, test, out
         try:
-            cost = self.median(lambda: process(*command, **environment))
+            cost = self.median(lambda: process(*command, **environment), under)
         except RuntimeError:  # fastText can stop on a NaN. This avoids that, but slows it down.
-            cost = self.median(lambda: process(*command, MALLOC_PERTURB_="255", **environment))
+            row(f"{name} failed, and runs again with MALLOC_PERTURB_=255")
+            cost = process(*command, MALLOC_PERTURB_="255", **environment)
         return cost, pd.read_parquet(out)
 
 
-def timed(work):
-    start = time.perf_counter()
-    work()
-    return Cost(time.perf_counter() - start)
+def _compiled_kernels():
+    return {(path, path.stat().st_mtime) for path in Path(cli.__file__).parent.rglob("*.nbc")}
 
 
-def process(*command, also=list, allowed=(0,), **environment):
-    """Run a program. Its memory is the peak of its whole tree, and of `also`, sampled."""
-    peaks, done = {"all": 0}, threading.Event()
-    start = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as log:
-        child = subprocess.Popen(
-            list(map(str, command)), stdout=log, stderr=log, env=os.environ | environment
-        )
-
-        def watch():
-            while not done.wait(0.2):
-                with suppress(psutil.Error):
-                    root = psutil.Process(child.pid)
-                    sizes = list(_sizes([root, *root.children(True), *also()]))
-                    for role, size in [*sizes, ("all", sum(size for _, size in sizes))]:
-                        peaks[role] = max(peaks.get(role, 0), size / 2**20)
-
-        threading.Thread(target=watch).start()
-        child.wait()
-        seconds = time.perf_counter() - start
-        done.set()
-        if child.returncode not in allowed:
-            log.seek(0)
-            raise RuntimeError(f"{command} failed:\n{log.read()[-30_000:]}")
-    return Cost(seconds, peaks.pop("all"), peaks)
+def parts_of(name):
+    return ("--parts", PARTS[name]) if name in PARTS else ()
 
 
-def _sizes(processes):
-    for one in processes:
-        with suppress(psutil.Error):
-            yield _role(one), one.memory_info().rss
+def genreconf(*arguments, **options):
+    """Run a command in a process of its own, and return its cost."""
+    return process(sys.executable, "-m", "genreconf", *arguments, **options)
 
 
-def _role(one):
-    line = " ".join(one.cmdline())
-    if one.name() == "java":
-        return "executor JVM" if "ExecutorBackend" in line else "driver JVM"
-    return "Python worker" if "pyspark.daemon" in line else "Python driver"
+def here(*arguments, allowed=(0,)):
+    """Run a command in this process, and return its exit status."""
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as log:
+        status = cli.main(list(map(str, arguments)))
+    assert status in allowed, log.getvalue()
+    return status
 
 
-def genreconf(*arguments, allowed=(0,)):
-    return process(sys.executable, "-m", "genreconf", *arguments, allowed=allowed)
-
-
-def in_process(*arguments):
-    """Run a command here, where its time does not count, and return what it printed."""
-    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as log:
-        assert not main(list(map(str, arguments))), log.getvalue()
-    return out.getvalue()
-
-
-def spark_submit(script, *arguments, options=("--driver-memory", "8g")):
-    """Run a job by its name, or any script by its path."""
-    script = HERE.parent / "jobs" / f"{script}.py" if isinstance(script, str) else script
-    launcher = Path(sys.executable).with_name("spark-submit")
-    return process(launcher, *options, script, *arguments, PYSPARK_PYTHON=sys.executable)
+def megabytes(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
 
 
 def marks(predictions, test):
@@ -185,10 +148,15 @@ def marks(predictions, test):
     return ranked.predicted.to_numpy() == truth[ranked.id].to_numpy()
 
 
-def coverage(right, target=0.9):
-    """The largest share, in order of confidence, that is on target."""
-    on_target = np.flatnonzero(np.cumsum(right) >= target * np.arange(1, len(right) + 1))
-    return (on_target.max(initial=-1) + 1) / len(right)
+def accuracies(test, *predictions):
+    return "accuracy " + ", ".join(f"{marks(one, test).mean():.3f}" for one in predictions)
+
+
+def accuracy_and_coverage(predictions, test):
+    """In brackets is the largest share, in order of confidence, that is 90% right."""
+    right = marks(predictions, test)
+    on_target = np.flatnonzero(np.cumsum(right) >= 0.9 * np.arange(1, len(right) + 1))
+    return f"{right.mean():.3f} ({(on_target.max(initial=-1) + 1) / len(right):.2f})"
 
 
 def row(*cells):
@@ -196,14 +164,9 @@ def row(*cells):
 
 
 def compare(work, peer_name, ours, theirs, target, note=""):
-    """One row of the speed table."""
+    """A row under the `COMPARISON` header."""
     ratio = theirs.seconds / ours.seconds
-    row(
-        work,
-        peer_name,
-        ours,
-        theirs,
-        f"{ratio:.1f}x",
-        f"{target}x" + " (missed)" * (ratio < target),
-        note,
-    )
+    verdict = f"{target}x" if target else ""
+    if target and ratio < target:
+        verdict += " (missed)"
+    row(work, peer_name, ours, theirs, f"{ratio:.2f}x", verdict, note)

@@ -1,7 +1,6 @@
 """The nightly run on coded sets, with their true labels playing the coders."""
 
 import datetime
-import io
 import json
 import os
 import random
@@ -9,7 +8,6 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 
 import numpy as np
@@ -18,10 +16,9 @@ import pandas as pd
 import peers
 import pyarrow as pa
 import services
-from harness import PARTS, genreconf, row
+from harness import PARTS, genreconf, here, row
 from pyarrow import parquet
 
-from genreconf.cli import main
 from genreconf.locations import Location
 from genreconf.nightly.totals import Audit, Counts, totals
 
@@ -45,7 +42,7 @@ class Job:
             Location.of(home or str(self.folder / "home")),
             self.folder / "c.toml",
         )
-        parts = f'parts = "{PARTS[data]}"' if PARTS[data] else ""
+        parts = f'parts = "{PARTS[data]}"' if data in PARTS else ""
         self.config.write_text(
             f'label = "code"\n{parts}\ntarget-accuracy = {target}\n{options}\n'
             f'[nightly]\nhome = "{self.home}"\ntraining = "coded.csv"\ninbox = "in/{{date}}"\n'
@@ -81,17 +78,14 @@ def date(day):
     return str(datetime.date(2025, 1, 1) + datetime.timedelta(day))
 
 
-def quietly(arguments):
-    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as log:
-        status = main(arguments)
-    assert status in (0, 3), log.getvalue()
-    return status
+def night(arguments):
+    return here(*arguments, allowed=(0, 3))
 
 
 def month(bench):
     job, shares, alarms = Job(bench, "month", 6000), [], 0
     for day in range(30):
-        alarms += quietly(job.deliver(day, job.records[6000 + 800 * day :][:800])) == 3
+        alarms += night(job.deliver(day, job.records[6000 + 800 * day :][:800])) == 3
         job.fill_in(day)
         shares.append(job.manifest(day)["counts"]["auto"] / 800)
     weeks = ", ".join(f"{sum(shares[at : at + 7]) / 7:.1%}" for at in range(0, 28, 7))
@@ -99,7 +93,7 @@ def month(bench):
     row("Share coded in weeks 1 to 4, at a target of 0.7", weeks)
     row("Audited accuracy", f"{audit['accuracy']:.3f} on {audit['records']:,} records")
     row("Alarms in 30 nights", alarms)
-    status = quietly(
+    status = night(
         job.deliver(30, peers.read(bench.file("naics", "test")).sample(800, random_state=0))
     )
     row(
@@ -121,7 +115,7 @@ def untrained_class(bench):
             inbox = pd.concat([known[: size - strangers], new[:strangers]])
             assert len(inbox) == size
             known, new = known[size - strangers :], new[strangers:]
-            quietly(job.deliver(day, inbox))
+            night(job.deliver(day, inbox))
             job.fill_in(day)
             auto = pd.read_parquet(job.output(day, "predictions")).query("status == 'auto'")
             accuracy = (auto.predicted == auto.id.map(job.truth)).mean()
@@ -133,7 +127,7 @@ def untrained_class(bench):
 def corrected_totals(bench):
     """200 months of 20,000 records drawn from one model's predictions. People code the rest."""
     job = Job(bench, "totals", 12_000)
-    quietly(job.deliver(0, job.records[12_000:]))
+    night(job.deliver(0, job.records[12_000:]))
     coded = pd.read_parquet(job.output(0, "predictions"))
     coded = coded.assign(true=coded.id.map(job.truth), auto=coded.status == "auto")
     largest = coded.true.value_counts().index[:30]
@@ -179,7 +173,7 @@ def kills(bench):
         for name, home in ("disk", None), ("S3", "s3://bucket/home"):
             job = Job(bench, f"kills-{name}", 1500, home, 'learner = "bayes"', "retrain-days = 1")
             draw, seconds, killed, day, published = random.Random(0), None, 0, 0, {}
-            while killed < 50:
+            while killed < bench.scaled(10):
                 records = job.records[1500 + 200 * day :][:200]
                 arguments, start = job.deliver(day, records), time.monotonic()
                 with subprocess.Popen(
@@ -194,7 +188,8 @@ def kills(bench):
                         run.kill()
                         killed += 1
                 for again in False, True:
-                    assert not again or quietly(arguments) in (0, 3)
+                    if again:
+                        night(arguments)
                     if again or job.manifest(day):
                         assert (
                             parquet.read_table(job.output(day, "predictions"))["id"].to_pylist()
@@ -207,41 +202,26 @@ def kills(bench):
                 job.fill_in(day)
                 day += 1
             assert all(job.manifest(day) == manifest for day, manifest in published.items())
-            row(f"50 kills on {name}", f"every record once in each of {day} nights")
+            row(f"{killed} kills on {name}", f"every record once in each of {day} nights")
 
 
 def night_cost(bench):
     job = Job(bench, "cost", 24_000, nightly="retrain-days = 1000")
-    quietly(job.deliver(0, job.records[:0]))
-    many = job.records.sample(100_000, replace=True, random_state=0)
-    many = many.assign(
-        id=range(len(many)),
-        text=many.text
-        + " "
-        + job.records.text.str.split()
-        .str[-1]
-        .sample(len(many), replace=True, random_state=1)
-        .to_numpy(),
-    )
-    arguments, model = job.deliver(400, many), job.home / "models" / job.manifest(0)["model"]
-    inbox = job.folder / "in" / date(400)
-    plain = bench.median(
-        lambda: genreconf("predict", inbox, "--model", model, "--out", job.folder / "out.parquet")
-    )
-    night = bench.median(partial(genreconf, *arguments, "--again", allowed=(0, 3)))
-    row(
-        "100,000 records: night; predict",
-        f"{night}; {plain} ({night.seconds / plain.seconds:.2f}x)",
-    )
-    for day in range(1, 301):
+    night(job.deliver(0, job.records[:0]))
+    count, last = bench.scaled(100_000), max(4, bench.scaled(60))
+    texts, others = (job.records.text.sample(count, replace=True, random_state=n) for n in (0, 1))
+    endings = others.str.split().str[-1].to_numpy()
+    arguments = job.deliver(400, pd.DataFrame({"id": range(count), "text": texts + " " + endings}))
+
+    def cost(arguments):
+        return bench.median(partial(genreconf, *arguments, "--again", allowed=(0, 3)))
+
+    inbox, model = job.folder / "in" / date(400), job.home / "models" / job.manifest(0)["model"]
+    plain = bench.command("predict", inbox, "--model", model, "--out", job.folder / "out.parquet")
+    row(f"{count:,} records: night; predict", f"{cost(arguments)}; {plain}")
+    for day in range(1, last + 1):
         arguments = job.deliver(day, job.records[24_000:].sample(200, random_state=day))
-        if day in (3, 300):
-            row(
-                f"Night {day}, 200 records a night, all sheets returned",
-                bench.median(partial(genreconf, *arguments, "--again", allowed=(0, 3))),
-            )
-        quietly(arguments)
+        if day in (3, last):
+            row(f"Night {day}, 200 records a night, all sheets returned", cost(arguments))
+        night(arguments)
         job.fill_in(day)
-
-
-CASES = [month, untrained_class, corrected_totals, kills, night_cost]

@@ -1,5 +1,7 @@
 """What a scikit-learn user would write for our other jobs: `python peer_jobs.py NAME PATH...`."""
 
+import os
+import subprocess
 import sys
 import warnings
 from pathlib import Path
@@ -36,16 +38,6 @@ def grid(path):
             validate(
                 make_pipeline(features, learner), frame.text.tolist(), frame.code.to_numpy(str)
             )
-
-
-def dump(path, stored):
-    frame = read(path)
-    model = make_pipeline(TfidfVectorizer(sublinear_tf=True), MultinomialNB(alpha=0.01))
-    joblib.dump(model.fit(frame.text, frame.code), stored)
-
-
-def load(path, stored):
-    print(joblib.load(stored, mmap_mode="r").predict(read(path).text))
 
 
 def parse(path):
@@ -85,6 +77,27 @@ def documents(folder):
     for features in StyleWords(), TfidfVectorizer(sublinear_tf=True):
         for learner in MultinomialNB(alpha=0.01), LinearSVC(), RandomForestClassifier():
             validate(make_pipeline(features, learner), list(texts), labels)
+
+
+def tesseract(path):
+    one_thread = os.environ | {"OMP_THREAD_LIMIT": "1"}  # It is fastest with a process per core.
+    return subprocess.run(["tesseract", path, "-"], capture_output=True, env=one_thread).stdout
+
+
+def scans(train, test):
+    from sklearn.svm import LinearSVC
+
+    train, test = (sorted(Path(folder).glob("*/*")) for folder in (train, test))
+    texts = joblib.Parallel(2, prefer="threads")(map(joblib.delayed(tesseract), train + test))
+    model = make_pipeline(TfidfVectorizer(sublinear_tf=True), LinearSVC())
+    model.fit(texts[: len(train)], [path.parent.name for path in train])
+    print(model.predict(texts[len(train) :]))
+
+
+def encode(model, path):
+    from sentence_transformers import SentenceTransformer
+
+    print(SentenceTransformer(model, device="cpu").encode(list(read(path).text)))
 
 
 if __name__ == "__main__":
