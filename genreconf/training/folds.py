@@ -104,12 +104,10 @@ class Folds:
         return unit_keys(groups, own, self.seed + (self.count << 32))
 
     def _in_memory(self, job: Job[R], table: pa.Table) -> R:
-        """The training records are picked out at each pass, so that no task keeps a copy."""
-        if job.fold == NO_FOLD:
-            is_held_out = np.zeros(len(table), bool)
-        else:
+        is_held_out = np.zeros(len(table), bool)
+        if job.fold != NO_FOLD:
             is_held_out = self.deal(table) == job.fold
-        training = LocalRecords([partial(_picked, table, ~is_held_out)])
+        training = LocalRecords([list(_picked(table, ~is_held_out)).copy])
         return job.run(training, in_memory(whole(table.filter(is_held_out))))
 
 
