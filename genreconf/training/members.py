@@ -23,6 +23,7 @@ from genreconf.learners.ridge import fit_ridge
 from genreconf.storage.models import StoredShard
 from genreconf.training.class_counts import count_terms
 from genreconf.training.examples import Distinct
+from genreconf.training.memory import release_freed
 from genreconf.training.plan import Plan
 from genreconf.training.tuning import Tuning, is_tuned, tune_bayes, tune_by_proxy, tune_neighbours
 
@@ -154,6 +155,7 @@ def _fit_to_examples(
     table: pa.Table,
 ) -> Learner:
     examples = Distinct([*table.to_batches(), plan.extra], plan).examples(featuriser)
+    release_freed()
     return fit(examples, targets, plan.settings.seed)
 
 

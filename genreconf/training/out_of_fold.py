@@ -21,6 +21,7 @@ from genreconf.training.editions import fit_with_guesses
 from genreconf.training.ensemble import Fitted
 from genreconf.training.examples import annotate, group_keys, join_equal
 from genreconf.training.folds import NO_FOLD, Folds, Job
+from genreconf.training.memory import release_freed
 from genreconf.training.plan import Plan
 from genreconf.training.statistics import split_numbers
 from genreconf.training.tuning import Tuning, is_tuned
@@ -61,8 +62,9 @@ class OutOfFold:
         """The rows of all pieces, equal ones joined, in an order that is set by their content."""
         rows = pa.concat_batches([piece.rows for piece in pieces])
         rows = join_equal(rows.append_column("place", pa.array(np.arange(len(rows)))), _SAME_ROW)
-        candidates = Candidates.concatenate([piece.candidates for piece in pieces])
-        return cls(rows.drop_columns("place"), candidates.take(rows["place"].to_numpy()))
+        columns = zip(*(piece.candidates for piece in pieces), strict=True)
+        taken = (_take_from(column, rows["place"].to_numpy()) for column in columns)
+        return cls(rows.drop_columns("place"), Candidates._make(taken))
 
 
 def cross_fit(records: Records, plan: Plan, different: int) -> tuple[Fitted, OutOfFold]:
@@ -77,6 +79,7 @@ def cross_fit(records: Records, plan: Plan, different: int) -> tuple[Fitted, Out
     if fitted is None:
         jobs.append(Job(NO_FOLD, partial(_fit_all, plan)))  # Last, since its result is kept.
     results = folds.run(records, jobs, plan.fits_a_worker())
+    release_freed()
     return fitted or results.pop(), OutOfFold.joined([one for fold in results for one in fold])
 
 
@@ -84,6 +87,15 @@ def feature_names(ensemble: Ensemble, plan: Plan) -> tuple[str, ...]:
     """The meta-features that held-out candidates get: none, if nothing will learn from them."""
     is_needed = plan.settings.reliability == "meta" or plan.settings.learner == "auto"
     return ensemble.feature_names(plan.extra[:0]) if is_needed else ()
+
+
+def _take_from(arrays: Sequence[Array], places: Array) -> Array:
+    """`np.concatenate(arrays)[places]`, without the copy in between."""
+    taken, first = np.empty((len(places), *arrays[0].shape[1:]), arrays[0].dtype), 0
+    for array in arrays:
+        own = np.flatnonzero((first <= places) & (places < first + len(array)))
+        taken[own], first = array[places[own] - first], first + len(array)
+    return taken
 
 
 def _fit_all(plan: Plan, training: Records, _: Records) -> Fitted:
@@ -94,6 +106,7 @@ def _answer_fold(
     plan: Plan, tunings: Sequence[Tuning], training: Records, held_out: Records
 ) -> list[OutOfFold]:
     ensemble = fit_with_guesses(training, plan, tunings).ensemble
+    release_freed()
     answer = partial(_answer, ensemble, feature_names(ensemble, plan), plan)
     return held_out.reduce(_Pieces, answer).pieces
 
