@@ -47,7 +47,7 @@ class Opinion(NamedTuple):
 
     def stacked(self, names: Sequence[str]) -> Array:
         """Rows x candidates x the named meta-features."""
-        return stacked(iter(self.features.items()), names, self.classes.shape)
+        return np.ascontiguousarray(stacked(iter(self.features.items()), names, self.classes.shape))
 
 
 @dataclass(frozen=True)

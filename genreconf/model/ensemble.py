@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -73,10 +73,17 @@ class Ensemble:
         """The names of all its meta-features. `empty` is a batch without records."""
         return tuple(dict(self._features(*next(self._shortlisted(self.fields(empty))))))
 
-    def candidates(self, fields: Fields, features: Sequence[str] = ()) -> Candidates:
-        """Each record's candidates, with the named meta-features."""
-        pieces = [self._candidates(*some, features) for some in self._shortlisted(fields)]
-        return Candidates.concatenate(pieces)
+    def candidates(
+        self, fields: Fields, features: Sequence[str] = (), order: Literal["C", "F"] = "C"
+    ) -> Candidates:
+        """Each record's candidates, with the named meta-features in one of NumPy's orders.
+
+        They are made by column, which suits answering. Fitting takes them by record.
+        """
+        pieces = (self._candidates(*some, features) for some in self._shortlisted(fields))
+        return Candidates.concatenate(
+            [piece._replace(features=np.asarray(piece.features, order=order)) for piece in pieces]
+        )
 
     def _shortlisted(self, fields: Fields) -> Iterator[tuple[Shortlisted, list[Vectors]]]:
         """For some records at a time: their candidates, and each view's vectors."""

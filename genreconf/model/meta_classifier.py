@@ -121,6 +121,27 @@ class _Workspace(NamedTuple):
 
 
 @kernel
+def _standard(
+    value: np.float32, mean: np.float32, scale: np.float32, widest: np.float32
+) -> np.float32:
+    return min(max((value - mean) * scale, -widest), widest)
+
+
+@kernel
+def _load_transposed(records: _Records, batch: Array, transposed: Array) -> None:
+    """Fill in only what `_forward` takes, from features that are best stored by column."""
+    features, _, means, scales, widest = records
+    width = np.uint64(features.shape[1])
+    for feature in range(len(means)):
+        mean, scale = means[feature], scales[feature]
+        for candidate in range(width):
+            for at in range(np.uint64(len(batch))):
+                given = features[np.uint64(batch[at]), candidate, feature]
+                transposed[feature, at * width + candidate] = _standard(given, mean, scale, widest)
+    transposed[-1] = 1
+
+
+@kernel
 def _load(records: _Records, batch: Array, space: _Workspace) -> None:
     """Fill in a batch's inputs: the standardised features, and a 1 for the biases."""
     (features, _, means, scales, widest), (inputs, transposed, _) = records, space
@@ -128,7 +149,7 @@ def _load(records: _Records, batch: Array, space: _Workspace) -> None:
     for place in range(len(batch) * width):
         given, own = features[batch[place // width], place % width], inputs[place]
         for at in range(len(given)):
-            own[at] = min(max((given[at] - means[at]) * scales[at], -widest), widest)
+            own[at] = _standard(given[at], means[at], scales[at], widest)
         own[-1] = 1
     for feature in range(len(transposed)):
         for place in range(len(inputs)):
@@ -173,7 +194,7 @@ def _predict(networks: Array, records: _Records, rows: Array, space: _Workspace)
     sums = np.zeros((len(rows), records.features.shape[1]), np.float32)
     for first in range(0, len(rows), _BATCH):
         batch, own = rows[first : first + _BATCH], sums[first : first + _BATCH]
-        _load(records, batch, space)
+        _load_transposed(records, batch, space.transposed)
         for network in networks:
             own += _forward(network, records.counts[batch], space)
     return sums / np.float32(len(networks))

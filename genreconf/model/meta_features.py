@@ -11,7 +11,6 @@ from typing import TypeAlias
 import numpy as np
 
 from genreconf.arrays import Array
-from genreconf.dense import LINE
 from genreconf.errors import UserError
 from genreconf.features.featuriser import Vectors
 from genreconf.kernels import kernel
@@ -77,7 +76,7 @@ def of_view(vectors: Vectors) -> Named:
 
 
 def stacked(features: Named, names: Sequence[str], shape: tuple[int, ...]) -> Array:
-    """Records x candidates, which is `shape`, x the named ones of the meta-features."""
+    """Records x candidates, which is `shape`, x the named meta-features, stored by column."""
     by_column = np.empty((*shape, len(names)), np.float32, order="F")
     missing = set(names)
     for name, values in features:
@@ -86,19 +85,7 @@ def stacked(features: Named, names: Sequence[str], shape: tuple[int, ...]) -> Ar
             missing.remove(name)
     if missing:
         raise UserError(f"The model needs the meta-feature {min(missing)!r}. Upgrade genreconf.")
-    return _by_record(by_column)
-
-
-@kernel
-def _by_record(features: Array) -> Array:
-    """`np.ascontiguousarray` of an array stored by column, a cache line of records at a time."""
-    copy = np.empty(features.shape, features.dtype)
-    for first in range(0, len(features), LINE):
-        for candidate in range(features.shape[1]):
-            for feature in range(features.shape[2]):
-                for row in range(np.uint64(first), np.uint64(min(first + LINE, len(features)))):
-                    copy[row, candidate, feature] = features[row, candidate, feature]
-    return copy
+    return by_column
 
 
 def support(groups: Array, probabilities: Array) -> Array:

@@ -122,7 +122,8 @@ class Model:
 
     def _answers(self, batch: pa.RecordBatch) -> Answers:
         fields = self.ensemble.fields(batch)
-        answers = self.ranker.answers(self.ensemble.candidates(fields, self.ranker.features))
+        candidates = self.ensemble.candidates(fields, self.ranker.features, order="F")
+        answers = self.ranker.answers(candidates)
         if self.encoder and self.seen_texts:
             firsts, ends = self.seen_texts.entries(fields.equality_keys())
             answers = self.encoder.revise(answers, fields, self.ensemble, seen=ends > firsts)
