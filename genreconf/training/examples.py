@@ -15,7 +15,7 @@ from genreconf.learners.base import Examples
 from genreconf.training.plan import Plan
 
 _KEYS = ["id", "class", "content", "units", "copies"]
-_CARRIED_BYTES, _CARRIED_ROWS = 4 << 20, 2048  # In a slice: enough to make the calls cheap.
+CARRIED_BYTES, _CARRIED_ROWS = 4 << 20, 2048  # In a slice: enough to make the calls cheap.
 
 
 class Distinct:
@@ -54,7 +54,7 @@ def pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         if batch.num_columns == without_terms(batch).num_columns:
             yield from sliced([batch])
         else:
-            rows = min(len(batch) * _CARRIED_BYTES // (batch.nbytes + 1) + 1, _CARRIED_ROWS)
+            rows = min(len(batch) * CARRIED_BYTES // (batch.nbytes + 1) + 1, _CARRIED_ROWS)
             yield from (batch.slice(at, rows) for at in range(0, len(batch) or 1, rows))
 
 

@@ -14,10 +14,12 @@ from genreconf.engines.base import R, R_co, Records, Task
 from genreconf.engines.local import LocalRecords
 from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
-from genreconf.training.examples import group_keys, pieces, unit_keys
+from genreconf.training.examples import CARRIED_BYTES, group_keys, pieces, unit_keys
 from genreconf.training.statistics import DatasetStats, record_keys
 
 NO_FOLD = -1
+
+_FEW_RECORDS = 100  # In a smaller batch, the calls cost more than the work.
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,18 @@ def _batches(table: pa.Table) -> list[pa.RecordBatch]:
 
 
 def _picked(table: pa.Table, is_wanted: Array) -> Iterator[pa.RecordBatch]:
-    first = 0
+    """Some of the records. Small batches, such as documents come in, are joined for all passes."""
+    first, waiting, size = 0, list[pa.RecordBatch](), 0
     for batch in pieces(_batches(table)):
         own, first = is_wanted[first : first + len(batch)], first + len(batch)
-        yield batch if own.all() else batch.filter(own)
+        wanted = batch if own.all() else batch.filter(own)
+        size += wanted.nbytes
+        if waiting and (size > CARRIED_BYTES or sum(map(len, waiting)) >= _FEW_RECORDS):
+            yield _joined(waiting)
+            waiting, size = [], wanted.nbytes
+        waiting.append(wanted)
+    yield _joined(waiting)
+
+
+def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
