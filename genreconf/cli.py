@@ -5,6 +5,7 @@ import io
 import logging
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any, NamedTuple, NoReturn
 
@@ -107,10 +108,15 @@ def _run(arguments: Sequence[str], engine: str | None) -> int:
     for option in given:
         if name not in OPTIONS[option].commands:
             log.warning("%s has no effect on %s", flag(option), name)
-    values = {"engine": engine} | (read_config(config) if config else {}) | given
-    settings, command = Settings.of(values), COMMANDS[name]
-    module = import_module(f"genreconf.commands.{command.module}")
-    result = getattr(module, name)(settings)
+    configured = read_config(config) if config else {}
+    if name == "nightly":  # It has its own under [nightly], since commands share the file.
+        configured.pop("out", None)
+    settings = Settings.of({"engine": engine} | configured | given)
+    module = import_module(f"genreconf.commands.{COMMANDS[name].module}")
+    from genreconf.engines.choice import one_session
+
+    with one_session(name, settings) if name in OPTIONS["engine"].commands else nullcontext():
+        result = getattr(module, name)(settings)
     print(*module.summary(result, settings), sep="\n")
     return getattr(result, "exit_status", 0)
 

@@ -1,5 +1,6 @@
 """Options from a TOML file."""
 
+import os
 import re
 import tomllib
 from dataclasses import fields
@@ -31,7 +32,7 @@ def _beside(config: str, path: str) -> str:
     """A path from a config file, whose relative paths start at that file."""
     if re.match(r"table:|[A-Za-z][\w+.-]+:/", path):
         return path
-    return str(Path(config).parent / Path(path).expanduser())
+    return os.path.join(Path(config).parent, os.path.expanduser(path))  # Keeps a closing slash.
 
 
 def _night(table: Any, config: str) -> Night:

@@ -3,8 +3,10 @@
 import os
 import posixpath
 import re
+import shutil
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
@@ -15,6 +17,7 @@ from pyarrow import fs
 
 from genreconf.errors import UserError
 
+_TABLE = "table:"
 _URI = re.compile(
     r"(?P<scheme>[a-z][a-z0-9+.-]+):(//(?P<host>[^/?]*)|(?=/))(?P<path>[^?]*)(?P<query>\?.*)?",
     re.IGNORECASE,
@@ -34,6 +37,8 @@ class Location:
     @classmethod
     def of(cls, location: str) -> Self:
         """From a path, or from a URI such as s3://bucket/key or hdfs://host/path."""
+        if location.startswith(_TABLE):
+            raise UserError(f"A Spark table will not do here. Give a path or a URI for {location}.")
         uri = _URI.fullmatch(location)
         if not uri:
             return cls(os.path.abspath(os.path.expanduser(location)))
@@ -74,6 +79,11 @@ class Location:
         """The folder that holds this place."""
         return replace(self, path=posixpath.dirname(self.path))
 
+    @property
+    def can_rename(self) -> bool:
+        """Whether files show while they are written, and move in one step: not in object stores."""
+        return not self.root or self.root.startswith(("hdfs:", "viewfs:"))
+
     def info(self) -> fs.FileInfo:
         """Type, size and time."""
         return self.files.get_file_info(self.path) if self.root else _local_info(self.path)
@@ -107,6 +117,47 @@ class Location:
         """The whole file."""
         with self.open() as file:
             return bytes(file.read())
+
+    def create(self) -> pa.NativeFile:
+        """For writing, in a folder that exists."""
+        if self.root:
+            return self.files.open_output_stream(self.path, compression=None)
+        return pa.OSFile(os.fsencode(self.path), "wb")
+
+    def sync(self) -> None:
+        """Wait until a local file is on its disk."""
+        if not self.root:
+            with open(self.path, "rb") as file:
+                os.fsync(file.fileno())
+
+    def make_folder(self) -> None:
+        """Make this folder and those above it, unless they are there."""
+        if self.root:
+            self.files.create_dir(self.path)
+        else:
+            os.makedirs(self.path, exist_ok=True)
+
+    def move(self, target: "Location") -> None:
+        """Move within one file system, in place of any file that is there."""
+        if self.can_rename:
+            target.parent.make_folder()
+        if self.root:
+            self.files.move(self.path, target.path)
+        else:
+            os.replace(self.path, target.path)
+
+    def delete(self) -> None:
+        """Delete a file, or a folder with all that it holds, if it is there."""
+        with suppress(FileNotFoundError):
+            if not self.root:
+                (shutil.rmtree if self.is_folder() else os.remove)(self.path)
+            elif self.exists():  # HDFS has no error of its own for a missing file.
+                (self.files.delete_dir if self.is_folder() else self.files.delete_file)(self.path)
+
+
+def table_named(place: str | None) -> str | None:
+    """The Spark table that an INPUT or `--out` names, if it does."""
+    return place.removeprefix(_TABLE) if place and place.startswith(_TABLE) else None
 
 
 def has_scheme(location: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import fields
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pyarrow as pa
 from pyspark.ml import Estimator, Model
@@ -22,10 +22,10 @@ from pyspark.ml.util import (
 )
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F  # noqa: N812
-from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import NumericType, StructType
 
 from genreconf.batches import sliced
+from genreconf.engines.columns import spark_schema
 from genreconf.engines.shipping import ShippedValue
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError, did_you_mean
@@ -42,24 +42,25 @@ from genreconf.storage import models
 from genreconf.training.fit import fit_collection
 
 
-def _param(name: str, about: str = "") -> Param[Any]:
-    return Param(Params._dummy(), name, about or OPTIONS[name].help)
-
-
 class _Keywords(Params):
-    """Params that are set by keyword."""
+    """Params that are set by keyword. `_DECLARED` has each one's name and description."""
+
+    _DECLARED: ClassVar[dict[str, str]]
 
     def __init__(self, **keywords: Any) -> None:
         super().__init__()
+        for name, about in self._DECLARED.items():
+            setattr(self, name, Param(self, name, about))
         self.setParams(**keywords)
 
     def setParams(self, **keywords: Any) -> Self:  # noqa: N802
         """Set some params."""
-        for name in keywords:
+        for name, value in keywords.items():
             if not self.hasParam(name):
-                hint = did_you_mean(name, (param.name for param in self.params))
+                hint = did_you_mean(name, self._DECLARED)
                 raise UserError(f"{name!r} is not a parameter of {type(self).__name__}.{hint}")
-        return self._set(**keywords)
+            self.set(self.getParam(name), value)
+        return self
 
     def _given(self, name: str, default: Any) -> Any:
         return self.getOrDefault(name) if self.isSet(name) else default
@@ -68,15 +69,15 @@ class _Keywords(Params):
 class _Options(_Keywords):
     """The options of `genreconf train`, under the same names."""
 
-    prefix = _param("prefix", "put before the names of the added columns")
+    _DECLARED: ClassVar = {one.name: OPTIONS[one.name].help for one in fields(TrainingOptions)} | {
+        "prefix": "put before the names of the added columns"
+    }
+
+    def _keywords(self) -> dict[str, Any]:
+        return {param.name: value for param, value in self.extractParamMap().items()}
 
     def _settings(self) -> Settings:
-        given = {param.name: value for param, value in self.extractParamMap().items()}
-        return Settings.of(given | {"prefix": None})
-
-
-for _option in fields(TrainingOptions):
-    setattr(_Options, _option.name, _param(_option.name))
+        return Settings.of(self._keywords() | {"prefix": None})
 
 
 class GenreConfModel(_Options, Model, MLReadable["GenreConfModel"], MLWritable):
@@ -97,7 +98,7 @@ class GenreConfModel(_Options, Model, MLReadable["GenreConfModel"], MLWritable):
         names = [prefix + name for name in added.names]
         if clashes := sorted(set(names) & set(dataset.columns)):
             raise UserError(f"The DataFrame has a column {clashes[0]!r} already. Set prefix.")
-        new_fields = from_arrow_schema(pa.schema(zip(names, added.types, strict=True))).fields
+        new_fields = spark_schema(pa.schema(zip(names, added.types, strict=True))).fields
         with closing(SparkEngine(dataset.sparkSession)) as engine:
             work = partial(_add_predictions, engine.ship(predictor), columns, places, names)
         # `mapInArrow` takes a dot in a name for the field of a struct.
@@ -135,9 +136,9 @@ class GenreConfClassifier(
         with closing(SparkEngine(dataset.sparkSession)) as engine:
             collection = open_frame(engine, dataset, columns_for(settings, labelled=True))
             trained = fit_collection(collection, settings, codebook_of(settings), None)
-        fitted = self._copyValues(GenreConfModel())
-        for name in "codebook", "rules", "crosswalk", "index":  # It needs their files no more.
-            fitted.clear(fitted.getParam(name))
+        files = "codebook", "rules", "crosswalk", "index"  # The model needs them no more.
+        keywords = self._keywords().items()
+        fitted = GenreConfModel(**{name: one for name, one in keywords if name not in files})
         fitted.model = models.with_hash(trained.model)
         return fitted
 
@@ -147,11 +148,11 @@ class GenreConfEvaluator(
 ):
     """Scores a transformed DataFrame, for `CrossValidator`."""
 
-    label = _param("label")
-    prefix = _param("prefix", "the model's prefix")
-    metric = _param(
-        "metric", "accuracy (the default), or auto_share: the share coded automatically"
-    )
+    _DECLARED: ClassVar = {
+        "label": OPTIONS["label"].help,
+        "prefix": "the model's prefix",
+        "metric": "accuracy (the default), or auto_share: the share coded automatically",
+    }
 
     def _evaluate(self, dataset: DataFrame) -> float:
         prefix, metric = self._given("prefix", ""), self._given("metric", "accuracy")

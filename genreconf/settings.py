@@ -50,6 +50,7 @@ class Night:
     retrain_days: int = 7
     audit_size: int = 200
     review_rows: int = 100_000
+    out: str = ""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -129,9 +130,9 @@ class Settings(TrainingOptions):
     model: str | None = _option(
         None, str, "DIR", "the model's folder", ("train", "predict", "evaluate"), is_path=True)
     out: str | None = _option(
-        None, str, "PATH", "where results go: a .csv, .jsonl, .parquet or .xlsx file for "
-        "predict, and otherwise a folder",
-        ("predict", "evaluate", "confusion", "featurise", "export"), is_path=True)
+        None, str, "PATH", "where results go: for predict a .csv, .jsonl, .parquet or .xlsx file, "
+        "and otherwise a folder; for large results, DIR/ (Parquet parts) or table:db.name",
+        ("predict", "evaluate", "confusion", "featurise", "nightly", "export"), is_path=True)
     sort_into: str | None = _option(
         None, str, "DIR", "also file a copy of each document under its genre, review or rejected",
         ("predict",), is_path=True)

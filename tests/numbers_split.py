@@ -1,4 +1,4 @@
-"""A split, a summary and a step that Spark's workers can import."""
+"""A split, and summaries, steps and tasks that Spark's workers can import."""
 
 from dataclasses import dataclass
 
@@ -13,6 +13,10 @@ class Numbers:
     start: int
     stop: int
     cheap: bool = False
+
+    @property
+    def size(self):
+        return 8 * (self.stop - self.start)
 
     def batches(self):
         for start in range(self.start, max(self.stop, self.start + 1), 7):
@@ -29,6 +33,34 @@ class Seen(list):
 
     def merge(self, other):
         return Seen(self + other)
+
+
+class Runs(dict):
+    @classmethod
+    def of(cls, number, batches):
+        return cls({number: [n for batch in batches for n in batch["n"].to_pylist()]})
+
+    def merge(self, other):
+        return Runs(self | other)
+
+    def in_order(self):
+        return [n for number in sorted(self) for n in self[number]]
+
+
+def total(table):
+    return sum(table["n"].to_pylist())
+
+
+def many_bytes(_):
+    return bytes(range(256)) * 300_000
+
+
+def partition_of(_):
+    return TaskContext.get().partitionId()
+
+
+def nothing(batch):
+    return batch[:0]
 
 
 def multiples(factor, batch):

@@ -6,32 +6,42 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-import pyarrow.compute as pc
 import pytest
 import synthetic
-from numbers_split import Numbers, Seen, multiples, with_partition
+from hypothesis import given
+from hypothesis import strategies as st
+from numbers_split import (
+    Numbers,
+    Runs,
+    Seen,
+    many_bytes,
+    multiples,
+    nothing,
+    partition_of,
+    total,
+    with_partition,
+)
 from pages import write_pdf
 from support import QUICK, read_json, read_rows, shuffled, write_csv
 
-from genreconf.engines import cells, local
+from genreconf.engines import local, sizing
 from genreconf.engines.base import Task
-from genreconf.engines.frames import FrameCells
-from genreconf.engines.rdds import RddCells
+from genreconf.engines.sizing import MOST_BYTES, Sizing
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError
 
 SPARK = "--engine", "spark"
 
 
-@pytest.fixture(params=["local", "spark", "frames"])
+@pytest.fixture(params=["local", "spark"])
 def engine(request, monkeypatch):
     monkeypatch.setattr(local, "KEPT_IN_MEMORY", 200)
-    monkeypatch.setattr(cells, "FETCH_BYTES", 8000)
+    monkeypatch.setattr("genreconf.engines.spark.FETCH_BYTES", 8000)
+    monkeypatch.setattr(sizing, "LEAST_BYTES", 10)
     made = local.LocalEngine(2)
-    if request.param != "local":
-        made = SparkEngine(spark := request.getfixturevalue("spark"))
-    if request.param == "frames":  # As on Connect.
-        monkeypatch.setattr(RddCells, "numbers", lambda _, *size: FrameCells.numbers(spark, *size))
+    if request.param == "spark":
+        made = SparkEngine(request.getfixturevalue("spark"))
+        made.sizing = Sizing(10)  # Enough tasks for a tree of merges.
     with closing(made):
         yield made
 
@@ -43,26 +53,37 @@ def test_every_operation_sees_each_record_once(engine, ends):
     for records in read.map(partial(multiples, 2)), read.cache().map(partial(multiples, 2)):
         assert [n for batch in records.batches() for n in batch["n"].to_pylist()] == evens
         assert sorted(records.reduce(Seen)) == evens
-    tasks = [
-        Task(lambda table: pc.sum(table["n"]).as_py(), partial(multiples, n)) for n in (1, 3, 50)
-    ]
-    assert records.run_tasks([*tasks, Task(len, lambda batch: batch[:0])]) == [2450, 816, 50, 0]
+        assert records.fold_runs(Runs.of).in_order() == evens
+    tasks = [Task(total, partial(multiples, n)) for n in (1, 3, 50)]
+    assert records.run_tasks([*tasks, Task(len, nothing)]) == [2450, 816, 50, 0]
 
 
-def test_spark_deals_one_large_split_among_small_ones_to_all_cores(spark):
+def test_spark_deals_one_large_split_among_small_ones_to_all_cores(spark, monkeypatch):
+    monkeypatch.setattr(sizing, "LEAST_BYTES", 10)
     with closing(SparkEngine(spark)) as engine:
         records = engine.read([Numbers(0, 300), Numbers(300, 301), Numbers(301, 302)])
         tagged = records.map(with_partition).batches()
         sizes = Counter(one for batch in tagged for one in batch["partition"].to_pylist())
-    assert len(sizes) == engine.cores
+    assert len(sizes) == 2
     assert max(sizes.values()) < 1.2 * min(sizes.values())
+
+
+def test_each_task_gets_a_partition_of_its_own(spark):
+    with closing(SparkEngine(spark)) as engine:
+        partitions = engine.read([Numbers(0, 30)]).run_tasks([Task(partition_of)] * 7)
+    assert partitions == list(range(7))
+
+
+@given(st.lists(st.integers(0, 1 << 30), min_size=1, max_size=200), st.integers(1, 64))
+def test_tasks_take_every_split_once_and_follow_the_size_of_the_input(sizes, parallelism):
+    groups = Sizing(parallelism).groups(sizes)
+    assert [number for group in groups for number in group] == list(range(len(sizes)))
+    assert all(sum(sizes[at] for at in group) <= MOST_BYTES + 2 * max(sizes) for group in groups)
 
 
 def test_large_results_come_back_whole(engine):
     records = engine.read([Numbers(0, 9)])
-    assert records.run_tasks([Task(lambda _: bytes(range(256)) * 300_000)]) == [
-        bytes(range(256)) * 300_000
-    ]
+    assert records.run_tasks([Task(many_bytes)]) == [many_bytes(None)]
 
 
 def test_a_readers_message_reaches_the_caller(engine):
@@ -71,6 +92,7 @@ def test_a_readers_message_reaches_the_caller(engine):
         lambda: records.cache().reduce(Seen),
         lambda: records.run_tasks([Task(len)]),
         lambda: list(records.batches()),
+        lambda: records.fold_runs(Runs.of),
     ):
         with pytest.raises(UserError, match=r"^Negative\.$"):
             work()

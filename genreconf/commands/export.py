@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from genreconf.commands.printing import aligned
-from genreconf.nightly.export import CODED, TOTALS, Exported, export
+from genreconf.locations import table_named
+from genreconf.nightly.export import CODED, TOTALS, TOTALS_SUFFIX, Exported, export
 from genreconf.settings import Settings
 
 __all__ = ["export", "summary"]
@@ -28,4 +29,7 @@ def summary(exported: Exported, settings: Settings) -> Iterator[str]:
         yield f"They are weighted by {exported.weight!r}."
     if problems := exported.problems:
         yield f"Open problems in returned sheets: {len(problems):,}. The first: {problems[0]}"
-    yield f"Wrote {CODED} and {TOTALS} in {settings.out}"
+    if name := table_named(settings.out):
+        yield f"Wrote the tables {name} and {name}{TOTALS_SUFFIX}"
+    else:
+        yield f"Wrote {CODED} and {TOTALS} in {settings.out}"

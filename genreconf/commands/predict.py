@@ -1,42 +1,47 @@
 """`predict`: one output row for each input record."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from genreconf.commands.printing import aligned, describe_reading
+from genreconf.engines.base import Records
 from genreconf.errors import UserError
 from genreconf.evaluation.outcome import Outcome
 from genreconf.inputs.collection import columns_for, open_collection, with_optional
 from genreconf.inputs.documents.folder import PREVIEWS
-from genreconf.inputs.documents.sorting import Sorter, with_links
+from genreconf.inputs.documents.sorting import Sorter, with_links, without_links
 from genreconf.inputs.predictor import predictor_for
 from genreconf.locations import Location
 from genreconf.model.coder import COLUMNS, STATUSES
 from genreconf.model.model import Model
+from genreconf.outputs.destination import for_workers
+from genreconf.outputs.rows import Rows, write_file
 from genreconf.settings import Settings
 from genreconf.storage import models, tables
+from genreconf.storage.publish import new_output
 
 log = logging.getLogger(__name__)
 
 
-class Predicted(Outcome):
-    """What became of the records, and of the files if they were sorted."""
+class Predicted(NamedTuple):
+    """What became of the records, what the model expected of them, and any sorter of the files."""
 
-    def __init__(self, numbered: bool, expected: dict[str, Any], sorter: Sorter | None) -> None:
-        super().__init__(numbered, expected)
-        self.sorter = sorter
+    outcome: Outcome
+    expected: dict[str, Any]
+    sorter: Sorter | None
 
 
 def predict(settings: Settings) -> Predicted:
     """The command."""
     settings.require("inputs", "model", "out")
-    out = Location.of(str(settings.out))
-    tables.check_file(out, COLUMNS)
+    out = for_workers(str(settings.out)) or _File(Location.of(str(settings.out)))
+    out.check(settings.inputs, ())
     model = models.load(Location.of(str(settings.model)))
-    if out.name.lower().endswith(".xlsx") and not settings.keep and "evidence" not in model.columns:
+    is_sheet = isinstance(out, _File) and out.place.name.lower().endswith(".xlsx")
+    if is_sheet and not settings.keep and "evidence" not in model.columns:
         settings = replace(settings, keep=_coded_columns(settings, model))  # For people to see.
     predictor = predictor_for(model, settings)
     columns, sorter = columns_for(settings, False, model.columns), None
@@ -44,18 +49,34 @@ def predict(settings: Settings) -> Predicted:
         sorter = Sorter(settings.sort_into, settings.inputs)
         columns = with_optional(columns, {"link": PREVIEWS["link"]})
     with open_collection(settings, columns, model.reading) as collection:
-        if out in collection.files:
-            raise UserError(f"{out} is also an input. Choose another --out.")
+        out.check(settings.inputs, collection.files)
         if sorter and "link" not in collection.columns.names:
             raise UserError("--sort-into files documents, but INPUT is a table. Leave it out.")
         log.info("Coding the records")
-        outcome = Predicted(collection.numbered, predictor.model.expectations(), sorter)
         if sorter:
-            rows = sorter.filed(collection.records.map(partial(with_links, predictor)).batches())
+            coded = collection.records.map(partial(with_links, predictor)).cache()
+            sorter.file_all(coded.batches())
+            coded = coded.map(without_links)
         else:
-            rows = collection.records.map(predictor).batches()
-        tables.write_output(out, outcome.counted(rows))
-    return outcome
+            coded = collection.records.map(predictor)
+        outcome = out.write(coded, Rows(partial(Outcome, collection.numbered)))
+    return Predicted(outcome, predictor.model.expectations(), sorter)
+
+
+@dataclass(frozen=True)
+class _File:
+    """One file, in the format that its name asks for."""
+
+    place: Location
+
+    def check(self, inputs: Sequence[str], files: Sequence[Location]) -> None:
+        if self.place in files:
+            raise UserError(f"{self.place} is also an input. Choose another --out.")
+        tables.check_file(self.place, COLUMNS)
+
+    def write(self, records: Records, rows: Rows[Outcome]) -> Outcome:
+        with new_output(self.place) as draft:
+            return write_file(draft, records, rows)
 
 
 def _coded_columns(settings: Settings, model: Model) -> tuple[str, ...]:
@@ -64,17 +85,18 @@ def _coded_columns(settings: Settings, model: Model) -> tuple[str, ...]:
     return tuple(dict.fromkeys(coded))
 
 
-def summary(outcome: Predicted, settings: Settings) -> Iterator[str]:
+def summary(predicted: Predicted, settings: Settings) -> Iterator[str]:
     """How many records got each status, and why."""
+    outcome, expected, sorter = predicted
     yield from describe_reading(outcome.read_stats.report())
     total = max(outcome.read_stats.read, 1)
     counts = ((status, outcome.statuses[status]) for status in STATUSES)
     yield from aligned([(status, f"{count:,}", f"{count / total:.1%}") for status, count in counts])
     if outcome.reasons:
         yield "Reasons: " + ", ".join(f"{name} {n:,}" for name, n in outcome.reasons.most_common())
-    if outcome.sorter:
-        yield from outcome.sorter.summary()
-    if difference := outcome.unlike_training():
+    if sorter:
+        yield from sorter.summary()
+    if difference := outcome.unlike_training(expected):
         yield (
             f"These records are unlike those that the model was judged on: {difference}. The "
             "target may not hold. Audit a sample of the auto rows, and train on records like these."

@@ -16,6 +16,10 @@ class Split(Protocol):
     def cheap(self) -> bool:
         """Whether reading it again is as quick as keeping it."""
 
+    @property
+    def size(self) -> int:
+        """About how many bytes of records it has."""
+
     def batches(self) -> Iterator[pa.RecordBatch]:
         """At least one batch, in order."""
 
@@ -30,6 +34,8 @@ class Summary(Protocol):
 S = TypeVar("S", bound=Summary)
 R = TypeVar("R")
 Add: TypeAlias = Callable[[S, pa.RecordBatch], None]
+Fold: TypeAlias = Callable[[int, Iterator[pa.RecordBatch]], S]
+"""Makes a summary of a run of batches, given a number that orders the runs."""
 R_co = TypeVar("R_co", covariant=True)
 
 
@@ -38,12 +44,17 @@ def add_to_itself(summary: Any, batch: pa.RecordBatch) -> None:
     summary.add(batch)
 
 
+def unchanged(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The step that does nothing."""
+    return batch
+
+
 @dataclass(frozen=True)
 class Task(Generic[R_co]):
     """Work that needs its records, those that `select` lets through, all on one worker."""
 
     run: Callable[[pa.Table], R_co]
-    select: Step = lambda batch: batch
+    select: Step = unchanged
 
 
 class Records(Protocol):
@@ -59,6 +70,12 @@ class Records(Protocol):
         """One pass: each worker starts a summary and adds its batches, and these are merged.
 
         Only summaries travel back, so a model or a plan belongs in `add`.
+        """
+
+    def fold_runs(self, fold: Fold[S]) -> S:
+        """Like `reduce`, for work such as writing that needs the batches in input order.
+
+        A worker may be given a run twice. Only one of its summaries then counts.
         """
 
     def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from genreconf.engines.base import (
     Add,
+    Fold,
     R,
     S,
     Split,
@@ -89,6 +90,10 @@ class LocalRecords:
         shares = (read() for read in self.sources) if enough else ([one] for one in self._read())
         deque(_reported(ordered_map(add_all, shares, self.threads), int, "records"), maxlen=0)
         return functools.reduce(lambda total, part: total.merge(part), summaries.values())
+
+    def fold_runs(self, fold: Fold[S]) -> S:
+        """All batches are one run."""
+        return fold(0, self.batches())
 
     def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:
         """Each task makes its own pass, so only the running ones hold records."""

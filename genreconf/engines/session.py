@@ -1,61 +1,79 @@
-"""Start or join Spark."""
+"""Start or join Spark, with a site's own settings before ours."""
 
 import os
+import re
 import shutil
 import sys
 import warnings
-from functools import partial
-from threading import Thread
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-from pyspark import SparkConf, SparkContext
+import pyspark
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError
 
+_LOCAL_DEFAULTS = {"spark.ui.enabled": "false", "spark.driver.memory": "2g"}
 
-def start(master: str | None, with_tables: bool) -> SparkEngine:
-    """An engine on the Spark that is running already, or else on a new one.
 
-    Under spark-submit the master is left alone unless `master` is given. Otherwise the default is
-    local mode on all cores. A session is slow to start, so files get a bare context.
+@contextmanager
+def session(master: str | None, with_tables: bool) -> Iterator[SparkSession]:
+    """The active session, or else a new one that ends with the block.
+
+    The master is the one given, or else spark-submit's or the site's, or else all local cores.
     """
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
-    running = SparkContext._active_spark_context
-    if active := SparkSession.getActiveSession() or (None if with_tables else running):
-        return SparkEngine(active)
+    if active := SparkSession.getActiveSession():
+        yield active
+        return
     try:
         spark = _launch(master, with_tables)
     except PySparkException as error:
         raise UserError(f"Spark did not start: {error} Check Java (17+) and --master.") from None
-    return SparkEngine(spark, None if running else partial(_stop, spark))
+    try:
+        yield spark
+    finally:
+        spark.stop()
 
 
-def _launch(master: str | None, with_tables: bool) -> SparkSession | SparkContext:
-    builder = SparkSession.builder.appName("genreconf")
+def _launch(master: str | None, with_tables: bool) -> SparkSession:
+    builder = SparkSession.builder
     if master.startswith("sc://") if master else "SPARK_REMOTE" in os.environ:
         return (builder.remote(master) if master else builder).getOrCreate()
-    context = SparkContext.getOrCreate(SparkConf().setAll(list(_options(master).items())))
-    context.setLogLevel("WARN")
-    return builder.enableHiveSupport().getOrCreate() if with_tables else context
+    options = {"spark.master": master} if master else {}
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:  # Which spark-submit sets.
+        options |= _defaults(master)
+    context = pyspark.SparkContext.getOrCreate(pyspark.SparkConf().setAll(list(options.items())))
+    settings = context.getConf()
+    if not settings.contains("spark.log.level"):
+        context.setLogLevel("WARN")
+    if with_tables and not settings.contains("spark.sql.catalogImplementation"):
+        builder = builder.enableHiveSupport()
+    return builder.getOrCreate()
 
 
-def _stop(spark: SparkSession | SparkContext) -> None:
-    """PySpark would wait a second for its accumulators' server, which can end by itself."""
-    if server := vars(spark).pop("_accumulatorServer", None):
-        Thread(target=server.shutdown, daemon=True).start()
-    spark.stop()
-
-
-def _options(master: str | None) -> dict[str, str]:
-    options = {"spark.app.name": "genreconf"} | ({"spark.master": master} if master else {})
-    if "PYSPARK_GATEWAY_PORT" in os.environ:  # Under spark-submit.
-        return options
+def _defaults(master: str | None) -> dict[str, str]:
+    """What we set when we start Spark ourselves. Only a local one is bound to loopback."""
     if not shutil.which("java") and "JAVA_HOME" not in os.environ:
         raise UserError("Spark needs Java 17 or later. Install it, or use --engine local.")
-    if master and not master.startswith("local"):
-        return options
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    return options | {"spark.ui.enabled": "false", "spark.driver.memory": "2g"}
+    site, defaults = _site_settings(), {"spark.app.name": "genreconf"}
+    if (master or site.get("spark.master") or os.getenv("MASTER", "local")).startswith("local"):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        defaults |= _LOCAL_DEFAULTS
+    return {name: value for name, value in defaults.items() if name not in site}
+
+
+def _site_settings() -> dict[str, str]:
+    """What Spark is about to read. It would tell us only once its driver is bound to an address."""
+    home = Path(os.getenv("SPARK_HOME") or Path(pyspark.__file__).parent)
+    file = Path(os.getenv("SPARK_CONF_DIR") or home / "conf", "spark-defaults.conf")
+    text = file.read_text("latin-1") if file.is_file() else ""
+    arguments = os.getenv("PYSPARK_SUBMIT_ARGS", "")
+    found = re.findall(r"(?m)^[ \t]*(spark\.[\w.]+)[ \t=:]+(\S+)", text)
+    found += re.findall(r"(spark\.[\w.]+)=(\S+)", arguments)
+    for flag, value in re.findall(r"--(master|driver-memory)[ =]+(\S+)", arguments):
+        found.append((f"spark.{flag.replace('-', '.')}", value))
+    return dict(found)

@@ -14,8 +14,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from pyspark import cloudpickle
-
 INLINE_BYTES = 1 << 19
 
 _ALIGNMENT = 64
@@ -33,12 +31,12 @@ class ShippedValue:
     def of(cls, value: object, folder: str, add_file: Callable[[str], None]) -> "ShippedValue":
         """Ship a value. A large one is written in `folder`, and given to Spark's `add_file`."""
         buffers: list[pickle.PickleBuffer] = []
-        pickled = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         pieces = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
         if sum(map(len, pieces)) < INLINE_BYTES:
-            return cls(cloudpickle.dumps(value))
+            return cls(pickle.dumps(value))
         spans, digest = [], hashlib.sha256(folder.encode())
-        with open(os.path.join(folder, "parcel"), "wb") as file:
+        with open(os.path.join(folder, "unnamed"), "wb") as file:
             for piece in pieces:
                 file.write(bytes(-file.tell() % _ALIGNMENT))
                 spans.append((file.tell(), file.tell() + file.write(piece)))

@@ -1,145 +1,160 @@
-"""The Spark engine.
+"""The Spark engine, on DataFrames and `mapInArrow` alone, so that it also runs on Connect.
 
 Workers read the files themselves, with the same readers as the local engine. Every stage makes
 cells, each of which holds a whole batch or a piece of a result.
 """
 
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from itertools import chain
-from typing import Any, TypeAlias
+from functools import partial
+from operator import itemgetter
+from typing import NamedTuple
 
 import pyarrow as pa
-from pyspark import SparkContext, TaskContext
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F  # noqa: N812
+from pyspark.sql.types import StructType
 
-from genreconf.engines import cells
+from genreconf.engines import cells, stages
 from genreconf.engines.base import (
     Add,
+    Fold,
     R,
     S,
     Split,
     Step,
     Task,
     add_to_itself,
-    apply,
     from_bytes,
     summarise,
-    to_bytes,
 )
-from genreconf.engines.cells import Cell, Cells, Work
-from genreconf.engines.frames import FrameCells, is_connect
-from genreconf.engines.rdds import RddCells
+from genreconf.engines.cells import Cell
+from genreconf.engines.jobs import Jobs
 from genreconf.engines.shipping import ShippedValue
+from genreconf.engines.sizing import CLUSTER_TASKS, Sizing
 
-Keyed: TypeAlias = Iterator[tuple[int, pa.RecordBatch]]
-"""Batches, each with a key that gives its place in the input."""
-Opener: TypeAlias = Callable[[Iterable[Any]], Keyed]
-"""Turns a partition into batches of records."""
-
-Conversion: TypeAlias = Callable[[int, Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
-"""Turns a DataFrame's partition, by its number and its rows, into at least one batch of records."""
+FETCH_BYTES = 64 << 20  # What the driver's JVM is asked to hold at a time.
 
 _FAN_IN = 8  # The driver merges at most this many summaries, and each worker about as many.
-_TASKS_PER_CORE, _SPLITS_PER_TASK = 4, 8
-_MOST_WAITING = 1.15  # How much longer a pass may take because its last round leaves cores idle.
-_PARTITION_BYTES = 128 << 20
-_BATCH_BITS = 32  # A batch's key is the number of its split or partition, and then its own.
 
 _FOLDERS_IN_USE: list[tempfile.TemporaryDirectory[str]] = []
 
 
+class Stored(NamedTuple):
+    """Cells on the executors' disks: how many, and the bytes of each partition that has some."""
+
+    frame: DataFrame
+    cells: int
+    sizes: list[int]
+
+
 class SparkEngine:
-    """Runs on a session or a bare context, and ends with `stop` if it is given one."""
+    """Runs on a session, which it leaves as it found it."""
 
-    def __init__(
-        self, spark: SparkSession | SparkContext, stop: Callable[[], None] | None = None
-    ) -> None:
-        self.spark, self._stop = spark, stop
-        self._cluster = spark if is_connect(spark) else getattr(spark, "sparkContext", spark)
+    def __init__(self, spark: SparkSession) -> None:
+        self.spark, self.jobs = spark, Jobs(spark)
+        self.sizing = Sizing(self._parallelism())
         self._folder = tempfile.TemporaryDirectory(prefix="genreconf-")
-        self._stored: list[Cells] = []
-
-    @property
-    def cores(self) -> int:
-        """How many tasks run at once. Connect does not tell, so there it is a setting."""
-        if isinstance(self._cluster, SparkContext):
-            return self._cluster.defaultParallelism
-        return int(self._cluster.conf.get("spark.default.parallelism", None) or 8)
-
-    def whole_rounds(self, tasks: int) -> int:
-        """At least so many tasks, and the same number for each core."""
-        return max(-(-tasks // self.cores), 1) * self.cores
+        self._stored: list[DataFrame] = []
 
     def read(self, splits: Sequence[Split]) -> "SparkRecords":
-        """The records of the splits. Unless these suit the cores, batches are dealt out later."""
-        count, cheap = len(splits), all(split.cheap for split in splits)
-        spread = cheap and self.whole_rounds(count) <= count * _MOST_WAITING
-        least = 1 if cheap else self.cores * _TASKS_PER_CORE
-        partitions = min(count, self.whole_rounds(max(least, count // _SPLITS_PER_TASK)))
-        slots = max(partitions, self.cores)  # Idle ones start their workers meanwhile.
-        numbers: Cells = (
-            RddCells.numbers(self._cluster, count, slots)
-            if isinstance(self._cluster, SparkContext)
-            else FrameCells.numbers(self._cluster, count, slots)
+        """The records of the splits. If some are too large, their batches are dealt out later."""
+        sizes = [split.size for split in splits]
+        groups = self.sizing.groups(sizes)
+        return SparkRecords(
+            self,
+            self.spark.range(len(groups), numPartitions=len(groups)),
+            partial(stages.open_splits, splits, groups),
+            partitions=len(groups),
+            is_even=self.sizing.is_even(sizes),
+            is_cheap=all(split.cheap for split in splits),
         )
-        return SparkRecords(self, numbers, partial(_open_splits, splits), partitions, spread)
 
-    def read_frame(self, frame: DataFrame, convert: Conversion) -> "SparkRecords":
+    def read_frame(self, frame: DataFrame, convert: stages.Conversion) -> "SparkRecords":
         """A DataFrame's rows, converted to records."""
-        partitions = self.cores if is_connect(frame) else frame.rdd.getNumPartitions()
-        source = FrameCells(frame if partitions else frame.repartition(1), iter)
-        return SparkRecords(self, source, partial(_open_rows, convert), partitions, spread=False)
+        # A frame without rows may have no partition, and then there would be no batch.
+        padded = frame.union(self.spark.createDataFrame([], frame.schema).coalesce(1))
+        opener = partial(stages.open_rows, convert)
+        return SparkRecords(self, padded, opener, self.sizing.parallelism)
 
     def close(self) -> None:
-        """Free the stored records and shipped files."""
-        for stored in self._stored:
-            stored.free()
-        if self._stop:
-            self._stop()
-            self._folder.cleanup()
-        else:  # Executors that join later still fetch every file that the session was given.
-            _FOLDERS_IN_USE.append(self._folder)
+        """Free the stored records."""
+        for frame in self._stored:
+            frame.unpersist()
+        # Executors that join later still fetch every file that the session was given.
+        _FOLDERS_IN_USE.append(self._folder)
 
     def ship(self, value: object) -> ShippedValue:
         """Make a value available to the workers."""
-        cluster = self._cluster
-        if isinstance(cluster, SparkContext):
-            return ShippedValue.of(value, self._folder.name, cluster.addFile)
-        return ShippedValue.of(value, self._folder.name, partial(cluster.addArtifact, file=True))
+        context = self.jobs.context
+        add_file = context.addFile if context else partial(self.spark.addArtifact, file=True)
+        return ShippedValue.of(value, self._folder.name, add_file)
 
-    def work(self, function: Callable[..., Iterator[Cell]], *arguments: object) -> Work:
-        """A function of some arguments and then a partition, shipped."""
-        return partial(cells.run_shipped, self.ship(partial(function, *arguments)))
+    def stage(self, frame: DataFrame, work: cells.Work) -> DataFrame:
+        """The cells that `work` makes of each partition."""
+        return self.jobs.stage(frame, self.ship(work))
 
-    def store(self, made: Cells) -> tuple[Cells, dict[int, int]]:
-        """Keep cells until the engine is closed."""
-        stored, sizes = made.store()
-        self._stored.append(stored)
-        return stored, sizes
+    def store(self, made: DataFrame, label: str) -> Stored:
+        """Work out some cells, and keep them until the engine is closed."""
+        self._stored.append(made.persist(StorageLevel.DISK_ONLY))
+        with self.jobs.running(label):
+            rows = made.select(F.spark_partition_id(), F.length("data")).collect()
+        sizes: Counter[int] = Counter()
+        for partition, size in rows:
+            sizes[partition] += size
+        return Stored(made, len(rows), list(sizes.values()))
 
-    def fetch(self, made: Cells) -> Iterator[Cell]:
+    def fetch(self, made: DataFrame, label: str) -> Iterator[Cell]:
         """Work out all cells on the executors, then stream them to the driver in order of key."""
-        stored, sizes = self.store(made)
-        yield from cells.in_order(stored, sizes)
-        self._stored.remove(stored)
-        stored.free()
+        stored, fetched = self.store(made, label), 0
+        with self.jobs.running(f"{label}: fetch the result"):
+            for key, data in self._in_order(stored):
+                fetched += 1
+                yield key, data
+        if fetched != stored.cells:  # PySpark ends a fetch in silence if its JVM lacks memory.
+            raise OSError(
+                "Spark did not deliver all results. Raise spark.driver.memory, and run again."
+            )
+        self._stored.remove(made.unpersist())
+
+    def _in_order(self, stored: Stored) -> Iterable[Cell]:
+        fetches = sum(stored.sizes) // FETCH_BYTES + 1
+        if fetches == 1:
+            return sorted(stored.frame.collect(), key=itemgetter(0))
+        ordered = _by_key(stored.frame, fetches)
+        # A classic DataFrame's own iterator keeps every partition in the JVM until the last.
+        return (ordered.rdd if self.jobs.context else ordered).toLocalIterator()
+
+    def _parallelism(self) -> int:
+        """Only in local mode are the cores at the start all that there will be."""
+        context = self.jobs.context
+        if chosen := self.spark.conf.get("spark.default.parallelism", None):
+            return int(chosen)
+        if context and str(context.master).partition("[")[0] == "local":
+            return context.defaultParallelism
+        return max(context.defaultParallelism if context else 0, CLUSTER_TASKS)
 
 
 @dataclass(frozen=True)
 class SparkRecords:
     """The batches that `opener` makes of each partition of `source`, after `steps`.
 
-    They are `spread` if they are cheap to get again, and each core has about as many.
+    Attributes:
+        is_even: Whether the partitions share out the work well.
+        is_cheap: Whether to open them again is as quick as to keep them.
+        size: Their bytes, if they are stored.
     """
 
     engine: SparkEngine
-    source: Cells
-    opener: Opener
+    source: DataFrame
+    opener: stages.Opener
     partitions: int
-    spread: bool
+    is_even: bool = False
+    is_cheap: bool = False
+    size: int | None = None
     steps: tuple[Step, ...] = ()
 
     def map(self, step: Step) -> "SparkRecords":
@@ -148,94 +163,100 @@ class SparkRecords:
 
     def cache(self) -> "SparkRecords":
         """The same records, read and put through their steps once, and spread evenly."""
-        if self.spread and not self.steps:
+        if self.is_cheap and self.is_even and not self.steps:
             return self
-        read, sizes = self.engine.store(self.source.stage(self._work(_to_cells, self.steps)))
-        wanted = self.engine.whole_rounds(sum(sizes.values()) // _PARTITION_BYTES)
-        partitions, route = cells.ranges(sizes, wanted)
-        dealt, _ = self.engine.store(read.shuffle(iter, partitions, route))
-        return SparkRecords(self.engine, dealt, _open_cells, partitions, spread=True)
+        stored = (self._spread() if self.steps else self)._stored()
+        return stored if stored.is_even else replace(stored._spread()._stored(), is_even=True)
 
     def reduce(self, start: Callable[[], S], add: Add[S] = add_to_itself) -> S:
-        """Summaries are merged on the workers until few are left."""
-        work = self._work(_summarise, self.steps, start, add)
-        source, count = self.source, self.partitions
-        while count > _FAN_IN:
-            count = -(-count // _FAN_IN)
-            source, work = source.shuffle(work, count, cells.number_of), self.engine.work(_merge)
-        total: S = _merged(self.engine.fetch(source.stage(work)))
-        return total
+        """A summary of each partition, and then of all."""
+        return self._fold(partial(_summarise, start, add), f"sum up {_name(start)}")
+
+    def fold_runs(self, fold: Fold[S]) -> S:
+        """Each partition is a run."""
+        return self._spread()._fold(fold, self._doing(_name(fold)))
 
     def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:
         """One shuffle brings each task its records."""
-        send = self._work(_send, self.steps, [task.select for task in tasks])
-        done = self.source.shuffle(send, len(tasks), int).stage(self.engine.work(_run_task, tasks))
-        return [result for _, result in cells.unpack(self.engine.fetch(done))]
+        engine, names = self.engine, " and ".join(sorted({_name(task.run) for task in tasks}))
+        send = partial(stages.send, self._opened, [task.select for task in tasks])
+        sent = engine.store(engine.stage(self.source, send), f"select records for {names}")
+        # Spark finds the ranges from a sample. With some to spare, each key gets its own.
+        gathered = sent.frame.repartitionByRange(2 * len(tasks), "key")
+        done = engine.stage(gathered, partial(stages.run_tasks, tasks))
+        return list(cells.unpack(engine.fetch(done, names)))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Work out all batches on the executors, then fetch them a few at a time."""
-        records = replace(self, steps=()).cache() if self.steps else self
-        made = records.source.stage(records._work(_to_cells, self.steps))
-        return (from_bytes(data) for _, data in self.engine.fetch(made))
+        made = (self._spread() if self.steps else self)._cells()
+        return (from_bytes(data) for _, data in self.engine.fetch(made, self._doing("collect")))
 
-    def _work(self, function: Callable[..., Iterator[Cell]], *arguments: object) -> Work:
-        return self.engine.work(function, self.opener, *arguments)
+    def schema(self) -> pa.Schema:
+        """That of the batches."""
+        return self._fold(stages.first_schema, "find the columns").schema
 
+    def frame(self, schema: StructType) -> DataFrame:
+        """The records as the rows of a DataFrame. Cache them first, to find any mistake."""
+        rows = partial(stages.rows, self.engine.ship(self._opened))
+        return self.source.mapInArrow(rows, schema)
 
-def _open_splits(splits: Sequence[Split], partition: Iterable[Cell]) -> Keyed:
-    for number, _ in partition:
-        yield from enumerate(splits[number].batches(), start=number << _BATCH_BITS)
+    @property
+    def _opened(self) -> stages.Opener:
+        return partial(stages.after_steps, self.opener, self.steps)
 
+    def _doing(self, last: str) -> str:
+        return " + ".join([*map(_name, self.steps), last])
 
-def _open_rows(convert: Conversion, partition: Iterable[pa.RecordBatch]) -> Keyed:
-    number = _partition_number()
-    return enumerate(convert(number, partition), start=number << _BATCH_BITS)
+    def _cells(self) -> DataFrame:
+        if self.opener is stages.open_cells and not self.steps:
+            return self.source
+        return self.engine.stage(self.source, partial(stages.to_cells, self._opened))
 
+    def _stored(self) -> "SparkRecords":
+        if self.size is not None and not self.steps:
+            return self
+        frame, _, sizes = self.engine.store(self._cells(), self._doing("store the records"))
+        sizing = self.engine.sizing
+        is_even = sizing.is_even(sizes) and not sizing.is_scattered(sizes)
+        return SparkRecords(
+            self.engine, frame, stages.open_cells, len(sizes), is_even, True, sum(sizes)
+        )
 
-def _open_cells(partition: Iterable[Cell]) -> Keyed:
-    return ((key, from_bytes(data)) for key, data in cells.checked(partition))
+    def _spread(self) -> "SparkRecords":
+        """The same records and steps, in partitions that share out the work well."""
+        if self.is_even:
+            return self
+        stored = replace(self, steps=())._stored()
+        if stored.is_even:
+            return replace(stored, steps=self.steps)
+        tasks = self.engine.sizing.tasks(stored.size or 0)
+        dealt = _by_key(stored.source, tasks)
+        return SparkRecords(
+            self.engine, dealt, stages.open_cells, tasks, is_even=True, steps=self.steps
+        )
 
-
-def _to_cells(opener: Opener, steps: Sequence[Step], partition: Iterable[Any]) -> Iterator[Cell]:
-    return ((key, to_bytes(apply(steps, batch))) for key, batch in opener(partition))
-
-
-def _summarise(
-    opener: Opener,
-    steps: Sequence[Step],
-    start: Callable[[], S],
-    add: Add[S],
-    partition: Iterable[Any],
-) -> Iterator[Cell]:
-    batches = (apply(steps, batch) for _, batch in opener(partition))
-    for first in batches:  # A partition may have none.
-        yield from cells.pack(_partition_number(), summarise(start, add, chain([first], batches)))
-
-
-def _merge(partition: Iterable[Cell]) -> Iterator[Cell]:
-    summaries = iter(partition)
-    for first in summaries:  # A partition may have none.
-        yield from cells.pack(_partition_number(), _merged(chain([first], summaries)))
-
-
-def _merged(packed: Iterable[Cell]) -> Any:
-    return reduce(lambda total, part: total.merge(part), (one for _, one in cells.unpack(packed)))
-
-
-def _send(
-    opener: Opener, steps: Sequence[Step], selects: Sequence[Step], partition: Iterable[Any]
-) -> Iterator[Cell]:
-    for _, batch in opener(partition):
-        ready = apply(steps, batch)
-        yield from enumerate(to_bytes(select(ready)) for select in selects)
-
-
-def _run_task(tasks: Sequence[Task[Any]], partition: Iterable[Cell]) -> Iterator[Cell]:
-    keys, batches = zip(*_open_cells(partition), strict=True)
-    return cells.pack(keys[0], tasks[keys[0]].run(pa.Table.from_batches(batches)))
+    def _fold(self, fold: Fold[S], label: str) -> S:
+        """Summaries are merged on the workers until few are left."""
+        made = self.engine.stage(self.source, partial(stages.fold, self._opened, fold))
+        count = self.partitions
+        while count > _FAN_IN:
+            count = -(-count // _FAN_IN)
+            by_summary = made.repartition(count, F.expr(f"key div {cells.KEYS_PER_VALUE}"))
+            made = self.engine.stage(by_summary, stages.merge)
+        total: S = stages.merged(self.engine.fetch(made, label))
+        return total
 
 
-def _partition_number() -> int:
-    context = TaskContext.get()
-    assert context is not None
-    return context.partitionId()
+def _summarise(start: Callable[[], S], add: Add[S], _: int, batches: cells.Partition) -> S:
+    return summarise(start, add, batches)
+
+
+def _by_key(stored: DataFrame, partitions: int) -> DataFrame:
+    return stored.repartitionByRange(partitions, "key").sortWithinPartitions("key")
+
+
+def _name(function: object) -> str:
+    """What a step, a summary or a task is called in Spark's UI."""
+    while isinstance(function, partial):
+        function = function.func
+    return getattr(function, "__name__", type(function).__name__).strip("_").replace("_", " ")

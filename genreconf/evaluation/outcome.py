@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,25 +16,29 @@ _CLEARLY = 4.0  # by at least so many standard errors.
 
 
 class Outcome:
-    """What became of the records that were coded, and what the model `expected` of them."""
+    """How many records were read, and how many got each status and reason."""
 
-    def __init__(self, numbered: bool, expected: dict[str, Any] | None = None) -> None:
+    def __init__(self, numbered: bool) -> None:
         self.read_stats = ReadStats(numbered)
-        self.expected = expected or {}
         self.statuses: Counter[str] = Counter()
         self.reasons: Counter[str] = Counter()
 
-    def counted(self, predictions: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """Pass predictions on, counting them."""
-        for batch in predictions:
-            self.read_stats.add(batch, pc.equal(batch["status"], "rejected"))
-            self.statuses += value_counts(batch["status"])
-            self.reasons += value_counts(batch["reason"])
-            yield batch
+    def add(self, predictions: pa.RecordBatch) -> None:
+        """Count a batch."""
+        self.read_stats.add(predictions, pc.equal(predictions["status"], "rejected"))
+        self.statuses += value_counts(predictions["status"])
+        self.reasons += value_counts(predictions["reason"])
 
-    def unlike_training(self) -> str | None:
+    def merge(self, other: Self) -> Self:
+        """Add the counts of other records."""
+        self.read_stats.merge(other.read_stats)
+        self.statuses += other.statuses
+        self.reasons += other.reasons
+        return self
+
+    def unlike_training(self, expected: dict[str, Any]) -> str | None:
         """How the records as a whole differ from the held-out ones, if they clearly do."""
-        strata, reasons = self.expected.get("strata"), self.reasons
+        strata, reasons = expected.get("strata"), self.reasons
         unfamiliar = reasons["unfamiliar"] + reasons["unknown_words"]
         unsure = reasons["low_confidence"] + reasons["too_little_evidence"]
         judged = self.statuses["auto"] + unfamiliar + unsure
@@ -45,7 +48,7 @@ class Outcome:
         noise = _CLEARLY * math.sqrt(0.25 / judged)
         if unfamiliar / judged > max(_UNLIKE * usual, usual + noise):
             return f"{unfamiliar / judged:.1%} are unfamiliar, against {usual:.1%} held out"
-        share, usual = self.statuses["auto"] / judged, self.expected["auto_share"]
+        share, usual = self.statuses["auto"] / judged, expected["auto_share"]
         if share < min(_FEWER_CODED * usual, usual - noise):
             return f"{share:.1%} are coded automatically, against {usual:.1%} held out"
         return None

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from genreconf.coding.codebook import UNCODABLE, Codebook, Entry
 from genreconf.coding.crosswalk import Crosswalk
 from genreconf.errors import UserError
-from genreconf.inputs.files import expand, open_table
+from genreconf.inputs.files import expand
 from genreconf.inputs.tables.base import REJECTED, Wanted
+from genreconf.inputs.tables.formats import open_table
 from genreconf.settings import Settings
 
 FIRST_ROW = 2  # Rows are numbered as in a spreadsheet, where the header is row 1.

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
@@ -10,7 +10,7 @@ from itertools import accumulate
 import pyarrow as pa
 
 from genreconf.engines.base import Engine, Records
-from genreconf.engines.local import LocalEngine
+from genreconf.engines.choice import open_engine
 from genreconf.errors import UserError
 from genreconf.inputs.documents.featurised import as_read, reading_for
 from genreconf.inputs.documents.folder import FINDINGS, PREVIEWS, Documents, unpacked
@@ -20,12 +20,10 @@ from genreconf.inputs.records import Columns, Source
 from genreconf.inputs.rules import with_conditions
 from genreconf.inputs.tables.base import IMAGE, STAMP, Table
 from genreconf.inputs.tables.formats import open_tables
-from genreconf.locations import Location
+from genreconf.locations import Location, table_named
 from genreconf.settings import Settings
 
 log = logging.getLogger(__name__)
-
-SPARK_TABLE = "table:"
 
 _FIRST_ROWS = 512
 
@@ -74,51 +72,47 @@ def open_collection(
     Give a model's `reading`, and documents are read as those that it learned from were.
     """
     settings.require("inputs")
-    names = _spark_tables(settings)
+    names = [name for one in settings.inputs if (name := table_named(one))]
     if names and len(names) < len(settings.inputs):
         raise UserError("Spark tables cannot be mixed with files. Give one kind of INPUT.")
-    if names:
-        from genreconf.inputs.spark_tables import open_spark_tables
-
-        with closing(start_engine(settings)) as engine:
-            yield open_spark_tables(engine, names, columns.without(*PREVIEWS))
-        return
     if "image" in columns.names:
         columns = with_optional(columns, FINDINGS)
+    trained = None if reading is None else Reading.of(reading)
+    if names:
+        from genreconf.inputs import spark_tables  # PySpark is slow to import.
+
+        with open_engine(settings) as engine:
+            frame = spark_tables.union_of(engine, names, with_optional(columns, {"stamp": STAMP}))
+            chosen = reading_for([spark_tables.first_stamp(frame)], trained, settings.ocr)
+            columns = _for_content(columns, IMAGE in frame.columns)
+            yield _read_as(chosen, spark_tables.open_frame(engine, frame, columns))
+        return
     wanted = with_optional(columns, {"stamp": STAMP}).wanted(settings.encoding)
     files, documents = find_inputs(settings.inputs, wanted)
     tables = open_tables(files, wanted)
-    chosen = reading_for(tables, None if reading is None else Reading.of(reading), settings.ocr)
+    chosen = reading_for(tables, trained, settings.ocr)
     if documents:
         tables += Documents.open(unpacked(documents), wanted, chosen)
-    has_documents = "image" in columns.names and any(IMAGE in table.columns for table in tables)
-    if not has_documents:
-        columns = columns.without(*FINDINGS, *PREVIEWS)
-    with closing(start_engine(settings)) as engine:
-        opened = read_tables_on(engine, tables, columns, files + [one.place for one in documents])
-        records = opened.records.map(partial(as_read, chosen)) if has_documents else opened.records
-        yield replace(opened, records=records, reading=chosen.recorded())
+    columns = _for_content(columns, any(IMAGE in table.columns for table in tables))
+    with open_engine(settings) as engine:
+        places = files + [one.place for one in documents]
+        yield _read_as(chosen, read_tables_on(engine, tables, columns, places))
+
+
+def _for_content(columns: Columns, has_images: bool) -> Columns:
+    has_documents = has_images and "image" in columns.names
+    return columns if has_documents else columns.without(*FINDINGS, *PREVIEWS)
+
+
+def _read_as(reading: Reading, opened: Collection) -> Collection:
+    if "evidence" in opened.columns.names:
+        opened = replace(opened, records=opened.records.map(partial(as_read, reading)))
+    return replace(opened, reading=reading.recorded())
 
 
 def with_optional(columns: Columns, roles: dict[str, str]) -> Columns:
     """The columns and some more, which a table may lack."""
     return replace(columns, names=columns.names | roles, optional=(*columns.optional, *roles))
-
-
-def start_engine(settings: Settings) -> Engine:
-    """The engine that the settings ask for."""
-    with_tables = bool(_spark_tables(settings))
-    if with_tables and settings.engine == "local":
-        raise UserError("Only Spark can read a Spark table. Leave out --engine local.")
-    if with_tables or settings.engine == "spark" or settings.master:
-        from genreconf.engines.session import start  # PySpark is slow to import.
-
-        return start(settings.master, with_tables)
-    return LocalEngine()
-
-
-def _spark_tables(settings: Settings) -> list[str]:
-    return [one.removeprefix(SPARK_TABLE) for one in settings.inputs if one.startswith(SPARK_TABLE)]
 
 
 def read_tables_on(
@@ -152,6 +146,10 @@ class _Size:
 
     table: Table
     cheap: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.table.size
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch({"rows": [sum(map(len, self.table.batches()))]})

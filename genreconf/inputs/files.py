@@ -12,14 +12,9 @@ from genreconf.errors import UserError
 from genreconf.inputs.documents.folder import Document, is_litter
 from genreconf.inputs.folders import must_be_table, tables_among
 from genreconf.inputs.tables.base import Wanted
-from genreconf.inputs.tables.formats import (
-    extension,
-    open_table,
-)
+from genreconf.inputs.tables.formats import extension
 from genreconf.inputs.tables.versioned import refuse_versioned_tables
 from genreconf.locations import Location
-
-__all__ = ["expand", "find_inputs", "open_table", "visible_files"]
 
 log = logging.getLogger(__name__)
 

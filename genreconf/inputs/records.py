@@ -95,6 +95,11 @@ class Source:
         """Whether reading it again is as quick as keeping it."""
         return self.table.cheap
 
+    @property
+    def size(self) -> int:
+        """About how many bytes of records it has."""
+        return self.table.size
+
     def batches(self) -> Iterator[pa.RecordBatch]:
         """At least one batch, so that there is always a schema."""
         yield self.columns.empty()

@@ -9,7 +9,6 @@ from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
-from pyspark import SparkContext
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F  # noqa: N812
@@ -20,15 +19,15 @@ from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError
 from genreconf.inputs.collection import Collection
 from genreconf.inputs.records import Columns, Source, with_column
-from genreconf.inputs.tables.base import batch_of
+from genreconf.inputs.tables.base import STAMP, Table, batch_of
+from genreconf.inputs.tables.memory import InMemory
 
 _ROW_BITS = 40  # A provisional id is a partition's number, and then a row's in so many bits.
 
 
-def open_spark_tables(engine: Engine, names: Sequence[str], columns: Columns) -> Collection:
-    """The records of some tables, one after the other."""
+def union_of(engine: Engine, names: Sequence[str], columns: Columns) -> DataFrame:
+    """The wanted columns of some tables, one after the other."""
     assert isinstance(engine, SparkEngine)
-    assert not isinstance(engine.spark, SparkContext)
     frames = []
     for name in names:
         try:
@@ -36,7 +35,13 @@ def open_spark_tables(engine: Engine, names: Sequence[str], columns: Columns) ->
         except (AnalysisException, ParseException) as error:
             cause = str(error).splitlines()[0]
             raise UserError(f"Cannot read table {name}: {cause}") from None
-    return open_frame(engine, functools.reduce(_union, frames), columns)
+    return functools.reduce(_union, frames)
+
+
+def first_stamp(frame: DataFrame) -> Table:
+    """A table with one stamp, if these are featurised documents. It tells how they were read."""
+    rows = frame.select(STAMP).dropna().take(1) if STAMP in frame.columns else []
+    return InMemory(pa.table({STAMP: pa.array([row[0] for row in rows], pa.string())}))
 
 
 def _union(first: DataFrame, second: DataFrame) -> DataFrame:
@@ -56,8 +61,9 @@ def select_wanted(frame: DataFrame, columns: Columns, source: str) -> DataFrame:
     return frame.select([column_named(frame.columns[at]).alias(name) for name, at in found.items()])
 
 
-def open_frame(engine: SparkEngine, frame: DataFrame, columns: Columns) -> Collection:
+def open_frame(engine: Engine, frame: DataFrame, columns: Columns) -> Collection:
     """A DataFrame's records. Without ids they are numbered, at the cost of one more pass."""
+    assert isinstance(engine, SparkEngine)
     frame = select_wanted(frame, columns, "The DataFrame")
     names = frame.columns
     numbered = "id" in columns.names and columns.names["id"] not in names
@@ -124,6 +130,7 @@ class _Rows:
     numbers: Sequence[str]
 
     cheap: ClassVar[bool] = False
+    size: ClassVar[int] = 0  # Spark has planned its task already.
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for batch in self.rows:

@@ -97,6 +97,11 @@ class NightCoder:
         return rows.append_column("_working", pa.record_batch(working).to_struct_array())
 
 
-def split_coded(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, pa.RecordBatch]:
-    """A `NightCoder`'s batch as it is published, and as sheets and alarms need it."""
-    return batch.drop_columns("_working"), pa.RecordBatch.from_struct_array(batch["_working"])
+def published_columns(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """A batch without its last column, `_working`."""
+    return batch.drop_columns("_working")
+
+
+def working_columns(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The columns inside `_working`."""
+    return pa.RecordBatch.from_struct_array(batch["_working"])

@@ -3,18 +3,21 @@
 import datetime
 import logging
 from collections import Counter
-from contextlib import closing
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from genreconf.analysis.counting import value_counts
+from genreconf.engines.base import Records
+from genreconf.engines.choice import open_engine
 from genreconf.errors import UserError
-from genreconf.inputs.collection import start_engine
 from genreconf.inputs.records import Columns
-from genreconf.locations import Location
-from genreconf.nightly.decisions import UNDECIDED, Decisions
+from genreconf.locations import Location, table_named
+from genreconf.nightly.coding import published_columns
+from genreconf.nightly.decisions import Decisions
+from genreconf.nightly.final_sums import FinalSums
 from genreconf.nightly.home import Home, Json
 from genreconf.nightly.join import Join, row_names, splits_of
 from genreconf.nightly.migration import open_home
@@ -22,7 +25,10 @@ from genreconf.nightly.nights import published
 from genreconf.nightly.provenance import returned_sheets
 from genreconf.nightly.registry import Registry
 from genreconf.nightly.setup import Setup
-from genreconf.nightly.totals import FEWEST_AUDITS, Audit, Counts, totals
+from genreconf.nightly.totals import FEWEST_AUDITS, Counts, totals
+from genreconf.outputs.destination import SparkTable, for_workers
+from genreconf.outputs.parts import staged
+from genreconf.outputs.rows import Rows, write_file
 from genreconf.settings import Settings
 from genreconf.storage import tables
 from genreconf.storage.publish import check_folder, new_folder
@@ -30,18 +36,19 @@ from genreconf.storage.publish import check_folder, new_folder
 log = logging.getLogger(__name__)
 
 CODED, TOTALS = "coded.parquet", "totals.csv"
+TOTALS_SUFFIX = "_totals"  # Of a Spark table's name.
 
 
-@dataclass
+@dataclass(frozen=True)
 class Exported:
     """What the final file holds. `decided_by` counts the undecided rows under `UNDECIDED`."""
 
     dates: list[str]
     problems: list[str]
     weight: str | None
-    counts: Counts = field(default_factory=Counts)
-    decided_by: Counter[str] = field(default_factory=Counter)
-    rejected: int = 0
+    counts: Counts
+    decided_by: Counter[str]
+    rejected: int
 
     @property
     def thinly_audited(self) -> list[str]:
@@ -55,8 +62,7 @@ class Exported:
 def export(settings: Settings) -> Exported:
     """The command. It takes in the returned sheets, but codes nothing."""
     settings.require("out")
-    out, home = Location.of(str(settings.out)), open_home(settings.night)
-    check_folder(out, [CODED, TOTALS])
+    out, home = str(settings.out), open_home(settings.night)
     nights = _nights(home, settings)
     registry = Registry.of(home)
     model = registry.load(str(registry.current))[0]
@@ -72,15 +78,46 @@ def export(settings: Settings) -> Exported:
         one for night in nights for one in splits_of(home, night, kept, weight, decisions.codes)
     ]
     audits = _audits(decisions, nights)
-    join = Join.of(decisions, audits, kept)
-    exported = Exported([night["date"] for night in nights], decisions.problems(sheets), weight)
-    with closing(start_engine(settings)) as engine, new_folder(out, last=TOTALS) as draft:
+    with open_engine(settings) as engine:
+        _check(out)
         log.info("Joining the records")
         records = Columns({"weight": weight} if weight else {}).with_numbers(engine.read(splits))
-        batches = records.map(join).batches()
-        tables.write(draft / CODED, (_count(batch, audits, exported) for batch in batches))
-        tables.write(draft / TOTALS, [totals(exported.counts, settings.parts or model.parts)])
-    return exported
+        records = records.map(Join.of(decisions, audits, kept))
+        rows = Rows(FinalSums, published_columns)
+        with _written(out, records, rows) as (sums, write_totals):
+            counts = sums.counts(audits)
+            write_totals(totals(counts, settings.parts or model.parts))
+    dates, problems = [night["date"] for night in nights], decisions.problems(sheets)
+    return Exported(dates, problems, weight, counts, sums.decided_by, sums.rejected)
+
+
+def _check(out: str) -> None:
+    if name := table_named(out):
+        for own in name, name + TOTALS_SUFFIX:
+            SparkTable(own).check((), ())
+    else:
+        check_folder(Location.of(out), [CODED, TOTALS])
+
+
+@contextmanager
+def _written(
+    out: str, records: Records, rows: Rows[FinalSums]
+) -> Iterator[tuple[FinalSums, Callable[[pa.Table], None]]]:
+    """The sums of the final rows, and a writer of the totals. Both appear when the block ends."""
+    if name := table_named(out):
+        from genreconf.outputs import spark_table  # PySpark is slow to import.
+
+        with spark_table.drafted(name, records, rows) as sums:
+            yield sums, partial(spark_table.write_small_table, name + TOTALS_SUFFIX)
+    elif for_workers(out):
+        with staged(Location.of(out), records, rows) as (sums, files):
+            parts = {f"{CODED}/{name}": file for name, file in files.items()}
+            with new_folder(Location.of(out), last=TOTALS, staged=parts) as draft:
+                yield sums, lambda table: tables.write(draft / TOTALS, [table])
+    else:
+        with new_folder(Location.of(out), last=TOTALS) as draft:
+            sums = write_file(draft / CODED, records, rows)
+            yield sums, lambda table: tables.write(draft / TOTALS, [table])
 
 
 def _nights(home: Home, settings: Settings) -> list[Json]:
@@ -129,29 +166,3 @@ def _audits(decisions: Decisions, nights: list[Json]) -> dict[str, tuple[str, st
         if len(predicted) == 1 and not is_held:
             sample[name] = predicted[0], predicted[0] if audit["right"] else audit["label"]
     return sample
-
-
-def _count(
-    batch: pa.RecordBatch, audits: dict[str, tuple[str, str]], exported: Exported
-) -> pa.RecordBatch:
-    """Add a joined batch to the totals, and return it as it is written."""
-    counts, working = exported.counts, pa.RecordBatch.from_struct_array(batch["_working"])
-    working = (
-        pa.table(working).append_column("code", batch["code"]).append_column("date", batch["date"])
-    )
-    sums = working.group_by(["date", "code", "machine"], use_threads=False)
-    for row in sums.aggregate([("weight", "sum"), ("weight", "count")]).to_pylist():
-        code = row["code"] or UNDECIDED
-        counts.coded[code] += row["weight_sum"]
-        if row["machine"] is None:
-            counts.certain[code] += row["weight_sum"]
-        else:
-            counts.machine[row["machine"]] += row["weight_sum"]
-            counts.unaudited[row["date"]] += row["weight_count"]
-    for row in working.filter(working["audit"].is_valid()).to_pylist():
-        if codes := audits.pop(row["audit"], None):  # Once, even if the record is repeated.
-            counts.audits.append(Audit(row["date"], row["weight"], *codes))
-    exported.decided_by += value_counts(batch["decided_by"])
-    exported.decided_by[UNDECIDED] += pc.equal(batch["code"], "").true_count
-    exported.rejected += batch["_working"].field("is_rejected").true_count
-    return batch.drop_columns("_working")

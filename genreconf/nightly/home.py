@@ -4,7 +4,7 @@
     registry/*.json             a log of trainings and rollbacks
     models.json                 the format's version, and a summary of that log
     decisions/*.parquet         a log of what people have entered in sheets
-    sheets/DATE_ATTEMPT.parquet the records behind the rows of a night's sheets
+    sheets/DATE_ATTEMPT*        the records behind the rows of a night's sheets
     nights/*.json               a log of the published nights, for baselines and trends
     runs/DATE/manifest.json     exists only for a complete run
     runs/DATE/ATTEMPT/          one attempt's files, never changed once they are there
@@ -52,9 +52,10 @@ class Home:
         place = self.run_folder(date) / "manifest.json"
         return read_json(place) if place.exists() else None
 
-    def sheet_records(self, run: str) -> Location:
-        """Where the records behind the sheets of a run, `DATE/ATTEMPT`, are."""
-        return self.place / "sheets" / f"{run.replace('/', '_')}.parquet"
+    def sheet_records(self, run: str) -> tuple[Location, Location]:
+        """Where the records behind a run's sheets are: the others, and those new to review."""
+        name = run.replace("/", "_")
+        return self.place / f"sheets/{name}.parquet", self.place / f"sheets/{name}_review.parquet"
 
     def log(self, name: str) -> list[Location]:
         """The files of a log, in order."""
@@ -84,6 +85,12 @@ def read_table(place: Location) -> pa.Table:
             return parquet.ParquetFile(file).read(use_threads=False)
     except (FileNotFoundError, pa.ArrowInvalid):
         raise UserError(f"{place} is missing or damaged. Restore it from a backup.") from None
+
+
+def files_of(table: Location) -> list[Location]:
+    """The Parquet files of a table that is one file, or else a folder of parts."""
+    parts = [file for file, _ in table.listing() if file.name.endswith(".parquet")]
+    return parts or [table]
 
 
 def read_json(place: Location) -> Json:

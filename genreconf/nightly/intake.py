@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from genreconf.batches import roles_of, whole
 from genreconf.coding.decision import identity_keys
 from genreconf.errors import UserError
-from genreconf.inputs.files import open_table
 from genreconf.inputs.tables.base import REJECTED, Wanted
+from genreconf.inputs.tables.formats import open_table
 from genreconf.locations import Location
-from genreconf.nightly.home import Home, Json, next_name, read_table
+from genreconf.nightly.home import Home, Json, files_of, next_name, read_all, read_table
 from genreconf.nightly.layout import EXCERPT, Layout
 from genreconf.nightly.log import KEPT, Log, append, stack
 
@@ -175,9 +175,10 @@ class _Sheet:
 
     def _ours(self, run: str, rows: list[Row]) -> pa.Table:
         """Entries for all the records behind the sound rows of one run's sheets."""
-        place = self.intake.home.sheet_records(run)
+        stored = [place for place in self.intake.home.sheet_records(run) if place.exists()]
+        pieces = read_all(read_table, (file for place in stored for file in files_of(place)))
         empty = self.intake.layout.schema.append(pa.field("ref", pa.string())).empty_table()
-        issued = whole(stack([empty, read_table(place)]) if place.exists() else empty)
+        issued = whole(stack([empty, *pieces]).sort_by("id"))
         places: dict[str, list[int]] = defaultdict(list)
         for at, ref in enumerate(issued["ref"].to_pylist()):
             places[ref].append(at)

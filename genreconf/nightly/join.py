@@ -6,16 +6,14 @@ from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import parquet
 
-from genreconf.batches import whole
 from genreconf.coding.decision import MODEL, PERSON
 from genreconf.errors import UserError
-from genreconf.locations import Location
 from genreconf.nightly.codes import Codes
 from genreconf.nightly.coding import KEY
 from genreconf.nightly.decisions import Decisions
 from genreconf.nightly.home import Home, Json
+from genreconf.nightly.predictions import RowGroup, row_groups
 
 _COLUMNS = ("id", "date", "code", "decided_by", "confidence", "model")
 _PUBLISHED = ("id", "predicted", "confidence", "status", "model", "decided_by", KEY)
@@ -25,8 +23,7 @@ _PUBLISHED = ("id", "predicted", "confidence", "status", "model", "decided_by", 
 class Split:
     """One row group of a night's predictions, with its codes carried into the edition in force."""
 
-    place: Location
-    groups: list[int]
+    rows: RowGroup
     date: str
     kept: list[str]
     weight: str | None
@@ -34,13 +31,14 @@ class Split:
     is_old: bool
     cheap: ClassVar[bool] = True
 
+    @property
+    def size(self) -> int:
+        """About how many bytes it has."""
+        return self.rows.size
+
     def batches(self) -> Iterator[pa.RecordBatch]:
         """At least one batch."""
-        with self.place.open() as opened:
-            file = parquet.ParquetFile(opened)
-            names = [*_PUBLISHED, *(name for name in self.kept if name in file.schema_arrow.names)]
-            yield self._dated(whole(file.schema_arrow.empty_table().select(names)))
-            yield from map(self._dated, file.iter_batches(row_groups=self.groups, columns=names))
+        return map(self._dated, self.rows.batches([*_PUBLISHED, *self.kept]))
 
     def _dated(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = {name: batch[name] for name in _PUBLISHED}
@@ -60,14 +58,10 @@ def splits_of(
     home: Home, night: Json, kept: list[str], weight: str | None, codes: Codes
 ) -> list[Split]:
     """The pieces of a night's predictions."""
-    place = home.run_folder(night["date"]) / night["outputs"]["predictions"]
-    try:
-        with place.open() as file:
-            groups = [[group] for group in range(parquet.read_metadata(file).num_row_groups)]
-    except (FileNotFoundError, pa.ArrowInvalid):
-        raise UserError(f"{place} is missing or damaged. Run that date with --again.") from None
     is_old = codes.is_old(night["edition"], night["profile"]["codes"])
-    return [Split(place, own, night["date"], kept, weight, codes, is_old) for own in groups or [[]]]
+    return [
+        Split(one, night["date"], kept, weight, codes, is_old) for one in row_groups(home, night)
+    ]
 
 
 def _carried(given: pa.Array, codes: Codes, is_old: bool) -> pa.Array:

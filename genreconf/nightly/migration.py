@@ -17,8 +17,8 @@ from pyarrow import parquet
 from genreconf.batches import whole
 from genreconf.coding.decision import MODEL, PERSON, identity_keys
 from genreconf.errors import UserError
-from genreconf.inputs.files import open_table
 from genreconf.inputs.tables.base import Wanted
+from genreconf.inputs.tables.formats import open_table
 from genreconf.locations import Location
 from genreconf.nightly import log, nights, registry
 from genreconf.nightly.coding import KEY
@@ -93,7 +93,7 @@ def _move_sheet_records(home: Home, attempt: Location, manifest: Json | None) ->
     if (attempt / "sheet_records.parquet").exists():
         records = whole(read_table(attempt / "sheet_records.parquet"))
         records = records.append_column("key", pa.array(identity_keys(records)))
-        place = home.sheet_records(f"{attempt.parent.name}/{attempt.name}")
+        place, _ = home.sheet_records(f"{attempt.parent.name}/{attempt.name}")
         tables.write_file(place, [_described(home, records, manifest)])
 
 

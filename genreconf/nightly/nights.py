@@ -23,6 +23,7 @@ class Attempt:
 
     def __init__(self, home: Home, run: str) -> None:
         self._home, self.run, self.folder = home, run, home.place / "runs" / run
+        self.sheet_records = home.sheet_records(run)
         self._earlier = home.log(LOG)
         self._leftovers = _unpublished(home, set(map(_run_of, self._earlier)))
 
@@ -32,11 +33,13 @@ class Attempt:
         record = self._home.place / LOG / name
         write_json(record, record_of(manifest) | {"clears": sorted(self._leftovers)})
         if self.is_cleared():
-            record.files.delete_file(record.path)
+            record.delete()
             return False
         write_json(self.folder.parent / "manifest.json", manifest)
         for run in self._leftovers - set(map(_run_of, self._home.log(LOG))):
-            remove_folder(self._home.place / "runs" / run)
+            (self._home.place / "runs" / run).delete()
+            for place in self._home.sheet_records(run):
+                place.delete()
         return True
 
     def is_cleared(self) -> bool:
@@ -79,12 +82,6 @@ def published(home: Home, first: str, last: str) -> dict[str, Json | None]:
 def run_in(manifest: Json) -> str:
     """The `DATE/ATTEMPT` that a manifest names."""
     return f"{manifest['date']}/{manifest['outputs']['predictions'].partition('/')[0]}"
-
-
-def remove_folder(folder: Location) -> None:
-    """Delete a folder, if another run has not done so."""
-    with suppress(FileNotFoundError):
-        folder.files.delete_dir(folder.path)
 
 
 def _run_of(record: Location) -> str:

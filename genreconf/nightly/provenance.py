@@ -6,9 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from genreconf.errors import UserError
-from genreconf.inputs.collection import SPARK_TABLE
 from genreconf.inputs.files import expand, visible_files
-from genreconf.locations import Location
+from genreconf.locations import Location, table_named
 from genreconf.nightly.home import Json, read_all
 from genreconf.settings import Settings
 
@@ -17,7 +16,7 @@ _BLOCK = 4 << 20  # Bytes.
 
 def checksums(location: str, role: str) -> list[Json]:
     """The path, size and SHA-256 of each file of an input. A Spark table has none."""
-    if location.startswith(SPARK_TABLE):
+    if table_named(location):
         return []
     try:
         matches = expand(location)
@@ -65,7 +64,7 @@ def digest(value: Any) -> str:
 
 def _content(location: str) -> list[str]:
     """A Spark table is known by its name, and a document also by its folder, which is its label."""
-    if location.startswith(SPARK_TABLE):
+    if table_named(location):
         return [location]
     root = str(Location.of(location))
     files = checksums(location, "training set")

@@ -18,7 +18,6 @@ from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.collection import columns_for, open_collection
 from genreconf.locations import Location
 from genreconf.model.model import Model
-from genreconf.nightly.nights import remove_folder
 from genreconf.nightly.registry import Registry
 from genreconf.reliability.thresholds import RISK
 from genreconf.settings import Settings
@@ -111,8 +110,7 @@ class Trainer:
                 trained = fit_collection(collection, settings, codebook, self.shard_folder, decided)
             yield with_hash(trained.model)
         finally:
-            if self.shard_folder.exists():
-                remove_folder(self.shard_folder)
+            self.shard_folder.delete()
 
     def _list(self, model: Model, learned: Array, **verdict: int) -> None:
         entry = {

@@ -6,8 +6,9 @@ import logging
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,11 @@ import pyarrow as pa
 
 from genreconf import __version__
 from genreconf.analysis.counting import value_counts
+from genreconf.engines.choice import open_engine
 from genreconf.errors import UserError
+from genreconf.evaluation.outcome import Outcome
 from genreconf.evaluation.results import REPORT
-from genreconf.inputs.collection import SPARK_TABLE, start_engine
-from genreconf.locations import Location
+from genreconf.locations import Location, table_named
 from genreconf.model.model import Model
 from genreconf.nightly import alarms, provenance, report
 from genreconf.nightly.decisions import Decisions
@@ -27,19 +29,21 @@ from genreconf.nightly.home import Home, Json
 from genreconf.nightly.inbox import PREDICTIONS, code_inbox
 from genreconf.nightly.migration import open_home
 from genreconf.nightly.nights import Attempt, nights_before
+from genreconf.nightly.predictions import row_groups
 from genreconf.nightly.registry import Registry
 from genreconf.nightly.retraining import Trainer
 from genreconf.nightly.setup import Setup
 from genreconf.nightly.sheets import AUDIT, REVIEW
+from genreconf.outputs.destination import for_workers
+from genreconf.outputs.rows import Rows
 from genreconf.settings import OPTIONS, Settings
-from genreconf.storage import tables
 from genreconf.storage.publish import new_folder
 
 log = logging.getLogger(__name__)
 
 OUTPUTS = {"predictions": PREDICTIONS, "review": REVIEW, "audit": AUDIT, "report": REPORT}
 
-_HOW_IT_RUNS = ("engine", "master", "again", "date", "shard_size")  # These change no result.
+_HOW_IT_RUNS = ("engine", "master", "again", "date", "shard_size", "out")  # These change no result.
 
 
 @dataclass(frozen=True)
@@ -61,35 +65,56 @@ def nightly(settings: Settings) -> Published:
     night = settings.night
     settings.require_one_model()
     inbox = night.inbox.replace("{date}", settings.day)
-    settings = replace(settings, date=settings.day, inputs=(inbox,))
+    settings = replace(settings, date=settings.day, inputs=(inbox,), out=_out(settings))
+    out = for_workers(settings.out) if settings.out else None
+    if settings.out and not out:
+        raise UserError(f"--out {settings.out} is neither DIR/, with its slash, nor table:db.name.")
+    if out:
+        out.check([inbox, *night.training], ())
+    home = open_home(night)
+    published = _publish(settings, home)
+    if out:  # Also on a repeat, since an earlier run may have ended just before this.
+        with open_engine(settings) as engine:
+            predictions = engine.read(row_groups(home, published.manifest))
+            out.write(predictions, Rows(partial(Outcome, numbered=True)))
+    return published
+
+
+def _out(settings: Settings) -> str | None:
+    """A table's name cannot hold the hyphens of a date."""
+    out = settings.out or settings.night.out
+    day = settings.day.replace("-", "_") if table_named(out) else settings.day
+    return out.replace("{date}", day) or None
+
+
+def _publish(settings: Settings, home: Home) -> Published:
+    night = settings.night
     inputs, sheets = provenance.inputs_of(settings), provenance.returned_sheets(night.corrections)
     options = {
         name: getattr(settings, name) for name in OPTIONS if name not in (*_HOW_IT_RUNS, "inputs")
     }
+    options["nightly"] = {name: value for name, value in asdict(night).items() if name != "out"}
     head = {
         "date": settings.day,
         "inputs": inputs,
         "sheets": provenance.digest(sheets),
         "training": provenance.training_sources(settings),
-        "settings": json.loads(json.dumps(options | {"nightly": asdict(night)})),
+        "settings": json.loads(json.dumps(options)),
     }
-    home = open_home(night)
     earlier = home.manifest(settings.day)
-    is_table = inbox.startswith(SPARK_TABLE)  # It has no checksum, so it may differ.
+    is_table = table_named(night.inbox)  # It has no checksum, so it may differ.
     if earlier and not settings.again and not is_table and head.items() <= earlier.items():
         return Published(earlier, home.run_folder(settings.day), new=False)
-    # One session serves the whole night.
-    with closing(start_engine(replace(settings, inputs=(inbox, *night.training)))):
-        while True:
-            attempt = Attempt(home, f"{settings.day}/{uuid.uuid4().hex[:8]}")
-            try:
-                manifest = _Run(settings, home, attempt, head).work(sheets)
-                if attempt.publish(manifest):
-                    return Published(manifest, home.run_folder(settings.day), new=True)
-            except (OSError, UserError):
-                if not attempt.is_cleared():
-                    raise
-            log.info("Another run took this one for killed, and cleared its files. Starting again")
+    while True:
+        attempt = Attempt(home, f"{settings.day}/{uuid.uuid4().hex[:8]}")
+        try:
+            manifest = _Run(settings, home, attempt, head).work(sheets)
+            if attempt.publish(manifest):
+                return Published(manifest, home.run_folder(settings.day), new=True)
+        except Exception:
+            if not attempt.is_cleared():
+                raise
+        log.info("Another run took this one for killed, and cleared its files. Starting again")
 
 
 class _Run:
@@ -118,13 +143,12 @@ class _Run:
         with new_folder(folder, last=REPORT) as draft:
             with self._timed("coding"):
                 unlearned = lessons.filter(~np.isin(lessons["lesson"], learned))
-                on_sheets = self._code(model, unlearned, decisions, hold, draft)
+                self._code(model, unlearned, decisions, hold, draft)
             if trainer.is_due and not manifest["retraining"]:
                 with self._timed("retraining"):
                     manifest["retraining"] = trainer.retrain(model, learned, lessons)
             with self._timed("report"):
                 self._report(model, decisions, audits, sheets, draft)
-        tables.write_file(self._home.sheet_records(self._attempt.run), [on_sheets])
         return manifest | {
             "outputs": {name: f"{folder.name}/{file}" for name, file in OUTPUTS.items()},
             "finished": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -138,13 +162,13 @@ class _Run:
         decisions: Decisions,
         hold: Hold | None,
         draft: Path,
-    ) -> pa.Table:
-        """Write the predictions and the sheets, and return the records behind the sheets."""
+    ) -> None:
+        """Write the predictions and the sheets."""
         settings, inputs = self._settings, self._manifest["inputs"]
         setup = Setup.of(model, settings, hold.least_confidence if hold else 0).recalling(unlearned)
         has_files = any(one["role"] == "inbox" for one in inputs)
-        is_empty = not has_files and not settings.inputs[0].startswith(SPARK_TABLE)
-        counts, on_sheets = code_inbox(setup, decisions, self._attempt.run, draft, is_empty)
+        is_empty = not has_files and not table_named(settings.inputs[0])
+        counts = code_inbox(setup, decisions, self._attempt, draft, is_empty)
         self._manifest |= {
             "model": model.hash,
             "target_accuracy": settings.target,
@@ -153,7 +177,6 @@ class _Run:
             "rules": [one["sha256"] for one in inputs if one["role"] == "rules"],
             **counts,
         }
-        return on_sheets
 
     def _report(
         self,

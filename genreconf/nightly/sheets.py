@@ -1,10 +1,12 @@
-"""A night's review and audit sheets, made from its stream of predictions.
+"""A night's review and audit sheets.
 
 Each row of a sheet has a `ref`, by which its records are found when the sheet comes back.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,69 +18,68 @@ from genreconf.coding.current_codes import SUGGESTIONS
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.nightly.layout import EARLIER, EXCERPT, Layout
 from genreconf.nightly.log import stack
+from genreconf.nightly.sampling import FirstOfEachRow, Looks, OnRows
 from genreconf.storage.pictures import show_documents
 from genreconf.storage.sheets import write_sheet
-from genreconf.tally import Tally
 
 REVIEW, AUDIT = "review.xlsx", "audit.xlsx"
 
 _WIDE, _NARROW = 38, 8  # Characters.
 
 
-class Sheets:
-    """Takes in the working columns of coded batches, and writes both sheets.
+@dataclass(frozen=True)
+class ReviewRows:
+    """The rows of a review sheet: those of the reopened records, then the commonest new looks.
 
-    The records for review wait in the file `spool`, and only the counts of their looks are held.
+    Attributes:
+        reopened: The reopened records that are behind a row, with their `row` and `ref`.
+        new: The step that finds the other records behind the rows.
+        counts: Each row's number of records.
+        left_out: How many more rows there would have been.
     """
 
-    def __init__(self, spool: Path, layout: Layout, run: str, audit_size: int) -> None:
-        self._spool, self._layout, self._run, self._audit_size = spool, layout, run, audit_size
-        self._writer: pa.ipc.RecordBatchStreamWriter | None = None
-        self._counts = Tally()
-        self._audit: list[pa.Table] = []
+    reopened: pa.RecordBatch
+    new: OnRows
+    counts: Array
+    left_out: int
 
-    def add(self, batch: pa.RecordBatch) -> None:
-        """Note the records that need a person, and draw from those that the model is sure of."""
-        needs_a_person = pc.is_in(batch["status"], pa.array(["review", "partial"]))
-        waiting = batch.filter(pc.and_not(needs_a_person, batch["is_reopened"]))
-        self._writer = self._writer or pa.ipc.new_stream(str(self._spool), batch.schema)
-        self._writer.write_batch(waiting)
-        self._counts.add(waiting["look"].to_numpy(), np.ones(len(waiting), np.uint64))
-        pool = pa.concat_tables([pa.table(batch.filter(batch["is_sure"])), *self._audit])
-        self._audit = [pool.take(pc.sort_indices(pool["draw"])[: self._audit_size])]
+    @classmethod
+    def of(cls, sheets: "Sheets", reopened: pa.RecordBatch, new: Looks, most: int) -> Self:
+        """Reopened records that do not fit come again tomorrow, so they leave half to the new."""
+        keys = combine_keys([sheets.layout.looks(reopened), verbatim_keys(reopened[EARLIER])])
+        again = Looks.among(keys, max(most - new.distinct, most // 2))
+        looks = pa.array(np.concatenate([again.keys, new.keys])[:most])
+        on_rows = OnRows(looks, _refs(f"{sheets.run}/R", len(looks)))
+        return cls(
+            reopened=on_rows(reopened.append_column("look", pa.array(keys))),
+            new=on_rows,
+            counts=np.concatenate([again.counts, new.counts])[:most],
+            left_out=again.distinct + new.distinct - len(looks),
+        )
 
-    def write_audit(self, folder: Path) -> pa.Table:
-        """Write the audit sheet, which hides the machine's codes, and return its records."""
-        (audit,) = self._audit
-        refs = _refs(f"{self._run}/A", len(audit))
+
+@dataclass(frozen=True)
+class Sheets:
+    """Writes the sheets of a run, `DATE/ATTEMPT`, in a folder."""
+
+    folder: Path
+    layout: Layout
+    run: str
+
+    def write_audit(self, audit: pa.Table) -> pa.Table:
+        """Write the audit sheet, which hides the machine's codes. Returns the records with refs."""
+        refs = _refs(f"{self.run}/A", len(audit))
         columns = self._shown(audit) | {"decision": _blank(audit), "ref": refs}
-        self._write(folder / AUDIT, columns, audit)
+        self._write(self.folder / AUDIT, columns, audit)
         return audit.append_column("ref", refs)
 
-    def write_review(
-        self, folder: Path, reopened: pa.RecordBatch, most: int, title_of: Callable[[str], str]
-    ) -> tuple[pa.Table, int, int]:
-        """Write the review sheet: the reopened records first, then the commonest looks.
-
-        Returns its records, its number of rows, and how many more did not fit.
-        """
-        again = combine_keys([self._layout.looks(reopened), verbatim_keys(reopened[EARLIER])])
-        again_looks, again_counts = _commonest(*np.unique(again, return_counts=True))
-        new_looks, new_counts = _commonest(*self._counts.items())
-        room = max(most - len(new_looks), most // 2)  # Those left out come again tomorrow.
-        looks = pa.array(np.concatenate([again_looks[:room], new_looks])[:most])
-        counts = np.concatenate([again_counts[:room], new_counts])
-
-        records = stack(
-            [pa.table(reopened.append_column("look", pa.array(again))), self._waiting(looks)]
-        )
-        records = records.append_column("row", pc.index_in(records["look"], looks))
-        records = records.filter(records["row"].is_valid())
-        records = pa.table(whole(records.sort_by([("row", "ascending"), ("id", "ascending")])))
-        review = records.take(np.searchsorted(records["row"].to_numpy(), np.arange(len(looks))))
-
-        columns = {"records": counts[:most], **self._shown(review), "decision": _blank(review)}
-        if len(reopened):
+    def write_review(self, rows: ReviewRows, new: pa.Table, title_of: Callable[[str], str]) -> None:
+        """Write the review sheet, given the first of the `new` records behind each row."""
+        reopened = FirstOfEachRow()
+        reopened.add(rows.reopened)
+        review = pa.table(whole(stack([reopened.records, new])))
+        columns = {"records": rows.counts, **self._shown(review), "decision": _blank(review)}
+        if len(rows.reopened):
             columns[EARLIER] = review[EARLIER]
         suggestions = review["suggestions"].combine_chunks()
         for place in range(SUGGESTIONS):
@@ -86,23 +87,12 @@ class Sheets:
         columns |= {"confidence": review["confidence"].fill_null(0), "reason": review["reason"]}
         if pc.any(pc.not_equal(review["partial"], "")).as_py():
             columns["partial"] = review["partial"]
-        refs = _refs(f"{self._run}/R", len(looks))
-        self._write(folder / REVIEW, columns | {"ref": refs}, review)
-        records = records.append_column("ref", refs.take(records["row"]))
-        return records, len(looks), len(again_looks) + len(new_looks) - len(looks)
-
-    def _waiting(self, looks: pa.Array) -> pa.Table:
-        """The spooled records that have one of these looks."""
-        assert self._writer is not None
-        self._writer.close()
-        with pa.ipc.open_stream(pa.memory_map(str(self._spool))) as spool:
-            everyone = spool.read_all()
-            return everyone.filter(pc.is_in(everyone["look"], looks))
+        self._write(self.folder / REVIEW, columns | {"ref": review["ref"]}, review)
 
     def _shown(self, records: pa.Table) -> dict[str, pa.Array]:
         """A document shows only the start of its text."""
         shown = {}
-        for column, heading in self._layout.headings.items():
+        for column, heading in self.layout.headings.items():
             shown[heading] = records[column]
             if "link" in records.column_names and column.startswith("text"):
                 start = pc.utf8_slice_codeunits(records[column], 0, EXCERPT)
@@ -110,15 +100,10 @@ class Sheets:
         return shown
 
     def _write(self, path: Path, columns: dict[str, pa.Array], records: pa.Table) -> None:
-        wide = [name for name in self._layout.headings.values() if name != "id"]
+        wide = [name for name in self.layout.headings.values() if name != "id"]
         wide += [EARLIER, "ref", *(name for name in columns if name.startswith("suggestion"))]
         write_sheet(path, pa.table(columns), dict.fromkeys(wide, _WIDE) | {"records": _NARROW})
         show_documents(path, records)
-
-
-def _commonest(keys: Array, counts: Array) -> tuple[Array, Array]:
-    order = np.argsort(-counts, kind="stable")
-    return keys[order], counts[order]
 
 
 def _refs(prefix: str, count: int) -> pa.Array:

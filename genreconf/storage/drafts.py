@@ -6,6 +6,7 @@ import sys
 import tempfile
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -44,8 +45,38 @@ def draft_folder(destination: Location) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _clear_stale(parent: Path) -> None:
+@contextmanager
+def shared_folder(destination: Location) -> Iterator[Location]:
+    """An empty folder in the destination's own file system, in which other machines can write."""
+    # A destination that is new must not show yet, and one that exists may be a mount of its own.
+    near = destination if destination.exists() else destination.parent
+    folder = near / f"{PREFIX}{uuid.uuid4().hex}"
+    for parent in {near, destination.parent}:
+        with suppress(OSError):  # We may have no rights in the parent.
+            clear_stale(parent)
+    with _unwinding_on_sigterm():
+        try:
+            folder.make_folder()
+            yield folder
+        finally:
+            with suppress(OSError):
+                folder.delete()
+
+
+def clear_stale(parent: Location) -> None:
     """Remove the drafts of processes that were killed outright."""
+    if not parent.root:
+        _clear_stale(Path(parent.path))
+        return
+    for draft, info in parent.listing():
+        if draft.name.startswith(PREFIX):
+            inside = [info, *(own for _, own in draft.listing(recursive=True))]
+            times = [one.mtime.timestamp() for one in inside if one.mtime]
+            if times and time.time() - max(times) > STALE_SECONDS:
+                draft.delete()
+
+
+def _clear_stale(parent: Path) -> None:
     for folder in parent.glob(f"{PREFIX}*"):
         with suppress(OSError):  # It is another user's, or its writer has just removed it.
             if _is_stale(folder):

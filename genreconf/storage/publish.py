@@ -1,7 +1,10 @@
 """Put files in place whole, and never over something that is not ours.
 
 Files are written to a local draft first. A local file is then renamed into place, and a remote
-one uploaded, which an object store does atomically. No folder is ever renamed.
+one uploaded, which an object store does atomically.
+
+Several files cannot change in one step there. So the one that vouches for the others comes last,
+and while Parquet parts change, a file among them makes every reader of the folder fail.
 
 A ledger lists what was written, with checksums of the files that people may edit. Such a file is
 set aside, and not replaced, once it no longer has its checksum.
@@ -11,10 +14,10 @@ import logging
 import os
 import re
 import shutil
-import time
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -23,14 +26,18 @@ from pyarrow import fs
 from genreconf.errors import UserError
 from genreconf.locations import Location
 from genreconf.storage import drafts
+from genreconf.threads import ordered_map
 
 log = logging.getLogger(__name__)
 
 LEDGER = ".genreconf"  # Lists the files in a folder that this program wrote.
 
+UNFINISHED = "0-unfinished.parquet"  # It is listed first, and is no Parquet.
+
+_PART = re.compile(r"(.*/)?part-\d{5,}-[0-9a-f]{8}\.genreconf\.parquet")
 _CONTENT_NAMED = re.compile(r"(arrays|shard)-[0-9a-f]{16}\.(bin|json)")
 _EDITABLE = (".csv", ".xlsx")
-_SHOW_UNFINISHED_FILES = ("hdfs:", "viewfs:")
+_MOVERS = 16  # Threads. An object store moves a file by copying it.
 
 
 @contextmanager
@@ -38,7 +45,7 @@ def new_file(place: Location) -> Iterator[Path]:
     """A draft path, whose file replaces `place` if the block ends well."""
     with drafts.draft_folder(place.parent) as folder:
         yield folder / place.name
-        _put(folder / place.name, place)
+        _put(Location(str(folder / place.name)), place)
 
 
 @contextmanager
@@ -58,13 +65,25 @@ def is_as_written(place: Location) -> bool:
     return bool(recorded) and recorded == [_checksum(place)]
 
 
+def part_name(number: int, job: str) -> str:
+    """The name of a Parquet part."""
+    return f"part-{number:05}-{job}.genreconf.parquet"
+
+
+def is_part(name: str) -> bool:
+    """Whether a name or a path is that of one of our parts."""
+    return bool(_PART.fullmatch(name))
+
+
 def check_folder(folder: Location, names: Iterable[str]) -> None:
     """Refuse a folder in which these files would replace something that is not ours."""
     if folder.exists() and not folder.is_folder():
         raise UserError(f"{folder} is a file, but a folder is needed. Choose another path.")
-    ours = _ledger(folder)
+    ledger = _ledger(folder)
+    ours = {*ledger, *_part_folders(ledger), UNFINISHED}
     for name in names:
-        if name not in ours and not _CONTENT_NAMED.fullmatch(name) and (folder / name).exists():
+        is_ours = name in ours or _CONTENT_NAMED.fullmatch(name) or is_part(name)
+        if not is_ours and (folder / name).exists() and not (folder / name / UNFINISHED).exists():
             raise UserError(
                 f"{folder / name} was not written by genreconf, so it is not overwritten. "
                 "Move it, or choose another folder."
@@ -72,36 +91,78 @@ def check_folder(folder: Location, names: Iterable[str]) -> None:
 
 
 @contextmanager
-def new_folder(folder: Location, last: str, keep: Iterable[str] = ()) -> Iterator[Path]:
-    """A draft folder, whose files replace our earlier ones in `folder` if the block ends well.
+def new_folder(
+    folder: Location,
+    last: str,
+    keep: Iterable[str] = (),
+    staged: Mapping[str, Location] | None = None,
+) -> Iterator[Path]:
+    """A draft folder, whose files go to `replace_files` with any `staged`, if all ends well."""
+    with drafts.draft_folder(folder) as draft:
+        yield draft
+        paths = (path for path in draft.rglob("*") if path.is_file())
+        files = {path.relative_to(draft).as_posix(): Location(str(path)) for path in paths}
+        replace_files(folder, {**(staged or {}), **files}, last, keep)
+
+
+def replace_files(
+    folder: Location, files: Mapping[str, Location], last: str, keep: Iterable[str] = ()
+) -> None:
+    """Move finished files into a folder under these names, in place of our earlier ones.
 
     The file named `last` says that the others are there, so it is put in place after them.
     `keep` names files that are in place already and belong to the new result.
     """
-    with drafts.draft_folder(folder) as draft:
-        yield draft
-        files = (path for path in draft.rglob("*") if path.is_file())
-        names = sorted((path.relative_to(draft).as_posix() for path in files), key=last.__eq__)
-        check_folder(folder, names)
-        earlier = _ledger(folder)
-        for name, checksum in earlier.items():
-            if checksum and (folder / name).exists() and _checksum(folder / name) != checksum:
-                _set_aside(folder / name)
-        for name in names:  # A file with a new name is as private as the result that it joins.
-            _copy_mode(folder / last, draft / name)
-        written = dict.fromkeys(keep, "") | {
-            name: _checksum(Location(str(draft / name))) if name.endswith(_EDITABLE) else ""
-            for name in names
-        }
+    check_folder(folder, files)
+    earlier, others = _ledger(folder), [name for name in files if name != last]
+    for name, checksum in earlier.items():
+        if checksum and (folder / name).exists() and _checksum(folder / name) != checksum:
+            _set_aside(folder / name)
+    for file in files.values():  # A file with a new name is as private as the result it joins.
+        _copy_mode(folder / last, file)
+    written = dict.fromkeys(keep, "") | {
+        name: _checksum(file) if name.endswith(_EDITABLE) else "" for name, file in files.items()
+    }
+    left = {place.name for place, _ in folder.listing() if _CONTENT_NAMED.fullmatch(place.name)}
+    with_parts = _part_folders([*earlier, *files])
+    outdated = (earlier.keys() | left) - written.keys() - with_parts
+    if with_parts or any(name in earlier and not _CONTENT_NAMED.fullmatch(name) for name in others):
+        (folder / last).delete()  # Or it would vouch for a mixture of old and new files.
+    for name in with_parts & {*earlier, *files}:  # One file gives way to parts, or the reverse.
+        (folder / name).delete()
+    with _unreadable([folder / name for name in with_parts - files.keys()]):
         _write_ledger(folder, dict.fromkeys([*earlier, *written], ""))
-        if any(name in earlier and not _CONTENT_NAMED.fullmatch(name) for name in names[:-1]):
-            _delete(folder / last)  # Or it would vouch for a mixture of old and new files.
-        for name in names:
-            _put(draft / name, folder / name)
-        left = {place.name for place, _ in folder.listing() if _CONTENT_NAMED.fullmatch(place.name)}
-        for name in (earlier.keys() | left) - written.keys():
-            _delete(folder / name)
-        _write_ledger(folder, written)
+        _side_by_side(lambda name: _put(files[name], folder / name), others)
+        if with_parts:
+            _side_by_side(lambda name: _delete_file(folder / name), outdated)
+    _put(files[last], folder / last)
+    if not with_parts:  # The earlier `last` needed them until now.
+        _side_by_side(lambda name: _delete_file(folder / name), outdated)
+    _write_ledger(folder, written)
+
+
+def _side_by_side(work: Callable[[str], None], names: Iterable[str]) -> None:
+    deque(ordered_map(work, names, _MOVERS), maxlen=0)
+
+
+def _delete_file(place: Location) -> None:
+    if place.info().is_file:
+        place.delete()
+
+
+def _part_folders(names: Iterable[str]) -> set[str]:
+    """The folders that hold parts. The ledger's own is the empty name."""
+    return {name.rpartition("/")[0] for name in names if is_part(name)}
+
+
+@contextmanager
+def _unreadable(folders: list[Location]) -> Iterator[None]:
+    """Readers pay no heed to `_SUCCESS`. If the block fails, the folders stay unreadable."""
+    for folder in folders:
+        _write_lines(folder / UNFINISHED, ["These parts are being replaced, or that was cut off."])
+    yield
+    for folder in folders:
+        (folder / UNFINISHED).delete()
 
 
 def _ledger(folder: Location) -> dict[str, str]:
@@ -147,46 +208,30 @@ def _set_aside(place: Location) -> None:
     log.warning("%s may have been edited, so it is kept as %s", place, copy.name)
 
 
-def _delete(place: Location) -> None:
-    if not place.root:
-        Path(place.path).unlink(missing_ok=True)
-    elif place.exists():  # HDFS has no error of its own for a missing file.
-        place.files.delete_file(place.path)
-
-
-def _copy_mode(source: Location, draft: Path) -> None:
+def _copy_mode(source: Location, draft: Location) -> None:
     """Give a draft the permissions and the group of a local file, if there is one."""
-    if not source.root:
+    if not source.root and os.path.isfile(source.path):
         with suppress(OSError):
-            shutil.copymode(source.path, draft)
-            shutil.chown(draft, group=os.stat(source.path).st_gid)
+            shutil.copymode(source.path, draft.path)
+            shutil.chown(draft.path, group=os.stat(source.path).st_gid)
 
 
-def _put(draft: Path, place: Location) -> None:
-    if not place.root:
-        with open(draft, "rb") as file:
-            os.fsync(file.fileno())
+def _put(draft: Location, place: Location) -> None:
+    if draft.root == place.root:
+        draft.sync()
         _copy_mode(place, draft)
-        os.makedirs(place.parent.path, exist_ok=True)
-        os.replace(draft, place.path)
-    elif place.root.startswith(_SHOW_UNFINISHED_FILES):
-        _put_by_renaming(draft, place)
+        draft.move(place)
+    elif place.can_rename:
+        drafts.clear_stale(place.parent)
+        hidden = place.parent / f"{drafts.PREFIX}{uuid.uuid4().hex}"
+        try:
+            _upload(draft, hidden)
+            hidden.move(place)
+        finally:
+            hidden.delete()
     else:
         _upload(draft, place)
 
 
-def _put_by_renaming(draft: Path, place: Location) -> None:
-    for other, info in place.parent.listing():
-        is_old = time.time() - info.mtime.timestamp() > drafts.STALE_SECONDS
-        if other.name.startswith(drafts.PREFIX) and is_old:
-            _delete(other)
-    hidden = place.parent / f"{drafts.PREFIX}{uuid.uuid4().hex}"
-    try:
-        _upload(draft, hidden)
-        place.files.move(hidden.path, place.path)  # Arrow replaces a file that is there.
-    finally:
-        _delete(hidden)
-
-
-def _upload(draft: Path, place: Location) -> None:
-    fs.copy_files(str(draft), place.path, destination_filesystem=place.files)
+def _upload(draft: Location, place: Location) -> None:
+    fs.copy_files(draft.path, place.path, destination_filesystem=place.files)

@@ -1,7 +1,6 @@
 """Write tables as CSV, JSON Lines, Parquet or an Excel sheet."""
 
 import json
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -71,10 +70,19 @@ def for_people(table: pa.Table, codebook: Codebook | None) -> pa.Table:
     return table
 
 
-def _write_parquet(path: Path, first: pa.RecordBatch, batches: Batches) -> None:
-    with _sink(path) as file, parquet.ParquetWriter(file, first.schema) as writer:
+def write_parquet(file: pa.NativeFile, first: pa.RecordBatch, batches: Batches) -> int:
+    """Write batches that are like the `first`, and return their number of rows."""
+    rows = 0
+    with parquet.ParquetWriter(file, first.schema) as writer:
         for table in _row_groups(batches):
             writer.write_table(table)
+            rows += len(table)
+    return rows
+
+
+def _write_parquet(path: Path, first: pa.RecordBatch, batches: Batches) -> None:
+    with _sink(path) as file:
+        write_parquet(file, first, batches)
 
 
 def _write_csv(path: Path, first: pa.RecordBatch, batches: Batches) -> None:
@@ -108,7 +116,7 @@ _WRITERS: dict[str, Callable[[Path, pa.RecordBatch, Batches], None]] = {
 
 
 def _sink(path: Path) -> pa.NativeFile:
-    return pa.OSFile(os.fsencode(path), "wb")  # As bytes, a name need not be UTF-8.
+    return Location(str(path)).create()
 
 
 def _batches(piece: Rows) -> list[pa.RecordBatch]:

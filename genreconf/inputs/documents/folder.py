@@ -22,6 +22,7 @@ from genreconf.inputs.tables.base import BINARY, IMAGE, REJECTED, STAMP, THUMBNA
 from genreconf.locations import Location
 
 FILES_PER_PIECE = 16
+_BYTES_PER_DOCUMENT = 8 << 20
 _FEWEST_PIECES = 32  # A few scans are much work, which large pieces would share out unevenly.
 
 # The columns that only documents have, by role. Models use the first kind, and people the second.
@@ -134,6 +135,11 @@ class Documents:
             cls(tuple(documents[at : at + size]), places, wanted.encoding, reading)
             for at in range(0, len(documents), size)
         ]
+
+    @property
+    def size(self) -> int:
+        """The bytes of a table that would be about as much work."""
+        return len(self.documents) * _BYTES_PER_DOCUMENT
 
     @property
     def columns(self) -> Sequence[str]:

@@ -17,7 +17,7 @@ from genreconf.engines.base import Step
 from genreconf.errors import UserError
 from genreconf.inputs.documents import zips
 from genreconf.inputs.documents.folder import PREVIEWS
-from genreconf.locations import Location
+from genreconf.locations import Location, table_named
 
 REVIEW, REJECTED = "review", "rejected"
 
@@ -33,8 +33,13 @@ _OUTCOMES = {
 
 
 def with_links(predict: Step, batch: pa.RecordBatch) -> pa.RecordBatch:
-    """The predictions, with a column that `Sorter.filed` takes off again."""
+    """The predictions, with the column that a `Sorter` needs."""
     return predict(batch).append_column(_LINK, batch["link"])
+
+
+def without_links(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The predictions alone."""
+    return batch.drop_columns(_LINK)
 
 
 class Sorter:
@@ -42,7 +47,7 @@ class Sorter:
 
     def __init__(self, folder: str, named: Sequence[str]) -> None:
         place = Location.of(folder)
-        inputs = [Location.of(name) for name in named if not name.startswith("table:")]
+        inputs = [Location.of(name) for name in named if not table_named(name)]
         if place.root:
             raise UserError(f"--sort-into takes a local folder, and {place} is not one.")
         if place.exists() and not place.is_folder():
@@ -57,15 +62,14 @@ class Sorter:
         self._roots = {str(Location("", one.root)): one.root for one in inputs if one.root}
         self._counts: Counter[str] = Counter()
 
-    def filed(self, predictions: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """Pass on what `with_links` gives, filing each document."""
+    def file_all(self, predictions: Iterable[pa.RecordBatch]) -> None:
+        """File each document in what `with_links` gives."""
         self._folder.mkdir(parents=True, exist_ok=True)
         for batch in predictions:
             for row in batch.select(["id", "status", "predicted", _LINK]).to_pylist():
                 # A member of an archive may name any path, and must stay inside the folder.
                 path = Path(*(_safe(part) for part in row["id"].split("/")))
                 self._counts[self._file(row[_LINK], _folder_for(row), path)] += 1
-            yield batch.drop_columns(_LINK)
 
     def summary(self) -> Iterator[str]:
         """What was copied, and what was not."""

@@ -41,6 +41,10 @@ class Table(Protocol):
         """Whether to read it again at each pass, and not keep it."""
 
     @property
+    def size(self) -> int:
+        """About how many bytes its rows have."""
+
+    @property
     def columns(self) -> Sequence[str]:
         """The wanted columns that it has."""
 

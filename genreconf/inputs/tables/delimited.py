@@ -53,6 +53,11 @@ class Delimited:
         return [cls(file, wanted.encoding, dialect, wanted.find(dialect.header, file))]
 
     @property
+    def size(self) -> int:
+        """About how many bytes its rows have."""
+        return self.file.size
+
+    @property
     def columns(self) -> Sequence[str]:
         """The wanted columns that the file has."""
         return list(self.places)

@@ -121,6 +121,10 @@ class _WithConstants:
         return self.table.cheap
 
     @property
+    def size(self) -> int:
+        return self.table.size
+
+    @property
     def columns(self) -> Sequence[str]:
         return [*self.table.columns, *self.constants]
 

@@ -87,6 +87,10 @@ class _Objects:
     cheap: ClassVar[bool] = False
 
     @property
+    def size(self) -> int:
+        return self.file.size
+
+    @property
     def columns(self) -> Sequence[str]:
         """The wanted columns that the file has."""
         return list(self.keys)

@@ -28,6 +28,11 @@ class InMemory:
         return cls(pa.table(columns), wanted.numbers)
 
     @property
+    def size(self) -> int:
+        """About how many bytes its rows have."""
+        return self.table.nbytes
+
+    @property
     def columns(self) -> Sequence[str]:
         """The wanted columns that it has."""
         return list(self.table.column_names)

@@ -26,6 +26,7 @@ class Parquet:
     row_groups: tuple[int, ...]
     stored: dict[str, str]
     numbers: tuple[str, ...]
+    size: int
 
     @classmethod
     def open(cls, file: TableFile, wanted: Wanted) -> list["Parquet"]:
@@ -34,15 +35,18 @@ class Parquet:
             names, metadata = opened.schema_arrow.names, opened.metadata
         stored = {name: names[at] for name, at in wanted.find(names, file).items()}
         pieces: list[list[int]] = [[]]
-        size = 0
+        sizes = [0]
         for number in range(metadata.num_row_groups):
-            if size >= PIECE_BYTES and not file.is_packed:
+            if sizes[-1] >= PIECE_BYTES and not file.is_packed:
                 pieces.append([])
-                size = 0
+                sizes.append(0)
             pieces[-1].append(number)
             group = metadata.row_group(number)
-            size += group.total_byte_size + _LEAST_ROW_BYTES * group.num_rows
-        return [cls(file, tuple(piece), stored, wanted.numbers) for piece in pieces]
+            sizes[-1] += group.total_byte_size + _LEAST_ROW_BYTES * group.num_rows
+        return [
+            cls(file, tuple(piece), stored, wanted.numbers, size)
+            for piece, size in zip(pieces, sizes, strict=True)
+        ]
 
     @property
     def cheap(self) -> bool:

@@ -45,6 +45,11 @@ class Dataset:
         ]
 
     @property
+    def size(self) -> int:
+        """About how many bytes its rows have."""
+        return self.file.size
+
+    @property
     def columns(self) -> Sequence[str]:
         """The wanted columns that the data set has."""
         return list(self.variables)

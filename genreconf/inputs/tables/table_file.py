@@ -18,6 +18,7 @@ from genreconf.locations import Location
 MAX_UNPACKED = 4 << 30  # For formats that cannot be read as a stream.
 CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "br": "brotli"}
 
+_USUAL_COMPRESSION = 4
 _SPARK_PART = re.compile(r"part-\d+-")
 _LITTER = re.compile(r"(^|/)(\.|__MACOSX/|~\$)|/$")
 _BOUNDED_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED  # Others may unpack all at once.
@@ -45,6 +46,11 @@ class TableFile:
     def is_packed(self) -> bool:
         """Whether it has to be unpacked."""
         return bool(self.member or self._codec)
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it has once unpacked."""
+        return (self.place.info().size or 0) * (_USUAL_COMPRESSION if self.is_packed else 1)
 
     @property
     def is_spark_part(self) -> bool:

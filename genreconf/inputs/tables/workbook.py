@@ -56,6 +56,11 @@ class Sheet:
         return [cls(file, opener, best.sheet, best.row, places, wanted.numbers)]
 
     @property
+    def size(self) -> int:
+        """About how many bytes its rows have."""
+        return self.file.size
+
+    @property
     def columns(self) -> Sequence[str]:
         """The wanted columns that the sheet has."""
         return list(self.places)

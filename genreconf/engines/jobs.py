@@ -1,0 +1,108 @@
+"""Run Spark's jobs: under a label, and no longer than until a task finds a user's mistake.
+
+An exception would make Spark try the task again, and bury the message in tracebacks. So the
+message travels on as a cell, and also reaches the driver in an accumulator, which cancels the job.
+Connect has no accumulators. There the task does fail, and its tracebacks stay on the server.
+"""
+
+import re
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import pyarrow as pa
+from pyspark.accumulators import Accumulator, AccumulatorParam
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+
+from genreconf.engines import cells
+from genreconf.engines.shipping import ShippedValue
+from genreconf.errors import UserError
+
+_POLL_SECONDS = 0.1
+_MISTAKE = re.compile(rf"{UserError.__module__}\.{UserError.__name__}: (.*)")
+
+
+class Jobs:
+    """The jobs of one session. `context` is None on Connect."""
+
+    def __init__(self, spark: SparkSession) -> None:
+        self._spark = spark
+        try:
+            self.context = spark.sparkContext
+        except PySparkException:
+            self.context = None  # type: ignore[assignment]
+        self._mistake = self.context.accumulator("", _FirstMessage()) if self.context else None
+
+    def stage(self, frame: DataFrame, work: ShippedValue) -> DataFrame:
+        """The cells that some shipped `Work` makes of each partition."""
+        return frame.mapInArrow(partial(_run, work, self._mistake), cells.SCHEMA)
+
+    @contextmanager
+    def running(self, label: str) -> Iterator[None]:
+        """Put this around an action. The label names its jobs and stages in Spark's UI."""
+        with (self._on_classic if self.context else self._on_connect)(f"genreconf: {label}"):
+            yield
+
+    @contextmanager
+    def _on_classic(self, label: str) -> Iterator[None]:
+        context, mistake = self.context, self._mistake
+        assert mistake is not None
+        tag, done = f"genreconf-{uuid.uuid4().hex}", threading.Event()
+
+        def watch() -> None:
+            while not done.wait(_POLL_SECONDS):
+                if mistake.value:
+                    context.cancelJobsWithTag(tag)
+
+        earlier = context.getLocalProperty("spark.job.description")
+        context.setJobDescription(label)
+        context.addJobTag(tag)
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        except Exception:
+            if not mistake.value:
+                raise
+        finally:
+            done.set()
+            context.removeJobTag(tag)
+            context.setJobDescription(earlier)  # type: ignore[arg-type]
+        if message := mistake.value:
+            mistake.value = ""
+            raise UserError(message)
+
+    @contextmanager
+    def _on_connect(self, label: str) -> Iterator[None]:
+        self._spark.addTag(label)
+        try:
+            yield
+        except PySparkException as error:
+            if mistake := _MISTAKE.search(str(error)):
+                raise UserError(mistake[1]) from None
+            raise
+        finally:
+            self._spark.removeTag(label)
+
+
+class _FirstMessage(AccumulatorParam[str]):
+    def zero(self, value: str) -> str:
+        return ""
+
+    def addInPlace(self, value1: str, value2: str) -> str:  # noqa: N802
+        return value1 or value2
+
+
+def _run(
+    work: ShippedValue, mistake: Accumulator[str] | None, partition: cells.Partition
+) -> Iterator[pa.RecordBatch]:
+    try:
+        for cell in work.open()(partition):
+            yield cells.as_row(*cell)
+    except UserError as error:
+        if mistake is None:
+            raise
+        mistake.add(str(error))
+        yield cells.as_row(cells.FAILED, str(error).encode())
