@@ -4,7 +4,11 @@ import sys
 import pytest
 import synthetic
 from hypothesis import HealthCheck, settings
+from like_hdfs import LikeHdfs
+from pyarrow import fs
 from support import ROOT, Command, write_csv
+
+from genreconf import locations
 
 # Kernels compile on first use, so no example has a deadline.
 settings.register_profile(
@@ -25,6 +29,15 @@ def run(capsys, tmp_path, monkeypatch):
     """Runs a command in this process, in the test's own folder."""
     monkeypatch.chdir(tmp_path)
     return Command(capsys)
+
+
+@pytest.fixture
+def hdfs(tmp_path, monkeypatch):
+    """Makes `hdfs:///` stand for the test's own folder."""
+    like_hdfs, connect = LikeHdfs(tmp_path), locations._connect
+    files = fs.PyFileSystem(like_hdfs), ""
+    monkeypatch.setattr(locations, "_connect", lambda root: files if root else connect(root))
+    return like_hdfs
 
 
 @pytest.fixture(scope="session")

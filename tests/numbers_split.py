@@ -1,10 +1,13 @@
 """A split, and summaries, steps and tasks that Spark's workers can import."""
 
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import pyarrow as pa
 from pyspark import TaskContext
 
+from genreconf.engines.sizing import MOST_BYTES
 from genreconf.errors import UserError
 
 
@@ -25,6 +28,20 @@ class Numbers:
             yield pa.record_batch(
                 {"n": pa.array(range(start, min(start + 7, self.stop)), pa.int64())}
             )
+
+
+@dataclass(frozen=True)
+class Noted:
+    """A split of a whole task's size, which notes in a folder each time that it is read."""
+
+    folder: Path
+    number: int
+    cheap: bool = True
+    size: int = MOST_BYTES
+
+    def batches(self):
+        tempfile.mkstemp(prefix=f"{self.number}-", dir=self.folder)
+        return Numbers(self.number, 1).batches()
 
 
 class Seen(list):
@@ -53,6 +70,10 @@ def total(table):
 
 def many_bytes(_):
     return bytes(range(256)) * 300_000
+
+
+def description(_):
+    return TaskContext.get().getLocalProperty("spark.job.description")
 
 
 def partition_of(_):

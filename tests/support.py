@@ -64,7 +64,7 @@ def write_table(path, rows, header=("id", "text", "code")):
 
 
 def read_rows(path):
-    if str(path).endswith(".parquet"):
+    if str(path).endswith((".parquet", "/")):
         return parquet.read_table(path).to_pylist()
     with open(path, newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file) if str(path).endswith(".csv") else map(json.loads, file))

@@ -13,10 +13,12 @@ import pytest
 import services
 import synthetic
 from pages import write_pdf
-from services import ROOT, SPARK_HOME
-from support import read_json, read_rows, write_csv
+from pyarrow import parquet
+from services import SPARK_HOME
+from support import read_json, read_rows, write_csv, write_table
 
 from genreconf import locations as places
+from genreconf.engines import session
 from genreconf.locations import Location
 
 OPTIONS = "--label", "code", "--parts", synthetic.PARTS
@@ -43,32 +45,74 @@ def upload(path, uri):
         file.write(Path(path).read_bytes())
 
 
+def rows_at(uri):
+    place = Location.of(uri)
+    return parquet.read_table(place.path, filesystem=place.files).to_pylist()
+
+
 def submit(command):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr[-4000:]
     return done.stdout
 
 
-def test_spark_submit_on_a_local_cluster(run, example, model):
-    run("predict", example / "coded.csv", "--model", model, "--out", "a.csv")
-    launcher = [
-        SPARK_HOME / "bin" / "spark-submit",
-        "--master",
-        "local-cluster[2,1,1024]",
-        "--conf",
-        "spark.ui.enabled=false",
-    ]
-    job = [ROOT / "jobs" / "predict.py", example / "coded.csv", "--model", model, "--out", "b.csv"]
+def test_a_sites_cluster_whose_executors_come_late_gets_a_task_for_each_file(run, model):
+    for number in range(12):
+        write_table(f"{number:02}.parquet", synthetic.records(1200, seed=number))
+    run("predict", "*.parquet", "--model", model, "--out", "a.jsonl")
     home = Path("spark").resolve()  # A local cluster keeps its work in SPARK_HOME.
-    home.mkdir()
+    (home / "conf").mkdir(parents=True)
     for part in "bin", "jars", "python", "RELEASE":
         (home / part).symlink_to(SPARK_HOME / part)
+    site = {
+        "spark.master": "local-cluster[2,1,1024]",
+        "spark.app.name": "theirs",
+        "spark.dynamicAllocation.enabled": "true",
+        "spark.speculation": "true",
+        "spark.speculation.multiplier": 1,
+        "spark.speculation.quantile": 0.1,
+        "spark.eventLog.enabled": "true",
+        "spark.eventLog.compress": "false",
+        "spark.eventLog.dir": home / "conf",
+    }
+    lines = (f"{name} {value}\n" for name, value in site.items())
+    (home / "conf" / "spark-defaults.conf").write_text("".join(lines))
+    job = ["predict", "*.parquet", "--model", model, "--out", "b/", "--engine", "spark"]
     subprocess.run(
-        [*launcher, *job],
+        [sys.executable, "-m", "genreconf", *job],
         env=os.environ | {"SPARK_HOME": str(home), "SPARK_SCALA_VERSION": "2.13"},
         check=True,
     )
-    assert Path("a.csv").read_bytes() == Path("b.csv").read_bytes()
+    assert read_rows("b/") == read_rows("a.jsonl")
+    assert len(list(Path("b").glob("part-*"))) == 12
+    events = "".join(log.read_text() for log in home.glob("conf/*/events_*"))
+    assert '"App Name":"theirs"' in events
+    assert '"Executor ID":"0"' in events
+
+
+@pytest.mark.parametrize(
+    ("site", "is_local"),
+    [("", True), ("spark.master local[4]", True), ("#\n  spark.master=yarn", False)],
+)
+def test_only_a_local_driver_is_bound_to_loopback(tmp_path, monkeypatch, site, is_local):
+    (tmp_path / "spark-defaults.conf").write_text(f"{site}\nspark.driver.memory 8g\n")
+    monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
+    monkeypatch.delenv("SPARK_LOCAL_IP")
+    assert "spark.driver.memory" not in session._defaults(None)
+    assert ("SPARK_LOCAL_IP" in os.environ) == is_local
+
+
+def test_cluster_deploy_mode_refuses_an_output_that_would_be_lost(tmp_path, example, model):
+    launcher = [SPARK_HOME / "bin" / "spark-submit", "--conf", "spark.ui.enabled=false"]
+    (tmp_path / "job.py").write_text(
+        "import sys, pyspark, genreconf.cli\n"
+        "pyspark.SparkContext(conf=pyspark.SparkConf().set('spark.submit.deployMode', 'cluster'))\n"
+        "sys.exit(genreconf.cli.main(sys.argv[1:], engine='spark'))"
+    )
+    job = ["job.py", "predict", example / "new.csv", "--model", model, "--out", "out/"]
+    done = subprocess.run([*launcher, *job], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "would be deleted with the driver's working folder" in done.stdout + done.stderr
 
 
 def test_spark_starts_by_itself_and_a_workers_refusal_is_one_message(tmp_path, model):
@@ -102,7 +146,10 @@ def test_inputs_models_and_outputs_on_s3(run, s3, example):
         for _ in range(2):
             run("train", source, "--model", f"{root}/model", *options)
             run("predict", source, "--model", f"{root}/model", "--out", f"{root}/out.csv")
+            run("predict", source, "--model", f"{root}/model", "--out", f"{root}/parts/")
         run("evaluate", source, "--model", f"{root}/model", "--out", f"{root}/results")
+    assert rows_at("s3://bucket/job/parts") == read_rows("parts/")
+    assert not [one for one, _ in Location.of("s3://bucket").listing(True) if "draft" in one.path]
     for name in "model/model.json", "out.csv", "results/parts/level/belief.csv":
         assert Location.of(f"s3://bucket/job/{name}").read() == Path(name).read_bytes()
 
@@ -143,16 +190,19 @@ def test_every_command_on_a_standalone_cluster(run, cluster, example):
         )
         yield "confusion", f"{root}/out.csv", "--label", "code", "--out", f"{root}/confusion"
         yield "evaluate", source, *OPTIONS, "--folds", 2, "--out", f"{root}/results"
-        yield "featurise", "s3://bucket/sorted", "--out", f"{root}/parsed"
-        yield "nightly", "--config", "c.toml", "--date", "2025-01-01"
+        yield "featurise", "s3://bucket/sorted", "--out", f"{root}/parsed/"
+        yield "nightly", "--config", "c.toml", "--date", "2025-01-01", "--out", f"{root}/night/"
+        yield "export", "--config", "c.toml", "--out", f"{root}/final/"
 
     for step in steps("here"):
         run(*step)
     for step in steps("s3://bucket/there"):
         submit(cluster.command(*step))
     there = Location.of("s3://bucket/there")
-    for name in "out.csv", "confusion/pairs.csv", "results/metrics.json", "parsed/records.parquet":
+    for name in "out.csv", "confusion/pairs.csv", "results/pairs.csv", "final/totals.csv":
         assert (there / name).read() == Path("here", name).read_bytes(), name
+    for name in "parsed", "night", "final/coded.parquet":
+        assert rows_at(f"s3://bucket/there/{name}") == read_rows(f"here/{name}/"), name
     manifest = "home/runs/2025-01-01/manifest.json"
     assert (
         json.loads((there / manifest).read())["profile"] == read_json(f"here/{manifest}")["profile"]
@@ -178,7 +228,7 @@ def test_killing_an_executor_changes_nothing(run, cluster):
 
     def steps(name):
         yield "train", Path("t.csv").resolve(), *OPTIONS, "--model", name
-        yield "predict", Path("t.csv").resolve(), "--model", name, "--out", f"{name}.csv"
+        yield "predict", Path("t.csv").resolve(), "--model", name, "--out", f"s3://bucket/{name}/"
 
     for step in steps("a"):
         run(*step)
@@ -190,4 +240,4 @@ def test_killing_an_executor_changes_nothing(run, cluster):
             executor.kill()
         assert job.returncode == 0
         assert "Lost executor" in Path("log").read_text()
-    assert read_rows("a.csv") == read_rows("b.csv")
+    assert rows_at("s3://bucket/a") == rows_at("s3://bucket/b")

@@ -11,9 +11,11 @@ import synthetic
 from hypothesis import given
 from hypothesis import strategies as st
 from numbers_split import (
+    Noted,
     Numbers,
     Runs,
     Seen,
+    description,
     many_bytes,
     multiples,
     nothing,
@@ -96,6 +98,19 @@ def test_a_readers_message_reaches_the_caller(engine):
     ):
         with pytest.raises(UserError, match=r"^Negative\.$"):
             work()
+
+
+def test_a_mistake_ends_a_spark_job_at_once(spark, tmp_path):
+    with closing(SparkEngine(spark)) as engine, pytest.raises(UserError, match="Negative"):
+        engine.read([Noted(tmp_path, number) for number in range(-1, 200)]).reduce(Seen)
+    assert len(list(tmp_path.glob("-1-*"))) == 1
+    assert len(list(tmp_path.iterdir())) < 100
+
+
+def test_jobs_are_labelled(spark):
+    with closing(SparkEngine(spark)) as engine:
+        (label,) = engine.read([Numbers(0, 9)]).run_tasks([Task(description)])
+    assert "genreconf: description" in label
 
 
 @pytest.mark.parametrize(

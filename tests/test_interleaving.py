@@ -118,7 +118,7 @@ def interleave(job, seed, steps):
         job.check_manifests()
         folder = job.home.run_folder(Office.date(draw.randrange(3)))
         if draw.random() < 0.2 and folder.exists():
-            folder.files.delete_dir(folder.path)
+            folder.delete()
         job.remove_sheets()
     job.night(0)
     standing = {row["id"]: row["label"] for row in job.office.standing().to_pylist()}

@@ -14,11 +14,9 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pyarrow import fs
 from reading import read
 from support import QUICK, read_rows, write_csv
 
-from genreconf import locations
 from genreconf.locations import Location
 from genreconf.storage import publish, sheets, tables
 
@@ -178,37 +176,7 @@ def test_a_bare_c_locale():
     assert "Café" in printed.decode()
 
 
-class LikeHdfs:
-    """Shows unfinished files, makes parent folders, and has only OSError for a missing file."""
-
-    def __init__(self, root):
-        self.disk, self.created = fs.SubTreeFileSystem(str(root), fs.LocalFileSystem()), []
-
-    def __getattr__(self, name):
-        return getattr(self.disk, name)
-
-    def get_type_name(self):
-        return "hdfs"
-
-    def get_file_info_selector(self, selector):
-        return self.disk.get_file_info(selector)
-
-    def open_output_stream(self, path, metadata):
-        self.created.append(os.path.basename(path))
-        self.disk.create_dir(os.path.dirname(path))
-        return self.disk.open_output_stream(path, compression=None)
-
-    def delete_file(self, path):
-        if self.disk.get_file_info(path).type == fs.FileType.NotFound:
-            raise OSError("HDFS Delete failed, errno: 5 (Input/output error)")
-        self.disk.delete_file(path)
-
-
-def test_hdfs_gets_whole_files_new_or_replaced(run, tmp_path, monkeypatch):
-    fs.FileSystemHandler.register(LikeHdfs)
-    hdfs, connect = LikeHdfs(tmp_path), locations._connect
-    files = fs.PyFileSystem(hdfs), ""
-    monkeypatch.setattr(locations, "_connect", lambda root: files if root else connect(root))
+def test_hdfs_gets_whole_files_new_or_replaced(run, hdfs):
     for rows in ROWS[:2], ROWS[1:]:
         run.train(rows, *QUICK, model="hdfs://cluster/models/m")
         run("predict", "train.csv", "--model", "hdfs:/models/m", "--out", "hdfs:///out/o.jsonl")

@@ -10,10 +10,13 @@ _TYPES = {
     pa.int64(): types.LongType(),
     pa.float32(): types.FloatType(),
     pa.float64(): types.DoubleType(),
-    pa.list_(pa.string()): types.ArrayType(types.StringType()),
 }
 
 
 def spark_schema(schema: pa.Schema) -> types.StructType:
     """The schema of a DataFrame with these columns, of the types that our outputs have."""
-    return types.StructType([types.StructField(one.name, _TYPES[one.type]) for one in schema])
+    return types.StructType([types.StructField(one.name, _type(one.type)) for one in schema])
+
+
+def _type(kind: pa.DataType) -> types.DataType:
+    return types.ArrayType(_type(kind.value_type)) if pa.types.is_list(kind) else _TYPES[kind]

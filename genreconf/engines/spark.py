@@ -35,6 +35,7 @@ from genreconf.engines.cells import Cell
 from genreconf.engines.jobs import Jobs
 from genreconf.engines.shipping import ShippedValue
 from genreconf.engines.sizing import CLUSTER_TASKS, Sizing
+from genreconf.errors import UserError
 
 FETCH_BYTES = 64 << 20  # What the driver's JVM is asked to hold at a time.
 
@@ -100,10 +101,13 @@ class SparkEngine:
     def store(self, made: DataFrame, label: str) -> Stored:
         """Work out some cells, and keep them until the engine is closed."""
         self._stored.append(made.persist(StorageLevel.DISK_ONLY))
+        message = F.when(F.col("key") == cells.FAILED, F.col("data"))
         with self.jobs.running(label):
-            rows = made.select(F.spark_partition_id(), F.length("data")).collect()
+            rows = made.select(F.spark_partition_id(), F.length("data"), message).collect()
         sizes: Counter[int] = Counter()
-        for partition, size in rows:
+        for partition, size, mistake in rows:
+            if mistake is not None:
+                raise UserError(mistake.decode())
             sizes[partition] += size
         return Stored(made, len(rows), list(sizes.values()))
 
@@ -111,9 +115,10 @@ class SparkEngine:
         """Work out all cells on the executors, then stream them to the driver in order of key."""
         stored, fetched = self.store(made, label), 0
         with self.jobs.running(f"{label}: fetch the result"):
-            for key, data in self._in_order(stored):
-                fetched += 1
-                yield key, data
+            in_order = self._in_order(stored)
+        for key, data in in_order:
+            fetched += 1
+            yield key, data
         if fetched != stored.cells:  # PySpark ends a fetch in silence if its JVM lacks memory.
             raise OSError(
                 "Spark did not deliver all results. Raise spark.driver.memory, and run again."
