@@ -27,11 +27,11 @@ test-cluster: .venv/with-test archive
 	$(WITH_TOOLS) $(BIN)/pytest --quiet -m cluster
 
 test-spark35: .venv-spark35/installed
-	$(WITH_TOOLS) .venv-spark35/bin/pytest --quiet tests/test_engines.py tests/test_ml.py
+	$(WITH_TOOLS) .venv-spark35/bin/pytest --quiet tests/test_engines.py tests/test_parts.py tests/test_ml.py
 
 test-connect: .venv/with-test
 	$(BIN)/python $(PIP) -c requirements.lock 'pyspark[connect]'
-	$(WITH_TOOLS) TEST_SPARK_CONNECT=1 $(BIN)/pytest --quiet tests/test_engines.py
+	$(WITH_TOOLS) TEST_SPARK_CONNECT=1 $(BIN)/pytest --quiet tests/test_engines.py tests/test_parts.py tests/test_ml.py
 
 archive: .venv/installed
 	$(BIN)/python scripts/archive.py dist/genreconf-env.tar.gz

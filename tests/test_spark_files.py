@@ -4,8 +4,6 @@ import pandas as pd
 import pytest
 from reading import read, records, saved
 
-from genreconf.engines import session
-from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("run")
@@ -13,11 +11,6 @@ pytestmark = pytest.mark.usefixtures("run")
 TEXTS = ['nurse "ward" care', '12" truck, lorry', '12"', "a\\\\b", 'a\\"b', "dir, c:\\", "a\nb"]
 ROWS = [(str(n), text, f"01{n % 2}") for n, text in enumerate(TEXTS)]
 SCHEMA = "id string, text string, code string"
-
-
-@pytest.fixture(autouse=True)
-def _in_the_shared_session(spark, monkeypatch):
-    monkeypatch.setattr(session, "start", lambda *_, **__: SparkEngine(spark))
 
 
 def on_both_engines(*inputs):

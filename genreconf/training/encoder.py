@@ -79,12 +79,12 @@ def fit_encoder_to_index(records: Records, plan: Plan) -> EncoderMember:
 
 def _as_one_task(records: Records, work: Callable[[pa.Table], R], select: Step) -> R:
     level = logging.getLogger(__name__).getEffectiveLevel()
+    return records.run_tasks([Task(partial(_with_logging, level, work), select)])[0]
 
-    def run(table: pa.Table) -> R:
-        log_from(level)
-        return work(table)
 
-    return records.run_tasks([Task(run, select)])[0]
+def _with_logging(level: int, work: Callable[[pa.Table], R], table: pa.Table) -> R:
+    log_from(level)
+    return work(table)
 
 
 def _try_loading(name: str, _: pa.Table) -> None:
