@@ -63,5 +63,5 @@ clean:
 .venv-spark35/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-spark35
 	.venv-spark35/bin/python $(PIP) -e . 'pyspark[sql]==3.5.*' 'pandas<3' 'pyarrow<22' \
-		setuptools hypothesis pytest
+		setuptools hypothesis matplotlib pytest
 	touch $@

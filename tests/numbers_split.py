@@ -73,7 +73,9 @@ def many_bytes(_):
 
 
 def description(_):
-    return TaskContext.get().getLocalProperty("spark.job.description")
+    """On Connect the server sets the description, and a client only tags."""
+    names = "spark.job.description", "spark.job.tags"
+    return " ".join(TaskContext.get().getLocalProperty(name) for name in names)
 
 
 def partition_of(_):
