@@ -128,7 +128,7 @@ class SparkEngine:
     def _in_order(self, stored: Stored) -> Iterable[Cell]:
         fetches = sum(stored.sizes) // FETCH_BYTES + 1
         if fetches == 1:
-            return sorted(stored.frame.collect(), key=itemgetter(0))
+            return sorted(_collected(stored.frame), key=itemgetter(0))
         ordered = _by_key(stored.frame, fetches)
         # A classic DataFrame's own iterator keeps every partition in the JVM until the last.
         return (ordered.rdd if self.jobs.context else ordered).toLocalIterator()
@@ -254,6 +254,13 @@ class SparkRecords:
 
 def _summarise(start: Callable[[], S], add: Add[S], _: int, batches: cells.Partition) -> S:
     return summarise(start, add, batches)
+
+
+def _collected(made: DataFrame) -> Iterable[Cell]:
+    """Bytes come five times as fast in Arrow as in rows, but only from Spark 4."""
+    if hasattr(made, "toArrow"):
+        return cells.cells_in(made.toArrow().to_batches())
+    return ((key, data) for key, data in made.collect())
 
 
 def _by_key(stored: DataFrame, partitions: int) -> DataFrame:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from genreconf.arrays import Array
+from genreconf.arrays import Array, run_starts
 from genreconf.features.keys import combine_keys, verbatim_keys
 
 EXACT_KEYS = 1 << 21  # Past this many records, repeats are counted in a sample.
@@ -20,28 +20,33 @@ class KeySample:
     def __init__(self) -> None:
         self.halvings = 0
         self._pieces = [np.zeros(0, np.uint64)]
+        self._size = 0
 
     def add(self, keys: Array) -> None:
         """Add evenly spread keys."""
-        self._pieces.append(keys[keys <= np.uint64(2**64 - 1 >> self.halvings)])
-        if sum(map(len, self._pieces)) > EXACT_KEYS and self.halvings < 64:
+        if self.halvings:
+            keys = keys.compress(keys <= np.uint64(2**64 - 1 >> self.halvings))
+        self._pieces.append(keys)
+        self._size += len(keys)
+        if self._size > EXACT_KEYS and self.halvings < 64:
             self._refill(self._pieces, self.halvings + 1)
 
     def merge(self, other: Self) -> None:
         """Add another sample."""
         self._refill(self._pieces + other._pieces, max(self.halvings, other.halvings))
 
-    def repeats(self, ignored_bits: int = 0) -> int:
-        """How many keys equal an earlier one, apart from their lowest bits."""
-        keys = np.sort(np.concatenate(self._pieces)) >> np.uint64(ignored_bits)
-        return int((keys[1:] == keys[:-1]).sum()) << self.halvings
+    def repeats(self) -> int:
+        """How many keys equal an earlier one."""
+        return (self._size - len(self.distinct()[0])) << self.halvings
 
     def distinct(self) -> tuple[Array, Array]:
         """The sample's different keys in rising order, and how often each occurs."""
-        return np.unique(np.concatenate(self._pieces), return_counts=True)
+        keys = np.sort(np.concatenate(self._pieces))
+        firsts = run_starts(keys)
+        return keys[firsts], np.diff(firsts, append=len(keys))
 
     def _refill(self, pieces: list[Array], halvings: int) -> None:
-        self._pieces, self.halvings = [], halvings
+        self._pieces, self._size, self.halvings = [], 0, halvings
         self.add(np.concatenate(pieces))
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from genreconf.arrays import Array
+from genreconf.arrays import Array, run_starts
 from genreconf.inputs.read_stats import KeySample
 
 _LABEL_BITS = 16  # Of a key of a text and a label, the lowest so many are the label's.
@@ -56,11 +56,12 @@ class RepeatCounts:
 
     def repeats(self) -> Repeats:
         """What the samples show."""
-        same_code = self._pairs.repeats()
-        other_code = self._pairs.repeats(_LABEL_BITS) - same_code
+        pairs, sizes = self._pairs.distinct()
+        same_code = int(sizes.sum()) - len(pairs)
+        other_code = len(pairs) - len(run_starts(pairs >> np.uint64(_LABEL_BITS)))
         keys, counts = self._records.distinct()
         by_ids = int(np.quantile(counts, 1 - _NEARLY_ALL, method="lower")) if len(counts) else 1
-        by_numbers = _common_factor(self._pairs.distinct()[1])
+        by_numbers = _common_factor(sizes)
         if not self._numbered and by_numbers > _MOST_RENAMED_COPIES:
             by_numbers = 1
         copies = max(by_ids, by_numbers)
