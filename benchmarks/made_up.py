@@ -21,15 +21,21 @@ def folder_of(bench, name, tables, **options):
     return str(bench.once(name, write))
 
 
-def repeated(bench, name, side, times):
-    """A set `times` over."""
+def repeated(bench, name, side, times, padded=False):
+    """A set `times` over. Copies that are `padded` with spaces cannot share their answers."""
 
     def copies():
         frame = read(bench.file(name, side))
         for copy in range(times):
-            yield pa.table(frame.assign(id=frame.id + f"-{copy}"))
+            texts = frame.text + " " * copy if padded else frame.text
+            yield pa.table(frame.assign(id=frame.id + f"-{copy}", text=texts))
 
-    return folder_of(bench, f"{name}-{side}-{times}", copies(), use_dictionary=False)
+    return folder_of(bench, f"{name}-{side}-{times}-{padded}", copies(), use_dictionary=False)
+
+
+def both_sides(bench, name, times):
+    """A set's training and test records `times` over. Each test record has to be scored."""
+    return repeated(bench, name, "train", times), repeated(bench, name, "test", times, padded=True)
 
 
 def generated(bench, records, side="train"):

@@ -24,7 +24,9 @@ def growth(bench):
         row("featurise", size, cost("featurise", data, *label, "--out", bench.scratch / "parsed"))
         row("confusion", size, cost("confusion", out, *label, "--out", bench.scratch / "tables"))
     for times in bench.scaled(4), bench.scaled(40):
-        train_and_predict(f"news20 x{times}", repeated(bench, "news20", "train", times))
+        train_and_predict(
+            f"news20 x{times}", repeated(bench, "news20", "train", times, padded=True)
+        )
 
 
 def pdf_memory(bench):

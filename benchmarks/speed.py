@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from costs import process
 from harness import COMPARISON, HERE, LEARNER_ONLY, accuracies, compare, parts_of
-from made_up import repeated
+from made_up import both_sides
 from sklearn.metrics import confusion_matrix
 
 from genreconf import confusion_tables
@@ -25,7 +25,7 @@ def beside_peer(bench, work, files, options, peer, target, **environment):
 
 def whole_bayes(bench):
     times = bench.scaled(20)
-    files = [repeated(bench, "news20", side, times) for side in ("train", "test")]
+    files = both_sides(bench, "news20", times)
     beside_peer(bench, f"Bayes, news20 x{times}", files, ("--learner", "bayes"), "sklearn_bayes", 8)
 
 

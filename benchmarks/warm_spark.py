@@ -5,7 +5,7 @@ from functools import partial
 import mllib
 import pandas as pd
 from harness import BAYES, COMPARISON, LEARNER_ONLY, accuracies, compare, here
-from made_up import repeated
+from made_up import both_sides, repeated
 from pyspark.sql import SparkSession
 
 HEADER = COMPARISON
@@ -27,10 +27,6 @@ def train_and_predict(bench, train, test):
     here("predict", test, *common, "--out", f"{bench.scratch}/ours/")
 
 
-def both_sides(bench, name, times):
-    return [repeated(bench, name, side, times) for side in ("train", "test")]
-
-
 def warm_bayes(bench):
     """Each side is warmed up on the same set, twice over."""
     out = str(bench.scratch / "mllib")
@@ -44,3 +40,6 @@ def warm_bayes(bench):
         theirs = bench.timed(partial(their_job, *files), under=15)
         note = accuracies(files[1], pd.read_parquet(bench.scratch / "ours"), pd.read_parquet(out))
         compare(f"Bayes, warm Spark, {name} x{times}", "MLlib", ours, theirs, target, note)
+        copies = repeated(bench, name, "test", times)
+        ours = bench.timed(partial(our_job, files[0], copies), under=15)
+        compare("The same, with exact copies to code", "MLlib", ours, theirs, target)

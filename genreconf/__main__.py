@@ -12,6 +12,8 @@ def run() -> NoReturn:
     if sys.getfilesystemencoding() == "ascii":
         # In a bare C locale, `Café` could be no argument, no file name and no printed label.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    # Arrow's own allocator cannot reuse what NumPy frees, which adds a sixth to the peak.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     sys.exit(main())
 
 

@@ -24,7 +24,6 @@ _BITS: Final = 30  # Of a similarity.
 _LEADING_BITS: Final = 13  # So many of them choose the rivals.
 _FEWEST_LISTED = 256  # Examples, of a term that has so many.
 _LISTED_ROOTS = 2.5  # Or this many times the square root of all examples.
-_SHORT_TEXT = 125  # Terms. Longer texts have more ways to be near, and get longer lists.
 _LISTED_PER_RIVAL = 100  # So that adding up lists and completing rivals take about as long.
 
 
@@ -56,8 +55,7 @@ class PrunedIndex:
     def of(cls, vectors: Matrix, copies: Array) -> "PrunedIndex":
         """Index examples whose values are not negative."""
         terms, width = vectors.indices, vectors.shape[1]
-        effort = max(len(terms) / max(len(copies), 1) / _SHORT_TEXT, 1)
-        longest = max(int(effort * _LISTED_ROOTS * np.sqrt(len(copies))), _FEWEST_LISTED)
+        longest = max(int(_LISTED_ROOTS * np.sqrt(len(copies))), _FEWEST_LISTED)
         is_common = occurrences(terms, width) > longest
         numbers = narrowed(np.cumsum(is_common) * is_common)
         values = _in_steps(vectors.data)
