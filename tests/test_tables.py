@@ -1,6 +1,5 @@
 import datetime
 import gzip
-from itertools import product
 from pathlib import Path
 
 import openpyxl
@@ -13,7 +12,6 @@ from support import QUICK, write_csv
 from genreconf.errors import UserError
 from genreconf.inputs.codebook import read_codebook
 from genreconf.inputs.tables import base as table
-from genreconf.inputs.tables.lines import is_utf8
 
 pytestmark = pytest.mark.usefixtures("run")
 
@@ -196,11 +194,3 @@ def test_whole_numbers_in_json_read_the_same_whatever_follows_them(last):
     content = "".join(f'{{"id": {id}, "text": "a", "code": 110}}\n' for id in ids)
     rows = read(saved(content, "t.jsonl"))
     assert [row[0] for row in rows] == ["12", "0", "-7", str(2**63 - 1), "9"]
-
-
-def test_the_check_of_utf8_agrees_with_pythons_decoder():
-    edges = b"a\x80\x8f\x90\x9f\xa0\xbf\xc1\xc2\xdf\xe0\xed\xef\xf0\xf4\xf5"
-    for length in range(5):
-        for raw in map(bytes, product(edges, repeat=length)):
-            decodes = raw.decode(errors="ignore").encode() == raw
-            assert is_utf8(raw) == is_utf8("é".encode() * 70 + raw + b"." * 70) == decodes

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
+import pyarrow as pa
 
-from genreconf.arrays import Array
 from genreconf.errors import UserError
 from genreconf.inputs.tables.base import BATCH_BYTES, MAX_ROW, too_long
 from genreconf.inputs.tables.table_file import TableFile
-from genreconf.kernels import kernel
 
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
@@ -64,7 +63,7 @@ class Lines:
                 while raw:
                     if encoding == "utf-8":
                         raw += _rest_of_character(raw, stream)
-                    is_ready = encoding == "utf-8" and is_utf8(raw)
+                    is_ready = encoding == "utf-8" and _is_utf8(raw)
                     piece = raw if is_ready else decoder.decode(raw).encode()
                     piece = piece if offset else piece.removeprefix(codecs.BOM_UTF8)
                     offset += len(piece)
@@ -98,26 +97,15 @@ def _rest_of_character(raw: bytes, stream: IO[bytes]) -> bytes:
     return b""
 
 
-def is_utf8(raw: bytes) -> bool:
-    """Whether the bytes would decode. Asking is much faster than decoding, and frees the GIL."""
-    margin = b" " * 3
-    pieces = margin + raw[:3], raw, (margin + raw[-3:])[-3:] + b" "
-    return not any(_has_fault(np.frombuffer(piece, np.uint8)) for piece in pieces)
-
-
-@kernel
-def _has_fault(data: Array) -> bool:
-    """Judge each byte by the three before it, without a branch, so that this is vectorised."""
-    faults = False
-    for at in range(len(data) - 3):
-        third, second, previous, byte = data[at], data[at + 1], data[at + 2], data[at + 3]
-        must_continue = (previous >= 0xC0) | (second >= 0xE0) | (third >= 0xF0)
-        faults |= must_continue != (byte & 0xC0 == 0x80)
-        is_overlong = (previous == 0xE0) & (byte < 0xA0) | (previous == 0xF0) & (byte < 0x90)
-        is_surrogate = (previous == 0xED) & (byte >= 0xA0)
-        is_too_high = (previous == 0xF4) & (byte >= 0x90) | (byte > 0xF4)
-        faults |= (byte & 0xFE == 0xC0) | is_overlong | is_surrogate | is_too_high
-    return faults
+def _is_utf8(raw: bytes) -> bool:
+    """Arrow's check, which is several times faster than decoding and frees the GIL."""
+    offsets = pa.py_buffer(np.array([0, len(raw)], np.int32))
+    text = pa.Array.from_buffers(pa.string(), 1, [None, offsets, pa.py_buffer(raw)])
+    try:
+        text.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _first_line(piece: bytes) -> int:
