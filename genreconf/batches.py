@@ -30,6 +30,11 @@ def whole(table: pa.Table) -> pa.RecordBatch:
     return pa.record_batch([column.combine_chunks() for column in table.columns], table.schema)
 
 
+def with_columns(batch: pa.RecordBatch, /, **columns: object) -> pa.RecordBatch:
+    """A batch with these columns, in place of those of the same name or else at its end."""
+    return pa.record_batch(dict(zip(batch.schema.names, batch.columns, strict=True)) | columns)
+
+
 def roles_of(schema: pa.Schema, prefix: str) -> list[str]:
     """The columns of a numbered role, such as `text`."""
     return [name for name in schema.names if name.rstrip("0123456789") == prefix]

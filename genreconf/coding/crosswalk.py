@@ -2,13 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.batches import with_columns
 from genreconf.coding.codebook import Codebook, Entry
 
 
@@ -48,18 +49,14 @@ class Crosswalk:
 
     def carry(self, codes: pa.Array) -> pa.Array:
         """The new code of each, or null where it was split or withdrawn."""
-        encoded = codes.dictionary_encode()
-        successors = map(self.successors, encoded.dictionary.to_pylist())
-        carried = [new[0] if len(new) == 1 else None for new in successors]
-        return pa.array(carried, pa.string()).take(encoded.indices)
+        return sole_successors(codes, self.successors)
 
     def known(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The records whose new code is known, with that as their label."""
         if "split" in batch.schema.names:  # Training has carried these records over already.
             return batch.filter(pc.less(batch["split"], 0))
         labels = self.carry(batch["label"])
-        relabelled = batch.set_column(batch.schema.get_field_index("label"), "label", labels)
-        return relabelled.filter(labels.is_valid())
+        return with_columns(batch, label=labels).filter(labels.is_valid())
 
     def applies_to(self, codes: Collection[str], version: str = "") -> bool:
         """Whether a whole list of codes, such as a model's classes, is in the old edition.
@@ -77,3 +74,11 @@ class Crosswalk:
         """What the old edition's book says of the new one: nothing about the codes that changed."""
         kept = {code: one for code, one in old.entries.items() if code in self.successors(code)}
         return Codebook({code: (Entry(""),) for code in sorted(self.new_codes)} | kept)
+
+
+def sole_successors(codes: pa.Array, successors: Callable[[str], Sequence[str]]) -> pa.Array:
+    """The one code that stands for each, or null where there are several or none."""
+    encoded = codes.dictionary_encode()
+    found = map(successors, encoded.dictionary.to_pylist())
+    carried = [new[0] if len(new) == 1 else None for new in found]
+    return pa.array(carried, pa.string()).take(encoded.indices)

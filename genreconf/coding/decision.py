@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
+from genreconf.batches import with_columns
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.rules import CONFLICT, NO_RULE, REVIEW, Rules
 from genreconf.features.fields import Fields
@@ -76,7 +77,8 @@ def _overwrite(rows: pa.RecordBatch, where: Array, **values: object) -> pa.Recor
     if not where.any():
         return rows
     mask = pa.array(where)
-    for name, value in values.items():
-        column = pc.if_else(mask, value, rows[name]).cast(rows[name].type)
-        rows = rows.set_column(rows.schema.get_field_index(name), name, column)
-    return rows
+    changed = {
+        name: pc.if_else(mask, value, rows[name]).cast(rows[name].type)
+        for name, value in values.items()
+    }
+    return with_columns(rows, **changed)

@@ -10,6 +10,7 @@ from typing import ClassVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.batches import with_columns
 from genreconf.commands.printing import describe_reading
 from genreconf.engines.base import Records
 from genreconf.engines.choice import open_engine
@@ -152,9 +153,8 @@ class _Unchanged:
         for batch in self.table.batches():
             versions = pc.binary_join_element_wise(batch["id"], batch[STAMP], "\0")
             places = pc.index_in(versions, self.versions)
-            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-            columns[PREVIEWS["link"]] = self.links.take(places)
-            yield pa.record_batch(columns).filter(places.is_valid())
+            linked = with_columns(batch, **{PREVIEWS["link"]: self.links.take(places)})
+            yield linked.filter(places.is_valid())
 
 
 def _as_stored(columns: Columns, batch: pa.RecordBatch) -> pa.RecordBatch:

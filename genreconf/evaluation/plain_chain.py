@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.batches import with_columns
 from genreconf.coding.parts import Subclasses, Template
 from genreconf.engines.base import Records
 from genreconf.model.model import Model
@@ -95,7 +96,7 @@ def _as_step(
     def column(number: int) -> pa.Array:
         return pa.array([_MARK + own[number] for own in values], pa.string()).take(places)
 
-    batch = batch.set_column(batch.schema.get_field_index("label"), "label", column(part))
+    batch = with_columns(batch, label=column(part))
     for number in earlier:
         batch = _with_value(batch, number, column(number))
     return batch

@@ -39,9 +39,8 @@ def prolific_words(tally: RowTally, class_sizes: Array) -> Array:
     words, word = np.unique(keys >> _CLASS_BITS, return_inverse=True)
     sizes = class_sizes[keys & (np.uint64(1) << _CLASS_BITS) - np.uint64(1)]
     prolific = np.unique(word[document_frequency >= PROLIFIC_SHARE * sizes])
-    commonest = np.argsort(-np.bincount(word, document_frequency)[prolific], kind="stable")[
-        :MAX_WORDS
-    ]
+    records = np.bincount(word, document_frequency)[prolific]
+    commonest = np.argsort(-records, kind="stable")[:MAX_WORDS]
     return words[np.sort(prolific[commonest])]
 
 

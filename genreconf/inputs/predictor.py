@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from genreconf.coding.decision import Decided
 from genreconf.inputs.codebook import codebook_of, crosswalk_of
 from genreconf.inputs.rules import rules_of
 from genreconf.model.changed_rules import least_standings
@@ -12,7 +11,7 @@ from genreconf.model.predictor import Predictor
 from genreconf.settings import Settings
 
 
-def predictor_for(model: Model, settings: Settings, decided: Decided | None = None) -> Predictor:
+def predictor_for(model: Model, settings: Settings) -> Predictor:
     """A model under the settings' target accuracy, code book, crosswalk, rules and day."""
     if settings.target_accuracy is not None:
         model = model.aiming_at(settings.target_accuracy)
@@ -20,4 +19,4 @@ def predictor_for(model: Model, settings: Settings, decided: Decided | None = No
     rules = rules_of(settings, coder.codes, model.rules)
     if rules and settings.rules:
         coder = replace(coder, least_standings=least_standings(model, rules, coder.codes))
-    return Predictor(coder, settings.keep, settings.explain, decided, rules)
+    return Predictor(coder, settings.keep, settings.explain, rules=rules)

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.batches import MOST_ROWS, sliced
+from genreconf.batches import MOST_ROWS, sliced, with_columns
 from genreconf.engines.base import Records
 from genreconf.inputs.tables.base import BINARY, MAX_ROW, REJECTED, Table, Wanted, batch_of_rows
 from genreconf.inputs.tables.numbers import NumberSpelling, read_numbers
@@ -111,20 +111,15 @@ class Source:
             batch = self.columns.records(rows)
             if number is not None:
                 ids = pa.array(np.arange(number, number + len(batch))).cast(pa.string())
-                batch = with_column(batch, "id", ids)
+                batch = with_columns(batch, id=ids)
                 number += len(batch)
             yield batch
 
 
-def with_column(batch: pa.RecordBatch, name: str, column: pa.Array) -> pa.RecordBatch:
-    """A batch with one of its columns replaced."""
-    return batch.set_column(batch.schema.get_field_index(name), name, column)
-
-
 def _with_numbers(role: str, decimal_mark: str, batch: pa.RecordBatch) -> pa.RecordBatch:
     numbers = read_numbers(batch[role], decimal_mark)
-    batch = with_column(batch, "reason", _reject(batch["reason"], np.isnan(numbers), f"bad_{role}"))
-    return with_column(batch, role, pa.array(np.nan_to_num(numbers)))
+    reasons = _reject(batch["reason"], np.isnan(numbers), f"bad_{role}")
+    return with_columns(batch, **{role: np.nan_to_num(numbers), "reason": reasons})
 
 
 def _reject(reasons: pa.Array, faulty: object, reason: str) -> pa.Array:

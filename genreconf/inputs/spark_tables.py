@@ -14,11 +14,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F  # noqa: N812
 
 from genreconf.arrays import Array
+from genreconf.batches import with_columns
 from genreconf.engines.base import Engine, Records
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError
 from genreconf.inputs.collection import Collection
-from genreconf.inputs.records import Columns, Source, with_column
+from genreconf.inputs.records import Columns, Source
 from genreconf.inputs.tables.base import STAMP, Table, batch_of
 from genreconf.inputs.tables.memory import InMemory
 
@@ -105,7 +106,7 @@ def _provisional_ids(batch: pa.RecordBatch) -> tuple[Array, Array]:
 
 def _renumber(firsts: Sequence[int], batch: pa.RecordBatch) -> pa.RecordBatch:
     partitions, rows = _provisional_ids(batch)
-    return with_column(batch, "id", pa.array(np.take(firsts, partitions) + rows).cast(pa.string()))
+    return with_columns(batch, id=pa.array(np.take(firsts, partitions) + rows).cast(pa.string()))
 
 
 class _PartitionSizes:

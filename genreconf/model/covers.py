@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.batches import with_columns
 from genreconf.model.coder import Coder
 
 REASON = "cover_sheet"
@@ -28,18 +29,14 @@ def with_cover_cautions(coder: Coder, batch: pa.RecordBatch) -> pa.RecordBatch:
     is_disputed[is_covered] = pc.and_(
         pc.equal(front["status"], "auto"), pc.not_equal(front["predicted"], behind["predicted"])
     )
-    return _replaced(batch, caution=pc.if_else(is_disputed, REASON, batch["caution"]))
+    return with_columns(batch, caution=pc.if_else(is_disputed, REASON, batch["caution"]))
 
 
 def _first_leaves(batch: pa.RecordBatch) -> pa.RecordBatch:
     leaves = [json.loads(cover) for cover in batch["cover"].to_pylist()]
-    return _replaced(
+    return with_columns(
         batch,
         text0=pa.array([leaf["text"] for leaf in leaves], pa.string()),
         image=pa.array([base64.b64decode(leaf["image"]) or None for leaf in leaves], pa.binary()),
         evidence=pa.array([leaf["evidence"] for leaf in leaves], pa.string()),
     )
-
-
-def _replaced(batch: pa.RecordBatch, **columns: pa.Array) -> pa.RecordBatch:
-    return pa.record_batch(dict(zip(batch.schema.names, batch.columns, strict=True)) | columns)

@@ -231,9 +231,8 @@ def _train(
         gradient = np.float32(decay) * network
         gradient[-2] *= np.float32(_BIAS_PRIOR)
         _load(records, batch, space)
-        errors = (_forward(network, records.counts[batch], space) - right[batch]) / np.float32(
-            _BATCH
-        )
+        probabilities = _forward(network, records.counts[batch], space)
+        errors = (probabilities - right[batch]) / np.float32(_BATCH)
         _backward(network, errors.ravel(), space, gradient)
         mean += np.float32(1 - _MOMENTUM) * (gradient - mean)
         square += np.float32(1 - _SQUARE_MOMENTUM) * (gradient * gradient - square)

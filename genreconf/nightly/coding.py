@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.batches import with_columns
 from genreconf.coding.codebook import UNCODABLE
 from genreconf.coding.decision import MODEL, PERSON, Decided, identity_keys
 from genreconf.features.keys import combine_keys
@@ -74,8 +75,7 @@ class NightCoder:
         keys = self.layout.keys_without_ids(stored) if self.numbered else own_keys
         reasons = self.reopened["reason"].take(pc.index_in(keys, self.reopened["key"]))
         if "caution" in batch.schema.names:
-            caution = pc.coalesce(reasons, batch["caution"])
-            batch = batch.drop_columns("caution").append_column("caution", caution)
+            batch = with_columns(batch, caution=pc.coalesce(reasons, batch["caution"]))
         elif len(self.reopened):
             batch = batch.append_column("caution", reasons)
         rows, answers = self.predictor.code(batch)

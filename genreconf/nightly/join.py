@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.coding.crosswalk import sole_successors
 from genreconf.coding.decision import MODEL, PERSON
 from genreconf.errors import UserError
 from genreconf.nightly.codes import Codes
@@ -42,7 +44,8 @@ class Split:
 
     def _dated(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = {name: batch[name] for name in _PUBLISHED}
-        columns["predicted"] = _carried(batch["predicted"], self.codes, self.is_old)
+        successors = partial(self.codes.successors, is_old=self.is_old)
+        columns["predicted"] = sole_successors(batch["predicted"], successors)
         columns["date"] = pa.repeat(self.date, len(batch))
         for place, name in enumerate(self.kept):
             missing = pa.nulls(len(batch), pa.string())
@@ -62,14 +65,6 @@ def splits_of(
     return [
         Split(one, night["date"], kept, weight, codes, is_old) for one in row_groups(home, night)
     ]
-
-
-def _carried(given: pa.Array, codes: Codes, is_old: bool) -> pa.Array:
-    """The one code that stands for each, or null if it was split or withdrawn."""
-    encoded = given.dictionary_encode()
-    successors = (codes.successors(code, is_old) for code in encoded.dictionary.to_pylist())
-    carried = [new[0] if len(new) == 1 else None for new in successors]
-    return pa.array(carried, pa.string()).take(encoded.indices)
 
 
 def row_names(dates: pa.Array, ids: pa.Array, keys: pa.Array) -> pa.Array:

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
-from genreconf.batches import roles_of
+from genreconf.batches import roles_of, with_columns
 from genreconf.coding.decision import identity_keys
 from genreconf.features.fields import Fields, content_columns
 from genreconf.features.keys import combine_keys, verbatim_keys
@@ -69,4 +69,4 @@ class Layout:
         """`identity_keys` for records that are only numbered: their kept columns stand in."""
         kept = [stored[KEPT + name].fill_null("") for name in self.kept.values()]
         ids = pc.binary_join_element_wise(pa.repeat("", len(stored)), *kept, "\x1f")
-        return identity_keys(stored.set_column(stored.schema.get_field_index("id"), "id", ids))
+        return identity_keys(with_columns(stored, id=ids))

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
-from genreconf.batches import whole
+from genreconf.batches import whole, with_columns
 from genreconf.coding.decision import MODEL, PERSON, identity_keys
 from genreconf.errors import UserError
 from genreconf.inputs.tables.base import Wanted
@@ -163,7 +163,7 @@ def _described(home: Home, records: pa.RecordBatch, manifest: Json | None) -> pa
         "target": pa.repeat(manifest["target_accuracy"] if manifest else 0.0, len(records)),
         "edition": pa.repeat("", len(records)),
     }
-    return pa.table(dict(zip(records.schema.names, records.columns, strict=True)) | added)
+    return pa.table(with_columns(records, **added))
 
 
 def _id_and_code(batch: pa.RecordBatch) -> pa.Array:

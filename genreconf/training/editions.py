@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Matrix, matrix, row_numbers, run_starts
+from genreconf.batches import with_columns
 from genreconf.coding.crosswalk import Crosswalk
 from genreconf.engines.base import Records
 from genreconf.features.fields import Fields
@@ -75,7 +76,7 @@ def _carry(crosswalk: Crosswalk, batch: pa.RecordBatch) -> pa.RecordBatch:
     chosen = starts[numbers] + draws.astype(np.int64) % np.diff(starts)[numbers]
     carried = crosswalk.carry(batch["label"]).fill_null("")
     labels = pc.replace_with_mask(carried, is_split, successors.flatten().take(chosen))
-    return _relabelled(batch, labels).append_column("split", splits.fill_null(KNOWN))
+    return with_columns(batch, label=labels, split=splits.fill_null(KNOWN))
 
 
 def _seeds(plan: Plan, successors: Matrix, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -97,8 +98,4 @@ def _guess(view: View, plan: Plan, successors: Matrix, batch: pa.RecordBatch) ->
         is_stand_in = options.indices == classes[rows][owners]
         ranked = np.lexsort((~is_stand_in, -scores[owners, options.indices], owners))
         classes[rows] = options.indices[ranked[run_starts(owners)]]
-    return _relabelled(batch, pa.array(plan.classes).take(classes))
-
-
-def _relabelled(batch: pa.RecordBatch, labels: pa.Array) -> pa.RecordBatch:
-    return batch.set_column(batch.schema.get_field_index("label"), "label", labels)
+    return with_columns(batch, label=pa.array(plan.classes).take(classes))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array, Matrix, run_starts
-from genreconf.batches import excerpts, sliced, whole
+from genreconf.batches import excerpts, sliced, whole, with_columns
 from genreconf.features.featuriser import Featuriser, stack
 from genreconf.features.fields import Fields, without_terms
 from genreconf.features.keys import combine_keys, verbatim_keys
@@ -105,15 +105,14 @@ def annotate(batch: pa.RecordBatch, plan: Plan) -> pa.RecordBatch:
         "units": plan.weights(batch),
         "copies": np.ones(len(batch), np.int64),
     }
-    return pa.record_batch(dict(zip(batch.schema.names, batch.columns, strict=True)) | added)
+    return with_columns(batch, **added)
 
 
 def join_equal(batch: pa.RecordBatch, keys: list[str]) -> pa.RecordBatch:
     """Of annotated records with equal keys, the one of the lowest id, with the sums of all."""
     order = pc.sort_indices(batch, [(name, "ascending") for name in [*keys, "id"]]).to_numpy()
     firsts = run_starts(*(np.asarray(batch[name])[order] for name in keys))
-    joined = batch.take(order[firsts])
-    for name in "units", "copies":
-        sums = np.add.reduceat(batch[name].to_numpy()[order], firsts)
-        joined = joined.set_column(joined.schema.get_field_index(name), name, pa.array(sums))
-    return joined
+    units, copies = (
+        np.add.reduceat(batch[name].to_numpy()[order], firsts) for name in ("units", "copies")
+    )
+    return with_columns(batch.take(order[firsts]), units=units, copies=copies)

@@ -31,10 +31,8 @@ CARRIED_TERMS = 8_000_000  # Up to this many terms are made once, and kept besid
 
 _TERMS_PER_RECORD = 8  # What a record takes in memory apart from its terms.
 _MOST_LONE_CLASSES = 5000  # Of one record each. Every record would be compared with all of them.
-_RARELY_EMPTY = (
-    0.01,
-    100,
-)  # A field is required if under this share, and number, of records lack it.
+# A field is required if under this share, and this number, of the records lack it.
+_RARELY_EMPTY = 0.01, 100
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from genreconf.arrays import Array, Matrix, one_hot, run_starts
+from genreconf.batches import with_columns
 from genreconf.reliability.calibration import Outcomes
 from genreconf.training.editions import successors_of
 from genreconf.training.plan import Plan
@@ -84,7 +85,7 @@ class SplitEvidence:
         )
         thinned = np.select([is_old, is_sample], [0, 1], sample / (sample + old).clip(min=1))
         factors = np.where((old > 0) & (2 * (old + sample) > total), thinned, 1)
-        for name in "copies", "units":
-            scaled = pa.array(texts[name].to_numpy() * factors)
-            texts = texts.set_column(texts.schema.get_field_index(name), name, scaled)
+        texts = with_columns(
+            texts, copies=copies * factors, units=texts["units"].to_numpy() * factors
+        )
         return texts.filter(factors > 0), texts.filter((factors == 0) & (sample == 0))

@@ -15,7 +15,6 @@ import pyarrow as pa
 from pyarrow.fs import FileInfo
 
 from genreconf.inputs.documents import parser_pool, zips
-from genreconf.inputs.documents.base import KINDS as KINDS
 from genreconf.inputs.documents.base import File, Parsed
 from genreconf.inputs.documents.reading import Reading
 from genreconf.inputs.tables.base import BINARY, IMAGE, REJECTED, STAMP, THUMBNAIL, Wanted, batch_of

@@ -18,11 +18,11 @@ from genreconf.errors import UserError
 from genreconf.inputs.documents import zips
 from genreconf.inputs.documents.folder import PREVIEWS
 from genreconf.locations import Location, table_named
+from genreconf.storage.drafts import PREFIX as DRAFT_PREFIX
 
 REVIEW, REJECTED = "review", "rejected"
 
 _NAME_BYTES = 240  # File systems allow 255, and a number may be added.
-_DRAFT = ".genreconf-draft-"
 _LINK = PREVIEWS["link"]
 _OUTCOMES = {
     "already": "were there already.",
@@ -83,7 +83,7 @@ class Sorter:
             return "unreadable"
         uri, *names = (unquote(part, errors="surrogateescape") for part in link.split("#"))
         source = self._located(uri)
-        with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=self._folder) as drafts:
+        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=self._folder) as drafts:
             draft = Path(drafts, "copy")
             changed = source.info().mtime_ns
             with open(draft, "wb") as copy:

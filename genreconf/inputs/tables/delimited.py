@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from genreconf.batches import with_columns
 from genreconf.inputs.tables.base import (
     MAX_ROW,
     REJECTED,
@@ -88,7 +89,7 @@ class Delimited:
                 is_header, pc.equal(pc.utf8_trim(batch[name], '\ufeff"'), header[name])
             )
         reasons = pc.if_else(is_header.fill_null(False), "repeated_header", batch[REJECTED])
-        return batch.set_column(batch.schema.get_field_index(REJECTED), REJECTED, reasons)
+        return with_columns(batch, **{REJECTED: reasons})
 
     def _parsings(self) -> Iterator[Callable[[], pa.RecordBatch]]:
         """Find where blocks of whole rows end. Regular ones can then be parsed side by side."""
