@@ -17,7 +17,7 @@ import numpy as np
 from genreconf.arrays import Array, Matrix, matrix, row_numbers
 from genreconf.kernels import kernel
 from genreconf.learners.base import IMPOSSIBLE, WEIGHT_UNIT, Examples, Targets
-from genreconf.learners.postings import Postings
+from genreconf.learners.postings import Postings, accumulate
 from genreconf.tally import Tally
 
 VALUE_UNIT = 1 << 22  # Feature values are summed as multiples of one over this.
@@ -118,9 +118,8 @@ class Bayes:
 
     def scores(self, vectors: Matrix) -> tuple[Array]:
         """The log of each class's probability, up to a constant per record."""
-        scores = self.weights.product(vectors)
-        _add_class_terms(scores, vectors.indptr, vectors.data, self.slopes, self.priors)
-        return (scores,)
+        entries = vectors.indptr, vectors.indices, vectors.data
+        return (_scores(*entries, self.weights.arrays, self.slopes, self.priors),)
 
 
 def held_out_scores(
@@ -161,10 +160,16 @@ def _cells(
 
 
 @kernel
-def _add_class_terms(
-    scores: Array, rows: Array, values: Array, slopes: Array, priors: Array
-) -> None:
+def _scores(
+    rows: Array, terms: Array, values: Array, table: tuple[Array, ...], slopes: Array, priors: Array
+) -> Array:
+    """A record is finished while its scores are in the processor's cache."""
+    scores = np.empty((len(rows) - 1, len(priors)), np.float32)
     for row in range(len(scores)):
-        total = values[rows[row] : rows[row + 1]].sum()
-        for column in range(len(slopes)):
-            scores[row, column] += total * slopes[column] + priors[column]
+        own, sums = slice(rows[row], rows[row + 1]), scores[row]
+        sums[:] = 0
+        accumulate(terms[own], values[own], table, sums)
+        total = values[own].sum()
+        for column in range(len(sums)):
+            sums[column] += total * slopes[column] + priors[column]
+    return scores

@@ -7,6 +7,7 @@ was held out, and its strength a is fitted to the texts that repeat.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Final
 
 import numpy as np
@@ -17,6 +18,7 @@ from genreconf.reliability.answers import Answers, rounded
 from genreconf.reliability.strata import SEEN
 
 _TINY: Final = 1e-5  # Probabilities in single precision are not to be divided by less.
+_TRAILING_BITS: Final = np.uint64(48)
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,14 @@ class SeenTexts:
 
     def entries(self, keys: Array) -> tuple[Array, Array]:
         """Where each text's entries start and end."""
-        return np.searchsorted(self.keys, keys), np.searchsorted(self.keys, keys, side="right")
+        return _entries(self.keys, self._buckets, keys)
+
+    @cached_property
+    def _buckets(self) -> Array:
+        """Where the keys with each value of their leading bits start, and then their end."""
+        leading = (self.keys >> _TRAILING_BITS).astype(np.int64)
+        sizes = np.bincount(leading, minlength=1 << 64 - int(_TRAILING_BITS))
+        return np.append(0, sizes.cumsum())
 
     def evidence(self, keys: Array, candidates: Array) -> tuple[Array, Array, Array]:
         """Records x candidates counts and priors, and each record's total count."""
@@ -114,6 +123,19 @@ def _including(classes: Array, wanted: Array) -> Array:
     missing = ~(classes == wanted[:, None]).any(axis=1)
     classes[missing, -1] = wanted[missing]
     return classes
+
+
+@kernel
+def _entries(listed: Array, buckets: Array, keys: Array) -> tuple[Array, Array]:
+    """Search only a key's bucket. A search of all keys would wait for memory at most steps."""
+    firsts, ends = np.empty((2, len(keys)), np.int64)
+    for at, key in enumerate(keys):
+        bucket = np.int64(key >> _TRAILING_BITS)
+        start = buckets[bucket]
+        own = listed[start : buckets[bucket + 1]]
+        firsts[at] = start + np.searchsorted(own, key)
+        ends[at] = start + np.searchsorted(own, key, side="right")
+    return firsts, ends
 
 
 @kernel
