@@ -160,11 +160,6 @@ def table_named(place: str | None) -> str | None:
     return place.removeprefix(_TABLE) if place and place.startswith(_TABLE) else None
 
 
-def has_scheme(location: str) -> bool:
-    """Whether it is a URI, and so no relative path."""
-    return bool(_URI.fullmatch(location))
-
-
 def _printable(path: str) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 

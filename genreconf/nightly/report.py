@@ -70,8 +70,12 @@ def write_report(
     if settings.examples:
         columns["text"] = excerpts(audits)
     else:
-        night["sheet_problems"] = [_QUOTED.sub("'...'", one) for one in night["sheet_problems"]]
+        night["sheet_problems"] = list(map(_without_entries, night["sheet_problems"]))
     write_night_report(folder, night, pa.table(columns), settings, decisions.codes.book)
+
+
+def _without_entries(problem: str) -> str:
+    return _QUOTED.sub("'...'", problem).replace(" Did you mean '...'?", "")
 
 
 def _reviewed(nights: list[Json], decisions: Decisions) -> Counter[str]:
