@@ -87,4 +87,4 @@ def utf8_buffers(texts: pa.Array) -> tuple[Array, Array]:
         offsets = np.frombuffer(offset_buffer, kind, len(texts) + 1, texts.offset * kind.itemsize)
         data = np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
     data.flags.writeable = False
-    return data, offsets - np.int64(offsets[0])
+    return data, np.subtract(offsets, offsets[0], dtype=np.int64)
