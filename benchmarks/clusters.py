@@ -12,6 +12,7 @@ from made_up import FILE_ROWS, generated, long_documents
 from pyarrow import csv, parquet
 
 HEADER = "Work", "Seconds", *(f"{role}: MB, CPU seconds" for role in ROLES)
+MANY_TASKS = "--conf", "spark.default.parallelism=32"  # As when the cores are unknown.
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Jobs:
 
     bench: Bench
     cluster: services.Cluster
+    options: tuple
 
     def train(self, title, data, *options):
         return self._submit(f"Train: {title}", 2, "train", data, "--label", "code", *options)
@@ -29,7 +31,7 @@ class Jobs:
         return self._submit(f"Predict: {title}", executors, "predict", data, "--out", out)
 
     def _submit(self, title, executors, *arguments):
-        options = "--conf", f"spark.cores.max={executors}"
+        options = "--conf", f"spark.cores.max={executors}", *self.options
         model = "--model", self.bench.scratch / "model"
         command = self.cluster.command(*arguments, *model, options=options)
         cost = process(*command, also=self.cluster.processes)
@@ -39,10 +41,10 @@ class Jobs:
 
 
 @contextmanager
-def jobs_on_cluster(bench):
+def jobs_on_cluster(bench, *options):
     assert services.ARCHIVE.exists(), "Run `make archive` first."
     with services.Cluster.running(bench.scratch) as running:
-        yield Jobs(bench, running)
+        yield Jobs(bench, running, options)
 
 
 def executors(bench):
@@ -79,7 +81,7 @@ def skew(bench):
     parquet.write_table(even.set_column(2, "code", [codes]), half, row_group_size=FILE_ROWS)
     with gzip.open(packed, "wb", compresslevel=1) as file:
         csv.write_csv(even, file)
-    with jobs_on_cluster(bench) as jobs:
+    with jobs_on_cluster(bench, *MANY_TASKS) as jobs:
         jobs.train(f"Bayes, {records:,}, half in one class", half, *BAYES)
         jobs.train(f"Bayes, {records:,} in one gzip file", packed, *BAYES)
         jobs.train(f"auto, {documents:,} documents of 100 KB", long_documents(bench, documents))
@@ -90,7 +92,7 @@ def sharding(bench):
     records, queries = bench.scaled(1_000_000), bench.scaled(50_000)
     data, asked = generated(bench, records), generated(bench, queries, "test")
     options = "--learner", "neighbours", *LEARNER_ONLY
-    with jobs_on_cluster(bench) as jobs:
+    with jobs_on_cluster(bench, *MANY_TASKS) as jobs:
         jobs.train(f"neighbours, {records:,}", data, *options, "--shard-size", bench.scaled(256))
         model = bench.scratch / "model"
         index = f"{megabytes(model):,.0f} MB in {len(list(model.glob('shard-*')))} shards"

@@ -83,6 +83,21 @@ def test_tasks_take_every_split_once_and_follow_the_size_of_the_input(sizes, par
     assert all(sum(sizes[at] for at in group) <= MOST_BYTES + 2 * max(sizes) for group in groups)
 
 
+@pytest.mark.parametrize(
+    ("settings", "present", "tasks"),
+    [
+        ({}, 2, 32),
+        ({}, 80, 80),
+        ({"cores.max": "6"}, 2, 12),
+        ({"executor.instances": "100", "executor.cores": "2"}, 2, 200),
+        ({"executor.instances": "1", "dynamicAllocation.enabled": "True"}, 2, 32),
+    ],
+)
+def test_a_clusters_tasks_follow_the_cores_that_it_may_get(settings, present, tasks):
+    named = {f"spark.{name}": value for name, value in settings.items()}
+    assert sizing.cluster_parallelism(named.get, present) == tasks
+
+
 def test_large_results_come_back_whole(engine):
     records = engine.read([Numbers(0, 9)])
     assert records.run_tasks([Task(many_bytes)]) == [many_bytes(None)]

@@ -1,6 +1,6 @@
 """How many Spark tasks an input gets. Its size decides, since executors may come and go."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,6 +10,18 @@ CLUSTER_TASKS = 32  # What an input of middling size is divided into, where the 
 
 _UNEVEN = 1.5  # A task with this many times its share keeps the others waiting.
 _SCATTERED = 4  # With this many times the tasks that are wanted, each does too little.
+
+
+def cluster_parallelism(setting: Callable[[str], str | None], present: int) -> int:
+    """From Spark's settings, and the cores that have registered so far.
+
+    Every task sends back a summary, so a job that may get only a few cores has two tasks for each.
+    """
+    most = int(setting("spark.cores.max") or 0)
+    if not most and str(setting("spark.dynamicAllocation.enabled")).lower() != "true":
+        executors = int(setting("spark.executor.instances") or 0)
+        most = executors * int(setting("spark.executor.cores") or 1)
+    return max(present, most, min(2 * most or CLUSTER_TASKS, CLUSTER_TASKS))
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ from genreconf.engines.base import (
 from genreconf.engines.cells import Cell
 from genreconf.engines.jobs import Jobs
 from genreconf.engines.shipping import ShippedValue
-from genreconf.engines.sizing import CLUSTER_TASKS, Sizing
+from genreconf.engines.sizing import Sizing, cluster_parallelism
 from genreconf.errors import UserError
 
 FETCH_BYTES = 64 << 20  # What the driver's JVM is asked to hold at a time.
@@ -135,12 +135,12 @@ class SparkEngine:
 
     def _parallelism(self) -> int:
         """Only in local mode are the cores at the start all that there will be."""
-        context = self.jobs.context
-        if chosen := self.spark.conf.get("spark.default.parallelism", None):
+        context, setting = self.jobs.context, partial(self.spark.conf.get, default=None)
+        if chosen := setting("spark.default.parallelism"):
             return int(chosen)
         if context and str(context.master).partition("[")[0] == "local":
             return context.defaultParallelism
-        return max(context.defaultParallelism if context else 0, CLUSTER_TASKS)
+        return cluster_parallelism(setting, context.defaultParallelism if context else 0)
 
 
 @dataclass(frozen=True)
