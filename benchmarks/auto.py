@@ -21,8 +21,8 @@ HEADER = COMPARISON
 TARGETS = {
     "naics": {"linear_svc": 5, "fast_text": 2},
     "jobads": {"linear_svc": 5, "fast_text": 2},
-    "news20": {"linear_svc": 1, "fast_text": None},
-    "msha": {"fast_text": None},
+    "news20": {"linear_svc": 1, "fast_text": 2},
+    "msha": {"fast_text": 2},
 }
 
 

@@ -1,6 +1,6 @@
 """Every command through every interface, with default settings.
 
-The records are sentences of the long documents, a task to which nothing was tuned.
+The records are sentences of the long documents, a task unlike those of the other cases.
 """
 
 import shutil

@@ -42,3 +42,5 @@ def summary(run: Published, settings: Settings) -> Iterator[str]:
     if manifest["hold"]:
         yield manifest["hold"]["message"]
     yield f"Published {run.folder / 'manifest.json'}"
+    if run.out:
+        yield f"Wrote {run.out}"

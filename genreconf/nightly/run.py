@@ -53,6 +53,7 @@ class Published:
     manifest: Json
     folder: Location
     new: bool
+    out: str | None = None
 
     @property
     def exit_status(self) -> int:
@@ -77,7 +78,7 @@ def nightly(settings: Settings) -> Published:
         with open_engine(settings) as engine:
             predictions = engine.read(row_groups(home, published.manifest))
             out.write(predictions, Rows(partial(Outcome, numbered=True)))
-    return published
+    return replace(published, out=settings.out)
 
 
 def _out(settings: Settings) -> str | None:
