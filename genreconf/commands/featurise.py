@@ -47,9 +47,8 @@ def featurise(settings: Settings) -> ReadStats:
     settings.require("inputs", "out")
     out = for_workers(str(settings.out)) or _OneFile(Location.of(str(settings.out)))
     out.check(settings.inputs, ())
-    with _open(
-        settings, [] if isinstance(out, SparkTable) else _stored_files(out.place)
-    ) as collection:
+    stored = [] if isinstance(out, SparkTable) else _stored_files(out.place)
+    with _open(settings, stored) as collection:
         out.check(settings.inputs, collection.files)
         columns = collection.columns
         if "evidence" not in columns.names:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genreconf.arrays import Array, Matrix, matrix
+from genreconf.arrays import Array, Matrix
 from genreconf.kernels import kernel
 from genreconf.learners.base import IMPOSSIBLE, best_columns
 
@@ -94,10 +94,14 @@ class Shortlist:
             by_rank = (1.0 if place else self.first_say) / (self.rank_offset + np.arange(size))
             named[place] = best_columns(scores, size)
             _fill_gains(gains[place], scores, named[place], informed, by_rank, self.tied_share)
-        if exact is None:
-            exact = matrix(np.zeros(0, np.float32), np.zeros(0), np.zeros(records + 1), width)
-        merits = self.exact_merit + np.log1p(exact.data)
-        return _fuse(named, gains, (exact.indptr, exact.indices, merits), width)
+        starts, matched, weights = (
+            np.zeros(records + 1, np.int32),
+            np.zeros(0, np.int32),
+            np.zeros(0, np.float32),
+        )
+        if exact is not None:
+            starts, matched, weights = exact.indptr, exact.indices, exact.data
+        return _fuse(named, gains, (starts, matched, self.exact_merit + np.log1p(weights)), width)
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import Generic
 
 import pyarrow as pa
 
-from genreconf.engines.base import Add, Records, S, Step, add_to_itself, unchanged
+from genreconf.engines.base import Records, S, Step, add_to_itself, unchanged
 from genreconf.storage import tables
 
 
@@ -17,12 +17,11 @@ class Rows(Generic[S]):
 
     start: Callable[[], S]
     stored: Step = unchanged
-    add: Add[S] = add_to_itself
 
     def passing(self, summary: S, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """The batches as they are stored, each added to a summary."""
         for batch in batches:
-            self.add(summary, batch)
+            add_to_itself(summary, batch)
             yield self.stored(batch)
 
 

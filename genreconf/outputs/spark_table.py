@@ -49,7 +49,7 @@ def drafted(name: str, records: Records, rows: Rows[S]) -> Iterator[S]:
     """Like `write_table`, but the table takes its name only if the block ends well."""
     cached = records.cache()
     assert isinstance(cached, SparkRecords)
-    summary = cached.reduce(rows.start, rows.add)
+    summary = cached.reduce(rows.start)
     stored = cached.map(rows.stored)
     frame = stored.frame(spark_schema(stored.schema()))
     with _drafted(name, frame, cached.engine.jobs):
