@@ -9,7 +9,7 @@ from support import QUICK, ROOT, read_json, read_rows
 from genreconf.locations import Location
 from genreconf.storage import archive, publish
 
-STORED = sorted(path.parent for path in (ROOT / "tests" / "stored").glob("*/model.json"))
+ANSWERS = sorted((ROOT / "tests" / "stored").glob("*/expected*.jsonl"))
 
 
 def cut(path):
@@ -35,7 +35,7 @@ def edit(**changes):
         ("model.json", cut, "is cut short"),
         ("model.json", Path.unlink, "has no model.json"),
         ("model.json", edit(content=[]), "was altered"),
-        ("model.json", edit(version=3), "newer format"),
+        ("model.json", edit(version=archive.VERSION + 1), "newer format"),
     ],
 )
 def test_a_damaged_model_is_refused_with_the_cause(run, example, model, name, damage, message):
@@ -69,17 +69,25 @@ def test_without_examples_a_model_holds_no_text(run):
         )
 
 
-@pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
-def test_models_of_released_formats_give_the_answers_that_they_gave(run, folder):
-    source, slack = (folder / "expected.jsonl", "--keep", "text"), 1e-4
+@pytest.mark.parametrize("answers", ANSWERS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_models_of_released_formats_give_the_answers_that_they_gave(run, answers):
+    folder, target = answers.parent, answers.stem.partition("-at-")[2]
+    options, slack = [answers, "--keep", "text"], 1e-4
     if (folder / "new").exists():  # Releases of PDFium draw pages a little differently.
-        source, slack = [folder / "new"], 0.01
-    run("predict", *source, "--model", folder, "--out", "out.jsonl")
-    pairs = zip(read_rows("out.jsonl"), read_rows(folder / "expected.jsonl"), strict=True)
-    for found, expected in pairs:
+        options, slack = [folder / "new"], 0.01
+    if target:
+        options += ["--target-accuracy", target]
+    if (folder / "crosswalk.csv").exists():  # The model is in the new edition already.
+        options += ["--crosswalk", folder / "crosswalk.csv"]
+    run("predict", *options, "--model", folder, "--out", "out.jsonl")
+    for found, expected in zip(read_rows("out.jsonl"), read_rows(answers), strict=True):
         assert found["confidence"] == pytest.approx(expected["confidence"], abs=slack)
-        for name in "id", "predicted", "model":
-            assert found[name] == expected[name]
+        # Format 1 lacks some of the evidence that `auto` now needs, so it may code fewer records.
+        is_format_1 = folder.name.startswith("v1")
+        for name in (
+            ("id", "predicted", "model") if is_format_1 else expected.keys() - {"confidence"}
+        ):
+            assert found[name] == expected[name], (name, expected)
         assert found["status"] != "auto" or expected["status"] == "auto"
 
 
