@@ -5,19 +5,22 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import IO
+from xml.parsers import expat
 
 from genreconf.inputs.tables.cells import Cell
 from genreconf.inputs.tables.table_file import TableFile, require_unpackable
-from genreconf.inputs.tables.workbook import Grid, Sheet
+from genreconf.inputs.tables.workbook import Grid, Merge, Sheet
 
 _CONTENT = "content.xml"
+_MAX_COLUMNS = 1 << 14  # The width of a sheet in LibreOffice.
 # A number that is shown as a code: 0110, 11-1011 or 11.10, but not 1.110, which may be thousands.
 _CODE = re.compile(
     rb'office:value-type="float" office:value="(?P<value>[^"]*)"(?P<rest>[^>]*><text:p>)'
     rb"(?![1-9]\d{0,2}(\.\d{3})+<)(?P<shown>\d[\d./-]*)(?=<)"
 )
+_SPANS_ROWS = re.compile(rb'number-rows-spanned="(?!1")')
 
 
 @contextmanager
@@ -29,18 +32,54 @@ def _grids(file: TableFile) -> Iterator[Sequence[Grid]]:
             return Cell(value.value, fault="cell_error")
         return Cell(value)
 
-    def rows_of(name: str) -> Iterator[Sequence[Cell]]:
+    def rows_of(name: str) -> Iterator[list[Cell]]:
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-        for row in sheet.to_python(preserve_errors=True):
+        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True):
             yield list(map(cell_of, row))
 
-    with calamine.load_workbook(_with_codes_as_text(file)) as book:
+    def merges_of(name: str) -> list[Merge]:
+        return all_merges().get(name, [])
+
+    copy = _with_codes_as_text(file)
+    all_merges = cache(lambda: _merges(zipfile.ZipFile(copy).read(_CONTENT)))
+    with calamine.load_workbook(copy) as book:
         yield [
             Grid(
-                sheet.name, sheet.visible == calamine.SheetVisibleEnum.Visible, rows_of(sheet.name)
+                sheet.name,
+                sheet.visible == calamine.SheetVisibleEnum.Visible,
+                rows_of(sheet.name),
+                partial(merges_of, sheet.name),
             )
             for sheet in book.sheets_metadata
         ]
+
+
+def _merges(content: bytes) -> dict[str, list[Merge]]:
+    """The merged ranges of each sheet, which calamine does not report for this format."""
+    merges: dict[str, list[Merge]] = {}
+    sheet, row, next_row, column = "", 0, 0, 0
+
+    def start_element(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal sheet, row, next_row, column
+        if tag == "table:table":
+            sheet, next_row = attributes.get("table:name", ""), 0
+        elif tag == "table:table-row":
+            row, column = next_row, 0
+            next_row += int(attributes.get("table:number-rows-repeated", 1))
+        elif tag in ("table:table-cell", "table:covered-table-cell"):
+            repeats = int(attributes.get("table:number-columns-repeated", 1))
+            if (height := int(attributes.get("table:number-rows-spanned", 1))) > 1:
+                columns = range(column, min(column + repeats, _MAX_COLUMNS))
+                merges.setdefault(sheet, []).extend(
+                    Merge(row, row + height - 1, at) for at in columns
+                )
+            column += repeats
+
+    if _SPANS_ROWS.search(content):
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = start_element
+        parser.Parse(content, True)
+    return merges
 
 
 def _with_codes_as_text(file: TableFile) -> IO[bytes]:

@@ -14,12 +14,24 @@ from genreconf.inputs.tables.cells import EMPTY, Cell
 from genreconf.inputs.tables.table_file import TableFile
 
 
+class Merge(NamedTuple):
+    """Cells that are merged over several rows. Rows and columns are counted from 0.
+
+    A range that also spans several columns has its value in the first of them.
+    """
+
+    first_row: int
+    last_row: int
+    column: int
+
+
 class Grid(NamedTuple):
-    """One sheet of a workbook. Its rows can be gone through once."""
+    """One sheet of a workbook. Its rows start at cell A1, and can be iterated once."""
 
     name: str
     is_visible: bool
-    rows: Iterator[Sequence[Cell]]
+    rows: Iterator[list[Cell]]
+    read_merges: Callable[[], list[Merge]]
 
 
 Opener: TypeAlias = Callable[[TableFile], AbstractContextManager[Sequence[Grid]]]
@@ -27,12 +39,13 @@ Opener: TypeAlias = Callable[[TableFile], AbstractContextManager[Sequence[Grid]]
 
 @dataclass(frozen=True)
 class Sheet:
-    """The one sheet that has the wanted columns, with its header in row `header`, from 1."""
+    """The one sheet that has the wanted columns. Its records start at `first_row`, from 0."""
 
     file: TableFile
     opener: Opener
     name: str
-    header: int
+    first_row: int
+    merges: list[Merge]
     places: dict[str, int]
     numbers: tuple[str, ...]
 
@@ -53,7 +66,10 @@ class Sheet:
                 f"{file} has the named columns in several sheets: {', '.join(map(repr, rivals))}. "
                 "Save each sheet that you need as a file of its own."
             )
-        return [cls(file, opener, best.sheet, best.row, places, wanted.numbers)]
+        merges = [merge for merge in best.merges if merge.column in places.values()]
+        header_ends = [merge.last_row for merge in merges if merge.first_row <= best.row]
+        first_row = max([best.row, *header_ends]) + 1
+        return [cls(file, opener, best.sheet, first_row, merges, places, wanted.numbers)]
 
     @property
     def size(self) -> int:
@@ -69,7 +85,7 @@ class Sheet:
         """The rows that are not empty, in order."""
         with _reading(self.opener, self.file) as grids:
             (grid,) = (grid for grid in grids if grid.name == self.name)
-            below = islice(grid.rows, self.header, None)
+            below = islice(_unmerged(grid.rows, self.merges), self.first_row, None)
             filled = (row for row in below if any(cell.is_filled for cell in row))
             while rows := list(islice(map(self._read, filled), BATCH_ROWS)):
                 texts, reasons = zip(*rows, strict=True)
@@ -94,18 +110,43 @@ class _Header(NamedTuple):
     columns_found: int
     has_rows: bool
     is_visible: bool
+    merges: list[Merge]
 
     @classmethod
     def of(cls, grid: Grid, wanted: Wanted) -> "_Header":
-        rows = [[cell.shown() for cell in row] for row in islice(grid.rows, HEADER_ROWS)] or [[]]
+        merges = grid.read_merges()
+        top = islice(_unmerged(grid.rows, merges), HEADER_ROWS)
+        rows = [[cell.shown() for cell in row] for row in top] or [[]]
         merits = [(wanted.count_in(row), sum(map(bool, row)) > 1) for row in rows]
         best = merits.index(max(merits))
         has_rows = any(map(any, rows[best + 1 :]))
-        return cls(grid.name, best + 1, rows[best], merits[best][0], has_rows, grid.is_visible)
+        return cls(grid.name, best, rows[best], merits[best][0], has_rows, grid.is_visible, merges)
 
     @property
     def merit(self) -> tuple[int, bool, bool]:
         return self.columns_found, self.has_rows, self.is_visible
+
+
+def _unmerged(rows: Iterator[list[Cell]], merges: Sequence[Merge]) -> Iterator[list[Cell]]:
+    """The rows, with the value of a merged cell repeated in each row that it covers.
+
+    A row that has no other value stays empty: it only makes the record above it taller.
+    """
+    pending = sorted(merges, reverse=True)
+    covering: dict[int, tuple[int, Cell]] = {}  # For each column, a merge's last row and value.
+    for number, row in enumerate(rows):
+        if covering:
+            covering = {at: merged for at, merged in covering.items() if merged[0] >= number}
+            if any(cell.is_filled for at, cell in enumerate(row) if at not in covering):
+                row.extend([EMPTY] * (max(covering, default=0) + 1 - len(row)))
+                for at, (_, cell) in covering.items():
+                    row[at] = cell
+            else:
+                row.clear()
+        while pending and pending[-1].first_row == number:
+            _, last_row, at = pending.pop()
+            covering[at] = last_row, row[at] if at < len(row) else EMPTY
+        yield row
 
 
 @contextmanager

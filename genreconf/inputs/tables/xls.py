@@ -8,7 +8,7 @@ from typing import Any
 
 from genreconf.inputs.tables.cells import Cell
 from genreconf.inputs.tables.table_file import TableFile
-from genreconf.inputs.tables.workbook import Grid, Sheet
+from genreconf.inputs.tables.workbook import Grid, Merge, Sheet
 
 
 @contextmanager
@@ -29,10 +29,13 @@ def _grids(file: TableFile) -> Iterator[Sequence[Grid]]:
             return Cell(xlrd.error_text_from_code.get(cell.value), fault="cell_error")
         return Cell(bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value)
 
-    yield [
-        Grid(sheet.name, not sheet.visibility, (list(map(cell_of, row)) for row in sheet))
-        for sheet in book.sheets()
-    ]
+    def grid_of(sheet: Any) -> Grid:
+        rows = (list(map(cell_of, row)) for row in sheet)
+        ranges = sheet.merged_cells
+        merges = [Merge(top, end - 1, left) for top, end, left, _ in ranges if end - top > 1]
+        return Grid(sheet.name, not sheet.visibility, rows, lambda: merges)
+
+    yield list(map(grid_of, book.sheets()))
 
 
 open_sheet = partial(Sheet.open, _grids)
