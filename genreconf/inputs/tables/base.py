@@ -30,8 +30,6 @@ HEADER_ROWS = 50  # The header is looked for in this many rows.
 BATCH_BYTES = 4 << 20
 BATCH_ROWS = 8192  # For readers that make a Python object of each cell.
 
-_FIXED_COLUMNS = ("--rules", "--crosswalk")  # Options whose columns cannot be given other names.
-
 
 class Table(Protocol):
     """A file, or a piece of one."""
@@ -98,7 +96,7 @@ class Wanted:
         present = (
             f"Its columns are {', '.join(map(repr, names[:30]))}." if names else "It is empty."
         )
-        advice = "It is needed for" if option in _FIXED_COLUMNS else "Name the column with"
+        advice = "It is needed for" if option == "--rules" else "Name the column with"
         return UserError(
             f"{source} has no column {name!r}. {present}{did_you_mean(name, names)} "
             f"{advice} {option}."

@@ -64,7 +64,7 @@ def open_table(place: Location, wanted: Wanted) -> Sequence[Table]:
     assumed = tuple(name for name in wanted.assumed if name not in constants)
     own = replace(wanted.excusing(list(constants)), assumed=assumed)
     pieces = READERS[suffix(file.name)](file, own)
-    return [_WithConstants.of(piece, constants) for piece in pieces]
+    return [WithConstants.of(piece, constants) for piece in pieces]
 
 
 def open_tables(places: Sequence[Location], wanted: Wanted) -> list[Table]:
@@ -105,7 +105,7 @@ def table_file(place: Location) -> TableFile:
 
 
 @dataclass(frozen=True)
-class _WithConstants:
+class WithConstants:
     """A table with further columns, each of which has one value."""
 
     table: Table
@@ -113,22 +113,27 @@ class _WithConstants:
 
     @classmethod
     def of(cls, table: Table, constants: dict[str, str | None]) -> Table:
+        """The table with those of the constant columns that it does not have already."""
         lacking = {name: value for name, value in constants.items() if name not in table.columns}
         return cls(table, lacking) if lacking else table
 
     @property
     def cheap(self) -> bool:
+        """Whether to read it again at each pass, instead of caching it."""
         return self.table.cheap
 
     @property
     def size(self) -> int:
+        """About how many bytes its rows have."""
         return self.table.size
 
     @property
     def columns(self) -> Sequence[str]:
+        """The table's columns, and then the constant ones."""
         return [*self.table.columns, *self.constants]
 
     def batches(self) -> Iterator[pa.RecordBatch]:
+        """The rows, in order."""
         for batch in self.table.batches():
             for name, value in self.constants.items():
                 column = pa.repeat(pa.scalar(value, pa.string()), len(batch))
