@@ -8,12 +8,13 @@ import tempfile
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from genreconf.engines.base import Step
+from genreconf.engines.base import Records, Step
 from genreconf.errors import UserError
 from genreconf.inputs.documents import zips
 from genreconf.inputs.documents.folder import PREVIEWS
@@ -61,6 +62,12 @@ class Sorter:
         self._earlier = sorted(path for path in self._folder.glob("*") if path.is_dir())
         self._roots = {str(Location("", one.root)): one.root for one in inputs if one.root}
         self._counts: Counter[str] = Counter()
+
+    def sort(self, records: Records, predict: Step) -> Records:
+        """File each document by its prediction, and return the predictions."""
+        coded = records.map(partial(with_links, predict)).cache()
+        self.file_all(coded.batches())
+        return coded.map(without_links)
 
     def file_all(self, predictions: Iterable[pa.RecordBatch]) -> None:
         """File each document in what `with_links` gives."""
