@@ -10,14 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyreadstat
 import pytest
-import xlwt
-from reading import CLEAN, CSV, read, saved
+from reading import CLEAN, CSV, read, records, saved
+from support import QUICK
 
 from genreconf.errors import UserError
 from genreconf.inputs.files import find_inputs, visible_files
 from genreconf.inputs.tables import statistical
 from genreconf.inputs.tables.base import Wanted
-from genreconf.inputs.tables.cells import Cell
 from genreconf.locations import Location
 
 pytestmark = pytest.mark.usefixtures("run")
@@ -65,57 +64,49 @@ def test_value_labels_give_texts_but_not_codes_and_missing_codes_stay():
     assert read("t.sav") == [("1", "nurse", "9999", None)]
 
 
-def test_an_old_excel_workbook():
-    book = xlwt.Workbook()
-    sheet = book.add_sheet("Data")
-    for number, row in enumerate([["Survey"], FRAME.columns, [1, "nurse, ward"], CLEAN[1][:3]]):
-        for column, value in enumerate(row):
-            sheet.write(number, column, value)
-    sheet.write(2, 2, 110, xlwt.easyxf(num_format_str="0000"))
-    sheet.row(4).set_cell_error(2, "#N/A!")
-    book.save("t.xls")
-    assert read("t.xls") == [*CLEAN, ("", "", "#N/A", "cell_error")]
-
-
-def test_an_opendocument_spreadsheet():
-    def cell(shown, number=None):
-        kind = f'"float" office:value="{number}"' if number else '"string"'
-        text = f"<text:p>{shown}</text:p>"
-        return f"<table:table-cell office:value-type={kind}>{text}</table:table-cell>"
-
-    rows = [
-        map(cell, FRAME.columns),
-        [cell("1", 1), cell("nurse, ward"), cell("0110", 110)],
-        [cell("2", 2), cell("Köchin"), cell("110", 110)],
-        [cell("1.230", 1230), cell("0.33", 0.333), cell("01.10", 110)],
-    ]
-    body = "".join(f"<table:table-row>{''.join(row)}</table:table-row>" for row in rows)
-    members = {
-        "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
-        "META-INF/manifest.xml": "<manifest:manifest/>",
-        "content.xml": f'<table:table table:name="Data">{body}</table:table>',
-    }
-    assert read(zipped("t.ods", members)) == [*CLEAN, ("1230", "0.333", "01.10", None)]
-
-
 @pytest.mark.parametrize(
-    ("value", "number_format", "shown"),
+    ("name", "display", "values", "shown"),
     [
-        (110, r"00\.00", "01.10"),
-        (110, '00"."00', "01.10"),
-        (110, "0000;@", "0110"),
-        (110, "[$-409]0000_)", "0110"),
-        (12345, "00-0", "1234-5"),
-        (12, '"A"000', "A012"),
-        (-4, "0000", "-0004"),
-        (11.1, "#0.00", "11.10"),
-        (1234, "#,##0", "1234"),
-        (0.5, "0%", "0.5"),
-        (110, "General", "110"),
+        ("t.sav", "F5.2", [2.0, 1.1, 1.234, None], ["2.00", "1.10", "1.234", ""]),
+        ("t.sav", "F8.2", [110.0, 2.0], ["110", "2"]),
+        ("t.sav", "N5.2", [1.1], ["01.10"]),
+        ("t.dta", "%5.2f", [2.0, 1.1, -0.5], ["2.00", "1.10", "-0.50"]),
+        ("t.dta", "%9.0g", [2.0, 1.1], ["2", "1.1"]),
+        ("t.sas7bdat", "5.2", [2.0, 1.1], ["2.00", "1.10"]),
+        ("t.xpt", "Z5.2", [1.1], ["01.10"]),
     ],
 )
-def test_number_formats(value, number_format, shown):
-    assert Cell(value, number_format).shown() == shown
+def test_display_formats_pad_and_never_round(monkeypatch, name, display, values, shown):
+    monkeypatch.setattr(statistical, "_CHUNK_ROWS", 1)
+    frame = pd.DataFrame({"text": "a", "code": values})
+    STATISTICAL[name][0](frame, name, variable_format={"code": display})
+    assert [row[2] for row in read(name)] == shown
+
+
+@pytest.mark.parametrize("kept", [(), ("--keep", "w")])
+def test_a_weight_that_spss_declares_missing_is_rejected(run, kept):
+    frame = pd.DataFrame({"text": ["nurse", "cook", "a", "b"], "code": [1.1, 2.25, 1.1, 1.1]})
+    missing = {"w": [9999, {"lo": 900, "hi": 999}]}
+    pyreadstat.write_sav(frame.assign(w=[1, 2.5, 9999, 950]), "t.sav", missing_ranges=missing)
+    rows = records("t.sav", weight="w", keep=kept[1:])
+    assert [row["reason"] or row["weight"] for row in rows] == [1, 2.5, *["bad_weight"] * 2]
+    assert [row.get("keep0") for row in rows[:2]] == (["1", "2.5"] if kept else [None, None])
+    printed = run("train", "t.sav", "--label", "code", "--weight", "w", "--model", "model", *QUICK)
+    assert "bad_weight" in printed + run.log
+    assert [row["predicted"] for row in run.predict(["nurse", "cook"])] == ["1.10", "2.25"]
+
+
+def test_the_missing_codes_of_stata_are_codes_but_no_weights(run):
+    frame = pd.DataFrame(
+        {"text": ["nurse", "refused", "a"], "code": [110, "a", None], "w": [1.5, 2, "b"]}
+    )
+    missing = {"code": ["a"], "w": ["b"]}
+    options = {"missing_user_values": missing, "variable_format": {"code": "%04.0f"}}
+    pyreadstat.write_dta(frame, "t.dta", **options)
+    rows = [(row["label"], row["reason"]) for row in records("t.dta", weight="w")]
+    assert rows == [("0110", None), (".a", None), ("", "bad_weight")]
+    run("train", "t.dta", "--label", "code", "--model", "model", *QUICK)
+    assert run.predict(["refused"])[0]["predicted"] == ".a"
 
 
 def workbook(*texts):

@@ -16,7 +16,15 @@ import pyarrow.compute as pc
 
 from genreconf.batches import MOST_ROWS, sliced, with_columns
 from genreconf.engines.base import Records
-from genreconf.inputs.tables.base import BINARY, MAX_ROW, REJECTED, Table, Wanted, batch_of_rows
+from genreconf.inputs.tables.base import (
+    BINARY,
+    MAX_ROW,
+    REJECTED,
+    STORED_NUMBER,
+    Table,
+    Wanted,
+    batch_of_rows,
+)
 from genreconf.inputs.tables.numbers import NumberSpelling, read_numbers
 
 _NUMBERS = ("weight", "count")
@@ -30,6 +38,10 @@ class Columns:
     names: dict[str, str]
     optional: tuple[str, ...] = ()
 
+    @property
+    def _number_columns(self) -> tuple[str, ...]:
+        return tuple(self.names[role] for role in _NUMBERS if role in self.names)
+
     def wanted(self, encoding: str = "utf-8") -> Wanted:
         """What to ask of a reader."""
         required = {
@@ -38,8 +50,7 @@ class Columns:
             if role not in self.optional
         }
         optional = tuple(name for name in self.names.values() if name not in required)
-        others = set(self.without(*_NUMBERS).names.values())
-        numbers = tuple(name for name in self.names.values() if name not in others)
+        numbers = self._number_columns
         texts = tuple(name for role, name in self.names.items() if role.startswith("text"))
         return Wanted(required, optional, encoding, numbers, texts)
 
@@ -58,6 +69,8 @@ class Columns:
             kind = pa.binary() if name in BINARY else pa.string()
             column = batch[name] if name in batch.schema.names else pa.nulls(len(batch), kind)
             column = column.cast(kind)
+            if name in self._number_columns and role not in _NUMBERS:  # A weight that is also kept.
+                column = pc.replace_substring_regex(column, rf"(\.0)?{STORED_NUMBER}$", "")
             if role.startswith("text") and column.nbytes > MAX_ROW:
                 huge = pc.greater(pc.binary_length(column), MAX_ROW).fill_null(False)
                 reason, column = _reject(reason, huge, "too_long"), pc.if_else(huge, "", column)

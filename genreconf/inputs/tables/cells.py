@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,14 +11,20 @@ from genreconf.inputs.tables.base import stored_number
 # Within a number format: a colour, locale or padding; quoted or escaped text; any other character.
 _TOKEN = re.compile(r'\[[^\]]*\]|[_*].|"(?P<quoted>[^"]*)"|\\(?P<escaped>.)|(?P<mark>.)')
 _PLAIN_MARKS = "-/ :()+"  # These stand for themselves without quotes.
+_THOUSANDS = re.compile(r"(?<=[#0]),(?=[#0])")
+_ROUNDING = Context(prec=1000, rounding=ROUND_HALF_UP)  # Spreadsheets show 2.5 as 3.
 
 
 class Cell(NamedTuple):
-    """A stored value and its number format, or the `fault` for which its row is rejected."""
+    """A stored value and its number format, or the `fault` for which its row is rejected.
+
+    `text` is the value as it is displayed, in a file that stores this too.
+    """
 
     value: object
     number_format: str = ""
     fault: str | None = None
+    text: str = ""
 
     @property
     def is_filled(self) -> bool:
@@ -26,7 +33,7 @@ class Cell(NamedTuple):
 
     def shown(self) -> str:
         """As text. Formats made of zeros, such as 0000 or 00-0000.00, are applied."""
-        value = self.value
+        value = self.text or self.value
         if value is None or isinstance(value, str):
             return value or ""
         if isinstance(value, bool):
@@ -52,21 +59,25 @@ class _Mask(NamedTuple):
 
     whole: tuple[str | None, ...]
     least_digits: int
+    least_decimals: int
     decimals: int
 
     @staticmethod
     @lru_cache(maxsize=256)
     def of(number_format: str) -> "_Mask | None":
-        """None for other formats, such as percentages and grouped thousands."""
+        """None for other formats, such as percentages. Thousands separators are left out."""
+        if re.search(r"\[[<>=]", number_format):  # A condition chooses among its sections.
+            return None
         whole: list[str | None] = []
-        zeros, decimals, after_point = 0, 0, False
-        for token in _TOKEN.finditer(number_format):
+        zeros, least_decimals, decimals, after_point = 0, 0, 0, False
+        for token in _TOKEN.finditer(_THOUSANDS.sub("", number_format)):
             mark, text = token["mark"], token["quoted"] or token["escaped"]
             if mark == ";":  # The other sections are for negative numbers, zero and text.
                 break
             if after_point and (mark or text):
-                if mark != "0":
+                if mark not in ("0", "#"):
                     return None
+                least_decimals += mark == "0"
                 decimals += 1
             elif mark in ("0", "#"):
                 whole.append(None)
@@ -77,14 +88,19 @@ class _Mask(NamedTuple):
                 return None
             else:
                 whole.append(mark or text or "")
-        return _Mask(tuple(whole), zeros, decimals) if zeros else None
+        return _Mask(tuple(whole), zeros, least_decimals, decimals) if None in whole else None
 
     def apply(self, value: float) -> str:
         """Digits fill their places from the right, and the first place takes what is left."""
-        whole, point, decimals = f"{abs(value):.{self.decimals}f}".partition(".")
+        # Like Excel, round to 15 digits first, so that the float just below 1.005 shows as 1.01.
+        exact = Decimal(value if value == int(value) else f"{value:.15g}")
+        rounded = _ROUNDING.quantize(exact, Decimal(10) ** -self.decimals)
+        whole, _, decimals = f"{rounded.copy_abs():f}".partition(".")
+        decimals = decimals.rstrip("0").ljust(self.least_decimals, "0")
         digits, shown = whole.zfill(self.least_digits), list(self.whole)
         first, *others = (at for at, text in enumerate(self.whole) if text is None)
         for at in reversed(others):
             digits, shown[at] = digits[:-1], digits[-1:]
         shown[first] = digits
-        return ("-" if value < 0 else "") + "".join(filter(None, shown)) + point + decimals
+        sign, point = "-" if rounded < 0 else "", "." if decimals else ""
+        return sign + "".join(filter(None, shown)) + point + decimals

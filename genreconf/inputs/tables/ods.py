@@ -15,11 +15,13 @@ from genreconf.inputs.tables.workbook import Grid, Merge, Sheet
 
 _CONTENT = "content.xml"
 _MAX_COLUMNS = 1 << 14  # The width of a sheet in LibreOffice.
-# A number that is shown as a code: 0110, 11-1011 or 11.10, but not 1.110, which may be thousands.
-_CODE = re.compile(
+# A number that is displayed otherwise than it is stored, such as 0110, 11-1011 or 11.10.
+_FORMATTED_NUMBER = re.compile(
     rb'office:value-type="float" office:value="(?P<value>[^"]*)"(?P<rest>[^>]*><text:p>)'
-    rb"(?![1-9]\d{0,2}(\.\d{3})+<)(?P<shown>\d[\d./-]*)(?=<)"
+    rb"(?!(?P=value)<)(?P<text>-?\d[\d.,/-]*)(?=<)"
 )
+_SEPARATOR = "\ufdd0"  # A noncharacter, which Unicode reserves for a program's internal use.
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
 _SPANS_ROWS = re.compile(rb'number-rows-spanned="(?!1")')
 
 
@@ -30,6 +32,9 @@ def _grids(file: TableFile) -> Iterator[Sequence[Grid]]:
     def cell_of(value: object) -> Cell:
         if isinstance(value, calamine.CellError):
             return Cell(value.value, fault="cell_error")
+        if isinstance(value, str) and _SEPARATOR in value:
+            number, _, text = value.partition(_SEPARATOR)
+            return _formatted_number(float(number), text)
         return Cell(value)
 
     def rows_of(name: str) -> Iterator[list[Cell]]:
@@ -40,7 +45,7 @@ def _grids(file: TableFile) -> Iterator[Sequence[Grid]]:
     def merges_of(name: str) -> list[Merge]:
         return all_merges().get(name, [])
 
-    copy = _with_codes_as_text(file)
+    copy = _with_displayed_numbers(file)
     all_merges = cache(lambda: _merges(zipfile.ZipFile(copy).read(_CONTENT)))
     with calamine.load_workbook(copy) as book:
         yield [
@@ -82,8 +87,12 @@ def _merges(content: bytes) -> dict[str, list[Merge]]:
     return merges
 
 
-def _with_codes_as_text(file: TableFile) -> IO[bytes]:
-    """A copy in which such numbers are text, because calamine gives values without formats."""
+def _with_displayed_numbers(file: TableFile) -> IO[bytes]:
+    """A copy in which each formatted number is a text that holds its value and its display.
+
+    Otherwise calamine would give the value alone.
+    """
+    as_text = rf'office:value-type="string"\g<rest>\g<value>{_SEPARATOR}\g<text>'.encode()
     copy = io.BytesIO()
     with (
         file.seekable() as source,
@@ -93,21 +102,18 @@ def _with_codes_as_text(file: TableFile) -> IO[bytes]:
         require_unpackable(file, sum(entry.file_size for entry in old.infolist()))
         for name in "mimetype", "META-INF/manifest.xml":
             new.writestr(name, old.read(name))
-        new.writestr(_CONTENT, _CODE.sub(_as_text, old.read(_CONTENT)))
+        new.writestr(_CONTENT, _FORMATTED_NUMBER.sub(as_text, old.read(_CONTENT)))
     copy.seek(0)
     return copy
 
 
-def _as_text(cell: re.Match[bytes]) -> bytes:
-    """The cell as text, if its format adds to the number and rounds nothing away."""
-    value, shown = cell["value"], cell["shown"]
-    if shown == value or _significant(shown) != _significant(value):
-        return cell[0]
-    return b'office:value-type="string"' + cell["rest"] + shown
-
-
-def _significant(number: bytes) -> bytes:
-    return re.sub(rb"\D", b"", number).strip(b"0")
+def _formatted_number(value: float, text: str) -> Cell:
+    """A number as it is displayed, but with a decimal point and without thousands separators."""
+    if "," in text and "." in text:
+        text = text.replace(min(",.", key=text.index), "")
+    elif _GROUPED.fullmatch(text) and abs(value) >= 999.5:
+        text = re.sub("[.,]", "", text)
+    return Cell(value, text=text.replace(",", "."))
 
 
 open_sheet = partial(Sheet.open, _grids)
