@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from reading import read, saved
+from support import QUICK
 
 from genreconf.errors import UserError
 from genreconf.inputs.tables import lines
@@ -107,8 +108,42 @@ def test_prose_with_line_breaks_is_one_record(text):
     ],
 )
 def test_lines_that_could_be_one_record_or_several_are_refused(content):
-    with pytest.raises(UserError, match=r"t\.csv, line 3: .*one record or several"):
+    with pytest.raises(UserError, match=r"t\.csv, lines 3 to \d+: .*one record or several"):
         read(saved(content), label="text")
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("header", "first", "last"),
+    [("text", '"', '"'), ("text", '"big corn', 'pipes 12"'), ('"text"', '"', '"')],
+)
+def test_stray_quotes_in_one_column_are_named_and_nothing_is_coded(
+    run, header, first, last, line_end
+):
+    run.train([(1, "cook", "5120"), (2, "nurse", "2221")], *QUICK)
+    saved(line_end.join([header, "welder", first, "cook", "taxi driver", last, "nurse", ""]))
+    message = run.refuses("predict", "t.csv", "--model", "model", "--out", "out.csv")
+    assert "t.csv, lines 3 to 6: " in message
+
+
+def test_the_named_lines_are_not_those_of_an_earlier_quote(monkeypatch):
+    monkeypatch.setattr(lines.Lines.__init__, "__defaults__", (7,))
+    with pytest.raises(UserError, match="lines 4 to 6: "):
+        read(saved('text\npipes 12"\nnurse\n"\ncook\n"\n'), label="text")
+
+
+@pytest.mark.parametrize(
+    ("others", "options"),
+    [
+        (["nurse"], {"lineterminator": "\r\n"}),
+        (["nurse"], {"quoting": csv.QUOTE_ALL}),
+        (["nurse, ward", 'pipes 12"'], {}),
+    ],
+)
+def test_line_breaks_in_one_column_that_a_library_wrote_are_part_of_the_text(others, options):
+    texts = [*others, "my card\nis lost", "please help\n"]
+    pd.DataFrame({"text": texts}).to_csv("t.csv", index=False, **options)
+    assert [row[1] for row in read("t.csv", label="text")] == texts
 
 
 def test_among_records_with_line_breaks_an_ambiguous_one_is_one_too():

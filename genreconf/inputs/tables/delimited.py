@@ -6,7 +6,7 @@ block goes row by row through Python's strict reader, which can say which rows a
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
 from typing import ClassVar
 
@@ -77,19 +77,12 @@ class Delimited:
 
     def _rejecting_headers(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Files that were joined end to end have their header again among the rows."""
-        if len(self.places) < 2 or not len(batch):
-            return batch
-        header = {name: self.dialect.header[at] for name, at in self.places.items()}
-        last = max(header, key=self.places.__getitem__)
-        is_header = pc.equal(batch[last], header[last])
-        if not is_header.true_count:
-            return batch
-        for name in header:  # The first cell may have a byte order mark.
-            is_header = pc.and_(
-                is_header, pc.equal(pc.utf8_trim(batch[name], '\ufeff"'), header[name])
-            )
-        reasons = pc.if_else(is_header.fill_null(False), "repeated_header", batch[REJECTED])
-        return with_columns(batch, **{REJECTED: reasons})
+        if len(self.places) > 1 and len(batch):
+            names = sorted(self.places, key=self.places.__getitem__)
+            for row in self.dialect.header, *self.dialect.extra_header:
+                header = {name: row[at] for name in names if (at := self.places[name]) < len(row)}
+                batch = _rejecting_row(batch, header)
+        return batch
 
     def _parsings(self) -> Iterator[Callable[[], pa.RecordBatch]]:
         """Find where blocks of whole rows end. Regular ones can then be parsed side by side."""
@@ -175,3 +168,17 @@ def _has_blank_row(table: pa.Table) -> bool:
             return False
     joined = pc.binary_join_element_wise(*table.columns, " ")
     return bool(pc.any(pc.equal(pc.utf8_trim_whitespace(joined), "")).as_py())
+
+
+def _rejecting_row(batch: pa.RecordBatch, header: dict[str, str]) -> pa.RecordBatch:
+    """Reject the rows that equal a header row, given its cells from left to right."""
+    if not any(pc.equal(batch[name], header[name]).true_count for name in list(header)[-1:]):
+        return batch
+    # The first cell may have a byte order mark.
+    equal = (
+        pc.equal(pc.utf8_trim(batch[name], '\ufeff"'), text.strip('"'))
+        for name, text in header.items()
+    )
+    is_header = reduce(pc.and_, equal).fill_null(False)
+    reasons = pc.if_else(is_header, "repeated_header", batch[REJECTED])
+    return with_columns(batch, **{REJECTED: reasons})

@@ -22,15 +22,18 @@ class AmbiguousQuotesError(Exception):
 
     def refusal(self, blocks: Lines) -> UserError:
         """The message for users. The file is read again to find the line."""
-        first, where = self.lines[0].encode(), str(blocks.file)
+        text, where, previous = "".join(self.lines).encode(), str(blocks.file), b""
         for block in blocks:
-            if (found := block.find(first)) >= 0:
-                where += f", line {blocks.line_at(blocks.offset + found):,}"
+            if (start := (previous + block).find(text)) >= 0:
+                first = blocks.line_at(blocks.offset - len(previous) + start)
+                where += f", lines {first:,} to {first + len(self.lines) - 1:,}"
                 break
+            previous = (previous + block)[-len(text) :]
         return UserError(
-            f"{where}: the quote in {self.lines[0].strip()[:60]!r} closes {len(self.lines) - 1:,} "
-            "lines later, and those lines could be one record or several. Remove the quotes if "
-            "they are stray. If not, remove the line breaks, or save it as .xlsx or .parquet."
+            f"{where}: quotes join the lines from {self.lines[0].strip()[:60]!r} to "
+            f"{self.lines[-1].strip()[-60:]!r}, which could be one record or several. Remove the "
+            "quotes if they are stray. If not, remove the line breaks, or save it as .xlsx or "
+            ".parquet."
         )
 
 

@@ -27,15 +27,33 @@ class Span(Enum):
     AMBIGUOUS = auto()
 
 
+def has_library_quoting(head: bytes, delimiter: str) -> bool:
+    """Whether a file of one column starts as if a CSV library wrote it, and not a person.
+
+    A library quotes each field that has a delimiter or a quote, and may quote the header.
+    """
+    fields = re.findall(rb'"(?:[^"]++|"")*+"', head)
+    needing_quotes = [text for text in fields if delimiter.encode() in text or b'"' in text[1:-1]]
+    return head.startswith(b'"') or len(needing_quotes) > 1
+
+
+def judge_list(lines: Sequence[str], delimiter: str, escapes_quotes: bool) -> Span:
+    """Like `judge_span`, for a file of one column, in which any line could be a record."""
+    if lines[-1].endswith("\r\n") and not lines[0].endswith("\r\n"):
+        return Span.ONE_RECORD  # Excel ends a row with CR LF, and a line within a cell with LF.
+    are_ditto_marks = lines[0].strip() == lines[-1].strip() == '"'
+    plain_lines = sum(not line.isspace() and delimiter not in line for line in lines)
+    is_long_list = plain_lines >= max(_MANY_SINGLE_CELLS, _NEARLY_ALL * len(lines))
+    is_record = escapes_quotes and not are_ditto_marks and not is_long_list
+    return Span.ONE_RECORD if is_record else Span.AMBIGUOUS
+
+
 def judge_span(lines: Sequence[str], cells: Sequence[str], delimiter: str, width: int) -> Span:
     """Whether `lines`, which quotes join into one row of `cells`, are records in their own right.
 
     A line fits if it has the header's `width`. A comma before a space is taken for punctuation.
     """
     filled = [line.rstrip("\r\n") for line in lines if not line.isspace()]
-    if width == 1:
-        is_list = sum(delimiter not in line for line in filled) >= _NEARLY_ALL * len(lines)
-        return Span.AMBIGUOUS if is_list and len(filled) >= _MANY_SINGLE_CELLS else Span.ONE_RECORD
     rows = [line.replace(delimiter + " ", " ").split(delimiter) for line in filled]
     fits = [len(row) >= width and not any(row[width:]) and not _is_clause(row) for row in rows]
     if len(cells) < width or any(cells[width:]):  # As one record they would be malformed.
@@ -65,7 +83,9 @@ def _is_clause(row: Sequence[str]) -> bool:
     return len(row) == 2 and not row[1] and _look(row[0]) == "words"
 
 
-def suspect_spans(block: Block, end: int, rows: int, width: int) -> Iterator[bytes]:
+def suspect_spans(
+    block: Block, end: int, rows: int, width: int, escapes_quotes: bool
+) -> Iterator[bytes]:
     """The whole lines of each field worth judging, among the regular `rows` before `end`."""
     data, text, quotes = block.data, block.bytes[:end], block.quotes
     line_end = ord("\n" if b"\n" in data else "\r")
@@ -77,8 +97,8 @@ def suspect_spans(block: Block, end: int, rows: int, width: int) -> Iterator[byt
     starts, ends, breaks, delimiters = fields.T
     # Half of the lines at least would have to fit.
     is_suspect = delimiters >= (width - 1) * np.maximum(breaks // 2, 1)
-    if width == 1:
-        is_suspect = breaks + 1 >= _MANY_SINGLE_CELLS
+    if width == 1 and escapes_quotes:
+        is_suspect = (breaks + 1 >= _MANY_SINGLE_CELLS) | (text[ends - 1] == line_end)
     for start, stop in zip(starts[is_suspect], ends[is_suspect], strict=True):
         yield data[data.rfind(line_end, 0, start) + 1 : data.find(line_end, stop) + 1 or end]
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from genreconf.errors import UserError
 from genreconf.inputs.tables.base import BATCH_ROWS, HEADER_ROWS, Wanted, batch_of_rows
 from genreconf.inputs.tables.cells import EMPTY, Cell
+from genreconf.inputs.tables.survey_headers import extra_header_rows
 from genreconf.inputs.tables.table_file import TableFile
 
 
@@ -68,7 +69,7 @@ class Sheet:
             )
         merges = [merge for merge in best.merges if merge.column in places.values()]
         header_ends = [merge.last_row for merge in merges if merge.first_row <= best.row]
-        first_row = max([best.row, *header_ends]) + 1
+        first_row = max([best.last_row, *header_ends]) + 1
         return [cls(file, opener, best.sheet, first_row, merges, places, wanted.numbers)]
 
     @property
@@ -106,6 +107,7 @@ class _Header(NamedTuple):
 
     sheet: str
     row: int
+    last_row: int
     cells: list[str]
     columns_found: int
     has_rows: bool
@@ -120,7 +122,17 @@ class _Header(NamedTuple):
         merits = [(wanted.count_in(row), sum(map(bool, row)) > 1) for row in rows]
         best = merits.index(max(merits))
         has_rows = any(map(any, rows[best + 1 :]))
-        return cls(grid.name, best, rows[best], merits[best][0], has_rows, grid.is_visible, merges)
+        last_row = best + extra_header_rows(rows[best], rows[best + 1 :])
+        return cls(
+            grid.name,
+            best,
+            last_row,
+            rows[best],
+            merits[best][0],
+            has_rows,
+            grid.is_visible,
+            merges,
+        )
 
     @property
     def merit(self) -> tuple[int, bool, bool]:
