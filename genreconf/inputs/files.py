@@ -9,16 +9,15 @@ from fnmatch import fnmatchcase
 from pyarrow.fs import FileInfo
 
 from genreconf.errors import UserError
-from genreconf.inputs.documents.folder import Document, is_litter
+from genreconf.inputs.documents.folder import Document
 from genreconf.inputs.folders import must_be_table, tables_among
+from genreconf.inputs.litter import is_bookkeeping, is_litter
 from genreconf.inputs.tables.base import Wanted
 from genreconf.inputs.tables.formats import extension
 from genreconf.inputs.tables.versioned import refuse_versioned_tables
 from genreconf.locations import Location
 
 log = logging.getLogger(__name__)
-
-_BOOKKEEPING = re.compile(r"_SUCCESS|\.(.*\.)?(genreconf|crc)")
 
 
 def expand(location: str) -> list[Location]:
@@ -66,7 +65,7 @@ def visible_files(place: Location) -> list[tuple[Location, FileInfo]]:
     return [
         (file, info)
         for file, info in _files_in(place)
-        if not is_litter(_below(file, place)) and not _BOOKKEEPING.fullmatch(file.name)
+        if not is_litter(_below(file, place)) and not is_bookkeeping(file.name)
     ]
 
 
@@ -89,7 +88,7 @@ def _below(place: Location, folder: Location) -> str:
 
 
 def _report_strays(strays: set[Location]) -> None:
-    strays = {place for place in strays if not _BOOKKEEPING.fullmatch(place.name)}
+    strays = {place for place in strays if not is_bookkeeping(place.name)}
     if strays:
         log.warning("Passed over %d stray files, such as %s", len(strays), min(strays))
 

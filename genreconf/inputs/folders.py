@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from genreconf.errors import UserError
 from genreconf.inputs.documents.base import KINDS
-from genreconf.inputs.documents.zips import names_in
+from genreconf.inputs.litter import is_hidden
 from genreconf.inputs.tables.base import Wanted
 from genreconf.inputs.tables.dialect import Dialect
 from genreconf.inputs.tables.formats import (
@@ -16,13 +16,14 @@ from genreconf.inputs.tables.formats import (
     table_file,
     tables_in_zip,
 )
-from genreconf.inputs.tables.table_file import suffix, without_litter
+from genreconf.inputs.tables.table_file import suffix
+from genreconf.inputs.zips import names_in
 from genreconf.locations import Location
 
 MOST_NOTES = 10  # More text files than this are a collection, not notes beside a table.
 
 # Names such as `_SUCCESS` and `_temporary/` belong to the programs that wrote the tables.
-_HIDDEN = re.compile(r"/(\.|~\$|_[^/=]*(/|$))")
+_HADOOP_HIDDEN = re.compile(r"/_[^/=]*(/|$)")
 _NOTES = {"txt", "md"}
 _ALSO_DOCUMENTS = {"xlsx", "xlsm", "xlsb", "xls", "ods", "numbers", "zip"}  # Archives hold these.
 
@@ -35,7 +36,8 @@ def must_be_table(place: Location) -> bool:
 
 def tables_among(files: Sequence[Location], folder: Location, wanted: Wanted) -> list[Location]:
     """The tables of a folder, or none if it is one of documents."""
-    files = [place for place in files if not _HIDDEN.search(place.path.removeprefix(folder.path))]
+    paths = {place: place.path.removeprefix(folder.path) for place in files}
+    files = [place for place, path in paths.items() if not (is_hidden(path) or _HADOOP_HIDDEN.search(path))]
     texts = [place for place in files if suffix(place.name) == "txt"]
     texts_are_tables = any(_is_delimited(text, wanted) for text in texts[: MOST_NOTES + 1])
     is_table = {
@@ -73,7 +75,7 @@ def _documents_among(names: Sequence[str]) -> list[str]:
 def _is_table(place: Location, wanted: Wanted) -> bool:
     if suffix(place.name) != "zip":
         return extension(place) in READERS or extension(place) in UNREAD
-    members = without_litter(names_in(place))
+    members = [name for name in names_in(place) if not is_hidden(name)]
     if [suffix(name) for name in members] == ["txt"]:
         return _is_delimited(place, wanted)
     tables = tables_in_zip(members)

@@ -28,7 +28,7 @@ from genreconf.inputs.tables.base import (
 from genreconf.inputs.tables.numbers import NumberSpelling, read_numbers
 
 _NUMBERS = ("weight", "count")
-_AS_GIVEN = ("id", "text", "keep", "image", "thumbnail", "link")
+_AS_GIVEN = ("id", "text", "keep", "image", "thumbnail", "link", "duplicate_of", "filing_name")
 
 
 @dataclass(frozen=True)

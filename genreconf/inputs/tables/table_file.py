@@ -2,9 +2,7 @@
 
 import re
 import tempfile
-import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
@@ -12,7 +10,9 @@ from typing import IO
 import pyarrow as pa
 
 from genreconf.errors import UserError
+from genreconf.inputs.litter import is_hidden
 from genreconf.inputs.tables.base import BATCH_BYTES
+from genreconf.inputs.zips import open_zip
 from genreconf.locations import Location
 
 MAX_UNPACKED = 4 << 30  # For formats that cannot be read as a stream.
@@ -20,10 +20,6 @@ CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "br": "brotli
 
 _USUAL_COMPRESSION = 4
 _SPARK_PART = re.compile(r"part-\d+-")
-_LITTER = re.compile(r"(^|/)(\.|__MACOSX/|~\$)|/$")
-_BOUNDED_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED  # Others may unpack all at once.
-# What `zipfile` raises for damage, a password or an unknown method.
-_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, pa.ArrowInvalid
 
 
 @dataclass(frozen=True)
@@ -65,9 +61,7 @@ class TableFile:
     def streamed(self) -> Iterator[IO[bytes]]:
         """For reading from start to end."""
         if self.member:
-            with _zip(self.place) as archive, archive.open(self.member) as stream:
-                if archive.getinfo(self.member).compress_type not in _BOUNDED_METHODS:
-                    raise zipfile.BadZipFile("it uses an unusual method")
+            with open_zip(self.place) as archive, archive.open(self.member) as stream:
                 yield stream
         else:
             with pa.input_stream(self.place.open(), self._codec) as stream:
@@ -95,25 +89,11 @@ def suffix(name: str) -> str:
 
 def zip_members(place: Location) -> list[str]:
     """The names of the files in a ZIP file."""
-    with _zip(place) as archive:
-        return without_litter(archive.namelist())
-
-
-def without_litter(members: Sequence[str]) -> list[str]:
-    """A ZIP file's members, without folders and what operating systems add."""
-    return [name for name in members if not _LITTER.search(name)]
+    with open_zip(place) as archive:
+        return [name for name in archive.members if not is_hidden(name)]
 
 
 def require_unpackable(file: TableFile, size: int) -> None:
     """Refuse a file that unpacks to more than the limit."""
     if size > MAX_UNPACKED:
         raise UserError(f"{file} unpacks to over {MAX_UNPACKED >> 30} GB. Save it as CSV.")
-
-
-@contextmanager
-def _zip(place: Location) -> Iterator[zipfile.ZipFile]:
-    try:
-        with place.open() as file, zipfile.ZipFile(file) as archive:
-            yield archive
-    except _ZIP_ERRORS as error:
-        raise UserError(f"Cannot unpack {place}: {error}. Unpack it yourself.") from None
