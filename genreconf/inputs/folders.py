@@ -37,7 +37,11 @@ def must_be_table(place: Location) -> bool:
 def tables_among(files: Sequence[Location], folder: Location, wanted: Wanted) -> list[Location]:
     """The tables of a folder, or none if it is one of documents."""
     paths = {place: place.path.removeprefix(folder.path) for place in files}
-    files = [place for place, path in paths.items() if not (is_hidden(path) or _HADOOP_HIDDEN.search(path))]
+    files = [
+        place
+        for place, path in paths.items()
+        if not (is_hidden(path) or _HADOOP_HIDDEN.search(path))
+    ]
     texts = [place for place in files if suffix(place.name) == "txt"]
     texts_are_tables = any(_is_delimited(text, wanted) for text in texts[: MOST_NOTES + 1])
     is_table = {
