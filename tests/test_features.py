@@ -17,14 +17,15 @@ from support import QUICK, only_classifier, read_rows, write_csv
 from genreconf.arrays import places_of
 from genreconf.features import style, terms
 from genreconf.features.fields import Fields
+from genreconf.features.folding import SPACELESS
 from genreconf.features.keys import EMPTY, ODD
 from genreconf.features.kinds import Channel
 from genreconf.features.repairs import repair
-from genreconf.features.spelling import CURRENT, SPACELESS, Spelling, normalise
+from genreconf.features.spelling import CURRENT, Spelling, normalise
 from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
 from genreconf.tally import RowTally, Tally
 
-TEXTS = st.lists(st.text("abcж ,.-1", max_size=30), min_size=1, max_size=12)
+TEXTS = st.lists(st.text("abcж ,;-1", max_size=30), min_size=1, max_size=12)
 
 
 def spelled(text, spelling=CURRENT):
@@ -54,6 +55,14 @@ def vectors(texts, *channels, weighting="tfidf", **more):
         ("R&D 50% €5", ["r", "&", "d", "50", "%", "€", "5"]),
         ("soft\u00adware", ["software"]),
         ("<refused> a<b AT&T; <jo@b.org>", ["refused", "a", "b", "at", "&", "t", "jo", "b", "org"]),
+        ("I.T. manager, H.R.assistant", ["it", "manager", "hr", "assistant"]),
+        ("I.T (Q.C) C.E.O. o.E.m", ["it", "qc", "ceo", "oem"]),
+        ("I. T. manager, U. S. A.", ["it", "manager", "usa"]),
+        ("U.S. H.R. lead, J. H.R. B. Sc", ["us", "hr", "lead", "j", "hr", "b", "sc"]),
+        ("B.Sc. Ph.D. т.е. u.ä. Ｉ．Ｔ．", ["bsc", "phd", "те", "uae", "it"]),
+        ("plan A. I left.He", ["plan", "a", "i", "left", "he"]),
+        ("3.5 1.a a.1 a..b a.b2", ["3", "5", "1", "a", "a", "1", "a", "b", "a", "b2"]),
+        ("ASP.NET Sr.QA Sr.C++ 甲.乙", ["asp", "net", "sr", "qa", "sr", "c++", "甲", "乙"]),
         ("a e, a+e", ["a", "e", "a+", "e"]),
         ("???", []),
         (None, []),
@@ -66,9 +75,11 @@ def test_words(text, words):
 @pytest.mark.parametrize(
     ("clean", "variants"),
     [
-        ("Bäcker Säen", ["Baecker Saeen", "Backer Saen", "B&auml;cker S&#228;en", "BÃ¤cker SÃ¤en"]),
+        ("Bäcker Säen", ["Baecker Saeen", "Backer Säen", "B&auml;cker S&#228;en", "BÃ¤cker SÃ¤en"]),
         ("Bäcker Köln", ["Bä\u200bcker Köln", "<b>B</b>äcker<br/>Köln", "B&amp;auml;cker KÖLN"]),
-        ("œuvre søn łódź", ["oeuvre soen lodz", '<span class="x">œuvre</span>&nbsp;son lodz']),
+        ("œuvre søn łódź", ["oeuvre soen lodz", '<span class="x">œuvre</span>&nbsp;søn lodz']),
+        ("Büro für Öl, süß", ["Buero fuer Oel, suess", "BUERO FUER OEL, SUESS"]),
+        ("müdür myyjä Köchin", ["mudur myyja Kochin", "mueduer myyjae Koechin"]),
         ("повар ёлка", ["повар елка", "повар ёлка".encode().decode("latin-1")]),
         ("کارگر فنی ۱۲", ["كارگر فني 12", "کـــارگر فَنّی ١٢"]),
     ],
@@ -79,11 +90,34 @@ def test_variants_are_spelled_alike_but_not_by_an_older_model(clean, variants):
         assert spelled(variant, Spelling()) != spelled(clean, Spelling())
 
 
+@pytest.mark.parametrize(
+    "pair",
+    ["toe to", "poet pot", "due du", "does dos", "guest gust", "poems poms", "OEM OM", "Bär Bar"],
+)
+def test_an_e_tells_short_words_apart(pair):
+    assert len(set(spelled(pair))) == 2
+
+
+@given(st.text("aoueäüøtß\u00ad -", max_size=16))
+def test_an_e_is_dropped_as_a_regular_expression_drops_it(text):
+    typed = text.translate(str.maketrans({"ä": "ae", "ü": "ue", "ø": "oe", "ß": "ss", "\xad": ""}))
+    words = [(word, re.sub("(?<=[aou])e+", "", word)) for word in re.findall("[a-z]+", typed)]
+    assert spelled(text) == [word if len(bare) <= 4 else bare for word, bare in words]
+    of_format_2 = Spelling(CURRENT.replacements + CURRENT.umlauts, silent_e_after="aou")
+    assert spelled(text, of_format_2) == [bare for _, bare in words]
+
+
+@given(st.lists(st.text("itsжB", min_size=2, max_size=5), min_size=1, max_size=4), st.booleans())
+def test_dotted_abbreviations_are_spelled_as_undotted_ones(words, has_last_dot):
+    dotted = " ".join(".".join(word) + "." * has_last_dot for word in words)
+    assert spelled(dotted) == spelled(" ".join(words))
+
+
 def test_a_replacement_needs_no_further_folding():
     assert all(CURRENT.fold(new) == new for _, new in CURRENT.replacements)
 
 
-DAMAGE = ["<", "b", ">", "&", "auml", ";", "Ã", "¤", "a", "e", " ", "/", "#"]
+DAMAGE = ["<", "b", ">", "&", "auml", ";", "Ã", "¤", "a", "e", " ", "/", "#", "."]
 DAMAGED = st.lists(st.sampled_from(DAMAGE), max_size=6).map("".join)
 
 
@@ -253,6 +287,15 @@ def test_a_model_codes_spelling_variants_as_their_clean_text(run):
     clean, *variants = run.predict(["Bäcker", "Baecker", "<b>B&auml;cker</b>", "BÃ¤cker"])
     assert all(row | {"id": "0"} == clean for row in variants)
     assert run.predict(["كارگـر فنّي"])[0]["predicted"] == "3"
+
+
+def test_a_model_reads_initials_as_one_word_and_keeps_short_words_apart(run):
+    jobs = ["IT manager", "H.R. manager", "manager", "poet", "pot", "toe", "to", "Büro", "Baecker"]
+    run.train([(number, text, text) for number, text in enumerate(jobs)], *QUICK)
+    asked = ["I.T. manager", "HR manager", *jobs[2:7], "Buero", "Bäcker"]
+    rows = run.predict(asked)
+    assert [row["predicted"] for row in rows] == jobs
+    assert rows == run.predict(jobs)
 
 
 @pytest.mark.parametrize("words", [4, 80])

@@ -16,27 +16,28 @@ import numpy as np
 import pyarrow as pa
 
 from genreconf.arrays import Array, places_of, utf8_buffers
+from genreconf.features.folding import (
+    CONTEXTUAL,
+    DOT,
+    DROPS_E,
+    DROPS_SEPARATOR,
+    INVISIBLE,
+    IS_E,
+    LETTER,
+    MET,
+    SEPARATOR,
+    SPACELESS,
+    SUFFIX,
+    SYMBOL,
+    UMLAUT,
+    decode,
+    fold_points,
+)
+from genreconf.features.folding import GAP as GAP  # Readers of `Normalised` need it.
 from genreconf.features.repairs import repair
 from genreconf.features.spans import Utf8, rewritten
-from genreconf.features.variants import ACCENTS, SAME_LETTER
+from genreconf.features.variants import ACCENTS, SAME_LETTER, UMLAUTS
 from genreconf.kernels import kernel
-
-GAP: Final = 0
-SPACELESS: Final = 1 << 21  # Set on the code points of scripts that put no spaces between words.
-
-# A table entry is the folded code point, then these flags. Zero means "not met yet".
-_POINT: Final = (1 << 22) - 1
-_SYMBOL: Final = 1 << 22  # A word by itself: & % € and emoji.
-_SUFFIX: Final = 1 << 23  # Part of the word that it follows, as in C++ and C#.
-_INVISIBLE: Final = 1 << 24  # Soft hyphens, joiners and variation selectors.
-_CONTEXTUAL: Final = 1 << 25  # It folds with its neighbours, or to more or less than one point.
-_MET: Final = 1 << 26
-_SEPARATOR: Final = 1 << 27
-_IS_E: Final = 1 << 28
-# The last two are dropped after a point that has the same flag, shifted by `_DROPS`.
-_DROPS: Final = 2
-_DROPS_SEPARATOR: Final = _SEPARATOR << _DROPS
-_DROPS_E: Final = _IS_E << _DROPS
 
 _SPACE: Final = ord(" ")
 
@@ -59,6 +60,10 @@ class Spelling:
         spaceless_scripts: The first letters of the Unicode names of scripts without spaces.
         silent_e_after: Letters after which an e is dropped, so that ä, ae and a are all alike.
         repairs: Whether HTML tags, entities and mojibake are undone first.
+        umlauts: Pairs of a letter and the vowel that stands for it, with an e after that vowel.
+        short_word: A word of up to this many letters, not counting such an e, keeps the e.
+            Among short words it is often all that tells two apart, as in toe and to.
+        joins_initials: Whether the dots inside an abbreviation are dropped, so that I.T. is IT.
     """
 
     replacements: tuple[tuple[str, str], ...] = ()
@@ -70,6 +75,9 @@ class Spelling:
     )
     silent_e_after: str = ""
     repairs: bool = False
+    umlauts: tuple[tuple[str, str], ...] = ()
+    short_word: int = 0
+    joins_initials: bool = False
 
     def fold(self, text: str) -> str:
         """A text in its one form: NFKC, without case, and with the replacements made."""
@@ -83,7 +91,14 @@ class Spelling:
         return {ord(character): new for character, new in self.replacements}
 
 
-CURRENT = Spelling((*SAME_LETTER, *ACCENTS), silent_e_after="aou", repairs=True)
+CURRENT = Spelling(
+    (*SAME_LETTER, *ACCENTS),
+    silent_e_after="aou",
+    repairs=True,
+    umlauts=UMLAUTS,
+    short_word=4,
+    joins_initials=True,
+)
 """The spelling of new models."""
 
 
@@ -92,13 +107,13 @@ def normalise(texts: pa.Array, spelling: Spelling = CURRENT) -> Normalised:
     utf8 = Utf8(*utf8_buffers(repair(texts) if spelling.repairs else texts))
     if len(places := _contextual_places(utf8.data, spelling)):
         utf8 = _fold_words(utf8, _spans_around(*utf8, places), spelling)
-    return Normalised(*_fold_points(*utf8, _table(spelling)))
+    return Normalised(*fold_points(*utf8, _table(spelling), spelling.short_word))
 
 
 @cache
 def _table(spelling: Spelling) -> Array:
     """An entry for each code point that has been met."""
-    table = np.zeros(sys.maxunicode + 1, np.int32)
+    table = np.zeros(sys.maxunicode + 1, np.int64)
     table[:0x80] = [_entry(chr(point), spelling) for point in range(0x80)]
     return table
 
@@ -108,7 +123,7 @@ def _contextual_places(data: Array, spelling: Spelling) -> Array:
     table = _table(spelling)
     places, points = _unusual(data, places_of(data, 0xC0, 0xFF), table)
     _meet(set(points[table[points] == 0].tolist()), spelling)
-    return places[table[points] & _CONTEXTUAL != 0]
+    return places[table[points] & CONTEXTUAL != 0]
 
 
 def _fold_words(texts: Utf8, spans: Array, spelling: Spelling) -> Utf8:
@@ -135,35 +150,26 @@ def _entry(character: str, spelling: Spelling) -> int:
     folded, category = spelling.fold(character), unicodedata.category(character)
     name = unicodedata.name(character, "")
     if (category == "Cf" and character != "\u200b") or name.startswith("VARIATION SELECTOR"):
-        return _MET | _INVISIBLE
-    entry = _MET
+        return MET | INVISIBLE
+    entry = MET
     if len(folded) != 1 or category[0] == "M" or "HANGUL J" in name:
-        entry, folded = entry | _CONTEXTUAL, character
+        entry, folded = entry | CONTEXTUAL, character
     elif folded != character:
         is_mark = unicodedata.category(folded)[0] == "M" or folded in spelling.suffixes
-        return _entry(folded, spelling) | (_CONTEXTUAL if is_mark or "HANGUL" in name else 0)
+        return _entry(folded, spelling) | (CONTEXTUAL if is_mark or "HANGUL" in name else 0)
     if category[0] in "LMN":
         spaceless = SPACELESS if name.startswith(spelling.spaceless_scripts) else 0
-        entry |= _IS_E if folded == "e" else _DROPS_E if folded in spelling.silent_e_after else 0
+        entry |= LETTER if category[0] == "L" and not spaceless else 0
+        if vowel := dict(spelling.umlauts).get(folded):
+            entry, folded = entry | UMLAUT, vowel
+        entry |= IS_E if folded == "e" else DROPS_E if folded in spelling.silent_e_after else 0
         return entry | spaceless | ord(folded)
     if folded in spelling.suffixes:
-        return entry | _SUFFIX | ord(folded)
+        return entry | SUFFIX | ord(folded)
     if folded in spelling.symbols or (category in ("Sc", "So") and folded != "\ufffd"):
-        return entry | _SYMBOL | ord(folded)
-    return entry | _SEPARATOR | _DROPS_SEPARATOR
-
-
-@kernel
-def _decode(data: Array, at: int) -> tuple[int, int]:
-    """The code point that starts with the non-ASCII byte at `at`, and its length in bytes."""
-    last = len(data) - 1
-    lead, second = int(data[np.uint64(at)]), data[np.uint64(min(at + 1, last))] & 0x3F
-    if lead < 0xE0:
-        return (lead & 0x1F) << 6 | second, 2
-    point = (lead & 0x0F) << 12 | second << 6 | data[np.uint64(min(at + 2, last))] & 0x3F
-    if lead < 0xF0:
-        return point, 3
-    return min(point << 6 | data[np.uint64(min(at + 3, last))] & 0x3F, 0x10FFFF), 4
+        return entry | SYMBOL | ord(folded)
+    entry |= DOT if folded == "." and spelling.joins_initials else 0
+    return entry | SEPARATOR | DROPS_SEPARATOR
 
 
 @kernel
@@ -171,8 +177,8 @@ def _unusual(data: Array, places: Array, table: Array) -> tuple[Array, Array]:
     """Those of `places` whose code point is contextual or not met yet, and those points."""
     points, found = np.empty(len(places), np.int32), 0
     for at in places:
-        point = _decode(data, at)[0]
-        if table[point] & (_MET | _CONTEXTUAL) != _MET:
+        point = decode(data, at)[0]
+        if table[point] & (MET | CONTEXTUAL) != MET:
             places[found], points[found] = at, point
             found += 1
     return places[:found], points[:found]
@@ -193,41 +199,3 @@ def _spans_around(data: Array, offsets: Array, places: Array) -> Array:
                 end += 1
             spans[found], found = (start, end), found + 1
     return spans[:found]
-
-
-@kernel
-def _fold_points(data: Array, offsets: Array, table: Array) -> tuple[Array, Array]:
-    points = np.empty(2 * len(data) + len(offsets), np.int32)
-    starts = np.zeros(len(offsets), np.int64)
-    end = 0
-    for row in range(len(offsets) - 1):
-        dropping = _SEPARATOR  # The flags for which the next point is dropped.
-        at, stop = offsets[row], offsets[row + 1]
-        while at < stop:
-            # Unsigned indices spare Numba its check for negative ones.
-            point, length = int(data[np.uint64(at)]), 1
-            if point >= 0x80:
-                point, length = _decode(data, at)
-            at += length
-            entry = table[np.uint64(point)]
-            if entry & (_SYMBOL | _SUFFIX | _INVISIBLE) == 0:
-                # Letters and separators share one path: a branch here is mispredicted every word.
-                dropped = entry & dropping & (_SEPARATOR | _IS_E)
-                points[np.uint64(end)] = entry & _POINT
-                end += dropped == 0
-                dropping = entry >> _DROPS | dropped
-            elif entry & _SYMBOL:
-                points[end] = GAP
-                end += dropping & _SEPARATOR == 0
-                points[end], points[end + 1] = entry & _POINT, GAP
-                end, dropping = end + 2, _SEPARATOR
-            elif entry & _SUFFIX and not dropping & _SEPARATOR:
-                points[end] = entry & _POINT
-                end, dropping = end + 1, 0
-                if at < stop and data[at] != point:
-                    points[end] = GAP
-                    end, dropping = end + 1, _SEPARATOR
-        points[end] = GAP
-        end += dropping & _SEPARATOR == 0
-        starts[row + 1] = end
-    return points[:end], starts

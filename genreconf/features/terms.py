@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from genreconf.arrays import Array, utf8_buffers
+from genreconf.features.folding import GAP, SPACELESS
 from genreconf.features.keys import EMPTY, ODD, extend, verbatim_keys
-from genreconf.features.spelling import GAP, SPACELESS, Normalised
+from genreconf.features.spelling import Normalised
 from genreconf.kernels import kernel
 
 GRAM_LENGTHS = 3, 5  # The shortest and the longest.

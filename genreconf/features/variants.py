@@ -18,7 +18,7 @@ def _dropped(first: int, last: int) -> _Pairs:
 def _without_accents(first: int, last: int) -> _Pairs:
     letters = (letter for letter in map(chr, range(first, last + 1)) if letter.islower())
     bases = {letter: unicodedata.normalize("NFD", letter)[0].casefold() for letter in letters}
-    plain = dict(_STROKED)
+    plain = dict(_STROKED + UMLAUTS)
     return tuple((one, plain.get(base, base)) for one, base in bases.items() if base != one)
 
 
@@ -32,11 +32,14 @@ SAME_LETTER: Final = (
 )
 """Variants that make no other word."""
 
-_STROKED: Final = _pairs("æøœđðħłı", "aooddhli")
+UMLAUTS: Final = _pairs("äöüæøœ", "aouaoo")
+"""Letters that are also typed as a vowel and an e, each with that vowel."""
+
+_STROKED: Final = _pairs("đðħłı", "ddhli")
 
 ACCENTS: Final = (
     *_STROKED,
-    *_without_accents(0xC0, 0x24F),  # Latin.
+    *(pair for pair in _without_accents(0xC0, 0x24F) if pair not in UMLAUTS),  # Latin.
     *_without_accents(0x1E00, 0x1EFF),  # More Latin, such as Vietnamese.
     *_without_accents(0x3AC, 0x3CE),  # Greek.
     *_dropped(0x300, 0x36F),  # Accents that did not compose.

@@ -16,6 +16,7 @@ import numpy as np
 from genreconf.arrays import Array, utf8_buffers
 from genreconf.features.fields import Fields
 from genreconf.reliability.answers import Answers
+from genreconf.reliability.denials import KnownDenials
 from genreconf.reliability.strata import IMAGE, STRATA
 
 REFUSED_SHARE = 0.05  # Of held-out records.
@@ -37,6 +38,7 @@ class Novelty:
 
     Attributes:
         required: Fields that training hardly ever saw empty.
+        denials: For each field in which another denial is unfamiliar, those that training saw.
     """
 
     weights: Array  # (signs,)
@@ -44,9 +46,16 @@ class Novelty:
     floors: Array  # (strata, signs)
     required: tuple[str, ...] = ()
     least_known_share: float = LEAST_KNOWN_SHARE
+    denials: tuple[KnownDenials, ...] = ()
 
     @classmethod
-    def fit(cls, answers: Answers, names: Sequence[str], required: Sequence[str]) -> "Novelty":
+    def fit(
+        cls,
+        answers: Answers,
+        names: Sequence[str],
+        required: Sequence[str],
+        denials: Sequence[KnownDenials] = (),
+    ) -> "Novelty":
         """From held-out answers, whose meta-features have these names."""
         is_similarity = np.array([name.endswith(".similarity") for name in names], bool)
         is_score = np.array([name == "member0.score" for name in names], bool)
@@ -64,7 +73,7 @@ class Novelty:
             if "view0.terms" in names:
                 length = OWN_SIGNS + names.index("view0.terms")
                 floors[stratum, length] = _lowest(own[:, length], SHORTEST_SHARE)
-        return cls(weights, cuts, floors, tuple(required))
+        return cls(weights, cuts, floors, tuple(required), denials=tuple(denials))
 
     @classmethod
     def without_evidence(cls, features: int) -> "Novelty":
@@ -84,7 +93,10 @@ class Novelty:
     def screen(self, answers: Answers, fields: Fields, strata: Array) -> Answers:
         """The answers in their strata, with no standing for the unfamiliar ones."""
         answers = answers._replace(stratum=strata)
-        return answers.trusting(self.is_familiar(answers) & ~self._lacks_a_field(fields, strata))
+        is_familiar = self.is_familiar(answers) & ~self._lacks_a_field(fields, strata)
+        for denials in self.denials:
+            is_familiar &= ~denials.has_unknown(fields)
+        return answers.trusting(is_familiar)
 
     def _lacks_a_field(self, fields: Fields, strata: Array) -> Array:
         """Pages without text have a bound of their own, and need none."""

@@ -28,6 +28,7 @@ class Bound:
     starts: int = 8
     cuts: int = 1000
     floor: float = 0.5
+    planned: bool = True
 
     def fewest_records(self, target: float) -> int:
         """How many held-out answers, all of them right, it takes to show that a target is met."""

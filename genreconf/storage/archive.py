@@ -22,7 +22,7 @@ from genreconf.errors import UserError
 from genreconf.locations import Location
 
 FORMAT = "genreconf model"
-VERSION = 2
+VERSION = 3
 
 _ALIGNMENT = 64
 _ARRAY_KEYS = {"array", "shape", "offset"}

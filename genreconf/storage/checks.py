@@ -13,6 +13,7 @@ from genreconf.features import style
 from genreconf.features.featuriser import Featuriser
 from genreconf.features.kinds import IMAGE_BYTES, KINDS, Sparse
 from genreconf.features.measures import Scaler
+from genreconf.features.spelling import Spelling
 from genreconf.learners.base import Learner, Targets
 from genreconf.learners.bayes import Bayes
 from genreconf.learners.forest import Forest, SideBySide
@@ -27,6 +28,7 @@ from genreconf.model.ensemble import Ensemble
 from genreconf.model.meta_classifier import MetaClassifier
 from genreconf.model.model import Model
 from genreconf.model.ranker import Ranker
+from genreconf.reliability.denials import KnownDenials
 from genreconf.reliability.novelty import OWN_SIGNS
 from genreconf.reliability.reliability import Reliability
 from genreconf.reliability.strata import STRATA
@@ -34,6 +36,7 @@ from genreconf.storage.codec import require
 
 _MOST = 1 << 20  # No count among the constants is anywhere near this.
 _LONGEST_GRAM = 16
+_LONGEST_SHORT_WORD = 64
 _ABOUT = {"learner", "features", "weighting", "hierarchy", "reliability", "seed", "records"}
 _ROLE = re.compile(r"(?!weight|count|reason)[a-z]+\d*")
 
@@ -62,6 +65,8 @@ def check_model(model: Model) -> None:
         features = len(model.ranker.features) + bool(model.encoder)  # It adds one for novelty.
         _reliability(model.reliability, classes, parts, features)
         require(set(model.reliability.novelty.required) <= model.columns.keys(), "the fields")
+        for denials in model.reliability.novelty.denials:
+            _denials(denials, model.columns)
 
 
 def check_shard(shard: Shard, terms: int, classes: int) -> None:
@@ -91,9 +96,7 @@ def _ensemble(ensemble: Ensemble, classes: int, columns: dict[str, str]) -> None
     require(ensemble.views and all(view.learners for view in ensemble.views), "the members")
     _counts(ensemble.shortlist.size)
     require(ensemble.shortlist.rank_offset > 0 < ensemble.scale.temperature, "the constants")
-    replaced = dict(ensemble.spelling.replacements)
-    require(all(len(character) == 1 for character in replaced), "the spelling")
-    require(all(ensemble.spelling.fold(new) == new for new in replaced.values()), "the spelling")
+    _spelling(ensemble.spelling)
     for view in ensemble.views:
         _featuriser(view.featuriser, columns)
         for learner in view.learners:
@@ -103,6 +106,15 @@ def _ensemble(ensemble: Ensemble, classes: int, columns: dict[str, str]) -> None
         _starts(exact.starts, len(exact.keys), len(exact.classes), "the exact matches")
         _indices(exact.classes, classes, "the exact matches")
         require((exact.keys[1:] > exact.keys[:-1]).all(), "the order of the exact matches")
+
+
+def _spelling(spelling: Spelling) -> None:
+    replaced = dict(spelling.replacements)
+    require(all(len(character) == 1 for character in replaced), "the spelling")
+    require(all(spelling.fold(new) == new for new in replaced.values()), "the spelling")
+    for letter, vowel in spelling.umlauts:
+        require(len(letter) == len(vowel) == 1 and vowel.isalpha(), "the umlauts")
+    require(0 <= spelling.short_word <= _LONGEST_SHORT_WORD, "the length of a short word")
 
 
 def _featuriser(featuriser: Featuriser, columns: dict[str, str]) -> None:
@@ -229,6 +241,13 @@ def _reliability(reliability: Reliability, classes: int, parts: int, features: i
         require(held_out.depth_right.shape[1] == max(parts - 1, 0), "the partial codes")
         require((held_out.weights > 0).all(), "the held-out records' weights")
         _indices(held_out.classes, classes, "the held-out answers", lowest=-1)
+
+
+def _denials(denials: KnownDenials, columns: dict[str, str]) -> None:
+    require(denials.column in columns and denials.column.startswith("text"), "the denials' column")
+    require((denials.keys[1:] > denials.keys[:-1]).all(), "the order of the denials")
+    require(denials.cues.words.size, "the cues")
+    _counts(*denials.cues.scopes)
 
 
 def _counts(*counts: int) -> None:

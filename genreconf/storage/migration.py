@@ -1,4 +1,6 @@
-"""Model format 1, as format 2. No other code knows of it.
+"""Models of formats 1 and 2, as format 3. No other code knows of the older formats.
+
+Format 3 only adds fields to format 2. They get the values under which a model answers as it did.
 
 Format 1 left its constants in the code, so here they are as they stood. It kept one set of held-out
 answers, with nothing to tell seen texts from new ones, so that set bounds both.
@@ -10,6 +12,13 @@ from typing import Any
 import numpy as np
 
 Tree = dict[str, Any]
+
+# For each kind of component, the fields that format 3 added.
+_ADDED_IN_3: dict[str, Tree] = {
+    "spelling": {"umlauts": [], "short_word": 0, "joins_initials": False},
+    "novelty": {"denials": []},
+    "bound": {"planned": False},
+}
 
 _SHARES = {"words": 1.0, "pairs": 1.0, "chars": 6.0, "style": 1.0, "image": 1.0}
 _SPELLING = {
@@ -57,13 +66,26 @@ _KINDS: dict[str, tuple[str, Tree]] = {
 
 def migrate(content: Tree, version: int) -> Tree:
     """The tree of a model or a shard of any version, as one of the latest."""
-    if version > 1:
-        return content
-    is_model = content["type"] == "Model"
-    return _convert(content, len(content["fields"]["classes"]) if is_model else 0)
+    if version < 2:
+        is_model = content["type"] == "Model"
+        content = _convert(content, len(content["fields"]["classes"]) if is_model else 0)
+    if version < 3:
+        content = _with_added_fields(content)
+    return content
+
+
+def _with_added_fields(node: Any) -> Any:
+    """A node of format 2, as format 3."""
+    if isinstance(node, list):
+        return [_with_added_fields(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    fields = {name: _with_added_fields(item) for name, item in node.items()}
+    return fields | _ADDED_IN_3.get(node["kind"], {})
 
 
 def _convert(node: Any, classes: int) -> Any:
+    """A node of format 1, as format 2."""
     if isinstance(node, list):
         return [_convert(item, classes) for item in node]
     if not isinstance(node, dict):

@@ -1,4 +1,4 @@
-"""Model format 2: every kind of component, with its arrays and every constant that it answers by.
+"""Model format 3: every kind of component, with its arrays and every constant that it answers by.
 
 The names here are the stored ones, and never change. Fields are matched with a class's by their
 order, so Python's names are free to. docs/model-format.md says how to change the format.
@@ -33,6 +33,7 @@ from genreconf.model.model import Model
 from genreconf.model.ranker import Ranker
 from genreconf.model.tie_breaker import TieBreaker
 from genreconf.reliability.calibration import CalibrationSet
+from genreconf.reliability.denials import Cues, KnownDenials
 from genreconf.reliability.novelty import Novelty
 from genreconf.reliability.partial_codes import PartialCodes
 from genreconf.reliability.reliability import Reliability
@@ -77,7 +78,8 @@ SCHEMA = {
     # Features.
     "spelling": Component(Spelling, {
         "replacements": ListOf(ListOf(str)), "symbols": str, "suffixes": str,
-        "spaceless_scripts": ListOf(str), "silent_e_after": str, "repairs": bool}),
+        "spaceless_scripts": ListOf(str), "silent_e_after": str, "repairs": bool,
+        "umlauts": ListOf(ListOf(str)), "short_word": int, "joins_initials": bool}),
     "featuriser": Component(Featuriser, {
         "channels": ListOf(OneOf("channel")), "encoders": ListOf(OneOf("vocabulary scaler")),
         "shares": Numbers("<f8", "channels")}),
@@ -178,10 +180,15 @@ SCHEMA = {
     "novelty": Component(Novelty, {
         "weights": Numbers("<f8", "signs"), "cuts": Numbers("<f8", "strata"),
         "floors": Numbers("<f8", "strata signs"), "required": ListOf(str),
-        "least_known_share": float}),
+        "least_known_share": float, "denials": ListOf(OneOf("known_denials"))}),
+    "known_denials": Component(KnownDenials, {
+        "column": str, "cues": OneOf("cues"), "keys": Numbers("<u8", "denials")}),
+    "cues": Component(Cues, {
+        "words": Numbers("<u8", "cues words"), "scopes": Numbers("<i8", "cues")}),
     "partial_codes": Component(PartialCodes, {
         "standalone": Numbers("|b1", "parts"), "leading": Numbers("|b1", "parts")}),
-    "bound": Component(Bound, {"risk": float, "starts": int, "cuts": int, "floor": float}),
+    "bound": Component(Bound, {
+        "risk": float, "starts": int, "cuts": int, "floor": float, "planned": bool}),
 }
 # fmt: on
 

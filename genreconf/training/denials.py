@@ -1,0 +1,71 @@
+"""Collect the denials of the training records, in the fields where a denial is exceptional."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from genreconf.engines.base import Records
+from genreconf.features.fields import Fields
+from genreconf.reliability.denials import Cues, KnownDenials
+from genreconf.training.plan import Plan
+
+NARRATIVE = 120  # Bytes. In a field that is longer on average, a denial is seldom the main point.
+
+# Denials are ordinary in a field if this share of the distinct texts, and at least this many, have
+# one that no other text has. The held-out records then show how well such texts are coded.
+ORDINARY_SHARE = 0.01
+ORDINARY_COUNT = 30
+
+
+def fit_denials(records: Records, plan: Plan, distinct_count: int) -> tuple[KnownDenials, ...]:
+    """The known denials of each field that is to be checked, from so many distinct texts."""
+    stats, cues = plan.stats, Cues.current()
+    columns = sorted(
+        column
+        for column in {channel.column for channel in plan.channels if not channel.is_dense}
+        if column.startswith("text")
+        and stats.typical_bytes[column] <= NARRATIVE * stats.filled[column]
+    )
+    if not columns or stats.filled["image"]:
+        return ()
+    denials = records.reduce(partial(_Denials, columns, cues))
+    limit = max(ORDINARY_SHARE * distinct_count, ORDINARY_COUNT)
+    checked = [column for column in columns if denials.texts_with_unique_denial(column) < limit]
+    denials.add(plan.extra)
+    return tuple(
+        KnownDenials(column, cues, np.array(sorted(denials.text_counts(column)), np.uint64))
+        for column in checked
+    )
+
+
+class _Denials:
+    """For each field, the distinct pairs of a denial's key and its text's key."""
+
+    def __init__(self, columns: Sequence[str], cues: Cues) -> None:
+        self._cues = cues
+        self._pairs: dict[str, set[tuple[int, int]]] = {column: set() for column in columns}
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        fields = Fields(batch)
+        for column, pairs in self._pairs.items():
+            field = fields.field(column)
+            rows, keys = self._cues.denials(field.words)
+            pairs.update(zip(keys.tolist(), field.equality_keys[rows].tolist(), strict=True))
+
+    def merge(self, other: Self) -> Self:
+        for column, pairs in self._pairs.items():
+            pairs |= other._pairs[column]
+        return self
+
+    def text_counts(self, column: str) -> Counter[int]:
+        """The number of distinct texts that have each denial."""
+        return Counter(denial for denial, _ in self._pairs[column])
+
+    def texts_with_unique_denial(self, column: str) -> int:
+        """The number of distinct texts that would have an unknown denial if they were held out."""
+        counts = self.text_counts(column)
+        return len({text for denial, text in self._pairs[column] if counts[denial] == 1})
