@@ -92,17 +92,21 @@ def _denials(
     words: Array, starts: Array, places: Array, rows: Array, cues: Array, scopes: Array
 ) -> tuple[Array, Array]:
     """A cue may start at each of the `places`. One that ends its text denies the word before it."""
-    denying_rows, keys = [], []
-    for at, row in zip(places, rows):  # noqa: B905 - Numba's zip has no `strict`.
+    room, end = len(places) * scopes.max(), 0
+    denying_rows, keys = np.empty(room, np.int64), np.empty(room, np.uint64)
+    for number, at in enumerate(places):
+        row = rows[number]
         for cue in range(len(cues)):
-            if length := _matched_length(cues[cue], words[at : starts[row + 1]]):
+            length = _matched_length(cues[cue], words[at : starts[row + 1]])
+            if length:
                 denied = words[at + length : min(at + length + scopes[cue], starts[row + 1])]
-                if not len(denied):
+                if len(denied) == 0:
                     denied = words[max(at - 1, starts[row]) :][:1]
                 for word in denied:
-                    denying_rows.append(row)
-                    keys.append(extend(extend(EMPTY, words[at]), word))
-    return np.array(denying_rows, np.int64), np.array(keys, np.uint64)
+                    denying_rows[end], keys[end] = row, extend(extend(EMPTY, words[at]), word)
+                    end += 1
+                break
+    return denying_rows[:end], keys[:end]
 
 
 @kernel

@@ -37,6 +37,7 @@ from genreconf.storage.codec import require
 _MOST = 1 << 20  # No count among the constants is anywhere near this.
 _LONGEST_GRAM = 16
 _LONGEST_SHORT_WORD = 64
+_WIDEST_SCOPE = 64
 _ABOUT = {"learner", "features", "weighting", "hierarchy", "reliability", "seed", "records"}
 _ROLE = re.compile(r"(?!weight|count|reason)[a-z]+\d*")
 
@@ -247,7 +248,7 @@ def _denials(denials: KnownDenials, columns: dict[str, str]) -> None:
     require(denials.column in columns and denials.column.startswith("text"), "the denials' column")
     require((denials.keys[1:] > denials.keys[:-1]).all(), "the order of the denials")
     require(denials.cues.words.size, "the cues")
-    _counts(*denials.cues.scopes)
+    _indices(denials.cues.scopes, _WIDEST_SCOPE + 1, "the cues' scopes", lowest=1)
 
 
 def _counts(*counts: int) -> None:
