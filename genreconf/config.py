@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from genreconf.errors import UserError, did_you_mean
-from genreconf.settings import OPTIONS, Night, convert, option_name
+from genreconf.settings import OPTIONS, Night, convert, is_edition_word, option_name
 
 
 def read_config(path: str) -> dict[str, Any]:
@@ -20,7 +20,9 @@ def read_config(path: str) -> dict[str, Any]:
     config = {option_name(key): value for key, value in table.items()}
     for name in config.keys() - {"nightly"}:
         config[name] = value = convert(name, config[name], f" in {path}")
-        if OPTIONS[name].is_path:
+        if name in ("old_edition", "new_edition"):
+            config[name] = [one if is_edition_word(one) else _beside(path, one) for one in value]
+        elif OPTIONS[name].is_path:
             paths = [_beside(path, one) for one in ([value] if isinstance(value, str) else value)]
             config[name] = paths[0] if isinstance(value, str) else paths
     if "nightly" in config:

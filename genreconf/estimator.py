@@ -13,7 +13,13 @@ from genreconf.arrays import Array
 from genreconf.engines.local import LocalEngine
 from genreconf.errors import UserError
 from genreconf.inputs.codebook import codebook_of
-from genreconf.inputs.collection import Collection, columns_for, read_tables_on
+from genreconf.inputs.collection import (
+    Collection,
+    columns_for,
+    read_tables_on,
+    with_edition_columns,
+    with_editions,
+)
 from genreconf.inputs.predictor import predictor_for
 from genreconf.inputs.records import Columns
 from genreconf.inputs.tables.memory import InMemory, texts_of
@@ -53,7 +59,8 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
                 check_consistent_length(frame, values)
                 frame = frame.assign(**{name: column_or_1d(values)})
                 settings = Settings.of(vars(settings) | {role: name})
-        collection = _collection(frame, columns_for(settings, labelled=True))
+        columns = with_edition_columns(columns_for(settings, labelled=True), settings)
+        collection = with_editions(_collection(frame, columns), settings)
         trained = fit_collection(collection, settings, codebook_of(settings), None)
         labels = frame[collection.columns.names["label"]] if y is None else y
         return self._adopt(models.with_hash(trained.model), pd.Series(labels).dropna().unique())

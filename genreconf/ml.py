@@ -30,7 +30,7 @@ from genreconf.engines.shipping import ShippedValue
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError, did_you_mean
 from genreconf.inputs.codebook import codebook_of
-from genreconf.inputs.collection import columns_for
+from genreconf.inputs.collection import columns_for, with_edition_columns, with_editions
 from genreconf.inputs.predictor import predictor_for
 from genreconf.inputs.records import Columns
 from genreconf.inputs.spark_tables import column_named, open_frame
@@ -134,9 +134,11 @@ class GenreConfClassifier(
         settings = self._settings()
         settings.require_one_model()
         with closing(SparkEngine(dataset.sparkSession)) as engine:
-            collection = open_frame(engine, dataset, columns_for(settings, labelled=True))
+            columns = with_edition_columns(columns_for(settings, labelled=True), settings)
+            collection = with_editions(open_frame(engine, dataset, columns), settings)
             trained = fit_collection(collection, settings, codebook_of(settings), None)
-        files = "codebook", "rules", "crosswalk", "index"  # The model needs them no more.
+        # The model needs these files no more.
+        files = "codebook", "rules", "index", "crosswalk", "old_edition", "new_edition"
         keywords = self._keywords().items()
         fitted = GenreConfModel(**{name: one for name, one in keywords if name not in files})
         fitted.model = models.with_hash(trained.model)

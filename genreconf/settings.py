@@ -104,6 +104,14 @@ class TrainingOptions:
     crosswalk: str | None = _option(
         None, str, "FILE", "a table from the old edition's codes to the new one's",
         (*_CODING, "export"), is_path=True)
+    crosswalk_columns: str = _option(
+        "from,to", str, "OLD,NEW", "the crosswalk's columns, by name or by position from 1",
+        (*_CODING, "export"))
+    old_edition: Sequence[str] = _option(
+        (), list, "WHAT", "has the crosswalk's old codes: a file, or input, index, rules, model or "
+        "nights; repeats", (*_CODING, "export"), is_path=True)
+    new_edition: Sequence[str] = _option(
+        (), list, "WHAT", "has its new codes, likewise", (*_CODING, "export"), is_path=True)
     date: str | None = _option(
         None, str, "YYYY-MM-DD", "the day on which codes must be valid (today)", _CODING)
 
@@ -193,6 +201,10 @@ class Settings(TrainingOptions):
             raise UserError("A chain needs subclasses. Say how a code divides, with --parts.")
         if self.engine == "local" and self.master:
             raise UserError("--master is for Spark, but --engine is local. Leave one of them out.")
+        if self.old_edition and not self.crosswalk:
+            raise UserError("--old-edition needs the --crosswalk that leads to the new edition.")
+        if both := set(self.old_edition).intersection(self.new_edition):
+            raise UserError(f"{min(both)} is both --old-edition and --new-edition. Keep one.")
         if self.samples > 1 and self.sample_size is None:
             raise UserError("--samples needs --sample-size.")
         try:
@@ -265,6 +277,11 @@ def flag(name: str) -> str:
     return "--" + name.rstrip("_").replace("_", "-")
 
 
+def is_edition_word(name: str) -> bool:
+    """Whether a value of `--old-edition` or `--new-edition` is a fixed word, and not a path."""
+    return name in ("input", "index", "rules", "model", "nights") or name.startswith("crosswalk:")
+
+
 def option_name(key: str) -> str:
     """The option that a key of a TOML file stands for. `from` is a keyword in Python."""
     return "from_" if key == "from" else key.replace("-", "_")
@@ -283,10 +300,13 @@ def convert(name: str, value: Any, where: str = "") -> Any:
         value = value.item()
     if kind is list and isinstance(value, str):
         return (value,)
+    if isinstance(value, list | tuple) and (kind is list or name == "crosswalk_columns"):
+        as_text = Path if kind is list else int  # A column may be given by its position.
+        value = [str(one) if isinstance(one, as_text) else one for one in value]
     if isinstance(value, list | tuple) and all(isinstance(one, str) for one in value):
         if kind is list:
             return tuple(value)
-        if name in (*GRID, "order", "codebook_columns"):
+        if name in (*GRID, "order", "codebook_columns", "crosswalk_columns"):
             value = ",".join(value)
     if type(value) is kind is not list or (kind is float and type(value) is int):
         return str(value).replace(" ", "") if name in (*GRID, "order") else value

@@ -215,7 +215,7 @@ def test_without_a_code_book_a_new_class_is_learned_once_it_is_confirmed(run):
 def test_entries_are_read_or_get_advice_that_fits(entered, code, advice):
     classes = "0110", "1101", "2431", "2432", "11-1011"
     book = Codebook({one: (Entry(""),) for one in (*classes, "1", "11", "110", "243")})
-    meaning = Codes(classes, "2025-01-01", book, None, None).meaning(entered, is_old=False)
+    meaning = Codes(classes, "2025-01-01", book, None, None).meaning(entered, version="")
     assert meaning.code == code
     assert advice in meaning.advice
 
@@ -231,6 +231,11 @@ def test_a_job_moves_to_a_new_edition_with_its_decisions(office):
     book = [row for row in synthetic.codebook() if row[0] != C] + [(c1, "Chef"), (c2, "Baker")]
     write_csv("book.csv", book, ("code", "title"))
     Path("c.toml").write_text('crosswalk = "walk.csv"\n' + QUICK)
+    assert "--old-edition model" in office.run.refuses(
+        "nightly", "--config", "c.toml", "--date", office.date(2)
+    )
+    stated = 'old-edition = ["model", "nights", "input"]\n'
+    Path("c.toml").write_text('crosswalk = "walk.csv"\n' + stated + QUICK)
 
     manifest = office.night(2)
     assert "now the current model" in manifest["retraining"]

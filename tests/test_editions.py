@@ -6,7 +6,6 @@ import pytest
 from support import QUICK, only_classifier, read_json, write_csv
 
 from genreconf.coding.codebook import Codebook, Entry
-from genreconf.coding.crosswalk import Crosswalk
 from genreconf.coding.parts import Template
 from genreconf.estimator import GenreConfClassifier
 
@@ -31,7 +30,9 @@ def outcomes(rows):
 
 @pytest.mark.parametrize("book", [(), ("--codebook", "book.csv")])
 def test_an_old_model_answers_in_the_new_edition(old, book):
-    rows = old.predict([*OLD, "refused"], "--crosswalk", "crosswalk.csv", *book)
+    rows = old.predict(
+        [*OLD, "refused"], "--crosswalk", "crosswalk.csv", "--old-edition", "model", *book
+    )
     assert outcomes(rows) == [
         *(("12", "auto", ""), ("21", "auto", ""), ("21", "auto", "")),
         *(("14", "review", "retired_code"), ("15", "review", "retired_code")),
@@ -60,15 +61,6 @@ def test_a_crosswalk_to_a_code_that_the_book_lacks_is_refused_by_row(old):
     options = "--model", "model", "--out", "o.csv", "--crosswalk", "crosswalk.csv"
     message = old.refuses("predict", "train.csv", *options, "--codebook", "book.csv")
     assert "row 3: '2' is not in the code book" in message
-
-
-def test_a_crosswalk_is_not_applied_twice():
-    swap = Crosswalk({"1": ("2",), "2": ("1",)})
-    assert swap.applies_to(["1", "2"])
-    assert not swap.applies_to(["1", "2"], swap.version)
-    shift = Crosswalk({"1": ("2",), "2": ("3",)})
-    assert shift.applies_to(["1", "2"])
-    assert not shift.applies_to(["2", "3"])
 
 
 def test_replacements_are_followed_to_their_end_even_in_a_circle():
@@ -174,6 +166,7 @@ def test_the_python_interfaces_take_a_crosswalk_and_rules(run, spark):
     write_csv("crosswalk.csv", PAIRS, ("from", "to"))
     write_csv("rules.csv", [("boss", "11", "ward"), ("*vet*", "21", "")], ("text", "code", "place"))
     options = {"crosswalk": "crosswalk.csv", "rules": "rules.csv", "learner": "bayes"}
+    options |= {"old_edition": "input"}
     old = pd.DataFrame({"text": list(OLD), "label": list(OLD.values()), "place": ""})
     new = pd.DataFrame({"text": ["boss", "vet", "nurse"], "place": "ward"})
     expected = [["12", "rule"], ["21", "rule"], ["12", "model"]]

@@ -105,9 +105,14 @@ class Codebook:
         return [(span[0], span[1], span[2]) for span in spans if len(span[1]) == len(span[2])]
 
 
+def shape_of(code: str) -> str:
+    """A code with 0 for each digit, and `a` for each run of letters."""
+    return re.sub(r"[^\W\d]+", "a", re.sub(r"\d", "0", code))
+
+
 def _shape(code: str, template: Template | None) -> object:
     if template is None:
-        return re.sub(r"[^\W\d]+", "a", re.sub(r"\d", "0", code))
+        return shape_of(code)
     parts = template.split(code)
     return tuple(map(bool, parts)) if parts else code
 

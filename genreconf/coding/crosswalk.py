@@ -1,26 +1,51 @@
-"""From the codes of a classification's old edition to those of the new one."""
+"""From the codes of a classification's old edition to those of the new one.
+
+Editions reuse codes: 2221 may be nurses in the old one and chefs in the new one. Nothing in the
+data shows which is meant, so the user states the edition of whatever holds such a code.
+"""
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Final
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.batches import with_columns
 from genreconf.coding.codebook import Codebook, Entry
+from genreconf.errors import UserError
+
+OLD: Final = "old"
+NEW: Final = "new"
+UNSTATED: Final = ""
+
+# A column of labelled records. It holds `OLD`, `NEW`, or else the name of the record's input.
+EDITION: Final = "edition"
+
+_SUBJECTS = {
+    "input": "The input",
+    "model": "The model",
+    "rules": "The file of rules",
+    "nights": "A decision or a published night from before this crosswalk",
+}
 
 
 @dataclass(frozen=True)
 class Crosswalk:
     """The new codes of each old one: one, several if it was split, or none if it was withdrawn.
 
-    Editions reuse codes, so a crosswalk is one step, and must be applied exactly once.
+    Attributes:
+        listed: The classes of the new edition's code book, if there is one.
+        stated: The edition that the user gave for each name, such as `model`.
     """
 
     pairs: dict[str, tuple[str, ...]]
+    listed: frozenset[str] = frozenset()
+    stated: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def version(self) -> str:
@@ -33,47 +58,88 @@ class Crosswalk:
         return {code for successors in self.pairs.values() for code in successors}
 
     @cached_property
+    def only_old(self) -> set[str]:
+        """The codes under `from` that the new edition lacks."""
+        return self.pairs.keys() - self.new_codes - self.listed
+
+    @cached_property
+    def reused(self) -> set[str]:
+        """The codes of both editions whose conversion depends on the edition that is meant."""
+        return {code for code, new in self.pairs.items() if new != (code,)} - self.only_old
+
+    @cached_property
     def splits(self) -> dict[str, tuple[str, ...]]:
         """The old codes that have several successors."""
         return {old: new for old, new in self.pairs.items() if len(new) > 1}
 
     @cached_property
     def mixed(self) -> set[str]:
-        """The new codes under which records of the new edition cannot be told from old ones."""
-        carried = {new[0] for new in self.pairs.values() if len(new) == 1}
-        return carried | (self.new_codes & self.pairs.keys())
+        """The new codes that take all of an old code, so that old records are among theirs."""
+        return {new[0] for new in self.pairs.values() if len(new) == 1}
 
     def successors(self, code: str) -> tuple[str, ...]:
         """The new codes of an old one. A code that is not under `from` stands for itself."""
         return self.pairs.get(code, (code,))
 
-    def carry(self, codes: pa.Array) -> pa.Array:
-        """The new code of each, or null where it was split or withdrawn."""
-        return sole_successors(codes, self.successors)
+    def edition_of(self, name: str, codes: Iterable[str], version: str = "") -> str:
+        """The edition of something that holds these codes, or `UNSTATED` if that cannot matter.
+
+        Args:
+            name: What the user calls it in a statement, such as `model`.
+            codes: If any of them is reused, the edition must be known.
+            version: That of the crosswalk under which it was made, if any. Another version may be
+                this crosswalk before a correction, or that of an earlier revision. It is stated
+                by its version, so that a statement about what came before it does not apply.
+        """
+        if version == self.version:
+            return NEW
+        stated_as = f"crosswalk:{version}" if version else name
+        edition = self.stated.get(stated_as, UNSTATED)
+        if edition == UNSTATED and (reused := self.reused.intersection(codes)):
+            raise self._refusal(_SUBJECTS[name], stated_as, min(reused))
+        return edition
+
+    def applies_to(self, codes: Iterable[str]) -> bool:
+        """Always: each record's edition says whether its label is converted."""
+        return True
+
+    def old_labels(self, batch: pa.RecordBatch) -> pa.Array:
+        """The labels that are to be converted, and null for those of the new edition."""
+        is_unstated = pc.invert(pc.is_in(batch[EDITION], pa.array([OLD, NEW])))
+        is_reused = pc.is_in(batch["label"], pa.array(self.reused, pa.string()))
+        if len(ambiguous := batch.filter(pc.and_(is_unstated, is_reused))):
+            name = ambiguous[EDITION][0].as_py()
+            raise self._refusal(_SUBJECTS.get(name, name), name, ambiguous["label"][0].as_py())
+        return pc.if_else(pc.equal(batch[EDITION], NEW), None, batch["label"])
+
+    def converted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The records with labels of the new edition: null where a code was split or withdrawn."""
+        old = self.old_labels(batch)
+        labels = pc.if_else(old.is_valid(), sole_successors(old, self.successors), batch["label"])
+        return with_columns(batch, label=labels).drop_columns(EDITION)
 
     def known(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The records whose new code is known, with that as their label."""
-        if "split" in batch.schema.names:  # Training has carried these records over already.
+        if "split" in batch.schema.names:  # Training has converted these records already.
             return batch.filter(pc.less(batch["split"], 0))
-        labels = self.carry(batch["label"])
-        return with_columns(batch, label=labels).filter(labels.is_valid())
-
-    def applies_to(self, codes: Collection[str], version: str = "") -> bool:
-        """Whether a whole list of codes, such as a model's classes, is in the old edition.
-
-        `version` is that of a crosswalk that the codes have been through. Otherwise the codes
-        that only one of the editions has must tell.
-        """
-        if version == self.version:
-            return False
-        only_old, only_new = self.pairs.keys() - self.new_codes, self.new_codes - self.pairs.keys()
-        is_new = only_old.isdisjoint(codes) and 2 * len(only_new & set(codes)) > len(only_new)
-        return not is_new
+        batch = self.converted(batch)
+        return batch.filter(batch["label"].is_valid())
 
     def carry_book(self, old: Codebook) -> Codebook:
         """What the old edition's book says of the new one: nothing about the codes that changed."""
         kept = {code: one for code, one in old.entries.items() if code in self.successors(code)}
         return Codebook({code: (Entry(""),) for code in sorted(self.new_codes)} | kept)
+
+    def _refusal(self, subject: str, name: str, code: str) -> UserError:
+        successors, typed = self.pairs[code], shlex.quote(name)
+        fate = f"becomes {' or '.join(successors)}" if successors else "is withdrawn"
+        return UserError(
+            f"{subject} has the code {code}, which both editions use: the old {code} {fate}. Say "
+            f"which edition its codes are in, with --old-edition {typed} or --new-edition {typed}. "
+            "Both options repeat, and are lists in a config file. Do the same for any other "
+            "labelled file, index or file of rules, and in a nightly job for model and nights. If "
+            f"a table mixes the editions, give it a column {EDITION} with {OLD} or {NEW}."
+        )
 
 
 def sole_successors(codes: pa.Array, successors: Callable[[str], Sequence[str]]) -> pa.Array:

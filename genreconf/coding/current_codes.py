@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from genreconf.arrays import Array
 from genreconf.coding.codebook import UNCODABLE, Codebook
-from genreconf.coding.crosswalk import Crosswalk
+from genreconf.coding.crosswalk import NEW, OLD, Crosswalk
 from genreconf.coding.parts import Template
 from genreconf.kernels import kernel
 
@@ -25,7 +25,8 @@ class CurrentCodes:
 
     Attributes:
         book: The code book in force.
-        crosswalk: Leads to the edition in force, from the classes if they `are_old`.
+        crosswalk: Leads to the edition in force.
+        edition: That of the classes. It is unstated only if none of them is a reused code.
         unlisted: Classes that the model's own book lacked. They are suggested all the same.
     """
 
@@ -34,26 +35,24 @@ class CurrentCodes:
     book: Codebook | None = None
     parts: str | None = None
     crosswalk: Crosswalk | None = None
-    are_old: bool = False
+    edition: str = NEW
     unlisted: frozenset[str] = frozenset()
 
     def of_class(self, code: str) -> tuple[str, ...]:
-        """The codes that stand for one of the model's own."""
-        return self._in_book(self._carried(code) if self.are_old else (code,))
+        """The codes that stand for one of the model's classes."""
+        return self._in_book((code,) if self.edition == NEW else self._carried(code))
 
-    def of_rule(self, code: str, is_new: bool) -> tuple[str, ...]:
-        """The valid codes that stand for a rule's.
-
-        A rule that `is_new` did not come with the model. Its code is of the new edition if that
-        has it.
-        """
-        if not is_new:
-            successors = self.of_class(code)
-        elif code in self._valid:
+    def of_rule(self, code: str, edition: str) -> tuple[str, ...]:
+        """The valid codes that stand for the code of a rule, which is in that edition."""
+        if edition != OLD and code in self._valid:
             return (code,)
-        else:
-            successors = self._in_book(self._carried(code))
+        successors = self._in_book((code,) if edition == NEW else self._carried(code))
         return successors if self._valid.issuperset(successors) else ()
+
+    @property
+    def are_old(self) -> bool:
+        """Whether the crosswalk changes any of the classes."""
+        return self.edition != NEW and any(self._carried(code) != (code,) for code in self.classes)
 
     @cached_property
     def answers(self) -> pa.Array:

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.arrays import Array, row_numbers, utf8_buffers
+from genreconf.arrays import Array, Matrix, row_numbers, utf8_buffers
+from genreconf.coding.comparisons import DECIMAL_MARKS, Comparisons, number, numbers_within
 from genreconf.coding.patterns import ANY_CHARACTERS, ANY_WORDS, Patterns, count_points
 from genreconf.features.keys import normalised_keys
 from genreconf.features.spelling import GAP, Normalised, Spelling, normalise
@@ -29,11 +30,22 @@ class _Level(NamedTuple):
     """One column's patterns. `branches` lists the ways in which rules go on to them.
 
     A branch is a node of the level before, times the number of patterns, plus a pattern. Its place
-    in the list is a node of this level.
+    in the list is a node of this level. The patterns that are `comparing` also match the numbers
+    within their `bounds`.
     """
 
     patterns: Patterns
     branches: Array
+    comparing: Array
+    bounds: Array
+
+    def matches(self, values: pa.Array, is_text: bool, decimal_mark: str) -> Matrix:
+        """Values x patterns, with an entry for each match."""
+        as_text = self.patterns.matches(_words(values) if is_text else _characters(values))
+        if not len(self.comparing):
+            return as_text
+        numbers = np.array([number(value, decimal_mark) for value in values.to_pylist()], float)
+        return as_text + numbers_within(numbers, self.bounds, self.comparing, len(self.patterns))
 
 
 class _Tree(NamedTuple):
@@ -60,8 +72,19 @@ class Rules:
     conditions: dict[str, pa.Array]
 
     def deciding(self, batch: pa.RecordBatch) -> Array:
-        """The most specific rule for each record, `NO_RULE`, or `CONFLICT` if those disagree."""
-        records, rules = self._matches(batch)
+        """The most specific rule for each record, `NO_RULE`, or `CONFLICT` if those disagree.
+
+        A value such as 1,200 has two readings. It is a conflict too if they give different codes.
+        """
+        point, comma = DECIMAL_MARKS
+        chosen = self._deciding(batch, point)
+        if any(len(level.comparing) for level in self._tree.levels):
+            outcomes = np.append(self._code_numbers, [CONFLICT, NO_RULE])
+            chosen[outcomes[chosen] != outcomes[self._deciding(batch, comma)]] = CONFLICT
+        return chosen
+
+    def _deciding(self, batch: pa.RecordBatch, decimal_mark: str) -> Array:
+        records, rules = self._matches(batch, decimal_mark)
         specificity = self._tree.specificity[rules]
         highest = np.zeros(len(batch), np.int64)
         np.maximum.at(highest, records, specificity)
@@ -101,18 +124,18 @@ class Rules:
         later = np.flatnonzero(self._code_numbers != self._code_numbers[first])
         return list(zip(later.tolist(), first[later].tolist(), strict=True))
 
-    def _matches(self, batch: pa.RecordBatch) -> tuple[Array, Array]:
+    def _matches(self, batch: pa.RecordBatch, decimal_mark: str) -> tuple[Array, Array]:
         """All pairs of a record and a rule that it matches."""
         records, nodes = np.arange(len(batch)), np.zeros(len(batch), np.int64)
         roles = ["text0", *(f"{CONDITION}{place}" for place in range(len(self.conditions)))]
-        for role, (patterns, branches) in zip(roles, self._tree.levels, strict=True):
+        for role, level in zip(roles, self._tree.levels, strict=True):
             values = batch[role].fill_null("").dictionary_encode()
-            read = _words if role == "text0" else _characters
-            found = patterns.matches(read(values.dictionary))[values.indices.to_numpy()[records]]
-            pairs = row_numbers(found.indptr)
-            tried = nodes[pairs] * len(patterns) + found.indices
-            places = np.searchsorted(branches, tried).clip(max=len(branches) - 1)
-            exists = branches[places] == tried
+            by_value = level.matches(values.dictionary, role == "text0", decimal_mark)
+            matches = by_value[values.indices.to_numpy()[records]]
+            pairs = row_numbers(matches.indptr)
+            tried = nodes[pairs] * len(level.patterns) + matches.indices
+            places = np.searchsorted(level.branches, tried).clip(max=len(level.branches) - 1)
+            exists = level.branches[places] == tried
             records, nodes = records[pairs[exists]], places[exists]
         return records, self._tree.first_of_leaf[nodes]
 
@@ -127,12 +150,18 @@ class Rules:
             _with_stars(_characters(_marked(cells, "*")), ord("*"))
             for cells in self.conditions.values()
         ]
+        comparisons = [Comparisons.of(cells.to_pylist()) for cells in self.conditions.values()]
+        columns = (
+            (_by_whole_words(text), Comparisons.of([])),
+            *zip(conditions, comparisons, strict=True),
+        )
         levels, nodes = [], np.zeros(len(self.rows), np.int64)
-        for column in _by_whole_words(text), *conditions:
+        for column, compared in columns:
             patterns, numbers = Patterns.of(column)
             branches, first, nodes = np.unique(nodes * len(patterns) + numbers, True, True)
-            levels.append(_Level(patterns, branches))
-        return _Tree(levels, first, nodes, _specificity(text, conditions))
+            comparing, distinct = np.unique(numbers[compared.rules], return_index=True)
+            levels.append(_Level(patterns, branches, comparing, compared.bounds[distinct]))
+        return _Tree(levels, first, nodes, _specificity(text, conditions, comparisons))
 
 
 def text_keys(texts: pa.Array) -> Array:
@@ -145,15 +174,20 @@ def has_words(texts: pa.Array) -> Array:
     return np.diff(_words(texts).starts) > 0
 
 
-def _specificity(text: Normalised, conditions: list[Normalised]) -> Array:
+def _specificity(
+    text: Normalised, conditions: list[Normalised], comparisons: list[Comparisons]
+) -> Array:
     """Ranks that are higher for the more specific rule, and equal where neither is."""
     fixed, stars = count_points(text)
     counts = np.zeros((3, len(fixed)), np.int64)
     for own_fixed, own_stars in map(count_points, conditions):
         counts += [own_fixed > 0, own_stars == 0, own_fixed * (own_stars > 0)]
     given, exact, fixed_in_conditions = counts
+    comparing = np.zeros(len(fixed), np.int64)
+    for column in comparisons:
+        comparing[column.rules] += 1
     in_order_of_precedence = np.array(
-        [stars == 0, given, fixed, -stars, exact, fixed_in_conditions]
+        [stars == 0, given, fixed, -stars, exact, fixed_in_conditions, -comparing]
     )
     order = np.lexsort(in_order_of_precedence[::-1])
     ranks = np.zeros(len(order), np.int64)

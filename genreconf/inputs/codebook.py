@@ -1,23 +1,26 @@
-"""Read a code book or a crosswalk from any table."""
+"""Read a code book from any table."""
 
 import datetime
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from genreconf.coding.codebook import UNCODABLE, Codebook, Entry
+from genreconf.coding.codebook import Codebook, Entry, shape_of
 from genreconf.coding.crosswalk import Crosswalk
 from genreconf.errors import UserError
-from genreconf.inputs.files import expand
-from genreconf.inputs.tables.base import REJECTED, Wanted
-from genreconf.inputs.tables.formats import open_table
+from genreconf.inputs.code_cells import CodeCells
+from genreconf.inputs.crosswalk import read_crosswalk
+from genreconf.inputs.small_tables import FIRST_ROW, read_whole
+from genreconf.inputs.tables.base import REJECTED, Wanted, plain_name
 from genreconf.settings import Settings
 
-FIRST_ROW = 2  # Rows are numbered as in a spreadsheet, where the header is row 1.
-
 _DATES = ("valid_from", "valid_to")
+# The headers of the optional columns, without their case, spaces, punctuation and brackets.
+_HEADERS = {
+    "valid_from": "(valid|effective)(from|since)(date)?|startdate",
+    "valid_to": "(valid|effective)(to|until|till|through|thru)(date)?|enddate",
+    "replaced_by": "((replaced|superseded|succeeded)by|replacement|successor)(code)?s?",
+}
+_STILL_CURRENT = "Leave the cell empty if nothing replaces the code."
 _SLASHED = re.compile(r"(\d{1,2})[/-](\d{1,2})[/-](\d{4})")
 _FORMATS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d.%m.%Y"),
@@ -25,19 +28,24 @@ _FORMATS = (
 )
 
 
-def read_whole(location: str, wanted: Wanted) -> pa.Table:
-    """A small table in memory. Cells lose their padding, and none is null."""
-    pieces = [
-        pa.table(batch)
-        for place in expand(location)
-        for table in open_table(place, wanted)
-        for batch in table.batches()
-        if len(batch)
-    ]
-    empty = pa.schema(dict.fromkeys([*wanted.required, REJECTED], pa.string())).empty_table()
-    table = pa.concat_tables([empty, *pieces], promote_options="default")
-    cells = [pc.utf8_trim_whitespace(column.fill_null("")) for column in table.columns]
-    return pa.table(cells, table.column_names)
+class _BookColumns(Wanted):
+    """Finds the optional columns as people write them, such as `Valid From` or `replacedBy`."""
+
+    def find(self, header: Sequence[str], source: object) -> dict[str, int]:
+        required = set(map(plain_name, self.required))
+        names = [cell if plain_name(cell) in required else _usual_name(cell) for cell in header]
+        # Where the usual name is there as well, the column of that name is meant.
+        present = set(map(plain_name, header))
+        renamed = (
+            cell if name in present else name for cell, name in zip(header, names, strict=True)
+        )
+        return super().find(list(renamed), source)
+
+
+def _usual_name(heading: str) -> str:
+    letters = re.sub(r"\(.*\)|[\W_]", "", plain_name(heading))
+    usual = (name for name, pattern in _HEADERS.items() if re.fullmatch(pattern, letters))
+    return next(usual, heading)
 
 
 def read_codebook(location: str, columns: str, encoding: str) -> Codebook:
@@ -45,17 +53,21 @@ def read_codebook(location: str, columns: str, encoding: str) -> Codebook:
     names = [name.strip() for name in columns.split(",")]
     if len(names) != 2:
         raise UserError(f"--codebook-columns is {columns!r}. Name two columns, as in code,title.")
-    wanted = Wanted(dict.fromkeys(names, "--codebook-columns"), (*_DATES, "replaced_by"), encoding)
+    wanted = _BookColumns(dict.fromkeys(names, "--codebook-columns"), tuple(_HEADERS), encoding)
     rows = read_whole(location, wanted).to_pylist()
     day_first = _day_comes_first(row.get(name, "") for row in rows for name in _DATES)
+    listed = {row[names[0]] for row in rows}
+    cells = CodeCells((), listed)
     entries: dict[str, list[Entry]] = {}
     for number, row in enumerate(rows, start=FIRST_ROW):
         where = f"{location}, row {number:,} (code {row[names[0]]!r})"
         if row[REJECTED]:
             raise UserError(f"{where} cannot be read: {row[REJECTED]}. Correct that row.")
         dates = [_date(row.get(name, ""), day_first, name == "valid_to", where) for name in _DATES]
+        entry = Entry(row[names[1]], dates[0], dates[1], row.get("replaced_by", ""))
+        if fault := _replacement_fault(row[names[0]], entry, cells, listed):
+            raise UserError(f"{where}, under replaced_by: {fault}")
         if row[names[0]]:
-            entry = Entry(row[names[1]], dates[0], dates[1], row.get("replaced_by", ""))
             entries.setdefault(row[names[0]], []).append(entry)
     if not entries:
         raise UserError(f"The code book {location} has no codes. Check the file.")
@@ -64,6 +76,21 @@ def read_codebook(location: str, columns: str, encoding: str) -> Codebook:
         for code in sorted(entries)
     }
     return Codebook({code: tuple(listed) for code, listed in by_date.items()})
+
+
+def _replacement_fault(code: str, entry: Entry, cells: CodeCells, listed: set[str]) -> str | None:
+    replacement = entry.replaced_by
+    if not replacement:
+        return None
+    if not code:
+        return f"{replacement!r} has no code beside it. Repeat the code in every row of a split."
+    if replacement == code and not entry.valid_to:
+        return f"the code replaces itself. {_STILL_CURRENT}"
+    if fault := cells.fault(replacement, _STILL_CURRENT):
+        return fault
+    if replacement not in listed and shape_of(replacement) not in cells.shapes:
+        return f"{replacement!r} does not look like the book's codes. {_STILL_CURRENT}"
+    return None
 
 
 def _day_comes_first(texts: Iterable[str]) -> bool | None:
@@ -102,23 +129,5 @@ def codebook_of(settings: Settings) -> Codebook | None:
 
 
 def crosswalk_of(settings: Settings) -> Crosswalk | None:
-    """The crosswalk that the settings name. Its new codes must be in their code book, if any."""
-    if not settings.crosswalk:
-        return None
-    wanted = Wanted(dict.fromkeys(("from", "to"), "--crosswalk"), (), settings.encoding)
-    codebook = codebook_of(settings)
-    pairs: dict[str, set[str]] = {}
-    for number, row in enumerate(read_whole(settings.crosswalk, wanted).to_pylist(), FIRST_ROW):
-        where, old, new = f"{settings.crosswalk}, row {number:,}", row["from"], row["to"]
-        if row[REJECTED]:
-            raise UserError(f"{where} cannot be read: {row[REJECTED]}. Correct that row.")
-        if codebook and new not in ("", UNCODABLE) and new not in codebook.entries:
-            raise UserError(
-                f"{where}: {new!r} is not in the code book. Give the new edition's --codebook, "
-                "and keep codes as text in a spreadsheet."
-            )
-        if old:
-            pairs.setdefault(old, set()).add(new)
-    if not pairs:
-        raise UserError(f"The crosswalk {settings.crosswalk} has no codes. Check the file.")
-    return Crosswalk({old: tuple(sorted(pairs[old] - {""})) for old in sorted(pairs)})
+    """The crosswalk that the settings name, checked against their code book."""
+    return read_crosswalk(settings, codebook_of(settings)) if settings.crosswalk else None

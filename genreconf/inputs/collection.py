@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 import pyarrow as pa
 
@@ -15,11 +15,12 @@ from genreconf.errors import UserError
 from genreconf.inputs.documents.featurised import as_read, reading_for
 from genreconf.inputs.documents.folder import FINDINGS, PREVIEWS, Documents, unpacked
 from genreconf.inputs.documents.reading import Reading
+from genreconf.inputs.editions import EDITION_COLUMNS, TABLE_EDITION, Statements
 from genreconf.inputs.files import find_inputs
 from genreconf.inputs.records import Columns, Source
 from genreconf.inputs.rules import with_conditions
 from genreconf.inputs.tables.base import IMAGE, STAMP, Table
-from genreconf.inputs.tables.formats import open_tables
+from genreconf.inputs.tables.formats import WithConstants, open_tables
 from genreconf.locations import Location, table_named
 from genreconf.settings import Settings
 
@@ -77,26 +78,56 @@ def open_collection(
         raise UserError("Spark tables cannot be mixed with files. Give one kind of INPUT.")
     if "image" in columns.names:
         columns = with_optional(columns, FINDINGS)
+    columns = with_edition_columns(columns, settings)
+    statements = Statements(settings) if TABLE_EDITION in columns.names else None
     trained = None if reading is None else Reading.of(reading)
     if names:
         from genreconf.inputs import spark_tables  # PySpark is slow to import.
 
         with open_engine(settings) as engine:
-            frame = spark_tables.union_of(engine, names, with_optional(columns, {"stamp": STAMP}))
+            stamped = with_optional(columns, {"stamp": STAMP})
+            constants = [_marks(statements, name) for name in settings.inputs]
+            frame = spark_tables.union_of(engine, names, stamped, constants)
             chosen = reading_for([spark_tables.first_stamp(frame)], trained, settings.ocr)
             columns = _for_content(columns, IMAGE in frame.columns)
-            yield _read_as(chosen, spark_tables.open_frame(engine, frame, columns))
+            opened = spark_tables.open_frame(engine, frame, columns)
+            yield _read_as(chosen, with_editions(opened, settings))
         return
     wanted = with_optional(columns, {"stamp": STAMP}).wanted(settings.encoding)
     files, documents = find_inputs(settings.inputs, wanted)
-    tables = open_tables(files, wanted)
+    tables = [
+        WithConstants.of(table, marks)
+        for marks, run in groupby(files, partial(_marks, statements))
+        for table in open_tables(list(run), wanted)
+    ]
     chosen = reading_for(tables, trained, settings.ocr)
-    if documents:
-        tables += Documents.open(unpacked(documents), wanted, chosen)
+    for marks, run in groupby(documents, lambda document: _marks(statements, document.place)):
+        pieces = Documents.open(unpacked(list(run)), wanted, chosen)
+        tables += [WithConstants.of(piece, marks) for piece in pieces]
     columns = _for_content(columns, any(IMAGE in table.columns for table in tables))
     with open_engine(settings) as engine:
         places = files + [one.place for one in documents]
-        yield _read_as(chosen, read_tables_on(engine, tables, columns, places))
+        opened = read_tables_on(engine, tables, columns, places)
+        yield _read_as(chosen, with_editions(opened, settings))
+
+
+def with_edition_columns(columns: Columns, settings: Settings) -> Columns:
+    """The columns to read. With a crosswalk, labels come with their edition."""
+    is_needed = settings.crosswalk and "label" in columns.names
+    return with_optional(columns, EDITION_COLUMNS) if is_needed else columns
+
+
+def with_editions(opened: Collection, settings: Settings) -> Collection:
+    """A collection that was read `with_edition_columns`, ready for its crosswalk."""
+    if TABLE_EDITION not in opened.columns.names:
+        return opened
+    records = Statements(settings).marked(opened.records)
+    return replace(opened, records=records, columns=opened.columns.without(*EDITION_COLUMNS))
+
+
+def _marks(statements: Statements | None, source: Location | str) -> dict[str, str | None]:
+    """The constant columns that are added to a file or a Spark table."""
+    return {TABLE_EDITION: statements.mark_of(source)} if statements else {}
 
 
 def _for_content(columns: Columns, has_images: bool) -> Columns:

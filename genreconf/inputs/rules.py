@@ -9,19 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.coding.codebook import UNCODABLE, Codebook
+from genreconf.coding.crosswalk import NEW
 from genreconf.coding.current_codes import CurrentCodes
-from genreconf.coding.rules import CONDITION, REVIEW, Rules, has_words
+from genreconf.coding.rules import CONDITION, REVIEW, Rules
 from genreconf.errors import UserError
-from genreconf.inputs.codebook import FIRST_ROW, crosswalk_of, read_whole
+from genreconf.inputs.codebook import crosswalk_of
+from genreconf.inputs.rule_faults import Fault, doubtful_conditions, faulty_cells, listed
+from genreconf.inputs.small_tables import FIRST_ROW, read_whole
 from genreconf.inputs.tables.base import REJECTED, Wanted, plain_name
 from genreconf.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _NOTE = "#"  # A column whose name starts with this is for people.
-_FAULTS_SHOWN = 20
-
-_Fault = tuple[int | np.integer, str]  # A rule's number, and what is wrong with it.
 
 
 class _EveryColumn(Wanted):
@@ -48,7 +48,7 @@ def rules_of(settings: Settings, codes: CurrentCodes, stored: Rules | None = Non
         if stored is None:
             return None
         source = "The model's rules are out of date. Correct their file, and give it with --rules"
-        return _checked(stored, codes, source, [], are_new=False)
+        return _checked(stored, codes, source, [], codes.edition)
     table = _read(settings)
     conditions = _conditions(table)
     cells = {name: table[name].combine_chunks() for name in ("text", "code", REJECTED, *conditions)}
@@ -60,7 +60,10 @@ def rules_of(settings: Settings, codes: CurrentCodes, stored: Rules | None = Non
     given = pc.if_else(pc.is_in(lower, pa.array([REVIEW, UNCODABLE])), lower, given)
     rules = Rules(kept + FIRST_ROW, texts, given, dict(zip(conditions, others, strict=True)))
     source = f"{settings.rules} has faulty rules. Correct these rows"
-    rules = _checked(rules, codes, source, _faulty_cells(rules, unreadable), are_new=True)
+    edition = codes.crosswalk.edition_of("rules", given.to_pylist()) if codes.crosswalk else NEW
+    rules = _checked(rules, codes, source, faulty_cells(rules, unreadable), edition)
+    if doubts := doubtful_conditions(rules):
+        log.warning("Rules in %s that may never match:\n%s", settings.rules, listed(rules, doubts))
     about = f", with conditions on {', '.join(conditions)}" if conditions else ""
     log.info("Read %s rules%s", f"{len(kept):,}", about)
     return rules
@@ -85,31 +88,12 @@ def _conditions(table: pa.Table) -> list[str]:
     return [name for name in others if pc.any(pc.not_equal(table[name], "")).as_py()]
 
 
-def _faulty_cells(rules: Rules, unreadable: pa.Array) -> list[_Fault]:
-    """Rows that cannot be read, and rules that would decide every record by accident."""
-    faults: list[_Fault] = [
-        (rule, f"the row cannot be read ({unreadable[rule]}).")
-        for rule in np.flatnonzero(pc.not_equal(unreadable, ""))
-    ]
-    is_blank = np.all([pc.equal(one, "") for one in (rules.texts, *rules.conditions.values())], 0)
-    faults += [
-        (rule, "it has no text and no condition. Write * for any text, or ? for one without words.")
-        for rule in np.flatnonzero(is_blank)
-    ]
-    starred = np.flatnonzero(pc.match_substring_regex(rules.texts, r".\*|\*."))
-    faults += [
-        (rule, "it has * but no words. Write * alone for any text, or ? for one without words.")
-        for rule in starred[~has_words(rules.texts.take(starred))]
-    ]
-    return faults
-
-
 def _checked(
-    rules: Rules, codes: CurrentCodes, source: str, faults: list[_Fault], are_new: bool
+    rules: Rules, codes: CurrentCodes, source: str, faults: list[Fault], edition: str
 ) -> Rules:
     encoded = rules.codes.dictionary_encode()
     given, numbers = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-    successors = [(code,) if code == REVIEW else codes.of_rule(code, are_new) for code in given]
+    successors = [(code,) if code == REVIEW else codes.of_rule(code, edition) for code in given]
     is_invalid = np.array([len(new) != 1 for new in successors])
     faults = faults + [
         (rule, _why_invalid(given[numbers[rule]], successors[numbers[rule]], codes))
@@ -123,7 +107,7 @@ def _checked(
             for rule, earlier in rules.conflicts()
         ]  # fmt: skip
     if faults:
-        raise UserError(f"{source}:\n{_listed(rules, faults)}")
+        raise UserError(f"{source}:\n{listed(rules, faults)}")
     return rules
 
 
@@ -135,14 +119,3 @@ def _why_invalid(code: str, successors: Collection[str], codes: CurrentCodes) ->
     if codes.book is None:
         return f"{code!r} is not among the model's codes. A new code needs a --codebook."
     return f"{code!r} is not a valid code on {codes.day}. In a spreadsheet, keep codes as text."
-
-
-def _listed(rules: Rules, faults: list[_Fault]) -> str:
-    first_of_each = sorted(dict(reversed(faults)).items())
-    lines = [
-        f"  row {rules.rows[rule]:,} ({rules.texts[rule].as_py()[:60]!r}): {fault}"
-        for rule, fault in first_of_each[:_FAULTS_SHOWN]
-    ]
-    if more := len(first_of_each) - len(lines):
-        lines.append(f"  and {more:,} more.")
-    return "\n".join(lines)

@@ -26,16 +26,22 @@ from genreconf.inputs.tables.memory import InMemory
 _ROW_BITS = 40  # A provisional id is a partition's number, and then a row's in so many bits.
 
 
-def union_of(engine: Engine, names: Sequence[str], columns: Columns) -> DataFrame:
-    """The wanted columns of some tables, one after the other."""
+def union_of(
+    engine: Engine,
+    names: Sequence[str],
+    columns: Columns,
+    constants: Sequence[dict[str, str | None]],
+) -> DataFrame:
+    """The wanted columns of some tables, one after the other, each with its constant columns."""
     assert isinstance(engine, SparkEngine)
     frames = []
-    for name in names:
+    for name, added in zip(names, constants, strict=True):
         try:
-            frames.append(select_wanted(engine.spark.table(name), columns, f"Table {name}"))
+            frame = select_wanted(engine.spark.table(name), columns, f"Table {name}")
         except (AnalysisException, ParseException) as error:
             cause = str(error).splitlines()[0]
             raise UserError(f"Cannot read table {name}: {cause}") from None
+        frames.append(frame.select("*", *(F.lit(value).alias(key) for key, value in added.items())))
     return functools.reduce(_union, frames)
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from genreconf.arrays import Array
 from genreconf.coding.codebook import Codebook
-from genreconf.coding.crosswalk import Crosswalk
+from genreconf.coding.crosswalk import NEW, Crosswalk
 from genreconf.coding.current_codes import CurrentCodes
 from genreconf.model.answer_cache import AnswerCache
 from genreconf.model.model import Model
@@ -91,13 +91,15 @@ class Coder:
     def codes(self) -> CurrentCodes:
         """What the model's classes stand for on that day."""
         model, crosswalk, book = self.model, self.crosswalk, self.codebook or self.model.codebook
-        trained_with = model.about.get("crosswalk", "")
-        are_old = crosswalk is not None and crosswalk.applies_to(model.classes, trained_with)
-        if crosswalk and are_old and model.codebook and not self.codebook:
-            book = crosswalk.carry_book(model.codebook)
+        edition = NEW
+        if crosswalk:
+            codes = {*model.classes, *(model.rules.codes.to_pylist() if model.rules else ())}
+            edition = crosswalk.edition_of("model", codes, model.about.get("crosswalk", ""))
+            if edition != NEW and model.codebook and not self.codebook:
+                book = crosswalk.carry_book(model.codebook)
         unlisted = set(model.classes).difference(model.codebook.entries) if model.codebook else ()
         return CurrentCodes(
-            model.classes, self.day, book, model.parts, crosswalk, are_old, frozenset(unlisted)
+            model.classes, self.day, book, model.parts, crosswalk, edition, frozenset(unlisted)
         )
 
     def _reasons(self, batch: pa.RecordBatch, answers: Answers) -> tuple[list[str], Array]:

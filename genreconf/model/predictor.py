@@ -12,6 +12,7 @@ from genreconf.coding.rules import REVIEW, Rules
 from genreconf.errors import UserError
 from genreconf.model.coder import COLUMNS, Coder
 from genreconf.model.covers import with_cover_cautions
+from genreconf.model.document_columns import with_document_columns
 from genreconf.model.evidence import nearest_records, weightiest_words
 from genreconf.model.model import Model
 from genreconf.reliability.answers import Answers
@@ -72,6 +73,4 @@ class Predictor:
             if name not in rows.schema.names:
                 rows = rows.append_column(name, batch[f"keep{place}"])
         rows = decide(rows, batch, self.decided, self.rules, self.coder.book)
-        if "evidence" in batch.schema.names and "evidence" not in rows.schema.names:
-            rows = rows.append_column("evidence", batch["evidence"])  # Only documents have it.
-        return rows, answers
+        return with_document_columns(rows, batch), answers

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from genreconf.coding.codebook import UNCODABLE, Codebook, Entry
-from genreconf.coding.crosswalk import Crosswalk
+from genreconf.coding.crosswalk import OLD, Crosswalk
 from genreconf.coding.parts import Template
 from genreconf.errors import did_you_mean
 
@@ -59,35 +59,28 @@ class Codes:
         """The version of the crosswalk in force."""
         return self.crosswalk.version if self.crosswalk else ""
 
-    def is_old(self, edition: str, codes: Collection[str]) -> bool:
-        """Whether codes that were given under the crosswalk `edition` have yet to be carried.
+    def successors(self, code: str, version: str) -> tuple[str, ...]:
+        """The codes that stand today for one that was given under that version of a crosswalk.
 
-        Another version may be the same crosswalk before a correction, so the codes must tell.
+        People type old codes from habit, so one that the new edition lacks is always converted.
         """
-        if self.crosswalk is None or edition == self.edition:
-            return False
-        only_new = self.crosswalk.new_codes - self.crosswalk.pairs.keys()
-        if not self._only_old.isdisjoint(codes):
-            return True
-        return not edition and only_new.isdisjoint(codes)
-
-    def successors(self, code: str, is_old: bool) -> tuple[str, ...]:
-        """The codes that stand for one today."""
         codes: tuple[str, ...] = (code,)
-        if self.crosswalk and (is_old or code in self._only_old):
+        if self.crosswalk and (
+            code in self._only_old or self.crosswalk.edition_of("nights", codes, version) == OLD
+        ):
             codes = self.crosswalk.successors(code)
         found = (new for one in codes for new in self._book.successors(one, self.day))
         return tuple(dict.fromkeys(found))
 
-    def meaning(self, entered: str, is_old: bool) -> Meaning:
-        """Read an entry."""
+    def meaning(self, entered: str, version: str) -> Meaning:
+        """Read an entry that was typed under that version of a crosswalk, or under none."""
         named = self.named(entered)
         if named not in self._known:
             return self._unknown(named)
         if named == entered and (twin := self._twin_of(named)):
             advice = f"may be {twin}, changed by a spreadsheet. {_AS_TEXT} If not, add its title."
             return Meaning(reason=INVALID, advice=advice)
-        options = self.successors(named, is_old)
+        options = self.successors(named, version)
         if len(options) == 1 and options[0] in self._known:
             return Meaning(options[0], named, options)
         choice = f"one of {', '.join(options)}" if options else "a current code"
@@ -144,9 +137,7 @@ class Codes:
     @cached_property
     def _only_old(self) -> set[str]:
         """The codes under `from` that the new edition lacks."""
-        if self.crosswalk is None:
-            return set()
-        return self.crosswalk.pairs.keys() - self.crosswalk.new_codes
+        return self.crosswalk.only_old if self.crosswalk else set()
 
     @cached_property
     def _labels(self) -> set[str]:

@@ -33,31 +33,24 @@ class Decisions:
 
     Attributes:
         meanings: What the distinct entries mean, and `meaning` the place of each among them.
-        old_editions: The editions whose codes the crosswalk carries.
     """
 
     log: Log
     codes: Codes
     meanings: list[Meaning]
     meaning: Array
-    old_editions: set[str]
 
     @classmethod
     def of(cls, log: Log, codes: Codes) -> "Decisions":
         """Read the entries. Each distinct one is read once."""
-        entries, old_editions = log.entries, set()
-        for edition in pc.unique(entries["edition"]).to_pylist() if codes.crosswalk else ():
-            own = entries.filter(pc.equal(entries["edition"], edition))
-            given = {*map(codes.named, pc.unique(own["entered"]).to_pylist())}
-            if codes.is_old(edition, given | set(pc.unique(own["predicted"]).to_pylist())):
-                old_editions.add(edition)
+        entries = log.entries
         keys = _keys_of(entries, "entered", "edition")
         _, first, meaning = np.unique(keys, return_index=True, return_inverse=True)
         distinct = entries.select(["entered", "edition"]).take(first).to_pylist()
 
         def read(codes: Codes) -> list[Meaning]:
             return [
-                codes.meaning(one["entered"], one["edition"] in old_editions)
+                codes.meaning(one["entered"], one["edition"])
                 if one["entered"]
                 else Meaning(reason=WITHDRAWN)
                 for one in distinct
@@ -67,7 +60,7 @@ class Decisions:
         if confirmed := _confirmed(entries, meanings, meaning):
             codes = replace(codes, confirmed=confirmed)
             meanings = read(codes)
-        return cls(log, codes, meanings, meaning, old_editions)
+        return cls(log, codes, meanings, meaning)
 
     @cached_property
     def standing(self) -> pa.RecordBatch:
@@ -180,7 +173,7 @@ class Decisions:
         given = labels, audits["predicted"], audits["edition"]
         columns = (column.take(first).to_pylist() for column in given)
         same = [
-            label in self.codes.successors(predicted, edition in self.old_editions)
+            label in self.codes.successors(predicted, edition)
             for label, predicted, edition in zip(*columns, strict=True)
         ]
         return np.array(same, bool)[distinct]

@@ -161,8 +161,7 @@ def _audits(decisions: Decisions, nights: list[Json]) -> dict[str, tuple[str, st
         ):
             continue
         is_held = night["hold"] and audit["confidence"] < night["hold"]["least_confidence"]
-        is_old = audit["edition"] in decisions.old_editions
-        predicted = decisions.codes.successors(audit["predicted"], is_old)
+        predicted = decisions.codes.successors(audit["predicted"], audit["edition"])
         if len(predicted) == 1 and not is_held:
             sample[name] = predicted[0], predicted[0] if audit["right"] else audit["label"]
     return sample

@@ -30,7 +30,7 @@ class Split:
     kept: list[str]
     weight: str | None
     codes: Codes
-    is_old: bool
+    version: str  # Of the crosswalk under which the night was published.
     cheap: ClassVar[bool] = True
 
     @property
@@ -44,7 +44,7 @@ class Split:
 
     def _dated(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = {name: batch[name] for name in _PUBLISHED}
-        successors = partial(self.codes.successors, is_old=self.is_old)
+        successors = partial(self.codes.successors, version=self.version)
         columns["predicted"] = sole_successors(batch["predicted"], successors)
         columns["date"] = pa.repeat(self.date, len(batch))
         for place, name in enumerate(self.kept):
@@ -61,9 +61,9 @@ def splits_of(
     home: Home, night: Json, kept: list[str], weight: str | None, codes: Codes
 ) -> list[Split]:
     """The pieces of a night's predictions."""
-    is_old = codes.is_old(night["edition"], night["profile"]["codes"])
     return [
-        Split(one, night["date"], kept, weight, codes, is_old) for one in row_groups(home, night)
+        Split(one, night["date"], kept, weight, codes, night["edition"])
+        for one in row_groups(home, night)
     ]
 
 

@@ -37,11 +37,10 @@ def in_new_edition(records: Records, crosswalk: Crosswalk | None) -> Records:
 def index_in_new_edition(
     index: pa.RecordBatch | None, crosswalk: Crosswalk | None
 ) -> pa.RecordBatch | None:
-    """An index is wholly of one edition. An old one loses its split entries."""
-    if index is None or crosswalk is None:
-        return index
-    is_old = crosswalk.applies_to(pc.unique(index["label"]).to_pylist())
-    return crosswalk.known(index) if is_old else index
+    """The index with labels of the new edition. It loses the entries whose old code was split."""
+    if index is not None and crosswalk and "edition" not in index.schema.names:
+        index = with_columns(index, edition=pa.repeat("index", len(index)))
+    return crosswalk.known(index) if index is not None and crosswalk else index
 
 
 def fit_with_guesses(records: Records, plan: Plan, tunings: Sequence[Tuning] = ()) -> Fitted:
@@ -67,14 +66,15 @@ def successors_of(plan: Plan) -> Matrix:
 
 
 def _carry(crosswalk: Crosswalk, batch: pa.RecordBatch) -> pa.RecordBatch:
-    splits = pc.index_in(batch["label"], pa.array(crosswalk.splits, pa.string()))
+    splits = pc.index_in(crosswalk.old_labels(batch), pa.array(crosswalk.splits, pa.string()))
     is_split, numbers = splits.is_valid(), splits.drop_null().to_numpy()
     successors = pa.array(crosswalk.splits.values(), pa.list_(pa.string()))
     starts = successors.offsets.to_numpy()
     # Equal texts get the same stand-in, and every successor gets its share of the texts.
     draws = Fields(batch.filter(is_split)).equality_keys() >> np.uint64(1)
     chosen = starts[numbers] + draws.astype(np.int64) % np.diff(starts)[numbers]
-    carried = crosswalk.carry(batch["label"]).fill_null("")
+    batch = crosswalk.converted(batch)
+    carried = batch["label"].fill_null("")
     labels = pc.replace_with_mask(carried, is_split, successors.flatten().take(chosen))
     return with_columns(batch, label=labels, split=splits.fill_null(KNOWN))
 

@@ -1,0 +1,94 @@
+"""What `--old-edition` and `--new-edition` state about each input."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.batches import with_columns
+from genreconf.coding.crosswalk import EDITION, NEW, OLD, UNSTATED
+from genreconf.engines.base import Records
+from genreconf.errors import UserError
+from genreconf.inputs.files import expand
+from genreconf.locations import Location, table_named
+from genreconf.settings import Settings, is_edition_word
+
+# A reader adds this column to a table. It holds what `Statements.mark_of` says of that table.
+TABLE_EDITION = "_edition"
+EDITION_COLUMNS = {EDITION: EDITION, TABLE_EDITION: TABLE_EDITION}  # By role.
+
+
+@dataclass(frozen=True)
+class Statements:
+    """A statement about a file beats one about its folder, and that beats a word like `input`."""
+
+    settings: Settings
+
+    def by_name(self) -> dict[str, str]:
+        """The edition of each name. `model` and `rules` may have been named by their paths."""
+        editions = dict(self._editions)
+        for word in "model", "rules":
+            for place in _by_place({getattr(self.settings, word) or word: ""}):
+                if edition := _nearest(self._editions_by_place, place):
+                    editions[word] = edition
+        return editions
+
+    def mark_of(self, source: Location | str) -> str:
+        """The edition of an input file or Spark table, or else the name by which to state it."""
+        if isinstance(source, str):
+            edition, name = self._editions.get(source, UNSTATED), source
+        else:
+            edition = _nearest(self._editions_by_place, source)
+            name = _nearest(self._inputs_by_place, source) or str(source)
+        word = "index" if name in self.settings.index else "input"
+        return edition or self._editions.get(word) or name
+
+    def marked(self, records: Records) -> Records:
+        """Records that were read with `EDITION_COLUMNS`, with the two joined into `EDITION`."""
+        return records.map(partial(_join_editions, self._editions.get("input", "input")))
+
+    @cached_property
+    def _editions(self) -> dict[str, str]:
+        old, new = self.settings.old_edition, self.settings.new_edition
+        return dict.fromkeys(old, OLD) | dict.fromkeys(new, NEW)
+
+    @cached_property
+    def _editions_by_place(self) -> dict[Location, str]:
+        paths = {name: one for name, one in self._editions.items() if not is_edition_word(name)}
+        return _by_place(paths)
+
+    @cached_property
+    def _inputs_by_place(self) -> dict[Location, str]:
+        return _by_place({name: name for name in self.settings.inputs})
+
+
+def _by_place(by_path: dict[str, str]) -> dict[Location, str]:
+    """The values by the files and folders that their paths name. A path beats a pattern."""
+    by_place: dict[Location, str] = {}
+    for path in sorted(by_path, key=lambda path: not set(path) & set("*?[")):
+        by_place |= dict.fromkeys(_places(path), by_path[path])
+    return by_place
+
+
+def _places(path: str) -> Iterable[Location]:
+    # Commands share a config file, so it may name files that only another machine has.
+    with suppress(UserError):
+        return () if table_named(path) else expand(path)
+    return ()
+
+
+def _nearest(by_place: dict[Location, str], place: Location) -> str:
+    """The value of a place, or of the nearest folder above it that has one."""
+    while place not in by_place and place.parent != place:
+        place = place.parent
+    return by_place.get(place, "")
+
+
+def _join_editions(default: str, batch: pa.RecordBatch) -> pa.RecordBatch:
+    of_row, of_table = pc.utf8_lower(batch[EDITION]), batch[TABLE_EDITION]
+    of_table = pc.if_else(pc.equal(of_table, ""), default, of_table)
+    editions = pc.if_else(pc.is_in(of_row, pa.array([OLD, NEW])), of_row, of_table)
+    return with_columns(batch, **{EDITION: editions}).drop_columns(TABLE_EDITION)

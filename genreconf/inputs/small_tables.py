@@ -1,0 +1,25 @@
+"""What the readers of code books, crosswalks and rules share."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.inputs.files import expand
+from genreconf.inputs.tables.base import REJECTED, Wanted
+from genreconf.inputs.tables.formats import open_table
+
+FIRST_ROW = 2  # Rows are numbered as in a spreadsheet, where the header is row 1.
+
+
+def read_whole(location: str, wanted: Wanted) -> pa.Table:
+    """A small table in memory. Cells lose their padding, and none is null."""
+    pieces = [
+        pa.table(batch)
+        for place in expand(location)
+        for table in open_table(place, wanted)
+        for batch in table.batches()
+        if len(batch)
+    ]
+    empty = pa.schema(dict.fromkeys([*wanted.required, REJECTED], pa.string())).empty_table()
+    table = pa.concat_tables([empty, *pieces], promote_options="default")
+    cells = [pc.utf8_trim_whitespace(column.fill_null("")) for column in table.columns]
+    return pa.table(cells, table.column_names)
