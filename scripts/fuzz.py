@@ -57,6 +57,8 @@ DELIMITED = [
     'sep=|\rtext|code|w|predicted\r"a \\"b\\" \\\\"|1|1|\'=1\r',
     'id, text, code, w\n1, "a, b", 1, 1\n',
     'text\nnurse\n\n"a\nb"\n',
+    '"text"\n"a, b"\n"a\nb"\n',
+    'id,text,code,w\nId,"Your\njob?",Code,W\n"{""ImportId"":""a""}",b,c,d\n1,nurse,0110,1\n',
 ]
 JSON = ["".join(json.dumps(row) + "\n" for row in ROWS), json.dumps(ROWS, indent=1)]
 JSON += ['{"id": 1, "text": "a", "code": "1", "w": "2", "other": [{"a": null}]}\n' * 3]

@@ -207,6 +207,7 @@ def as_csv(rows):
     "rows",
     [
         [NAMES, WORDING, IMPORT_IDS, *ANSWERS],
+        [NAMES, WORDING, ["  "], IMPORT_IDS, *ANSWERS],
         [NAMES, WORDING, *ANSWERS],
         [NAMES, IMPORT_IDS, *ANSWERS],
         [NAMES, *ANSWERS],

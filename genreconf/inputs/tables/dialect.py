@@ -92,7 +92,8 @@ class Dialect:
         reader = csv.reader(lines, delimiter=self.delimiter, strict=True)
         rows, line_counts = [], [0]
         with suppress(csv.Error):  # A survey tool leaves no stray quotes.
-            for row in islice(filter(None, reader), MAX_EXTRA_ROWS):
+            filled_rows = (row for row in reader if "".join(row).strip())
+            for row in islice(filled_rows, MAX_EXTRA_ROWS):
                 rows.append(tuple(row))
                 line_counts.append(reader.line_num)
         count = extra_header_rows(self.header, rows)

@@ -25,7 +25,8 @@ def extra_header_rows(header: Sequence[str], below: Sequence[Sequence[str]]) -> 
     They are recognised by fixed texts that the tools write, never by how a question looks.
     """
     names, count = list(map(plain_name, header)), 0
-    for number, row in enumerate(below[:MAX_EXTRA_ROWS], start=1):
+    filled = [(number, row) for number, row in enumerate(below, start=1) if "".join(row).strip()]
+    for number, row in filled[:MAX_EXTRA_ROWS]:
         if (
             any(cell.startswith(_QUALTRICS_IMPORT_ID) for cell in row)
             or not _QUALTRICS_WORDING.isdisjoint(zip(names, map(plain_name, row), strict=False))
