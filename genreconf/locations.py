@@ -107,6 +107,17 @@ class Location:
             found = dict(_local_listing(self.path, recursive))
         return [(replace(self, path=path), found[path]) for path in sorted(found)]
 
+    def names(self) -> list[str]:
+        """The names in a folder, in order. Locally it is quicker than `listing`."""
+        if self.root:
+            return [place.name for place, _ in self.listing()]
+        return sorted(os.listdir(self.path)) if os.path.isdir(self.path) else []
+
+    def resolved(self) -> Self:
+        """What a local symbolic link leads to, or else this place."""
+        is_link = not self.root and os.path.islink(self.path)
+        return replace(self, path=os.path.realpath(self.path)) if is_link else self
+
     def open(self) -> pa.NativeFile:
         """For reading at any position."""
         if self.root:
@@ -169,7 +180,10 @@ def _local_info(path: str) -> fs.FileInfo:
     name = _printable(path)
     if not os.path.lexists(path):
         return fs.FileInfo(name, fs.FileType.NotFound)
-    status = os.stat(path, follow_symlinks=os.path.exists(path))
+    try:
+        status = os.stat(path, follow_symlinks=os.path.exists(path))
+    except FileNotFoundError:  # Another run has just removed it.
+        return fs.FileInfo(name, fs.FileType.NotFound)
     if stat.S_ISDIR(status.st_mode):
         return fs.FileInfo(name, fs.FileType.Directory, mtime_ns=status.st_mtime_ns)
     is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)

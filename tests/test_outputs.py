@@ -149,7 +149,7 @@ def test_sigterm_leaves_no_draft():
 def test_the_next_writer_clears_the_drafts_of_dead_ones_only():
     with writer() as process:
         write_another()
-        assert len(drafts()) == 1
+        assert len(drafts()) == 2  # The draft, and its lease.
         process.kill()
     for name in ".genreconf-draft-old", ".genreconf-draft-young":
         os.mkdir(name)

@@ -33,7 +33,8 @@ from genreconf.locations import Location, table_named
 from genreconf.outputs.destination import SparkTable, for_workers
 from genreconf.outputs.rows import Rows, write_file
 from genreconf.settings import Settings
-from genreconf.storage.publish import check_folder, is_part, new_folder
+from genreconf.storage.ledger import is_part
+from genreconf.storage.publish import check_folder, new_folder
 
 log = logging.getLogger(__name__)
 

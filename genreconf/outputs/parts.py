@@ -19,9 +19,8 @@ from genreconf.engines.base import Records, S
 from genreconf.errors import UserError
 from genreconf.locations import Location
 from genreconf.outputs.rows import Rows
-from genreconf.storage import drafts, publish, tables
-
-SUCCESS = "_SUCCESS"
+from genreconf.storage import drafts, ledger, publish, tables
+from genreconf.storage.ledger import SUCCESS, part_name
 
 PART_BYTES = 1 << 30  # In memory. Stored, a part is smaller, and S3 can move it in one request.
 
@@ -41,20 +40,13 @@ class _Written(Generic[S]):
 
 def check_folder(folder: Location) -> None:
     """Refuse a folder with other people's files, which a reader would take for parts."""
-    names = (place.name for place, _ in folder.listing() if not place.name.startswith("."))
-    publish.check_folder(folder, list(names))
+    ledger.check_part_folder(folder)
 
 
 def write_folder(folder: Location, records: Records, rows: Rows[S]) -> S:
     """Write the parts, and put them in place of any earlier ones."""
-    check_folder(folder)
     with staged(folder, records, rows) as (summary, files):
-        if folder.exists() or not folder.can_rename:
-            publish.replace_files(folder, files, last=SUCCESS)
-        else:  # Then it can appear in one step.
-            whole = files[SUCCESS].parent / "whole"
-            publish.replace_files(whole, files, last=SUCCESS)
-            whole.move(folder)
+        publish.replace_files(folder, files, last=SUCCESS)
     return summary
 
 
@@ -63,12 +55,12 @@ def staged(
     near: Location, records: Records, rows: Rows[S]
 ) -> Iterator[tuple[S, dict[str, Location]]]:
     """The summary, and the finished files by their final names. They last as long as the block."""
-    with drafts.shared_folder(near) as stage:
+    with drafts.shared_folder(near.resolved()) as stage:
         written = records.fold_runs(partial(_write_parts, stage, rows))
         parts = [written.parts[place] for place in sorted(written.parts)]
         filled = [name for name, size in parts if size] or [parts[0][0]]
         job = uuid.uuid4().hex[:8]  # A reader of the earlier parts must not get one of these.
-        files = {publish.part_name(at, job): stage / name for at, name in enumerate(filled)}
+        files = {part_name(at, job): stage / name for at, name in enumerate(filled)}
         (stage / SUCCESS).create().close()
         yield written.summary, files | {SUCCESS: stage / SUCCESS}
 

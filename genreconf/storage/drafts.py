@@ -1,5 +1,12 @@
-"""Hidden folders for unfinished files, which outlive no process for long."""
+"""Hidden drafts of unfinished files, and the turns that runs take to put them in place.
 
+Each draft has a lease beside it. A run that makes a draft first clears those of dead runs.
+"""
+
+import errno
+import logging
+import os
+import random
 import shutil
 import signal
 import sys
@@ -7,98 +14,170 @@ import tempfile
 import threading
 import time
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from itertools import count
 from pathlib import Path
-from typing import IO
 
 from genreconf.errors import UserError
 from genreconf.locations import Location
+from genreconf.storage import leases
+
+log = logging.getLogger(__name__)
 
 PREFIX = ".genreconf-draft-"
-STALE_SECONDS = 24 * 3600  # For drafts whose writer cannot be asked through a lock.
 
-_LOCK = "lock"  # Its writer holds a lock on this file, and fills it once it does.
+# How long a run may be silent before it counts as dead, where no lock can tell.
+DRAFT_TIMEOUT = 24 * 3600.0
+TURN_TIMEOUT = 300.0
+
+_LEASE, _TURN = ".lease", ".turn"
+
+_held_turns: ContextVar[tuple[Location, ...]] = ContextVar("held_turns", default=())
 
 
 @contextmanager
-def draft_folder(destination: Location) -> Iterator[Path]:
-    """An empty folder on the destination's own disk, in the nearest folder that exists."""
-    near = Path(tempfile.gettempdir())
-    if not destination.root:
-        near = next(filter(Path.exists, [Path(destination.path), *Path(destination.path).parents]))
-        _clear_stale(near.parent)  # The destination may not have existed for an earlier run.
-    _clear_stale(near)
-    with _unwinding_on_sigterm():
+def draft_folder(folder: Location) -> Iterator[Path]:
+    """An empty local folder for files that will move into `folder`, and on its disk if local."""
+    parent = Location(tempfile.gettempdir()) if folder.root else _nearest_existing(folder)
+    if not folder.root:
+        with suppress(OSError):  # An earlier run may have made its draft before `folder` existed.
+            clear_stale(parent.parent)
+    with reserved(parent) as draft:
+        os.mkdir(draft.path, 0o700)
+        (draft / "files").make_folder()
+        yield Path(draft.path, "files")
+
+
+@contextmanager
+def shared_folder(folder: Location) -> Iterator[Location]:
+    """An empty folder on the file system of `folder`, in which other machines can write too.
+
+    It is beside `folder` if that is new, and so must not show yet, or if it could be swapped.
+    """
+    exists = folder.exists()
+    if not exists and not folder.root:
+        parent = _nearest_existing(folder)
+    else:
+        parent = folder if exists and not _can_move_in_from_parent(folder) else folder.parent
+    for other in {folder, folder.parent} - {parent}:
+        with suppress(OSError):  # We may have no rights in the parent.
+            clear_stale(other)
+    with reserved(parent) as draft:
+        draft.make_folder()
+        if exists and not folder.root:  # Drafts are as private as the result, and of its group.
+            copy_permissions(folder, draft)
+        yield draft
+
+
+@contextmanager
+def reserved(parent: Location) -> Iterator[Location]:
+    """An unused hidden name in a folder. Whatever has that name is deleted when the block ends."""
+    draft = parent / f"{PREFIX}{uuid.uuid4().hex}"
+    with _unwinding_on_sigterm(), ExitStack() as stack:
+        with suppress(OSError):
+            clear_stale(parent)
         try:
-            folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=near))
+            if parent.can_rename:
+                parent.make_folder()
+            stack.enter_context(leases.holding(parent / f"{draft.name}{_LEASE}"))
         except OSError as error:
-            message = f"Cannot write in {near}: {error.strerror}. Choose another path."
+            if parent.root or error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            message = f"Cannot write in {parent}: {error.strerror}. Choose another path."
             raise UserError(message) from None
         try:
-            with open(folder / _LOCK, "wb", buffering=0) as lock:
-                if _take(lock):
-                    lock.write(b"held")
-                (folder / "files").mkdir()
-                yield folder / "files"
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-@contextmanager
-def shared_folder(destination: Location) -> Iterator[Location]:
-    """An empty folder in the destination's own file system, in which other machines can write."""
-    # A destination that is new must not show yet, and one that exists may be a mount of its own.
-    near = destination if destination.exists() else destination.parent
-    folder = near / f"{PREFIX}{uuid.uuid4().hex}"
-    for parent in {near, destination.parent}:
-        with suppress(OSError):  # We may have no rights in the parent.
-            clear_stale(parent)
-    with _unwinding_on_sigterm():
-        try:
-            folder.make_folder()
-            yield folder
+            yield draft
         finally:
             with suppress(OSError):
-                folder.delete()
-
-
-def clear_stale(parent: Location) -> None:
-    """Remove the drafts of processes that were killed outright."""
-    if not parent.root:
-        _clear_stale(Path(parent.path))
-        return
-    for draft, info in parent.listing():
-        if draft.name.startswith(PREFIX):
-            inside = [info, *(own for _, own in draft.listing(recursive=True))]
-            times = [one.mtime.timestamp() for one in inside if one.mtime]
-            if times and time.time() - max(times) > STALE_SECONDS:
                 draft.delete()
 
 
-def _clear_stale(parent: Path) -> None:
-    for folder in parent.glob(f"{PREFIX}*"):
+@contextmanager
+def turn(folder: Location, beside: bool = False) -> Iterator[Location]:
+    """Wait until no other run is changing a folder, and yield the lease for this run's turn.
+
+    The lease is in the folder, or `beside` it if the folder itself is to move. A run writes its
+    lease and then lists the others. Of two runs that do so at once, at least one sees the other and
+    steps back. This needs only a consistent listing, which S3 has.
+    """
+    parent = folder.parent if beside else folder
+    ending = f".{zlib.crc32(os.fsencode(folder.name)):08x}{_TURN}" if beside else f".in{_TURN}"
+    for lease in _held_turns.get():
+        if lease.parent == parent and lease.name.endswith(ending):
+            yield lease
+            return
+    for attempt in count():
+        if parent.can_rename:
+            parent.make_folder()
+        lease = parent / f"{PREFIX}{uuid.uuid4().hex}{ending}"
+        with leases.holding(lease):
+            rivals = [parent / name for name in parent.names() if name.endswith(ending)]
+            if [rival for rival in rivals if not _clear_turn(rival)] == [lease]:
+                token = _held_turns.set((*_held_turns.get(), lease))
+                try:
+                    yield lease
+                finally:
+                    _held_turns.reset(token)
+                return
+        if attempt == 10:
+            log.info("Waiting for another run, which is writing in %s", folder)
+        time.sleep(random.SystemRandom().uniform(0, min(0.02 * (attempt + 1), 2)))
+
+
+def clear_stale(parent: Location) -> None:
+    """Remove the drafts that dead runs have left in a folder, and never those of a live run."""
+    names = {name for name in parent.names() if name.startswith(PREFIX)}
+    for name in names:
         with suppress(OSError):  # It is another user's, or its writer has just removed it.
-            if _is_stale(folder):
-                shutil.rmtree(folder)
+            if name.endswith(_TURN):
+                _clear_turn(parent / name)
+            elif name.endswith(_LEASE):
+                draft = parent / name.removesuffix(_LEASE)
+                leases.clear_if_abandoned(parent / name, DRAFT_TIMEOUT, draft.delete)
+            elif name + _LEASE not in names and _is_old(parent / name):
+                (parent / name).delete()
 
 
-def _is_stale(folder: Path) -> bool:
-    if (folder / _LOCK).exists() and (folder / _LOCK).stat().st_size:
-        with open(folder / _LOCK, "rb+") as lock:
-            return _take(lock)
-    changed = max(path.stat().st_mtime for path in [folder, *folder.rglob("*")])
-    return time.time() - changed > STALE_SECONDS
+def copy_permissions(source: Location, target: Location) -> None:
+    """Give a local file or folder the owner, group, mode and access lists of another, if we may."""
+    with suppress(OSError):
+        status = os.stat(source.path)
+        with suppress(OSError):
+            shutil.chown(target.path, group=status.st_gid)
+            shutil.chown(target.path, user=status.st_uid)
+        shutil.copystat(source.path, target.path)
+        os.utime(target.path)
 
 
-def _take(lock: IO[bytes]) -> bool:
-    """Lock a file until it is closed, unless it is locked already or its system has no locks."""
-    try:
-        import fcntl
+def _clear_turn(lease: Location) -> bool:
+    return leases.clear_if_abandoned(lease, TURN_TIMEOUT, lambda: None)
 
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (ImportError, OSError):
+
+def _is_old(draft: Location) -> bool:
+    """For a draft without a lease, as earlier releases made them."""
+    infos = [draft.info(), *(info for _, info in draft.listing(recursive=True))]
+    times = [info.mtime.timestamp() for info in infos if info.mtime]
+    return bool(times) and time.time() - max(times) > DRAFT_TIMEOUT
+
+
+def _nearest_existing(folder: Location) -> Location:
+    return folder if folder.exists() else _nearest_existing(folder.parent)
+
+
+def _can_move_in_from_parent(folder: Location) -> bool:
+    """Whether a folder is local, is no mount point, and can be written, as can its parent."""
+    if folder.root or os.path.ismount(folder.path):
         return False
+    if not os.access(folder.path, os.W_OK) or not os.access(folder.parent.path, os.W_OK):
+        return False
+    absent = f"{PREFIX}absent"
+    try:  # `ismount` misses a bind mount. A rename reports that before it looks for the file.
+        os.rename((folder.parent / absent).path, (folder / absent).path)
+    except OSError as error:
+        return error.errno == errno.ENOENT
     return True
 
 
