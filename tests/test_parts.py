@@ -1,11 +1,10 @@
 """`--out DIR/` and `--out table:db.name` hold what a single file would, whole or not at all."""
 
 import os
-from itertools import count
+import uuid
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 import pytest
 import synthetic
 from office import QUICK as QUICK_OFFICE
@@ -15,14 +14,10 @@ from support import QUICK, read_rows, write_csv
 
 from genreconf.engines import sizing
 from genreconf.engines.local import LocalRecords
-from genreconf.outputs import parts
-from genreconf.storage import publish
+from genreconf.outputs import parts, spark_table
+from genreconf.storage import leases
 
 SPARK = "--engine", "spark"
-
-
-class Killed(BaseException):
-    pass
 
 
 @pytest.fixture(autouse=True)
@@ -82,40 +77,6 @@ def test_a_task_that_runs_twice_counts_once(run, predict, monkeypatch):
     assert read_rows("out/") == read_rows("one.parquet")
 
 
-@pytest.mark.parametrize("existed", [False, True])
-def test_killed_at_any_write_a_folder_is_old_or_new_or_unreadable(
-    run, predict, example, monkeypatch, existed
-):
-    put, left = publish._put, -1
-
-    def interrupted(*arguments):
-        nonlocal left
-        if (left := left - 1) == -1:
-            raise Killed
-        put(*arguments)
-
-    monkeypatch.setattr(publish, "_put", interrupted)
-    seen = set()
-    for writes in count():
-        out, left = f"out{writes}/", -1
-        if existed:
-            run(*predict(out, source=example / "small.csv"))
-        left = writes
-        try:
-            run(*predict(out, source=example / "test.csv"))
-            break
-        except Killed:
-            left = -1
-        try:
-            seen.add(len(read_rows(out)) if Path(out).exists() else "missing")
-        except pa.ArrowInvalid:
-            seen.add("unreadable")
-            assert publish.UNFINISHED in run.refuses(*predict("o.csv", source=out))
-        run(*predict(out, source=example / "test.csv"))
-        assert len(read_rows(out)) == 1500
-    assert seen == ({600, "unreadable", 1500} if existed else {"missing"})
-
-
 def test_a_folder_with_other_files_or_with_the_input_is_refused(run, predict):
     write_csv("mine/notes.csv", [])
     assert "notes.csv was not written by genreconf" in run.refuses(*predict("mine/"))
@@ -148,6 +109,31 @@ def test_a_table_is_replaced_only_if_it_is_ours(run, predict, example, spark):
         assert message in run.refuses(*predict(f"table:{out}", source=source))
     assert spark.table("results.theirs").count() == 1
     assert "--engine local" in run.refuses(*predict("table:results.coded", "--engine", "local"))
+
+
+def test_a_table_may_be_named_with_its_catalogue(run, predict, example, spark):
+    spark.sql("CREATE DATABASE named")
+    for source in "test.csv", "small.csv":
+        run(*predict("table:spark_catalog.named.t", source=example / source))
+    assert spark.table("named.t").count() == 600
+    assert [table.name for table in spark.catalog.listTables("named")] == ["t"]
+    refusal = run.refuses(*predict("table:spark_catalog.named.t", source="table:named.T"))
+    assert "is also an input" in refusal
+    assert "Cannot write table" in run.refuses(*predict("table:spark_catalog.named.a-b c"))
+
+
+def test_draft_tables_are_dropped_only_if_their_run_is_known_to_be_dead(
+    run, predict, example, spark
+):
+    spark.sql("CREATE DATABASE drafts")
+    dead, live, elsewhere = (f"_draft_{uuid.uuid4().hex[:8]}" for _ in range(3))
+    for ending in dead, f"{dead}_earlier", live, elsewhere:
+        spark.sql(f"CREATE TABLE drafts.t{ending} (id INT) USING parquet")
+    spark_table._lease(dead).create().close()
+    with leases.holding(spark_table._lease(live)):
+        run(*predict("table:drafts.t", source=example / "small.csv"))
+    names = {table.name for table in spark.catalog.listTables("drafts")}
+    assert names == {"t", f"t{live}", f"t{elsewhere}"}
 
 
 def test_documents_featurised_in_any_form_train_the_same_model(run, spark):

@@ -35,9 +35,9 @@ class SparkTable:
 
     def check(self, inputs: Sequence[str], files: Sequence[Location]) -> None:
         """Refuse to replace what is not ours, or what is being read."""
-        from genreconf.outputs.spark_table import check_table  # PySpark is slow to import.
+        from genreconf.outputs.spark_table import check_table, is_same_table  # Slow to import.
 
-        if self.name.lower() in (str(table_named(one)).lower() for one in inputs):
+        if any(is_same_table(self.name, name) for name in map(table_named, inputs) if name):
             raise UserError(f"Table {self.name} is also an input. Choose another --out.")
         check_table(self.name)
 

@@ -4,9 +4,13 @@ To overwrite a table, Spark first drops it. So the rows go into a table of anoth
 the place of the earlier one only when it is whole.
 """
 
+import math
+import re
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException, ParseException
@@ -17,9 +21,12 @@ from genreconf.engines.columns import spark_schema
 from genreconf.engines.jobs import Jobs
 from genreconf.engines.spark import SparkRecords
 from genreconf.errors import UserError
+from genreconf.locations import Location
 from genreconf.outputs.rows import Rows
+from genreconf.storage import drafts, leases
 
 _MARK = "genreconf.output"  # A property of the tables that we wrote.
+_EARLIER = "_earlier"
 
 
 def check_table(name: str) -> None:
@@ -64,25 +71,74 @@ def write_small_table(name: str, table: pa.Table) -> None:
         pass
 
 
+def is_same_table(name: str, other: str) -> bool:
+    """Whether two names are of one existing table, with or without its catalogue and database."""
+    catalog = SparkSession.active().catalog
+    with _refusing(name):
+        if not catalog.tableExists(name) or not catalog.tableExists(other):
+            return False
+        first, second = catalog.getTable(name), catalog.getTable(other)
+    return str(first).lower() == str(second).lower()
+
+
 @contextmanager
 def _drafted(name: str, frame: DataFrame, jobs: Jobs) -> Iterator[None]:
-    spark, draft = frame.sparkSession, f"{name}_draft_{uuid.uuid4().hex[:8]}"
-    try:
-        with _refusing(name), jobs.running(f"write table {name}"):
-            frame.write.saveAsTable(_identifier(draft))
-            spark.sql(f"ALTER TABLE {_identifier(draft)} SET TBLPROPERTIES ('{_MARK}' = 'true')")
-        yield
-        check_table(name)
-        _replace(spark, _identifier(name), _identifier(draft), _identifier(f"{draft}_earlier"))
-    finally:
-        spark.sql(f"DROP TABLE IF EXISTS {_identifier(draft)}")
+    spark, suffix = frame.sparkSession, f"_draft_{uuid.uuid4().hex[:8]}"
+    name = name.replace("`", "")
+    draft = _identifier(name + suffix)
+    with leases.holding(_lease(suffix)):
+        try:
+            with _refusing(name), jobs.running(f"write table {name}"):
+                frame.write.saveAsTable(draft)
+                spark.sql(f"ALTER TABLE {draft} SET TBLPROPERTIES ('{_MARK}' = 'true')")
+            yield
+            check_table(name)
+            with _refusing(name):
+                _replace(spark, name, suffix)
+        finally:
+            with _refusing(name):
+                spark.sql(f"DROP TABLE IF EXISTS {draft}")
+    _drop_dead_drafts(spark, name)
 
 
-def _replace(spark: SparkSession, table: str, draft: str, earlier: str) -> None:
-    if spark.catalog.tableExists(table):
-        spark.sql(f"ALTER TABLE {table} RENAME TO {earlier}")
-    spark.sql(f"ALTER TABLE {draft} RENAME TO {table}")
-    spark.sql(f"DROP TABLE IF EXISTS {earlier}")
+def _replace(spark: SparkSession, name: str, suffix: str) -> None:
+    """Give the draft its name. Runs on one machine take turns, and others may fail to rename."""
+    namespace = spark.catalog.getTable(_identifier(name + suffix)).namespace or []
+
+    def rename(old: str, new: str) -> None:  # The new name must not include the catalogue.
+        target = ".".join([*namespace, new.rpartition(".")[2]])
+        spark.sql(f"ALTER TABLE {_identifier(old)} RENAME TO {_identifier(target)}")
+
+    earlier = name + suffix + _EARLIER
+    stand_in = Location(tempfile.gettempdir()) / name.rpartition(".")[2].lower()
+    with drafts.turn(stand_in, beside=True):
+        if existed := spark.catalog.tableExists(_identifier(name)):
+            rename(name, earlier)
+        try:
+            rename(name + suffix, name)
+        finally:
+            if existed and not spark.catalog.tableExists(_identifier(name)):
+                rename(earlier, name)
+            spark.sql(f"DROP TABLE IF EXISTS {_identifier(earlier)}")
+
+
+def _drop_dead_drafts(spark: SparkSession, name: str) -> None:
+    """Drop what dead runs on this machine left of a table. Other machines' runs may be alive."""
+    database, _, table = name.rpartition(".")
+    listed = spark.sql(f"SHOW TABLES IN {_identifier(database)}" if database else "SHOW TABLES")
+    pattern = re.compile(rf"{re.escape(table)}(_draft_[0-9a-f]{{8}})({_EARLIER})?", re.IGNORECASE)
+
+    def drop(suffix: str) -> None:
+        for ending in suffix, suffix + _EARLIER:
+            spark.sql(f"DROP TABLE IF EXISTS {_identifier(name + ending)}")
+
+    for row in listed.collect():
+        if match := pattern.fullmatch(row["tableName"]):
+            leases.clear_if_abandoned(_lease(match[1]), math.inf, partial(drop, match[1]))
+
+
+def _lease(suffix: str) -> Location:
+    return Location(tempfile.gettempdir()) / f"genreconf-table{suffix}"
 
 
 def _identifier(name: str) -> str:
