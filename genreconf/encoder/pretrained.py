@@ -33,6 +33,7 @@ def load(name: str) -> tuple["PreTrainedModel", "Tokenizer"]:
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()  # It would list the pretraining's unused heads.
     try:
+        _require_safetensors(name)
         model = transformers.AutoModel.from_pretrained(
             name,
             trust_remote_code=False,
@@ -57,3 +58,24 @@ def load(name: str) -> tuple["PreTrainedModel", "Tokenizer"]:
     backend.no_padding()
     backend.enable_truncation(min(MOST_TOKENS, tokeniser.model_max_length))
     return model.eval(), backend
+
+
+def _require_safetensors(name: str) -> None:
+    """Raise if a model has only pickled weights.
+
+    Left to itself, transformers would ask a service to convert them, and load the unreviewed
+    result. It would also load a pickle that the configuration names.
+    """
+    from transformers import AutoConfig
+    from transformers.utils import cached_file
+
+    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if str(getattr(config, "transformers_weights", "")).endswith(".bin"):
+        raise OSError("Its weights are a pickle.")
+    try:
+        cached_file(name, "model.safetensors")
+    except OSError as error:
+        try:
+            cached_file(name, "model.safetensors.index.json")  # Large models come in shards.
+        except OSError:
+            raise error from None

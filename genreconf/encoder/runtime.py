@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from genreconf.errors import UserError
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
-    from tokenizers import Tokenizer
+    from tokenizers import Encoding
+
+_Tokenise: TypeAlias = Callable[[list[str]], list["Encoding"]]
 
 _TOKENS_AT_ONCE = 384  # More would push the network's activations out of the processor's cache.
 
@@ -47,14 +49,14 @@ class Encoder:
     def _means(self, texts: list[str]) -> Array:
         means = np.zeros((len(texts), len(self.centre)), np.float32)
         if texts:
-            tokeniser, session = self._opened()
-            tokens = [one.ids for one in tokeniser.encode_batch_fast(texts)]
+            tokenise, session = self._opened()
+            tokens = [encoding.ids for encoding in tokenise(texts)]
             for rows in _of_equal_length(tokens):
                 (states,) = session.run(None, {"tokens": np.array([tokens[row] for row in rows])})
                 means[rows] = states.mean(axis=1)  # ONNX Runtime's own would vary with the batch.
         return means
 
-    def _opened(self) -> tuple["Tokenizer", "InferenceSession"]:
+    def _opened(self) -> tuple[_Tokenise, "InferenceSession"]:
         """Open the files once, however many threads ask."""
         with _opening:
             if "opened" not in vars(self):
@@ -65,7 +67,7 @@ class Encoder:
         return {one.name: getattr(self, one.name) for one in fields(self)}
 
 
-def _open(tokeniser: Array, network: Array) -> tuple["Tokenizer", "InferenceSession"]:
+def _open(tokeniser: Array, network: Array) -> tuple[_Tokenise, "InferenceSession"]:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it would report to its makers.
     import onnxruntime
     from tokenizers import Tokenizer
@@ -73,7 +75,10 @@ def _open(tokeniser: Array, network: Array) -> tuple["Tokenizer", "InferenceSess
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # The engines already give every core a batch.
     session = onnxruntime.InferenceSession(network.tobytes(), options, ["CPUExecutionProvider"])
-    return Tokenizer.from_buffer(tokeniser.tobytes()), session
+    parsed = Tokenizer.from_str(tokeniser.tobytes().decode())
+    # A plain install gets tokenizers 1, which compiles first. transformers still requires 0.x.
+    is_version_1 = hasattr(parsed, "compile")
+    return parsed.compile().encode_batch if is_version_1 else parsed.encode_batch_fast, session
 
 
 def _of_equal_length(tokens: list[list[int]]) -> Iterator[Array]:
