@@ -12,7 +12,7 @@ from genreconf.errors import UserError
 from genreconf.evaluation.outcome import Outcome
 from genreconf.inputs.collection import columns_for, open_collection, with_optional
 from genreconf.inputs.documents.folder import PREVIEWS
-from genreconf.inputs.documents.sorting import Sorter, with_links, without_links
+from genreconf.inputs.documents.sorting import Sorter
 from genreconf.inputs.predictor import predictor_for
 from genreconf.locations import Location
 from genreconf.model.coder import COLUMNS, STATUSES
@@ -53,12 +53,8 @@ def predict(settings: Settings) -> Predicted:
         if sorter and "link" not in collection.columns.names:
             raise UserError("--sort-into files documents, but INPUT is a table. Leave it out.")
         log.info("Coding the records")
-        if sorter:
-            coded = collection.records.map(partial(with_links, predictor)).cache()
-            sorter.file_all(coded.batches())
-            coded = coded.map(without_links)
-        else:
-            coded = collection.records.map(predictor)
+        records = collection.records
+        coded = sorter.sort(records, predictor) if sorter else records.map(predictor)
         outcome = out.write(coded, Rows(partial(Outcome, collection.numbered)))
     return Predicted(outcome, predictor.model.expectations(), sorter)
 
