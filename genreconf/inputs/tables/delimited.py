@@ -4,11 +4,10 @@ Arrow parses each block whose quoting is regular and whose rows all fit the head
 block goes row by row through Python's strict reader, which can say which rows are at fault.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import chain
-from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,7 +26,7 @@ from genreconf.inputs.tables.dialect import Dialect
 from genreconf.inputs.tables.lines import Lines
 from genreconf.inputs.tables.quoting import Block, with_doubled_quotes
 from genreconf.inputs.tables.row_reader import AmbiguousQuotesError, RowReader
-from genreconf.inputs.tables.table_file import TableFile
+from genreconf.inputs.tables.table_file import FileTable, TableFile
 from genreconf.storage.formulas import restored
 from genreconf.threads import ordered_map
 
@@ -35,15 +34,10 @@ _MOST_THREADS = 4  # More would wait for the one that reads.
 
 
 @dataclass(frozen=True)
-class Delimited:
-    """A delimited file. `places` gives each wanted column's place in a row."""
+class Delimited(FileTable):
+    """A delimited text file."""
 
-    file: TableFile
-    encoding: str
     dialect: Dialect
-    places: dict[str, int]
-
-    cheap: ClassVar[bool] = False
 
     @classmethod
     def open(cls, file: TableFile, wanted: Wanted) -> list["Delimited"]:
@@ -51,17 +45,7 @@ class Delimited:
         dialect = Dialect.of(file, wanted)
         if not dialect.header and file.is_spark_part:
             return []
-        return [cls(file, wanted.encoding, dialect, wanted.find(dialect.header, file))]
-
-    @property
-    def size(self) -> int:
-        """About how many bytes its rows have."""
-        return self.file.size
-
-    @property
-    def columns(self) -> Sequence[str]:
-        """The wanted columns that the file has."""
-        return list(self.places)
+        return [cls(file, wanted, wanted.find(dialect.header, file), dialect)]
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, in order."""
@@ -73,20 +57,22 @@ class Delimited:
             # Our own tables have this column, and an apostrophe before what looks like a formula.
             yield from map(restored, batches) if "predicted" in self.dialect.header else batches
         except AmbiguousQuotesError as error:
-            raise error.refusal(Lines(self.file, self.encoding)) from None
+            raise error.refusal(Lines(self.file, self.wanted.encoding)) from None
 
     def _rejecting_headers(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Files that were joined end to end have their header again among the rows."""
-        if len(self.places) > 1 and len(batch):
-            names = sorted(self.places, key=self.places.__getitem__)
+        if len(self.positions) > 1 and len(batch):
+            names = sorted(self.positions, key=self.positions.__getitem__)
             for row in self.dialect.header, *self.dialect.extra_header:
-                header = {name: row[at] for name in names if (at := self.places[name]) < len(row)}
+                header = {
+                    name: row[at] for name in names if (at := self.positions[name]) < len(row)
+                }
                 batch = _rejecting_row(batch, header)
         return batch
 
     def _parsings(self) -> Iterator[Callable[[], pa.RecordBatch]]:
         """Find where blocks of whole rows end. Regular ones can then be parsed side by side."""
-        lines, delimiter = Lines(self.file, self.encoding), self.dialect.delimiter
+        lines, delimiter = Lines(self.file, self.wanted.encoding), self.dialect.delimiter
         rest, backslashes = b"", None
         for read in chain(lines, [b""]):
             data, last = read[max(self.dialect.skip - lines.offset, 0) :], not read
@@ -116,7 +102,7 @@ class Delimited:
     def _by_arrow(self, data: bytes, end: int) -> pa.RecordBatch | None:
         """The rows before `end`, unless some do not fit the header or may be empty."""
         named, width = self.dialect.named, len(self.dialect.header)
-        numbers = sorted({*self.places.values(), *range(named, width)})
+        numbers = sorted({*self.positions.values(), *range(named, width)})
         types = dict.fromkeys(map(str, numbers), pa.string())
         try:
             table = arrow_csv.read_csv(
@@ -142,7 +128,9 @@ class Delimited:
             return None
         if width > 1 and _has_blank_row(table):
             return None
-        columns = {name: table[str(at)].chunk(0) for name, at in self.places.items() if len(table)}
+        columns = {
+            name: table[str(at)].chunk(0) for name, at in self.positions.items() if len(table)
+        }
         return batch_of(columns, len(table))
 
     def _by_row(self, data: bytes, last: bool) -> tuple[pa.RecordBatch, int]:
@@ -155,7 +143,7 @@ class Delimited:
                 continue
             if (named > 1 and len(cells) < named) or "".join(cells[named:]).strip():
                 reason = reason or "malformed_row"
-            rows.append([cells[at] if at < len(cells) else None for at in self.places.values()])
+            rows.append([cells[at] if at < len(cells) else None for at in self.positions.values()])
             reasons.append(reason)
         return batch_of_rows(self.columns, rows, reasons), len(data) - reader.unread_bytes()
 

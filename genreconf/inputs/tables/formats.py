@@ -110,27 +110,16 @@ class WithConstants:
 
     table: Table
     constants: dict[str, str | None]
+    columns: Sequence[str]
+    size: int
+    cheap: bool
 
     @classmethod
     def of(cls, table: Table, constants: dict[str, str | None]) -> Table:
         """The table with those of the constant columns that it does not have already."""
         lacking = {name: value for name, value in constants.items() if name not in table.columns}
-        return cls(table, lacking) if lacking else table
-
-    @property
-    def cheap(self) -> bool:
-        """Whether to read it again at each pass, instead of caching it."""
-        return self.table.cheap
-
-    @property
-    def size(self) -> int:
-        """About how many bytes its rows have."""
-        return self.table.size
-
-    @property
-    def columns(self) -> Sequence[str]:
-        """The table's columns, and then the constant ones."""
-        return [*self.table.columns, *self.constants]
+        columns = [*table.columns, *lacking]
+        return cls(table, lacking, columns, table.size, table.cheap) if lacking else table
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, in order."""

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 from pyarrow import json as arrow_json
@@ -24,7 +24,7 @@ from genreconf.inputs.tables.base import (
     stored_number,
 )
 from genreconf.inputs.tables.lines import Lines
-from genreconf.inputs.tables.table_file import TableFile
+from genreconf.inputs.tables.table_file import FileTable, TableFile
 
 Object: TypeAlias = dict[str, Any]
 
@@ -51,11 +51,12 @@ def open_json(file: TableFile, wanted: Wanted) -> list[Table]:
     if first is None or is_wrapped or is_by_column:
         raise UserError(f"{file} is not a table in JSON. {_ADVICE}")
     keys = _keys(head, islice(objects, _MOST_OBJECTS), wanted)
-    found = {name: keys[at] for name, at in wanted.find(keys, file).items()}
+    positions = wanted.find(keys, file)
+    column_keys = {name: keys[at] for name, at in positions.items()}
     if is_array:
-        return [JsonArray(file, wanted, found)]
+        return [JsonArray(file, wanted, positions, column_keys)]
     integers = frozenset(key for key, value in first.items() if _is_integer(value))
-    return [JsonLines(file, wanted, found, integers)]
+    return [JsonLines(file, wanted, positions, column_keys, integers)]
 
 
 def _keys(
@@ -77,23 +78,10 @@ def _keys(
 
 
 @dataclass(frozen=True)
-class _Objects:
+class _Objects(FileTable):
     """A file of objects. `keys` gives each wanted column's key."""
 
-    file: TableFile
-    wanted: Wanted
     keys: dict[str, str]
-
-    cheap: ClassVar[bool] = False
-
-    @property
-    def size(self) -> int:
-        return self.file.size
-
-    @property
-    def columns(self) -> Sequence[str]:
-        """The wanted columns that the file has."""
-        return list(self.keys)
 
     def _batch(self, objects: Iterable[Object | None]) -> pa.RecordBatch:
         rows, reasons = [], []

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import count
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from genreconf.errors import UserError
 from genreconf.inputs.tables.base import Wanted, as_text, batch_of
 from genreconf.inputs.tables.memory import arrow_of
-from genreconf.inputs.tables.table_file import TableFile, suffix
+from genreconf.inputs.tables.table_file import FileTable, TableFile, suffix
 
 # For each extension, pyreadstat's function and its options.
 EXTENSIONS: dict[str, tuple[str, dict[str, bool]]] = {
@@ -67,48 +67,35 @@ class _Values(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Dataset:
-    """A data set, with the variable and the display format of each wanted column."""
+class Dataset(FileTable):
+    """A data set, with the names and the display formats of all its variables."""
 
-    file: TableFile
-    variables: dict[str, str]
-    display_formats: dict[str, str]
-    wanted: Wanted
-
-    cheap: ClassVar[bool] = False
+    variables: list[str]
+    display_formats: dict[str, str | None]
 
     @classmethod
     def open(cls, file: TableFile, wanted: Wanted) -> list["Dataset"]:
         """Find the variables by their names."""
         metadata = _read(file, wanted.encoding, metadataonly=True)[1]
         names, formats = metadata.column_names, metadata.original_variable_types
-        variables = {name: names[at] for name, at in wanted.find(names, file).items()}
-        displays = {name: formats.get(variable) or "" for name, variable in variables.items()}
-        return [cls(file, variables, displays, wanted)]
-
-    @property
-    def size(self) -> int:
-        """About how many bytes its rows have."""
-        return self.file.size
-
-    @property
-    def columns(self) -> Sequence[str]:
-        """The wanted columns that the data set has."""
-        return list(self.variables)
+        return [cls(file, wanted, wanted.find(names, file), names, formats)]
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, in order. How a number is shown depends on its whole column."""
         chunks = list(self._chunks())
         formats = {
             name: self._number_format(name, [chunk[name] for chunk in chunks])
-            for name in self.variables
+            for name in self.columns
         }
         for chunk in chunks:
             columns = {name: column.shown(formats[name]) for name, column in chunk.items()}
             yield batch_of(columns, len(next(iter(columns.values()))), self.wanted.numbers)
 
+    def _variable(self, name: str) -> str:
+        return self.variables[self.positions[name]]
+
     def _chunks(self) -> Iterator[dict[str, _Values]]:
-        used = list(dict.fromkeys(self.variables.values()))
+        used = list(dict.fromkeys(map(self._variable, self.columns)))
         for offset in count(0, _CHUNK_ROWS):
             values, metadata = _read(
                 self.file,
@@ -117,16 +104,14 @@ class Dataset:
                 row_offset=offset,
                 row_limit=_CHUNK_ROWS,
             )
-            yield {
-                name: self._values(name, values[variable], metadata)
-                for name, variable in self.variables.items()
-            }
+            yield {name: self._values(name, values, metadata) for name in self.columns}
             if len(values[used[0]]) < _CHUNK_ROWS:
                 return
 
-    def _values(self, name: str, values: Sequence[Any], metadata: Any) -> _Values:
+    def _values(self, name: str, chunk: dict[str, Any], metadata: Any) -> _Values:
         """A missing value is a code like any other, but no weight. Only text has value labels."""
-        variable = self.variables[name]
+        variable = self._variable(name)
+        values = chunk[variable]
         stored_type = metadata.readstat_variable_types[variable]
         if name in self.wanted.texts and (labels := metadata.variable_value_labels.get(variable)):
             return _Values(arrow_of([labels.get(value, value) for value in values]))
@@ -150,7 +135,7 @@ class Dataset:
         Decimals are added only if some value has a fraction, because SPSS gives every new variable
         the format F8.2, in which the code 110 would be 110.00.
         """
-        display = _FIXED_POINT.fullmatch(self.display_formats[name])
+        display = _FIXED_POINT.fullmatch(self.display_formats.get(self._variable(name)) or "")
         if not display or name in self.wanted.numbers:
             return _NumberFormat()
         decimals = int(display["decimals"] or 0)
@@ -163,13 +148,13 @@ def _read(file: TableFile, encoding: str, **options: Any) -> tuple[dict[str, Any
     """The values by variable, and the metadata. These files name their own encoding, as a rule."""
     import pyreadstat
 
-    function, own_options = EXTENSIONS[suffix(file.name)]
+    function, format_options = EXTENSIONS[suffix(file.name)]
     if encoding != "utf-8":
         options["encoding"] = encoding
     try:
         with file.seekable() as source:
             read = getattr(pyreadstat, function)
-            return read(source, output_format="dict", **own_options, **options)
+            return read(source, output_format="dict", **format_options, **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OSError, UnicodeError) as error:
         raise UserError(
             f"Cannot read {file}: {error}. Export it again, or name its encoding with --encoding."

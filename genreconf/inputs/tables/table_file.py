@@ -2,16 +2,16 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, ClassVar
 
 import pyarrow as pa
 
 from genreconf.errors import UserError
 from genreconf.inputs.litter import is_hidden
-from genreconf.inputs.tables.base import BATCH_BYTES
+from genreconf.inputs.tables.base import BATCH_BYTES, Wanted
 from genreconf.inputs.zips import open_zip
 from genreconf.locations import Location
 
@@ -80,6 +80,30 @@ class TableFile:
                 require_unpackable(self, copy.tell())
             copy.seek(0)
             yield copy
+
+
+@dataclass(frozen=True)
+class FileTable:
+    """The base of tables that are read from a whole file.
+
+    `positions` gives the index of each wanted column among the file's columns.
+    """
+
+    file: TableFile
+    wanted: Wanted
+    positions: dict[str, int]
+
+    cheap: ClassVar[bool] = False
+
+    @property
+    def size(self) -> int:
+        """The approximate size of the rows in bytes."""
+        return self.file.size
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """The wanted columns that the file has."""
+        return list(self.positions)
 
 
 def suffix(name: str) -> str:

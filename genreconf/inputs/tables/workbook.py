@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -12,7 +12,7 @@ from genreconf.errors import UserError
 from genreconf.inputs.tables.base import BATCH_ROWS, HEADER_ROWS, Wanted, batch_of_rows
 from genreconf.inputs.tables.cells import EMPTY, Cell
 from genreconf.inputs.tables.survey_headers import extra_header_rows
-from genreconf.inputs.tables.table_file import TableFile
+from genreconf.inputs.tables.table_file import FileTable, TableFile
 
 
 class Merge(NamedTuple):
@@ -39,18 +39,13 @@ Opener: TypeAlias = Callable[[TableFile], AbstractContextManager[Sequence[Grid]]
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Sheet(FileTable):
     """The one sheet that has the wanted columns. Its records start at `first_row`, from 0."""
 
-    file: TableFile
     opener: Opener
     name: str
     first_row: int
     merges: list[Merge]
-    places: dict[str, int]
-    numbers: tuple[str, ...]
-
-    cheap: ClassVar[bool] = False
 
     @classmethod
     def open(cls, opener: Opener, file: TableFile, wanted: Wanted) -> list["Sheet"]:
@@ -60,27 +55,17 @@ class Sheet:
             if not headers:
                 raise ValueError("it has no sheet, or is a Strict Open XML Spreadsheet")
         best = max(headers, key=lambda header: header.merit)
-        places = wanted.find(best.cells, f"{file} (sheet {best.sheet!r})")
+        positions = wanted.find(best.cells, f"{file} (sheet {best.sheet!r})")
         rivals = [header.sheet for header in headers if header.merit == best.merit]
         if len(rivals) > 1 and best.has_rows:
             raise UserError(
                 f"{file} has the named columns in several sheets: {', '.join(map(repr, rivals))}. "
                 "Save each sheet that you need as a file of its own."
             )
-        merges = [merge for merge in best.merges if merge.column in places.values()]
+        merges = [merge for merge in best.merges if merge.column in positions.values()]
         header_ends = [merge.last_row for merge in merges if merge.first_row <= best.row]
         first_row = max([best.last_row, *header_ends]) + 1
-        return [cls(file, opener, best.sheet, first_row, merges, places, wanted.numbers)]
-
-    @property
-    def size(self) -> int:
-        """About how many bytes its rows have."""
-        return self.file.size
-
-    @property
-    def columns(self) -> Sequence[str]:
-        """The wanted columns that the sheet has."""
-        return list(self.places)
+        return [cls(file, wanted, positions, opener, best.sheet, first_row, merges)]
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows that are not empty, in order."""
@@ -94,9 +79,9 @@ class Sheet:
 
     def _read(self, row: Sequence[Cell]) -> tuple[list[str], str | None]:
         """A row's wanted cells as text, and why it is rejected, if it is."""
-        cells = {name: row[at] if at < len(row) else EMPTY for name, at in self.places.items()}
+        cells = {name: row[at] if at < len(row) else EMPTY for name, at in self.positions.items()}
         texts = [
-            cell.as_number() if name in self.numbers else cell.shown()
+            cell.as_number() if name in self.wanted.numbers else cell.shown()
             for name, cell in cells.items()
         ]
         return texts, next((cell.fault for cell in cells.values() if cell.fault), None)
