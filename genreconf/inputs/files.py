@@ -39,33 +39,34 @@ def expand(location: str) -> list[Location]:
 def find_inputs(locations: Sequence[str], wanted: Wanted) -> tuple[list[Location], list[Document]]:
     """The table files and the documents that INPUT arguments name, each once."""
     tables: list[Location] = []
-    documents: list[Document] = []
+    documents: dict[Location, Document] = {}
     for location in locations:
         matches = expand(location)
         root = _root_of(Location.of(location), matches)
         for match in matches:
             files = dict(_files_in(match))
             if len(matches) == 1 and not match.is_folder() and must_be_table(match):
-                taken = [match]
+                selected = [match]
             else:
-                taken = tables_among(list(files), match, wanted)
-            tables += taken
-            if not taken:
-                taken = [place for place in files if not is_litter(_below(place, match))]
-                documents += [Document.of(one, files[one], root, wanted.encoding) for one in taken]
-            _report_strays(files.keys() - taken)
+                selected = tables_among(list(files), match, wanted)
+            tables += selected
+            if not selected:
+                selected = [place for place in files if not is_litter(_relative_path(place, match))]
+                for file in selected:
+                    documents[file] = Document.of(file, files[file], root, wanted.encoding)
+            _report_skipped(files.keys() - selected)
     refuse_versioned_tables([place for place in tables if extension(place) == "parquet"])
     if not tables and not documents:
         raise UserError(f"There are no tables or documents in {', '.join(locations)}.")
-    return list(dict.fromkeys(tables)), list({one.place: one for one in documents}.values())
+    return list(dict.fromkeys(tables)), list(documents.values())
 
 
 def visible_files(place: Location) -> list[tuple[Location, FileInfo]]:
-    """A file itself, or those in and below a folder that are not a program's own."""
+    """A file itself, or the files in and below a folder, without litter."""
     return [
         (file, info)
         for file, info in _files_in(place)
-        if not is_litter(_below(file, place)) and not is_bookkeeping(file.name)
+        if not is_litter(_relative_path(file, place)) and not is_bookkeeping(file.name)
     ]
 
 
@@ -79,18 +80,18 @@ def _root_of(named: Location, matches: Sequence[Location]) -> Location:
 
 
 def _files_in(place: Location) -> list[tuple[Location, FileInfo]]:
-    found = place.listing(recursive=True) if place.is_folder() else [(place, place.info())]
-    return [(file, info) for file, info in found if info.is_file]
+    entries = place.listing(recursive=True) if place.is_folder() else [(place, place.info())]
+    return [(file, info) for file, info in entries if info.is_file]
 
 
-def _below(place: Location, folder: Location) -> str:
+def _relative_path(place: Location, folder: Location) -> str:
     return place.path.removeprefix(folder.path).lstrip("/")
 
 
-def _report_strays(strays: set[Location]) -> None:
-    strays = {place for place in strays if not is_bookkeeping(place.name)}
-    if strays:
-        log.warning("Passed over %d stray files, such as %s", len(strays), min(strays))
+def _report_skipped(skipped: set[Location]) -> None:
+    skipped = {place for place in skipped if not is_bookkeeping(place.name)}
+    if skipped:
+        log.warning("Passed over %d stray files, such as %s", len(skipped), min(skipped))
 
 
 def _children(folder: Location, pattern: str) -> list[Location]:

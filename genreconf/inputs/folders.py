@@ -10,7 +10,7 @@ from genreconf.inputs.tables.base import Wanted
 from genreconf.inputs.tables.dialect import Dialect
 from genreconf.inputs.tables.formats import (
     READERS,
-    UNREAD,
+    UNSUPPORTED,
     extension,
     open_table,
     table_file,
@@ -20,7 +20,7 @@ from genreconf.inputs.tables.table_file import suffix
 from genreconf.inputs.zips import names_in
 from genreconf.locations import Location
 
-MOST_NOTES = 10  # More text files than this are a collection, not notes beside a table.
+MAX_NOTES = 10  # More text files than this are a collection, not notes beside a table.
 
 # Names such as `_SUCCESS` and `_temporary/` belong to the programs that wrote the tables.
 _HADOOP_HIDDEN = re.compile(r"/_[^/=]*(/|$)")
@@ -29,31 +29,27 @@ _ALSO_DOCUMENTS = {"xlsx", "xlsm", "xlsb", "xls", "ods", "numbers", "zip"}  # Ar
 
 
 def must_be_table(place: Location) -> bool:
-    """Whether a file that is named by itself is to be read as a table, or else get a message."""
+    """Whether a file that is named by itself cannot be a document, and so must be a table."""
     kind = suffix(place.name)
     return kind == "txt" or kind not in ("", "zip", *KINDS)
 
 
 def tables_among(files: Sequence[Location], folder: Location, wanted: Wanted) -> list[Location]:
-    """The tables of a folder, or none if it is one of documents."""
-    paths = {place: place.path.removeprefix(folder.path) for place in files}
-    files = [
-        place
-        for place, path in paths.items()
-        if not (is_hidden(path) or _HADOOP_HIDDEN.search(path))
-    ]
+    """The tables of a folder, or none if it is a folder of documents."""
+    files = [place for place in files if not _is_skipped(place.path.removeprefix(folder.path))]
     texts = [place for place in files if suffix(place.name) == "txt"]
-    texts_are_tables = any(_is_delimited(text, wanted) for text in texts[: MOST_NOTES + 1])
+    texts_are_tables = any(_is_delimited(text, wanted) for text in texts[: MAX_NOTES + 1])
     is_table = {
         place: texts_are_tables if suffix(place.name) == "txt" else _is_table(place, wanted)
         for place in files
     }
     tables = [place for place in files if is_table[place]]
-    documents = _documents_among([place.name for place in files if not is_table[place]])
+    others = [place for place in files if not is_table[place]]
+    documents = _documents_among([place.name for place in others])
     if not tables:
         return []
     if len(documents) <= len(tables):
-        may_be_documents = documents and {extension(one) for one in tables} <= _ALSO_DOCUMENTS
+        may_be_documents = documents and {extension(place) for place in tables} <= _ALSO_DOCUMENTS
         if may_be_documents and not _has_columns(tables[0], wanted):
             return []
     elif _has_columns(tables[0], wanted):
@@ -64,21 +60,24 @@ def tables_among(files: Sequence[Location], folder: Location, wanted: Wanted) ->
     else:
         return []
     # A damaged ZIP file may have been one more table, so it gets a message.
-    return [
-        one for one in files if is_table[one] or (extension(one) == "zip" and not names_in(one))
-    ]
+    damaged = {place for place in others if extension(place) == "zip" and not names_in(place)}
+    return [place for place in files if is_table[place] or place in damaged]
+
+
+def _is_skipped(path: str) -> bool:
+    return is_hidden(path) or bool(_HADOOP_HIDDEN.search(path))
 
 
 def _documents_among(names: Sequence[str]) -> list[str]:
     """The names of documents, unless they are just a few notes."""
     documents = [name for name in names if suffix(name) in KINDS]
-    are_notes = len(documents) <= MOST_NOTES and set(map(suffix, documents)) <= _NOTES
+    are_notes = len(documents) <= MAX_NOTES and set(map(suffix, documents)) <= _NOTES
     return [] if are_notes else documents
 
 
 def _is_table(place: Location, wanted: Wanted) -> bool:
     if suffix(place.name) != "zip":
-        return extension(place) in READERS or extension(place) in UNREAD
+        return extension(place) in READERS or extension(place) in UNSUPPORTED
     members = [name for name in names_in(place) if not is_hidden(name)]
     if [suffix(name) for name in members] == ["txt"]:
         return _is_delimited(place, wanted)
@@ -94,5 +93,5 @@ def _has_columns(place: Location, wanted: Wanted) -> bool:
 
 
 def _is_delimited(text: Location, wanted: Wanted) -> bool:
-    """Whether a `.txt` file is a table. One of a single column could be any document."""
-    return _has_columns(text, wanted) and Dialect.of(table_file(text), wanted).named > 1
+    """Whether a `.txt` file is a table. A single column could be any document."""
+    return _has_columns(text, wanted) and Dialect.of(table_file(text), wanted).width > 1

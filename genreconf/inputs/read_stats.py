@@ -1,4 +1,4 @@
-"""What became of the records that a command read."""
+"""Counts of the records that a command read, rejected and saw repeated."""
 
 from collections import Counter
 from typing import Any, Self
@@ -11,11 +11,11 @@ from genreconf.features.keys import combine_keys, verbatim_keys
 
 EXACT_KEYS = 1 << 21  # Past this many records, repeats are counted in a sample.
 
-_NAMED_REJECTS = 20
+_MAX_EXAMPLES = 20
 
 
 class KeySample:
-    """All keys that are added or, past `EXACT_KEYS`, the lowest half, quarter, eighth..."""
+    """A sample of hashes: all up to `EXACT_KEYS`, then those in the lowest half, quarter..."""
 
     def __init__(self) -> None:
         self.halvings = 0
@@ -23,7 +23,7 @@ class KeySample:
         self._size = 0
 
     def add(self, keys: Array) -> None:
-        """Add evenly spread keys."""
+        """Add uniformly distributed 64-bit keys."""
         if self.halvings:
             keys = keys.compress(keys <= np.uint64(2**64 - 1 >> self.halvings))
         self._pieces.append(keys)
@@ -40,7 +40,7 @@ class KeySample:
         return (self._size - len(self.distinct()[0])) << self.halvings
 
     def distinct(self) -> tuple[Array, Array]:
-        """The sample's different keys in rising order, and how often each occurs."""
+        """The sample's distinct keys in ascending order, and how often each occurs."""
         keys = np.sort(np.concatenate(self._pieces))
         firsts = run_starts(keys)
         return keys[firsts], np.diff(firsts, append=len(keys))
@@ -69,7 +69,7 @@ class ReadStats:
             reasons = batch["reason"].filter(is_rejected).to_pylist()
             self.rejected.update(reasons)
             ids = batch["id"].filter(is_rejected).fill_null("").to_pylist() if has_ids else []
-            self._name(list(zip(ids, reasons, strict=False)))
+            self._keep_examples(list(zip(ids, reasons, strict=False)))
         if has_ids and not self._numbered:
             self._ids.add(combine_keys([verbatim_keys(batch["id"].drop_null())]))
 
@@ -77,7 +77,7 @@ class ReadStats:
         """Add the counts of other records."""
         self.read += other.read
         self.rejected += other.rejected
-        self._name(other.rejects)
+        self._keep_examples(other.rejects)
         self._ids.merge(other._ids)
         return self
 
@@ -91,6 +91,6 @@ class ReadStats:
             "repeated_ids_estimated": self._ids.halvings > 0,
         }
 
-    def _name(self, rejects: list[tuple[str, str]]) -> None:
-        in_order = sorted(self.rejects + rejects, key=lambda one: (len(one[0]), one))
-        self.rejects = in_order[:_NAMED_REJECTS]
+    def _keep_examples(self, rejects: list[tuple[str, str]]) -> None:
+        in_order = sorted(self.rejects + rejects, key=lambda reject: (len(reject[0]), reject))
+        self.rejects = in_order[:_MAX_EXAMPLES]

@@ -27,8 +27,8 @@ from genreconf.inputs.tables.base import (
 )
 from genreconf.inputs.tables.numbers import NumberSpelling, read_numbers
 
-_NUMBERS = ("weight", "count")
-_AS_GIVEN = ("id", "text", "keep", "image", "thumbnail", "link", "duplicate_of", "filing_name")
+_NUMERIC_ROLES = ("weight", "count")
+_VERBATIM = ("id", "text", "keep", "image", "thumbnail", "link", "duplicate_of", "filing_name")
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class Columns:
 
     @property
     def _number_columns(self) -> tuple[str, ...]:
-        return tuple(self.names[role] for role in _NUMBERS if role in self.names)
+        return tuple(self.names[role] for role in _NUMERIC_ROLES if role in self.names)
 
     def wanted(self, encoding: str = "utf-8") -> Wanted:
-        """What to ask of a reader."""
+        """The columns to request from a reader."""
         required = {
             name: "--" + role.rstrip("0123456789")
             for role, name in self.names.items()
@@ -55,7 +55,7 @@ class Columns:
         return Wanted(required, optional, encoding, numbers, texts)
 
     def without(self, *roles: str) -> Self:
-        """The other roles."""
+        """A copy without these roles."""
         names = {role: name for role, name in self.names.items() if role not in roles}
         return type(self)(names, self.optional)
 
@@ -69,19 +69,19 @@ class Columns:
             kind = pa.binary() if name in BINARY else pa.string()
             column = batch[name] if name in batch.schema.names else pa.nulls(len(batch), kind)
             column = column.cast(kind)
-            if name in self._number_columns and role not in _NUMBERS:  # A weight that is also kept.
+            if name in self._number_columns and role not in _NUMERIC_ROLES:  # As with --keep.
                 column = pc.replace_substring_regex(column, rf"(\.0)?{STORED_NUMBER}$", "")
             if role.startswith("text") and column.nbytes > MAX_ROW:
                 huge = pc.greater(pc.binary_length(column), MAX_ROW).fill_null(False)
                 reason, column = _reject(reason, huge, "too_long"), pc.if_else(huge, "", column)
-            elif not role.startswith(_AS_GIVEN):
+            elif not role.startswith(_VERBATIM):
                 column = pc.utf8_trim_whitespace(column.fill_null(""))
             columns[role] = column
         return pa.record_batch(columns | {"reason": reason})
 
     def with_numbers(self, records: Records) -> Records:
         """Records whose weights or counts are numbers, read by one rule for the whole column."""
-        for role in _NUMBERS:
+        for role in _NUMERIC_ROLES:
             if role in self.names:
                 records = records.cache()
                 spelling = records.reduce(partial(NumberSpelling, role))
@@ -105,16 +105,16 @@ class Source:
 
     @property
     def cheap(self) -> bool:
-        """Whether reading it again is as quick as keeping it."""
+        """Whether to read the table again at each pass, instead of caching it."""
         return self.table.cheap
 
     @property
     def size(self) -> int:
-        """About how many bytes of records it has."""
+        """The approximate size of the records in bytes."""
         return self.table.size
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        """At least one batch, so that there is always a schema."""
+        """The records, in at least one batch, so that there is always a schema."""
         yield self.columns.empty()
         yield from sliced(self._records(), self.first_rows)
 

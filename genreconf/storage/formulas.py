@@ -12,7 +12,7 @@ _HARMLESS = r"^([+-]?[0-9.]+( \| [+-]?[0-9.]+)*|[+-]+)$"
 _MAY_START = np.isin(np.arange(256), list(b"'=+-@ \t\r\n\f"))
 
 
-def inert(texts: pa.Array) -> pa.Array:
+def escape_formulas(texts: pa.Array) -> pa.Array:
     """A column with an apostrophe before each text that would be a formula."""
     if pa.types.is_dictionary(texts.type):
         texts = texts.dictionary_decode()
@@ -27,8 +27,8 @@ def inert(texts: pa.Array) -> pa.Array:
     return pc.if_else(is_formula, pc.replace_substring_regex(texts, f"^{_FORMULA}", r"'\0"), texts)
 
 
-def restored(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Columns of text as they were before `inert`."""
+def unescape_formulas(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Columns of text as they were before `escape_formulas`."""
     for at, texts in enumerate(batch.columns):
         if pc.starts_with(texts, "'").true_count:
             plain = pc.replace_substring_regex(texts, f"^'({_FORMULA})", r"\1")

@@ -16,7 +16,7 @@ from genreconf.coding.codebook import Codebook
 from genreconf.errors import UserError
 from genreconf.locations import Location
 from genreconf.storage import sheets
-from genreconf.storage.formulas import inert
+from genreconf.storage.formulas import escape_formulas
 from genreconf.storage.json_lines import json_lines
 from genreconf.storage.publish import is_as_written, new_file, new_output
 
@@ -31,7 +31,7 @@ def check_file(place: Location, columns: Sequence[str]) -> None:
     """Refuse an unknown format, and a file that is not an earlier output with these columns."""
     if _format(place.name) not in _WRITERS:
         raise UserError(f"Cannot write {place}. End its name in .csv, .jsonl, .parquet or .xlsx.")
-    if place.exists() and not _is_ours(place, columns):
+    if place.exists() and not _is_unedited_output(place, columns):
         raise UserError(
             f"{place} was not written by genreconf, or was edited since, so it is not "
             "overwritten. Move it, or choose another path."
@@ -39,7 +39,7 @@ def check_file(place: Location, columns: Sequence[str]) -> None:
 
 
 def write_output(place: Location, pieces: Iterable[Rows]) -> None:
-    """Like `write_file`, for a file that a user has named. An edited earlier one is kept too."""
+    """Like `write_file`, for a file that a user has named. An edited output is not replaced."""
     with new_output(place) as draft:
         write(draft, pieces)
 
@@ -59,7 +59,7 @@ def write(path: Path, pieces: Iterable[Rows]) -> None:
 
 
 def for_people(table: pa.Table, codebook: Codebook | None) -> pa.Table:
-    """A table with its codes' titles."""
+    """The table with a column of titles for each column of codes."""
     for name in table.column_names:
         if codebook and name in _CODE_COLUMNS:
             codes = pc.unique(table[name])
@@ -98,12 +98,12 @@ def _write_json_lines(path: Path, _: pa.RecordBatch, batches: Batches) -> None:
 
 
 def _write_sheet(path: Path, _: pa.RecordBatch, batches: Batches) -> None:
-    held, rows = [], 0
+    buffered, rows = [], 0
     for batch in batches:
-        held.append(_flat(batch))
+        buffered.append(_with_joined_lists(batch))
         if (rows := rows + len(batch)) > sheets.MAX_ROWS:
             raise UserError(f"A sheet holds {sheets.MAX_ROWS:,} rows. Write .csv or .parquet.")
-    table = pa.Table.from_batches(held)
+    table = pa.Table.from_batches(buffered)
     sheets.write_sheet(path, table, sheets.fitting_widths(table))
 
 
@@ -120,7 +120,7 @@ def _sink(path: Path) -> pa.NativeFile:
 
 
 def _batches(piece: Rows) -> list[pa.RecordBatch]:
-    """At least one, so that there is a schema."""
+    """A piece as at least one batch, so that there is a schema."""
     if isinstance(piece, pa.RecordBatch):
         return [piece]
     return piece.to_batches(MOST_ROWS) or [pa.RecordBatch.from_pylist([], piece.schema)]
@@ -130,7 +130,7 @@ def _format(name: str) -> str:
     return name.lower().rpartition(".")[2]
 
 
-def _is_ours(place: Location, columns: Sequence[str]) -> bool:
+def _is_unedited_output(place: Location, columns: Sequence[str]) -> bool:
     if place.is_folder():
         return False
     if _format(place.name) == "xlsx":
@@ -151,8 +151,8 @@ def _is_ours(place: Location, columns: Sequence[str]) -> bool:
             return False
 
 
-def _flat(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """With each list joined into one text."""
+def _with_joined_lists(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The batch with each list joined into one text."""
     for place, field in enumerate(batch.schema):
         if pa.types.is_list(field.type):
             batch = batch.set_column(place, field.name, pc.binary_join(batch[place], TIE))
@@ -160,18 +160,18 @@ def _flat(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _for_csv(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Flat, and with no text that a spreadsheet would compute."""
-    names = inert(pa.array(batch.schema.names, pa.string())).to_pylist()
-    return pa.record_batch([inert(column) for column in _flat(batch).columns], names)
+    """The batch without lists, and with no text that a spreadsheet would run as a formula."""
+    names = escape_formulas(pa.array(batch.schema.names, pa.string())).to_pylist()
+    return pa.record_batch(list(map(escape_formulas, _with_joined_lists(batch).columns)), names)
 
 
 def _row_groups(pieces: Iterable[Rows]) -> Iterator[pa.Table]:
-    held, size = [], 0
+    buffered, size = [], 0
     for piece in pieces:
-        held.append(pa.table(piece))
+        buffered.append(pa.table(piece))
         size += piece.nbytes
         if size >= _ROW_GROUP_BYTES:
-            yield pa.concat_tables(held)
-            held, size = [], 0
-    if held:
-        yield pa.concat_tables(held)
+            yield pa.concat_tables(buffered)
+            buffered, size = [], 0
+    if buffered:
+        yield pa.concat_tables(buffered)

@@ -1,8 +1,8 @@
 """What all table readers share: how columns are found, and how cells become text.
 
 A reader is a function from a file and the wanted columns to `Table`s, and `formats.py` lists them.
-A table gives batches with one string column for each wanted column that it has, under
-the name by which it was asked for, and a `REJECTED` column that is null for sound rows.
+A table yields batches with a string column for each wanted column that it has, under the
+requested name, and a `REJECTED` column that is null for valid rows.
 """
 
 import unicodedata
@@ -36,18 +36,18 @@ class Table(Protocol):
 
     @property
     def cheap(self) -> bool:
-        """Whether to read it again at each pass, and not keep it."""
+        """Whether to read the table again at each pass, instead of caching it."""
 
     @property
     def size(self) -> int:
-        """About how many bytes its rows have."""
+        """The approximate size of the rows in bytes."""
 
     @property
     def columns(self) -> Sequence[str]:
-        """The wanted columns that it has."""
+        """The wanted columns that the table has."""
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        """Its rows, in order."""
+        """The rows, in order."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Wanted:
     """The columns to read. `required` maps each to the option that names it.
 
     `numbers` are the columns of weights or counts, and `texts` those of free text. The `assumed`
-    ones are known to be there, even if a format that leaves out nulls shows no sign of them.
+    columns count as present even where no row has them, as in JSON that leaves out nulls.
     """
 
     required: dict[str, str]
@@ -65,31 +65,31 @@ class Wanted:
     texts: tuple[str, ...] = ()
     assumed: tuple[str, ...] = ()
 
-    def excusing(self, names: Sequence[str]) -> Self:
-        """The same columns, of which a table may lack these too."""
+    def with_optional(self, names: Sequence[str]) -> Self:
+        """A copy in which the named columns are optional."""
         required = {name: option for name, option in self.required.items() if name not in names}
-        excused = [name for name in self.required if name in names]
-        return replace(self, required=required, optional=(*self.optional, *excused))
+        relaxed = [name for name in self.required if name in names]
+        return replace(self, required=required, optional=(*self.optional, *relaxed))
 
     def count_in(self, header: Sequence[str]) -> int:
-        """How many of the required columns a row would name, were it the header."""
+        """The number of required columns that a candidate header row names."""
         plain = set(map(plain_name, header))
         return sum(plain_name(name) in plain for name in self.required)
 
     def find(self, header: Sequence[str], source: object) -> dict[str, int]:
-        """The place of each wanted column. Case and spacing matter only to tell two apart."""
-        places = {}
+        """The index of each wanted column. An exact name wins over other case or spacing."""
+        positions = {}
         for name in [*self.required, *self.optional, REJECTED]:
-            found = [at for at, cell in enumerate(header) if cell == name] or [
+            matches = [at for at, cell in enumerate(header) if cell == name] or [
                 at for at, cell in enumerate(header) if plain_name(cell) == plain_name(name)
             ]
-            if len(found) > 1:
-                raise UserError(f"{source} has {len(found)} columns named {name!r}. Rename one.")
-            if found:
-                places[name] = found[0]
+            if len(matches) > 1:
+                raise UserError(f"{source} has {len(matches)} columns named {name!r}. Rename one.")
+            if matches:
+                positions[name] = matches[0]
             elif name in self.required:
                 raise self._missing(name, header, source)
-        return places
+        return positions
 
     def _missing(self, name: str, header: Sequence[str], source: object) -> UserError:
         names, option = [cell.strip()[:40] for cell in header if cell.strip()], self.required[name]
@@ -125,7 +125,7 @@ def batch_of(
 def batch_of_rows(
     names: Sequence[str], rows: Sequence[Sequence[str | None]], reasons: Sequence[str | None]
 ) -> pa.RecordBatch:
-    """A reader's batch from rows of the named columns, each with its reason or None."""
+    """A reader's batch from rows of the named columns, and their reasons for rejection."""
     columns = {
         name: pa.array([row[at] for row in rows], pa.string()) for at, name in enumerate(names)
     }
@@ -135,7 +135,7 @@ def batch_of_rows(
 
 
 def stored_number(value: float | str) -> str:
-    """A weight or count that a file holds as a number, spelled so that it has one reading."""
+    """A stored weight or count as text, in which a point cannot be a thousands separator."""
     return str(value) if "e" in str(value).lower() else f"{value}{STORED_NUMBER}"
 
 
@@ -162,7 +162,7 @@ def as_text(name: str, column: pa.Array) -> pa.Array:
 
 
 def too_long(source: object, line: int) -> UserError:
-    """The refusal of a row past the limit."""
+    """The error for a row that is longer than `MAX_ROW`."""
     return UserError(
         f"{source}, line {line:,}: a row is longer than the limit of {MAX_ROW >> 20} MB. "
         "Close the quote if one is open there, or shorten the text."

@@ -28,11 +28,11 @@ class Cell(NamedTuple):
 
     @property
     def is_filled(self) -> bool:
-        """Whether it holds more than spaces."""
+        """Whether the cell holds more than spaces."""
         return bool(self.fault or (self.value is not None and str(self.value).strip()))
 
     def shown(self) -> str:
-        """As text. Formats made of zeros, such as 0000 or 00-0000.00, are applied."""
+        """The displayed text. Formats of digits, such as 0000 or 00-0000.00, are applied."""
         value = self.text or self.value
         if value is None or isinstance(value, str):
             return value or ""
@@ -42,34 +42,34 @@ class Cell(NamedTuple):
             return str(value).removesuffix(" 00:00:00")
         if not isinstance(value, int | float):
             return str(value)
-        if mask := _Mask.of(self.number_format):
-            return mask.apply(value)
+        if digit_format := _DigitFormat.of(self.number_format):
+            return digit_format.apply(value)
         return str(int(value)) if value == int(value) else f"{value:.15g}"
 
     def as_number(self) -> str:
-        """As a weight or count, which no format may round."""
+        """The text of a weight or count, which is not rounded by the number format."""
         return stored_number(str(self.value)) if type(self.value) in (int, float) else self.shown()
 
 
 EMPTY = Cell(None)
 
 
-class _Mask(NamedTuple):
+class _DigitFormat(NamedTuple):
     """A format of digits and fixed text. In `whole`, None is a digit's place."""
 
     whole: tuple[str | None, ...]
-    least_digits: int
-    least_decimals: int
+    min_digits: int
+    min_decimals: int
     decimals: int
 
     @staticmethod
     @lru_cache(maxsize=256)
-    def of(number_format: str) -> "_Mask | None":
-        """None for other formats, such as percentages. Thousands separators are left out."""
+    def of(number_format: str) -> "_DigitFormat | None":
+        """Parse a format, without thousands separators. None for percentages and the like."""
         if re.search(r"\[[<>=]", number_format):  # A condition chooses among its sections.
             return None
         whole: list[str | None] = []
-        zeros, least_decimals, decimals, after_point = 0, 0, 0, False
+        zeros, min_decimals, decimals, after_point = 0, 0, 0, False
         for token in _TOKEN.finditer(_THOUSANDS.sub("", number_format)):
             mark, text = token["mark"], token["quoted"] or token["escaped"]
             if mark == ";":  # The other sections are for negative numbers, zero and text.
@@ -77,7 +77,7 @@ class _Mask(NamedTuple):
             if after_point and (mark or text):
                 if mark not in ("0", "#"):
                     return None
-                least_decimals += mark == "0"
+                min_decimals += mark == "0"
                 decimals += 1
             elif mark in ("0", "#"):
                 whole.append(None)
@@ -88,7 +88,7 @@ class _Mask(NamedTuple):
                 return None
             else:
                 whole.append(mark or text or "")
-        return _Mask(tuple(whole), zeros, least_decimals, decimals) if None in whole else None
+        return _DigitFormat(tuple(whole), zeros, min_decimals, decimals) if None in whole else None
 
     def apply(self, value: float) -> str:
         """Digits fill their places from the right, and the first place takes what is left."""
@@ -96,8 +96,8 @@ class _Mask(NamedTuple):
         exact = Decimal(value if value == int(value) else f"{value:.15g}")
         rounded = _ROUNDING.quantize(exact, Decimal(10) ** -self.decimals)
         whole, _, decimals = f"{rounded.copy_abs():f}".partition(".")
-        decimals = decimals.rstrip("0").ljust(self.least_decimals, "0")
-        digits, shown = whole.zfill(self.least_digits), list(self.whole)
+        decimals = decimals.rstrip("0").ljust(self.min_decimals, "0")
+        digits, shown = whole.zfill(self.min_digits), list(self.whole)
         first, *others = (at for at, text in enumerate(self.whole) if text is None)
         for at in reversed(others):
             digits, shown[at] = digits[:-1], digits[-1:]

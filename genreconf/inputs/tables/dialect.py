@@ -15,9 +15,9 @@ from genreconf.inputs.tables.lines import Lines
 from genreconf.inputs.tables.quoting import Block
 from genreconf.inputs.tables.stray_quotes import (
     Span,
+    classify_one_column_span,
+    classify_span,
     has_library_quoting,
-    judge_list,
-    judge_span,
     suspect_spans,
 )
 from genreconf.inputs.tables.survey_headers import MAX_EXTRA_ROWS, extra_header_rows
@@ -32,18 +32,18 @@ _DECLARED = re.compile(r'"?sep=([\t!#-~])', re.IGNORECASE)  # Excel's way to nam
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW))
 
 
-class _Merit(NamedTuple):
-    """How good a header a line is. Earlier fields count first."""
+class _HeaderScore(NamedTuple):
+    """Ranks candidate header lines. The fields are compared in order."""
 
     columns_found: int
     has_several_cells: bool
-    earliness: int
+    negated_line_number: int
     cells: int
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """A file whose rows start `skip` bytes in.
+    """The layout of a file, whose records start at byte `data_offset`.
 
     `padded` means that the header has a space after each delimiter, as the rows then have too.
     `extra_header` has the rows that a survey tool wrote under the column names.
@@ -52,7 +52,7 @@ class Dialect:
 
     delimiter: str
     header: tuple[str, ...] = ()
-    skip: int = 0
+    data_offset: int = 0
     padded: bool = False
     extra_header: tuple[tuple[str, ...], ...] = ()
     escapes_quotes: bool = False
@@ -64,27 +64,27 @@ class Dialect:
         head = next(blocks, b"")
         lines = list(islice(lines_of(head), 2 * HEADER_ROWS))
         declared = _DECLARED.match(lines[0]) if lines else None
-        usual = "\t" if file.name.lower().endswith((".tsv", ".tab")) else ","
-        guesses = {}
-        for delimiter in declared[1] if declared else dict.fromkeys(usual + DELIMITERS):
+        default = "\t" if file.name.lower().endswith((".tsv", ".tab")) else ","
+        candidates = {}
+        for delimiter in declared[1] if declared else dict.fromkeys(default + DELIMITERS):
             for start in range(1 if declared else 0, min(len(lines), HEADER_ROWS)):
                 reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
                 header = next(reader, [])
                 filled = sum(bool(cell.strip()) for cell in header)
-                merit = _Merit(wanted.count_in(header), filled > 1, -start, filled)
-                if filled and merit not in guesses:
-                    skip = len("".join(lines[: start + reader.line_num]).encode())
+                score = _HeaderScore(wanted.count_in(header), filled > 1, -start, filled)
+                if filled and score not in candidates:
+                    data_offset = len("".join(lines[: start + reader.line_num]).encode())
                     padded = (
                         0 < lines[start].count(delimiter) == lines[start].count(delimiter + " ")
                     )
-                    guesses[merit] = cls(delimiter, tuple(header), skip, padded)
-        if not guesses:
-            return cls(usual)
-        dialect = guesses[max(guesses)]
-        if dialect.named == 1:
+                    candidates[score] = cls(delimiter, tuple(header), data_offset, padded)
+        if not candidates:
+            return cls(default)
+        dialect = candidates[max(candidates)]
+        if dialect.width == 1:
             escapes_quotes = file.is_spark_part or has_library_quoting(head, dialect.delimiter)
             dialect = replace(dialect, escapes_quotes=escapes_quotes)
-        return dialect._with_extra_header(chain([head[dialect.skip :]], blocks))
+        return dialect._with_extra_header(chain([head[dialect.data_offset :]], blocks))
 
     def _with_extra_header(self, blocks: Iterator[bytes]) -> "Dialect":
         """Skip a survey tool's further header rows, given the blocks below the column names."""
@@ -97,11 +97,11 @@ class Dialect:
                 rows.append(tuple(row))
                 line_counts.append(reader.line_num)
         count = extra_header_rows(self.header, rows)
-        skipped = len("".join(islice(consumed, line_counts[count])).encode())
-        return replace(self, skip=self.skip + skipped, extra_header=tuple(rows[:count]))
+        offset = self.data_offset + len("".join(islice(consumed, line_counts[count])).encode())
+        return replace(self, data_offset=offset, extra_header=tuple(rows[:count]))
 
     @cached_property
-    def named(self) -> int:
+    def width(self) -> int:
         """How many cells the header has, without the empty ones at its end."""
         return max((at + 1 for at, cell in enumerate(self.header) if cell.strip()), default=0)
 
@@ -111,19 +111,19 @@ class Dialect:
             lines, delimiter=self.delimiter, skipinitialspace=self.padded, strict=strict
         )
 
-    def judge(self, lines: Sequence[str], cells: Sequence[str]) -> Span:
-        """Whether lines that quotes join into a row of `cells` are records in their own right."""
-        if self.named == 1:
-            return judge_list(lines, self.delimiter, self.escapes_quotes)
+    def classify_lines(self, lines: Sequence[str], cells: Sequence[str]) -> Span:
+        """Whether lines that quotes join into a row of `cells` are separate records."""
+        if self.width == 1:
+            return classify_one_column_span(lines, self.delimiter, self.escapes_quotes)
         if self.padded:
             lines = [line.replace(self.delimiter + " ", self.delimiter) for line in lines]
-        return judge_span(lines, cells, self.delimiter, self.named)
+        return classify_span(lines, cells, self.delimiter, self.width)
 
     def may_join_records(self, block: Block, end: int, rows: int) -> bool:
         """Whether any of the regular `rows` before `end` is more than one record, or may be."""
-        for span in suspect_spans(block, end, rows, self.named, self.escapes_quotes):
+        for span in suspect_spans(block, end, rows, self.width, self.escapes_quotes):
             lines = list(lines_of(span))
-            if self.judge(lines, next(self.reader(lines))) is not Span.ONE_RECORD:
+            if self.classify_lines(lines, next(self.reader(lines))) is not Span.ONE_RECORD:
                 return True
         return False
 

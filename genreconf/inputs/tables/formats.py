@@ -31,8 +31,8 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys(statistical.EXTENSIONS, statistical.Dataset.open),
 }
 
-# In a folder these get a message, since passing over them would lose their records.
-UNREAD = ("xlsb", "numbers", "por", "avro", "orc", "feather", "xz", "snappy", "deflate")
+# In a folder these formats stop the job, since skipping them would lose their records.
+UNSUPPORTED = ("xlsb", "numbers", "por", "avro", "orc", "feather", "xz", "snappy", "deflate")
 
 _PARTITION = re.compile(r"(?<=/)([^/=]+)=([^/]*)(?=/)")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -44,8 +44,8 @@ def extension(place: Location) -> str:
 
 
 def tables_in_zip(members: Sequence[str]) -> list[str]:
-    """Those that are tables. A `.txt` file is a note, unless it is alone."""
-    kinds = {*READERS, *UNREAD} - ({"txt"} if len(members) > 1 else set())
+    """The members that are tables. A `.txt` file is a note, unless it is alone."""
+    kinds = {*READERS, *UNSUPPORTED} - ({"txt"} if len(members) > 1 else set())
     return [name for name in members if suffix(name) in kinds]
 
 
@@ -62,8 +62,8 @@ def open_table(place: Location, wanted: Wanted) -> Sequence[Table]:
         if plain_name(name) in partition
     }
     assumed = tuple(name for name in wanted.assumed if name not in constants)
-    own = replace(wanted.excusing(list(constants)), assumed=assumed)
-    pieces = READERS[suffix(file.name)](file, own)
+    file_wanted = replace(wanted.with_optional(list(constants)), assumed=assumed)
+    pieces = READERS[suffix(file.name)](file, file_wanted)
     return [WithConstants.of(piece, constants) for piece in pieces]
 
 
@@ -72,13 +72,13 @@ def open_tables(places: Sequence[Location], wanted: Wanted) -> list[Table]:
 
     Spark leaves nulls out of JSON, so one of its parts may lack a column that another has.
     """
-    lenient = wanted.excusing(list(wanted.required))
-    parts = [piece for one in places if _is_spark_json(one) for piece in open_table(one, lenient)]
+    lenient = wanted.with_optional(list(wanted.required))
+    parts = [part for path in filter(_is_spark_json, places) for part in open_table(path, lenient)]
     assumed = sorted({name for part in parts for name in part.columns})
     tables: list[Table] = []
     for place in places:
-        own = replace(wanted, assumed=tuple(assumed)) if _is_spark_json(place) else wanted
-        tables += open_table(place, own)
+        file_wanted = replace(wanted, assumed=tuple(assumed)) if _is_spark_json(place) else wanted
+        tables += open_table(place, file_wanted)
     if places and not tables:
         names = [*wanted.required, *wanted.optional]
         return [InMemory(pa.schema(dict.fromkeys(names, pa.string())).empty_table())]
@@ -117,9 +117,9 @@ class WithConstants:
     @classmethod
     def of(cls, table: Table, constants: dict[str, str | None]) -> Table:
         """The table with those of the constant columns that it does not have already."""
-        lacking = {name: value for name, value in constants.items() if name not in table.columns}
-        columns = [*table.columns, *lacking]
-        return cls(table, lacking, columns, table.size, table.cheap) if lacking else table
+        added = {name: value for name, value in constants.items() if name not in table.columns}
+        columns = [*table.columns, *added]
+        return cls(table, added, columns, table.size, table.cheap) if added else table
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, in order."""

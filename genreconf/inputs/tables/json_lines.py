@@ -30,49 +30,49 @@ Object: TypeAlias = dict[str, Any]
 
 MAX_ARRAY = 512 << 20  # Bytes. An array is parsed whole, in about ten times its size.
 
-_HEAD_OBJECTS = 1000  # These give the keys.
-_MOST_OBJECTS = 100_000  # So many more are searched for a key that must be there.
+_HEAD_OBJECTS = 1000  # The keys are taken from this many objects.
+_MAX_OBJECTS = 100_000  # This many more are searched for a required key.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ADVICE = 'Write one object for each record, on a line each or in an array (orient="records").'
 
 
 def open_json(file: TableFile, wanted: Wanted) -> list[Table]:
     """Take the columns from the first objects. A file with none has no pieces."""
-    pieces = Lines(file, wanted.encoding).pieces()
-    start = next(filter(None, map(bytes.lstrip, pieces)), b"")
+    lines = Lines(file, wanted.encoding)
+    start = next(filter(None, map(bytes.lstrip, lines.pieces())), b"")
     is_array = start.startswith(b"[")
-    objects = _in_array(file, wanted) if is_array else _on_lines(Lines(file, wanted.encoding))
+    objects = _objects_in_array(file, wanted) if is_array else _objects_on_lines(lines)
     head = list(islice(objects, _HEAD_OBJECTS))
     if not head:
         return []
-    first = next((one for one in head if one is not None), None)
+    first = next((record for record in head if record is not None), None)
     is_wrapped = not is_array and re.match(rb"[^\n]*[{\[]\s*\n", start[:1000])
     is_by_column = len(head) == 1 and first and all(map(_is_nested, first.values()))
     if first is None or is_wrapped or is_by_column:
         raise UserError(f"{file} is not a table in JSON. {_ADVICE}")
-    keys = _keys(head, islice(objects, _MOST_OBJECTS), wanted)
+    keys = _keys(head, islice(objects, _MAX_OBJECTS), wanted)
     positions = wanted.find(keys, file)
     column_keys = {name: keys[at] for name, at in positions.items()}
     if is_array:
         return [JsonArray(file, wanted, positions, column_keys)]
-    integers = frozenset(key for key, value in first.items() if _is_integer(value))
-    return [JsonLines(file, wanted, positions, column_keys, integers)]
+    integer_keys = frozenset(key for key, value in first.items() if _is_integer(value))
+    return [JsonLines(file, wanted, positions, column_keys, integer_keys)]
 
 
 def _keys(
     head: Sequence[Object | None], rest: Iterable[Object | None], wanted: Wanted
 ) -> list[str]:
-    """The keys of the first objects, and of later ones until all that must be there are found."""
-    keys = dict.fromkeys(key for one in head for key in one or ())
+    """The keys of the first objects, and of later ones until all required keys are found."""
+    keys = dict.fromkeys(key for record in head for key in record or ())
     seen = set(map(plain_name, keys))
     keys |= dict.fromkeys(name for name in wanted.assumed if plain_name(name) not in seen)
     missing = set(map(plain_name, wanted.required)) - set(map(plain_name, keys))
-    later = (one for one in rest if one and not one.keys() <= keys.keys())
-    while missing and (one := next(later, None)):
-        keys |= dict.fromkeys(one)
-        missing -= set(map(plain_name, one))
+    later = (record for record in rest if record and not record.keys() <= keys.keys())
+    while missing and (record := next(later, None)):
+        keys |= dict.fromkeys(record)
+        missing -= set(map(plain_name, record))
     # Keys that differ in spelling alone, and never share an object, are one column.
-    if all(len(set(map(plain_name, one))) == len(one) for one in head if one):
+    if all(len(set(map(plain_name, record))) == len(record) for record in head if record):
         return list({plain_name(key): key for key in reversed(keys)}.values())[::-1]
     return list(keys)
 
@@ -86,11 +86,11 @@ class _Objects(FileTable):
     def _batch(self, objects: Iterable[Object | None]) -> pa.RecordBatch:
         rows, reasons = [], []
         are_numbers = [name in self.wanted.numbers for name in self.keys]
-        for found in objects:
-            values = [_value(found or {}, key) for key in self.keys.values()]
-            sound = found is not None and not any(map(_is_nested, values))
+        for record in objects:
+            values = [_value(record or {}, key) for key in self.keys.values()]
+            is_valid = record is not None and not any(map(_is_nested, values))
             rows.append(list(map(_text, values, are_numbers)))
-            reasons.append(None if sound else "malformed_row")
+            reasons.append(None if is_valid else "malformed_row")
         return batch_of_rows(self.columns, rows, reasons)
 
 
@@ -100,25 +100,26 @@ class JsonArray(_Objects):
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, in order."""
-        objects = _in_array(self.file, self.wanted)
-        while some := list(islice(objects, BATCH_ROWS)):
-            yield self._batch(some)
+        objects = _objects_in_array(self.file, self.wanted)
+        while chunk := list(islice(objects, BATCH_ROWS)):
+            yield self._batch(chunk)
 
 
 @dataclass(frozen=True)
 class JsonLines(_Objects):
-    """A file with an object per line. `integers` are the keys whose first values are such."""
+    """A file with an object per line. `integer_keys` have integers in the first object."""
 
-    integers: frozenset[str]
+    integer_keys: frozenset[str]
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, in order."""
         for block in Lines(self.file, self.wanted.encoding):
-            yield self._by_arrow(block) or self._batch(_on_lines([block]))
+            yield self._parse_with_arrow(block) or self._batch(_objects_on_lines([block]))
 
-    def _by_arrow(self, block: bytes) -> pa.RecordBatch | None:
-        """Only if each line is an object in which every wanted value has the expected type."""
-        types = {key: "int64" if key in self.integers else "string" for key in self.keys.values()}
+    def _parse_with_arrow(self, block: bytes) -> pa.RecordBatch | None:
+        """None unless each line is an object whose wanted values have the expected types."""
+        types = dict.fromkeys(self.keys.values(), "string")
+        types |= dict.fromkeys(self.integer_keys & types.keys(), "int64")
         if not types or not block.startswith(b"{"):
             return None
         try:
@@ -149,17 +150,17 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def _on_lines(blocks: Iterable[bytes]) -> Iterator[Object | None]:
+def _objects_on_lines(blocks: Iterable[bytes]) -> Iterator[Object | None]:
     """The object on each line that is not empty, or None where there is something else."""
     for line in filter(bytes.strip, chain.from_iterable(map(bytes.splitlines, blocks))):
         try:
-            found = _DECODER.decode(line.decode().lstrip("\ufeff"))
+            record = _DECODER.decode(line.decode().lstrip("\ufeff"))
         except (ValueError, RecursionError):
-            found = None
-        yield found if isinstance(found, dict) else None
+            record = None
+        yield record if isinstance(record, dict) else None
 
 
-def _in_array(file: TableFile, wanted: Wanted) -> Iterator[Object | None]:
+def _objects_in_array(file: TableFile, wanted: Wanted) -> Iterator[Object | None]:
     content = bytearray()
     for piece in Lines(file, wanted.encoding).pieces():
         content += piece
@@ -180,10 +181,10 @@ def _is_integer(value: object) -> bool:
     return isinstance(value, _Number) and value.lstrip("-").isdigit()
 
 
-def _value(found: Object, key: str) -> object:
-    if key in found:
-        return found[key]
-    return next((found[other] for other in found if plain_name(other) == plain_name(key)), None)
+def _value(record: Object, key: str) -> object:
+    if key in record:
+        return record[key]
+    return next((record[other] for other in record if plain_name(other) == plain_name(key)), None)
 
 
 def _text(value: object, is_weight_or_count: bool) -> str | None:

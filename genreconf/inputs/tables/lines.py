@@ -11,7 +11,7 @@ from genreconf.errors import UserError
 from genreconf.inputs.tables.base import BATCH_BYTES, MAX_ROW, too_long
 from genreconf.inputs.tables.table_file import TableFile
 
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
 class Lines:
@@ -28,7 +28,7 @@ class Lines:
         for piece in self.pieces():
             # A last CR is held back, because its LF may come with the next piece.
             end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
-            if len(rest) + (_first_line(piece) if end else 0) > MAX_ROW:
+            if len(rest) + (_first_line_length(piece) if end else 0) > MAX_ROW:
                 raise too_long(self.file, self.line_at(self.offset))
             if end:
                 block, rest = b"".join([rest, memoryview(piece)[:end]]), piece[end:]
@@ -51,20 +51,20 @@ class Lines:
         return line
 
     def pieces(self) -> Iterator[bytes]:
-        """The file in UTF-8, validated, cut anywhere."""
+        """The file as validated UTF-8, in pieces that may end within a line."""
         offset, encoding = 0, self._encoding
         try:
             with self.file.streamed() as stream:
                 raw = stream.read(self._block_bytes)
                 encoding = _encoding_of(raw, encoding)
                 if b"\0" in raw[:4] and not encoding.startswith(("utf-16", "utf-32")):
-                    raise UnicodeError  # It is one of those, without its mark.
+                    raise UnicodeError  # UTF-16 or UTF-32 without a byte order mark.
                 decoder = codecs.getincrementaldecoder(encoding)()
                 while raw:
                     if encoding == "utf-8":
                         raw += _rest_of_character(raw, stream)
-                    is_ready = encoding == "utf-8" and _is_utf8(raw)
-                    piece = raw if is_ready else decoder.decode(raw).encode()
+                    is_valid_utf8 = encoding == "utf-8" and _is_utf8(raw)
+                    piece = raw if is_valid_utf8 else decoder.decode(raw).encode()
                     piece = piece if offset else piece.removeprefix(codecs.BOM_UTF8)
                     offset += len(piece)
                     yield piece
@@ -84,7 +84,7 @@ class Lines:
 def _encoding_of(start: bytes, named: str) -> str:
     """A byte order mark overrules the named encoding, unless that is UTF-32, with a longer mark."""
     named = codecs.lookup(named).name.removesuffix("-sig")
-    marked = (encoding for mark, encoding in _MARKS.items() if start.startswith(mark))
+    marked = (encoding for mark, encoding in _BOMS.items() if start.startswith(mark))
     return named if named.startswith("utf-32") else next(marked, named)
 
 
@@ -108,5 +108,5 @@ def _is_utf8(raw: bytes) -> bool:
     return True
 
 
-def _first_line(piece: bytes) -> int:
+def _first_line_length(piece: bytes) -> int:
     return piece.find(b"\n") + 1 or piece.find(b"\r") + 1

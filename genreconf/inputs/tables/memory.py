@@ -23,18 +23,18 @@ class InMemory:
     @classmethod
     def of(cls, frame: Any, wanted: Wanted) -> "InMemory":
         """Find the columns as in any other table."""
-        found = wanted.find(list(frame.columns), "The DataFrame")
-        columns = {name: arrow_of(frame.iloc[:, at]) for name, at in found.items()}
+        positions = wanted.find(list(frame.columns), "The DataFrame")
+        columns = {name: arrow_of(frame.iloc[:, at]) for name, at in positions.items()}
         return cls(pa.table(columns), wanted.numbers)
 
     @property
     def size(self) -> int:
-        """About how many bytes its rows have."""
+        """The approximate size of the rows in bytes."""
         return self.table.nbytes
 
     @property
     def columns(self) -> Sequence[str]:
-        """The wanted columns that it has."""
+        """The wanted columns that the table has."""
         return list(self.table.column_names)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
@@ -50,7 +50,7 @@ def arrow_of(values: Any) -> pa.Array | pa.ChunkedArray:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError):
-        return pa.array([as_text("", pa.array([one], from_pandas=True))[0] for one in values])
+        return pa.array([as_text("", pa.array([value], from_pandas=True))[0] for value in values])
 
 
 def texts_of(name: str, values: Any) -> pa.Array:

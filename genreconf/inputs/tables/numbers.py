@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from genreconf.errors import UserError
 
-LARGEST = 1e12
+MAX_VALUE = 1e12
 
 _OTHER_MARK = {".": ",", ",": "."}
-_SPACERS = " '\u2019"  # These group thousands, whatever the decimal mark.
+_SEPARATORS = " '\u2019"  # These group thousands, whatever the decimal mark.
 _EXPONENT = r"[eE][+-]?\d{1,3}"
 _WHOLE = r"^\+?\d+$"
 _SCIENTIFIC = rf"^\+?(\d+\.?\d*|\.\d+){_EXPONENT}$"  # Also how readers spell stored numbers.
@@ -25,7 +25,7 @@ _SCIENTIFIC = rf"^\+?(\d+\.?\d*|\.\d+){_EXPONENT}$"  # Also how readers spell st
 
 def _pattern(mark: str) -> str:
     """Numbers with this decimal mark. Thousands may be grouped, also in lakhs as in 1,00,000."""
-    group = f"[{_OTHER_MARK[mark]}{_SPACERS}]"
+    group = f"[{_OTHER_MARK[mark]}{_SEPARATORS}]"
     whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
     return rf"^\+?(({whole})([{mark}]\d*)?|[{mark}]\d+)({_EXPONENT})?$"
 
@@ -38,7 +38,7 @@ class NumberSpelling:
         self._examples: dict[str, str] = {}
 
     def add(self, batch: pa.RecordBatch) -> None:
-        """Look at the sound records of a batch."""
+        """Add the values of the records that were not rejected."""
         texts = _normalised(batch[self._role].filter(batch["reason"].is_null()))
         texts = pc.unique(texts.filter(~_matches(texts, _SCIENTIFIC)))
         point, comma = _matches(texts, _pattern(".")), _matches(texts, _pattern(","))
@@ -49,18 +49,18 @@ class NumberSpelling:
             "ambiguous": point & comma & has_mark,
             "unlike 1.234": (point | comma) & ~_matches(texts, r"^(0|\d{1,3}\.\d{3})$"),
         }
-        for kind, found in kinds.items():
-            if found.any():
-                self._note(kind, pc.min(texts.filter(found)).as_py())
+        for kind, is_kind in kinds.items():
+            if is_kind.any():
+                self._keep_example(kind, pc.min(texts.filter(is_kind)).as_py())
 
     def merge(self, other: Self) -> Self:
-        """Take in what other records showed."""
+        """Add the examples from other records."""
         for kind, example in other._examples.items():
-            self._note(kind, example)
+            self._keep_example(kind, example)
         return self
 
     def decimal_mark(self, column: str) -> str:
-        """The one mark that fits the whole column."""
+        """The decimal mark, point or comma, that fits the whole column."""
         examples = self._examples
         if "." in examples and "," in examples:
             raise UserError(
@@ -80,21 +80,22 @@ class NumberSpelling:
             f"shows which. Write it as {whole} or as {decimal}0, and the others likewise."
         )
 
-    def _note(self, kind: str, example: str) -> None:
+    def _keep_example(self, kind: str, example: str) -> None:
         self._examples[kind] = min(example, self._examples.get(kind, example))
 
 
 def read_numbers(texts: pa.Array, decimal_mark: str) -> NDArray[np.float64]:
-    """Numbers from 0 to `LARGEST`, and NaN for anything else."""
+    """Numbers from 0 to `MAX_VALUE`, and NaN for anything else."""
     texts = _normalised(texts)
     is_plain = _matches(texts, f"{_WHOLE}|{_SCIENTIFIC}")
     if not is_plain.all():
-        digits = pc.replace_substring_regex(texts, f"[{_OTHER_MARK[decimal_mark]}{_SPACERS}]", "")
+        separators = f"[{_OTHER_MARK[decimal_mark]}{_SEPARATORS}]"
+        digits = pc.replace_substring_regex(texts, separators, "")
         digits = pc.replace_substring(digits, decimal_mark, ".")
         written = pc.if_else(_matches(texts, _pattern(decimal_mark)), digits, "nan")
         texts = pc.if_else(is_plain, texts, written)
     numbers: NDArray[np.float64] = np.array(texts.cast(pa.float64()))
-    numbers[numbers > LARGEST] = np.nan
+    numbers[numbers > MAX_VALUE] = np.nan
     return numbers
 
 

@@ -9,11 +9,11 @@ from genreconf.kernels import kernel
 
 _QUOTE, _BACKSLASH = ord('"'), ord("\\")
 _SLICE = 1 << 18  # Bytes that are compared at a time, so that the result stays in the cache.
-_NO_TEXT = b"\xff"  # A byte that UTF-8 never has.
+_PLACEHOLDER = b"\xff"  # A byte that UTF-8 never has.
 
 
 class Block:
-    """Whole lines, of which the first starts a row, and the places of their quotes."""
+    """Whole lines, of which the first starts a row, and the offsets of their quotes."""
 
     def __init__(self, data: bytes, delimiter: str) -> None:
         self.data, self.delimiter = data, delimiter
@@ -35,8 +35,8 @@ class Block:
             end = self.data.rfind(b"\n", 0, opened) + 1 or self.data.rfind(b"\r", 0, opened) + 1
         return end
 
-    def escapes_by_backslash(self, is_spark_part: bool, last: bool) -> bool | None:
-        """Whether the rows are in Spark's dialect, or None if only later ones can tell.
+    def escapes_by_backslash(self, is_spark_part: bool, is_last: bool) -> bool | None:
+        """Whether the rows are in Spark's dialect, or None if only later rows can tell.
 
         The dialect in which their quotes are regular wins. If both are, the file's name decides.
         """
@@ -53,14 +53,14 @@ class Block:
             return not re.search(rb'\w""', self.data)
         if standard in (None, len(self.data)):
             return False
-        return True if last else None  # A quote is open, unless a backslash escapes another.
+        return True if is_last else None  # A quote is open, unless a backslash escapes another.
 
 
 @kernel
 def _are_at_edges(text: Array, quotes: Array, is_edge: Array) -> bool:
-    """Whether the byte before each opening quote, and after each closing one, is an edge."""
-    for number, place in enumerate(quotes):
-        outside = place + 1 if number % 2 else place - 1
+    """Whether the byte before each opening quote, and after each closing one, is in `is_edge`."""
+    for number, offset in enumerate(quotes):
+        outside = offset + 1 if number % 2 else offset - 1
         if 0 <= outside < len(text) and not is_edge[text[outside]]:
             return False
     return True
@@ -68,10 +68,10 @@ def _are_at_edges(text: Array, quotes: Array, is_edge: Array) -> bool:
 
 def with_doubled_quotes(data: bytes, starts_quoted: bool) -> bytes:
     r"""Standard CSV from Spark's, which writes `\"` and `\\` inside quotes."""
-    doubled = data.replace(b"\\\\", _NO_TEXT).replace(b'\\"', b'""')
-    if _NO_TEXT not in doubled:
+    doubled = data.replace(b"\\\\", _PLACEHOLDER).replace(b'\\"', b'""')
+    if _PLACEHOLDER not in doubled:
         return doubled
     pieces = doubled.split(b'"')
     quoted = slice(0 if starts_quoted else 1, None, 2)
-    pieces[quoted] = [piece.replace(_NO_TEXT, b"\\") for piece in pieces[quoted]]
-    return b'"'.join(pieces).replace(_NO_TEXT, b"\\\\")
+    pieces[quoted] = [piece.replace(_PLACEHOLDER, b"\\") for piece in pieces[quoted]]
+    return b'"'.join(pieces).replace(_PLACEHOLDER, b"\\\\")

@@ -11,7 +11,7 @@ from genreconf.inputs.tables.lines import Lines
 from genreconf.inputs.tables.stray_quotes import Span
 
 Row: TypeAlias = tuple[list[str], str | None]
-"""Cells, and why they are rejected, if they are."""
+"""A row's cells, and the reason for rejecting it or None."""
 
 
 class AmbiguousQuotesError(Exception):
@@ -20,7 +20,7 @@ class AmbiguousQuotesError(Exception):
     def __init__(self, lines: list[str]) -> None:
         self.lines = lines
 
-    def refusal(self, blocks: Lines) -> UserError:
+    def user_error(self, blocks: Lines) -> UserError:
         """The message for users. The file is read again to find the line."""
         text, where, previous = "".join(self.lines).encode(), str(blocks.file), b""
         for block in blocks:
@@ -38,13 +38,13 @@ class AmbiguousQuotesError(Exception):
 
 
 class RowReader:
-    """The rows of a block. Unless it is the `last`, a quote may close in the next one."""
+    """Reads the rows of a block. Unless `is_last`, a quote may close in the next block."""
 
-    def __init__(self, data: bytes, dialect: Dialect, last: bool) -> None:
+    def __init__(self, data: bytes, dialect: Dialect, is_last: bool) -> None:
         self._lines = list(lines_of(data))
-        self._dialect, self._last = dialect, last
-        self._at, self._ran_out = 0, False
-        self._joined_lines = 0  # Of records that plainly have line breaks in them.
+        self._dialect, self._is_last = dialect, is_last
+        self._position, self._reached_end = 0, False
+        self._joined_lines = 0  # Lines in records that clearly have line breaks.
         self._ambiguous: list[list[str]] = []
 
     def __iter__(self) -> Self:
@@ -52,54 +52,54 @@ class RowReader:
 
     def __next__(self) -> str:
         """The next line, for Python's reader."""
-        if self._at == len(self._lines):
-            self._ran_out = True
+        if self._position == len(self._lines):
+            self._reached_end = True
             raise StopIteration
-        self._at += 1
-        return self._lines[self._at - 1]
+        self._position += 1
+        return self._lines[self._position - 1]
 
     def unread_bytes(self) -> int:
         """The length of the lines that `rows` has left for the next block."""
-        return len("".join(self._lines[self._at :]).encode())
+        return len("".join(self._lines[self._position :]).encode())
 
     def rows(self) -> Iterator[Row]:
-        """Every line is in one of them, or is left unread."""
+        """The rows. Every line is in one of them, or is left for the next block."""
         reader = self._dialect.reader(self, strict=True)
-        while (start := self._at) < len(self._lines):
-            self._ran_out = False
+        while (start := self._position) < len(self._lines):
+            self._reached_end = False
             try:
                 cells = next(reader)
             except csv.Error:
-                if self._ran_out and not self._last and not self._is_hopeless(start):
-                    self._at = start
+                if self._reached_end and not self._is_last and not self._is_runaway_quote(start):
+                    self._position = start
                     break
             else:
-                if self._at == start + 1 or self._is_one_record(start, cells):
+                if self._position == start + 1 or self._is_one_record(start, cells):
                     yield cells, None
                     continue
-            # The last of several lines is read again, since its quote may open a sound field.
-            self._at = max(self._at - 1, start + 1)
-            yield from map(self._alone, self._lines[start : self._at])
-        # Where line breaks in records are the rule, a few that are ambiguous follow it.
+            # The last of several lines is read again, since its quote may open a valid field.
+            self._position = max(self._position - 1, start + 1)
+            yield from map(self._parse_line, self._lines[start : self._position])
+        # If most multi-line spans are clearly single records, the ambiguous ones are too.
         if sum(map(len, self._ambiguous)) > self._joined_lines:
             raise AmbiguousQuotesError(self._ambiguous[0])
 
     def _is_one_record(self, start: int, cells: list[str]) -> bool:
-        lines = self._lines[start : self._at]
-        span = self._dialect.judge(lines, cells)
+        lines = self._lines[start : self._position]
+        span = self._dialect.classify_lines(lines, cells)
         if span is Span.AMBIGUOUS:
             self._ambiguous.append(lines)
         elif span is Span.ONE_RECORD:
             self._joined_lines += len(lines)
         return span is not Span.RECORDS
 
-    def _is_hopeless(self, start: int) -> bool:
+    def _is_runaway_quote(self, start: int) -> bool:
         """Whether an open quote has run past the limit of a row, over lines that are records."""
         lines = self._lines[start:]
         is_long = len("".join(lines).encode()) > MAX_ROW
-        return is_long and self._dialect.judge(lines, cells=[]) is Span.RECORDS
+        return is_long and self._dialect.classify_lines(lines, cells=[]) is Span.RECORDS
 
-    def _alone(self, line: str) -> Row:
+    def _parse_line(self, line: str) -> Row:
         """One line as a row. Between tabs, a quote that does not close is part of the text."""
         cells = next(self._dialect.reader([line.rstrip("\r\n") + "\n"]))
         if not cells or not cells[-1].endswith("\n"):

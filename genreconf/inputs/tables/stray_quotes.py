@@ -11,7 +11,7 @@ from genreconf.arrays import Array
 from genreconf.inputs.tables.quoting import Block
 from genreconf.kernels import kernel
 
-_MANY_LINES = 5  # So many lines with the header's number of fields are no accident.
+_MANY_LINES = 5  # This many lines with the header's number of fields are no accident.
 _MANY_SINGLE_CELLS = 30  # With one column any line fits, so it takes more.
 _NEARLY_ALL = 0.9
 
@@ -20,7 +20,7 @@ _SPACE = ord(" ")
 
 
 class Span(Enum):
-    """What the lines are that a pair of quotes runs over."""
+    """How to read a span: the lines from an opening quote to its closing quote."""
 
     ONE_RECORD = auto()
     RECORDS = auto()
@@ -37,8 +37,8 @@ def has_library_quoting(head: bytes, delimiter: str) -> bool:
     return head.startswith(b'"') or len(needing_quotes) > 1
 
 
-def judge_list(lines: Sequence[str], delimiter: str, escapes_quotes: bool) -> Span:
-    """Like `judge_span`, for a file of one column, in which any line could be a record."""
+def classify_one_column_span(lines: Sequence[str], delimiter: str, escapes_quotes: bool) -> Span:
+    """Like `classify_span`, for a file of one column, in which any line could be a record."""
     if lines[-1].endswith("\r\n") and not lines[0].endswith("\r\n"):
         return Span.ONE_RECORD  # Excel ends a row with CR LF, and a line within a cell with LF.
     are_ditto_marks = lines[0].strip() == lines[-1].strip() == '"'
@@ -48,8 +48,8 @@ def judge_list(lines: Sequence[str], delimiter: str, escapes_quotes: bool) -> Sp
     return Span.ONE_RECORD if is_record else Span.AMBIGUOUS
 
 
-def judge_span(lines: Sequence[str], cells: Sequence[str], delimiter: str, width: int) -> Span:
-    """Whether `lines`, which quotes join into one row of `cells`, are records in their own right.
+def classify_span(lines: Sequence[str], cells: Sequence[str], delimiter: str, width: int) -> Span:
+    """Whether `lines`, which quotes join into one row of `cells`, are separate records.
 
     A line fits if it has the header's `width`. A comma before a space is taken for punctuation.
     """
@@ -61,39 +61,39 @@ def judge_span(lines: Sequence[str], cells: Sequence[str], delimiter: str, width
     if sum(fits) <= len(fits) / 2 or not (all(fits) or any(fits[1:-1])):
         return Span.ONE_RECORD
     are_many, ends_fit = sum(fits) >= _MANY_LINES, fits[0] and fits[-1]
-    # A few lines may fit by accident, so their other cells must also look like the row's own.
-    looks = {at: _look(cells[at]) for at in range(width) if not re.search("[\r\n]", cells[at])}
+    # A few lines may fit by accident, so their other cells must be of the row's kinds too.
+    kinds = {at: _cell_kind(cells[at]) for at in range(width) if not re.search("[\r\n]", cells[at])}
     are_alike = all(
-        sum(_look(row[at]) != look for at, look in looks.items()) <= width // 4
+        sum(_cell_kind(row[at]) != kind for at, kind in kinds.items()) <= width // 4
         for row in compress(rows, fits)
     )
-    if ends_fit and (are_many or (are_alike and "code" in looks.values())):
+    if ends_fit and (are_many or (are_alike and "code" in kinds.values())):
         return Span.RECORDS
     if are_alike or (are_many and sum(fits) >= _NEARLY_ALL * len(fits)):
         return Span.AMBIGUOUS
     return Span.ONE_RECORD
 
 
-def _look(cell: str) -> str:
+def _cell_kind(cell: str) -> str:
     return "code" if _CODE.fullmatch(cell) else "words" if cell else "empty"
 
 
 def _is_clause(row: Sequence[str]) -> bool:
     """Whether a line is prose that breaks off after a comma."""
-    return len(row) == 2 and not row[1] and _look(row[0]) == "words"
+    return len(row) == 2 and not row[1] and _cell_kind(row[0]) == "words"
 
 
 def suspect_spans(
     block: Block, end: int, rows: int, width: int, escapes_quotes: bool
 ) -> Iterator[bytes]:
-    """The whole lines of each field worth judging, among the regular `rows` before `end`."""
+    """The whole lines of each field that may join records, in the regular `rows` before `end`."""
     data, text, quotes = block.data, block.bytes[:end], block.quotes
     line_end = ord("\n" if b"\n" in data else "\r")
     # Where quotes are many, it is quicker to see first whether any row has several lines.
     if not len(quotes) or (len(quotes) > rows and np.count_nonzero(text[:-1] == line_end) < rows):
         return
     quotes = quotes[: quotes.searchsorted(end)]
-    fields = _broken_fields(text, quotes, np.uint8(line_end), np.uint8(ord(block.delimiter)))
+    fields = _multiline_fields(text, quotes, np.uint8(line_end), np.uint8(ord(block.delimiter)))
     starts, ends, breaks, delimiters = fields.T
     # Half of the lines at least would have to fit.
     is_suspect = delimiters >= (width - 1) * np.maximum(breaks // 2, 1)
@@ -104,13 +104,13 @@ def suspect_spans(
 
 
 @kernel
-def _broken_fields(text: Array, quotes: Array, line_end: int, delimiter: int) -> Array:
+def _multiline_fields(text: Array, quotes: Array, line_end: int, delimiter: int) -> Array:
     """The quoted fields that hold line breaks, as (fields, 4).
 
     A row has a field's start and end, its line breaks, and its delimiters that no space follows.
     """
     fields = np.empty((len(quotes) // 2, 4), np.int64)
-    found, first = 0, 0
+    count, first = 0, 0
     for last in range(1, len(quotes), 2):
         if last + 1 < len(quotes) and quotes[last + 1] == quotes[last] + 1:
             continue  # A doubled quote.
@@ -118,9 +118,9 @@ def _broken_fields(text: Array, quotes: Array, line_end: int, delimiter: int) ->
         breaks, delimiters = np.int32(0), np.int32(0)
         for at in range(np.uint64(start), np.uint64(end)):
             breaks = np.int32(breaks + (text[at] == line_end))
-            is_tight = (text[at] == delimiter) & (text[at + np.uint64(1)] != _SPACE)
-            delimiters = np.int32(delimiters + is_tight)
+            is_separator = (text[at] == delimiter) & (text[at + np.uint64(1)] != _SPACE)
+            delimiters = np.int32(delimiters + is_separator)
         if breaks:
-            fields[found] = start, end, np.int64(breaks), np.int64(delimiters)
-            found += 1
-    return fields[:found]
+            fields[count] = start, end, np.int64(breaks), np.int64(delimiters)
+            count += 1
+    return fields[:count]

@@ -34,23 +34,23 @@ class TableFile:
 
     @property
     def name(self) -> str:
-        """The name that it has once unpacked."""
+        """The file's name once it is unpacked."""
         name = self.member or self.place.name
         return name.rpartition(".")[0] if self._codec else name
 
     @property
     def is_packed(self) -> bool:
-        """Whether it has to be unpacked."""
+        """Whether the file is compressed or in a ZIP file."""
         return bool(self.member or self._codec)
 
     @property
     def size(self) -> int:
-        """About how many bytes it has once unpacked."""
+        """The approximate unpacked size in bytes."""
         return (self.place.info().size or 0) * (_USUAL_COMPRESSION if self.is_packed else 1)
 
     @property
     def is_spark_part(self) -> bool:
-        """Whether it is named as Spark names the files of a folder that it writes."""
+        """Whether the file is named as Spark names the files of a folder that it writes."""
         return bool(_SPARK_PART.match(self.name))
 
     @property
@@ -59,7 +59,7 @@ class TableFile:
 
     @contextmanager
     def streamed(self) -> Iterator[IO[bytes]]:
-        """For reading from start to end."""
+        """Open the file for sequential reading."""
         if self.member:
             with open_zip(self.place) as archive, archive.open(self.member) as stream:
                 yield stream
@@ -69,7 +69,7 @@ class TableFile:
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
-        """For reading at any position. What is packed is copied to a temporary file."""
+        """Open the file for random access. A packed file is unpacked to a temporary file."""
         if not self.is_packed:
             with self.place.open() as file:
                 yield file

@@ -15,19 +15,19 @@ def refuse_versioned_tables(files: Iterable[Location]) -> None:
             place = place.parent
             folders.add(place)
     for folder in sorted(folders):
-        # A store may forbid a look at the folders above the user's own.
+        # A store may forbid listing the folders above the user's.
         with suppress(OSError):
-            if "=" not in folder.name and (kind := _kind(folder, folder / "data" in folders)):
+            if "=" not in folder.name and (kind := _format(folder, folder / "data" in folders)):
                 raise UserError(
                     f"{folder} is {kind} table, whose files still hold deleted and replaced rows. "
                     "Read it through Spark's catalogue, as table:db.name."
                 )
 
 
-def _kind(folder: Location, has_data: bool) -> str | None:
+def _format(folder: Location, has_data: bool) -> str | None:
     if (folder / "_delta_log").is_folder():
         return "a Delta"
     if (folder / ".hoodie").is_folder():
         return "a Hudi"
     metadata = (folder / "metadata").listing() if has_data else []
-    return "an Iceberg" if any(".metadata.json" in one.name for one, _ in metadata) else None
+    return "an Iceberg" if any(".metadata.json" in file.name for file, _ in metadata) else None

@@ -54,12 +54,12 @@ class Sheet(FileTable):
             headers = [_Header.of(grid, wanted) for grid in grids]
             if not headers:
                 raise ValueError("it has no sheet, or is a Strict Open XML Spreadsheet")
-        best = max(headers, key=lambda header: header.merit)
+        best = max(headers, key=lambda header: header.score)
         positions = wanted.find(best.cells, f"{file} (sheet {best.sheet!r})")
-        rivals = [header.sheet for header in headers if header.merit == best.merit]
-        if len(rivals) > 1 and best.has_rows:
+        tied = [header.sheet for header in headers if header.score == best.score]
+        if len(tied) > 1 and best.has_rows:
             raise UserError(
-                f"{file} has the named columns in several sheets: {', '.join(map(repr, rivals))}. "
+                f"{file} has the named columns in several sheets: {', '.join(map(repr, tied))}. "
                 "Save each sheet that you need as a file of its own."
             )
         merges = [merge for merge in best.merges if merge.column in positions.values()]
@@ -78,7 +78,7 @@ class Sheet(FileTable):
                 yield batch_of_rows(self.columns, texts, reasons)
 
     def _read(self, row: Sequence[Cell]) -> tuple[list[str], str | None]:
-        """A row's wanted cells as text, and why it is rejected, if it is."""
+        """A row's wanted cells as text, and the reason for rejecting it or None."""
         cells = {name: row[at] if at < len(row) else EMPTY for name, at in self.positions.items()}
         texts = [
             cell.as_number() if name in self.wanted.numbers else cell.shown()
@@ -104,8 +104,8 @@ class _Header(NamedTuple):
         merges = grid.read_merges()
         top = islice(_unmerged(grid.rows, merges), HEADER_ROWS)
         rows = [[cell.shown() for cell in row] for row in top] or [[]]
-        merits = [(wanted.count_in(row), sum(map(bool, row)) > 1) for row in rows]
-        best = merits.index(max(merits))
+        scores = [(wanted.count_in(row), sum(map(bool, row)) > 1) for row in rows]
+        best = scores.index(max(scores))
         has_rows = any(map(any, rows[best + 1 :]))
         last_row = best + extra_header_rows(rows[best], rows[best + 1 :])
         return cls(
@@ -113,14 +113,14 @@ class _Header(NamedTuple):
             best,
             last_row,
             rows[best],
-            merits[best][0],
+            scores[best][0],
             has_rows,
             grid.is_visible,
             merges,
         )
 
     @property
-    def merit(self) -> tuple[int, bool, bool]:
+    def score(self) -> tuple[int, bool, bool]:
         return self.columns_found, self.has_rows, self.is_visible
 
 

@@ -76,10 +76,10 @@ def _stored_rows(sheet: Any) -> Iterator[Sequence[Any]]:
     yield from sheet.iter_rows()
 
 
-def _cell(typed: Any, result: Any) -> Cell:
+def _cell(source_cell: Any, result: Any) -> Cell:
     value = result.value
     if value is None:  # An empty text that a formula gave keeps the type "str".
-        is_uncomputed = typed.data_type == "f" and result.data_type != "str"
+        is_uncomputed = source_cell.data_type == "f" and result.data_type != "str"
         return Cell(None, fault="uncomputed_formula") if is_uncomputed else EMPTY
     if result.data_type == "e":
         return Cell(value, fault="cell_error")
