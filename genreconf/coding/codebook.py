@@ -45,6 +45,15 @@ class Codebook:
             return False
         return not any(entry.is_valid(day) for entry in self.entries[code])
 
+    def is_reissued(self, code: str, day: str) -> bool:
+        """Whether a code is in use on that day, though other codes took over an earlier meaning."""
+        ended = (
+            entry.replaced_by
+            for entry in self.entries.get(code, ())
+            if entry.valid_from <= day and not entry.is_valid(day)
+        )
+        return bool(set(ended) - {"", code}) and not self.is_retired(code, day)
+
     def successors(self, code: str, day: str) -> tuple[str, ...]:
         """The codes that stand for `code` on that day: itself, or all its replacements."""
         found = [code]

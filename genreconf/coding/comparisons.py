@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from genreconf.arrays import Array, Matrix, row_numbers
@@ -26,6 +28,7 @@ _WRITTEN_WITH = {
     )
     for mark, other in (".,", ",.")
 }
+_PLAIN_NUMBER = r"^-?\d{1,30}(\.(\d\d?|\d{4,30}))?$"  # It has one reading, which Arrow can make.
 _LONGEST = 100  # Characters. A longer cell is neither a number nor a comparison.
 
 
@@ -61,6 +64,20 @@ def numbers_within(numbers: Array, bounds: Array, columns: Array, width: int) ->
     rows = order[np.arange(starts[-1]) - starts[intervals] + firsts[intervals]]
     entries = np.ones(len(rows), bool), (rows, columns[intervals])
     return sparse.csr_array(entries, shape=(len(numbers), width))
+
+
+def numbers_in(values: pa.Array, decimal_mark: str) -> Array:
+    """The `number` in each value."""
+    is_plain = pc.match_substring_regex(values, _PLAIN_NUMBER)
+    numbers = np.array(pc.if_else(is_plain, values, "nan").cast(pa.float64()))
+    others = np.flatnonzero(pc.invert(is_plain))
+    numbers[others] = [number(text, decimal_mark) for text in values.take(others).to_pylist()]
+    return numbers
+
+
+def may_have_two_readings(values: pa.Array) -> Array:
+    """Which values have a mark before exactly three digits, as 1,200 has."""
+    return np.asarray(pc.match_substring_regex(values, r"\pN\pP\pN{3}(\PN|$)").fill_null(False))
 
 
 def number(text: str, decimal_mark: str) -> float:

@@ -23,8 +23,9 @@ OLD: Final = "old"
 NEW: Final = "new"
 UNSTATED: Final = ""
 
-# A column of labelled records. It holds `OLD`, `NEW`, or else the name of the record's input.
+# A column of labelled records. It holds `OLD`, `NEW`, or else `FROM` and the input's name.
 EDITION: Final = "edition"
+FROM: Final = "from "
 
 _SUBJECTS = {
     "input": "The input",
@@ -39,7 +40,7 @@ class Crosswalk:
     """The new codes of each old one: one, several if it was split, or none if it was withdrawn.
 
     Attributes:
-        listed: The classes of the new edition's code book, if there is one.
+        listed: More codes of the new edition: those without a predecessor, and its book's classes.
         stated: The edition that the user gave for each name, such as `model`.
     """
 
@@ -99,16 +100,12 @@ class Crosswalk:
             raise self._refusal(_SUBJECTS[name], stated_as, min(reused))
         return edition
 
-    def applies_to(self, codes: Iterable[str]) -> bool:
-        """Always: each record's edition says whether its label is converted."""
-        return True
-
     def old_labels(self, batch: pa.RecordBatch) -> pa.Array:
         """The labels that are to be converted, and null for those of the new edition."""
         is_unstated = pc.invert(pc.is_in(batch[EDITION], pa.array([OLD, NEW])))
         is_reused = pc.is_in(batch["label"], pa.array(self.reused, pa.string()))
         if len(ambiguous := batch.filter(pc.and_(is_unstated, is_reused))):
-            name = ambiguous[EDITION][0].as_py()
+            name = ambiguous[EDITION][0].as_py().removeprefix(FROM)
             raise self._refusal(_SUBJECTS.get(name, name), name, ambiguous["label"][0].as_py())
         return pc.if_else(pc.equal(batch[EDITION], NEW), None, batch["label"])
 

@@ -9,7 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array, Matrix, row_numbers, utf8_buffers
-from genreconf.coding.comparisons import DECIMAL_MARKS, Comparisons, number, numbers_within
+from genreconf.coding.comparisons import (
+    DECIMAL_MARKS,
+    Comparisons,
+    may_have_two_readings,
+    numbers_in,
+    numbers_within,
+)
 from genreconf.coding.patterns import ANY_CHARACTERS, ANY_WORDS, Patterns, count_points
 from genreconf.features.keys import normalised_keys
 from genreconf.features.spelling import GAP, Normalised, Spelling, normalise
@@ -44,7 +50,7 @@ class _Level(NamedTuple):
         as_text = self.patterns.matches(_words(values) if is_text else _characters(values))
         if not len(self.comparing):
             return as_text
-        numbers = np.array([number(value, decimal_mark) for value in values.to_pylist()], float)
+        numbers = numbers_in(values, decimal_mark)
         return as_text + numbers_within(numbers, self.bounds, self.comparing, len(self.patterns))
 
 
@@ -78,9 +84,14 @@ class Rules:
         """
         point, comma = DECIMAL_MARKS
         chosen = self._deciding(batch, point)
-        if any(len(level.comparing) for level in self._tree.levels):
-            outcomes = np.append(self._code_numbers, [CONFLICT, NO_RULE])
-            chosen[outcomes[chosen] != outcomes[self._deciding(batch, comma)]] = CONFLICT
+        is_doubtful = np.zeros(len(batch), bool)
+        for place, level in enumerate(self._tree.levels[1:]):
+            if len(level.comparing):
+                is_doubtful |= may_have_two_readings(batch[f"{CONDITION}{place}"])
+        if len(rows := np.flatnonzero(is_doubtful)):
+            outcomes = np.append(self._code_numbers, [CONFLICT, NO_RULE])  # Indexed by -2 and -1.
+            with_comma = self._deciding(batch.take(rows), comma)
+            chosen[rows[outcomes[chosen[rows]] != outcomes[with_comma]]] = CONFLICT
         return chosen
 
     def _deciding(self, batch: pa.RecordBatch, decimal_mark: str) -> Array:

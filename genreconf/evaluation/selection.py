@@ -8,9 +8,6 @@ from genreconf.coding.rules import Rules
 from genreconf.engines.base import Records
 from genreconf.errors import UserError
 from genreconf.evaluation.rule_scores import RuleScores, describe_rules
-from genreconf.inputs.codebook import crosswalk_of
-from genreconf.settings import Settings
-from genreconf.training.statistics import DatasetStats
 
 
 @dataclass(frozen=True)
@@ -22,12 +19,6 @@ class Selection:
 
     crosswalk: Crosswalk | None
     rules: Rules | None
-
-    @classmethod
-    def of(cls, settings: Settings, stats: DatasetStats, rules: Rules | None) -> "Selection":
-        """The crosswalk is used if the labels are in its old edition."""
-        crosswalk = crosswalk_of(settings)
-        return cls(crosswalk if crosswalk and crosswalk.applies_to(stats.sizes) else None, rules)
 
     def for_model(self, records: Records) -> Records:
         """The usable records that are left to the model, with labels of the new edition."""

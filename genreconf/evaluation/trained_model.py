@@ -39,7 +39,7 @@ def evaluate_model(settings: Settings, errors: ErrorLog) -> Results:
                 "There are no labelled records to test on. Check the input and --label."
             )
         log.info("Coding %s records", f"{stats.records:,}")
-        records, selection = records.map(usable), Selection.of(settings, stats, predictor.rules)
+        records, selection = records.map(usable), Selection(coder.crosswalk, predictor.rules)
         rule_scores = selection.score_rules(records)
         card = scorer.score(selection.for_model(records), errors.append)
     target = model.target or settings.target

@@ -14,25 +14,23 @@ from genreconf.inputs.tables.base import REJECTED, Wanted, plain_name
 from genreconf.settings import Settings
 
 _OPTION = "--crosswalk-columns"
+_LAST_POSITION = 99  # A greater number, such as 2010, is a name.
 _SECOND = " (the second)"  # Tells the new column from the old one if both have the same name.
-_AS_ABOVE = "Repeat the old code in every row of a split. Delete the row of a wholly new code."
+_AS_ABOVE = "Repeat the old code in every row of a split. Put wholly new codes first."
 _WITHDRAWN = "Leave the cell empty if the old code is withdrawn."
 
 
 class _TwoColumns(Wanted):
-    """The old and the new column, each by its name or else by its position from 1."""
+    """The old and the new column, each by its name or by its position from 1 to 99."""
 
     def count_in(self, header: Sequence[str]) -> int:
-        return super().count_in(self._with_second(header))
+        """Positions name nothing, so among rows of headings the one that says "code" is taken."""
+        headings = [header[place] for place in self._positions(header).values()]
+        say_code = len(headings) == 2 and all(re.search(r"(?i)\bcode\b", one) for one in headings)
+        return self._by_name(header).count_in(self._with_second(header)) + 2 * say_code
 
     def find(self, header: Sequence[str], source: object) -> dict[str, int]:
-        named = self._with_second(header)
-        present = set(map(plain_name, named))
-        positions = {
-            name: int(name) - 1
-            for name in self.required
-            if name.isdecimal() and name not in present and 1 <= int(name) <= len(header)
-        }
+        named, positions = self._with_second(header), self._positions(header)
         for name in self.required.keys() - positions:
             same = [at for at, cell in enumerate(named, 1) if plain_name(cell) == plain_name(name)]
             if len(same) > 1 and named.count(name) != 1:
@@ -40,8 +38,7 @@ class _TwoColumns(Wanted):
                     f"{source} has {len(same)} columns named {name!r}. Give the old and the new "
                     f"column by position, as in {_OPTION} {same[0]},{same[1]}."
                 )
-        by_name = {name: _OPTION for name in self.required if name not in positions}
-        places = Wanted(by_name).find(named, source) | positions
+        places = self._by_name(header).find(named, source) | positions
         headings = [header[place] for place in positions.values()]
         if headings and all(re.fullmatch(r"[A-Z]?[\d\W]*\d[A-Z]?", one) for one in headings):
             raise UserError(
@@ -49,6 +46,15 @@ class _TwoColumns(Wanted):
                 f"above the first pair, or give the columns' names with {_OPTION}."
             )
         return places
+
+    def _positions(self, header: Sequence[str]) -> dict[str, int]:
+        last = min(len(header), _LAST_POSITION)
+        numbers = {name: int(name) for name in self.required if name.isdecimal()}
+        return {name: number - 1 for name, number in numbers.items() if 1 <= number <= last}
+
+    def _by_name(self, header: Sequence[str]) -> Wanted:
+        positions = self._positions(header)
+        return Wanted({name: _OPTION for name in self.required if name not in positions})
 
     def _with_second(self, header: Sequence[str]) -> list[str]:
         old, new = [*self.required, ""][:2]
@@ -65,6 +71,7 @@ def read_crosswalk(settings: Settings, codebook: Codebook | None) -> Crosswalk:
     )
     are_numbered = 2 * sum(has_digit(new) for *_, new in rows) >= sum(bool(new) for *_, new in rows)
     pairs: dict[str, set[str]] = {}
+    new_codes = {new for *_, new in rows if new}
     for where, old, new in rows:
         if not old and not pairs:  # Nothing is above it, so it is a code without a predecessor.
             continue
@@ -85,7 +92,7 @@ def read_crosswalk(settings: Settings, codebook: Codebook | None) -> Crosswalk:
         raise UserError(f"The crosswalk {settings.crosswalk} has no codes. Check the file.")
     return Crosswalk(
         {old: tuple(sorted(pairs[old] - {""})) for old in sorted(pairs)},
-        _current_classes(codebook, {new for *_, new in rows if new}, settings),
+        frozenset(new_codes) | _current_classes(codebook, new_codes, settings),
         Statements(settings).by_name(),
     )
 
@@ -109,9 +116,7 @@ def _read_rows(settings: Settings) -> list[tuple[str, str, str]]:
             raise UserError(f"{where} cannot be read: {row[REJECTED]}. Correct that row.")
         if row[old] or row[new]:
             rows.append((where, row[old], row[new]))
-    # A second line of the header, such as Code and Code under the editions' names, says nothing.
-    has_subheader = rows and rows[0][1] == rows[0][2] and rows[0][1].casefold() == "code"
-    return rows[1:] if has_subheader else rows
+    return rows
 
 
 def _check_new_code(where: str, code: str, codebook: Codebook | None, are_numbered: bool) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.batches import with_columns
-from genreconf.coding.crosswalk import EDITION, NEW, OLD, UNSTATED
+from genreconf.coding.crosswalk import EDITION, FROM, NEW, OLD, UNSTATED
 from genreconf.engines.base import Records
 from genreconf.errors import UserError
 from genreconf.inputs.files import expand
@@ -31,7 +31,7 @@ class Statements:
         """The edition of each name. `model` and `rules` may have been named by their paths."""
         editions = dict(self._editions)
         for word in "model", "rules":
-            for place in _by_place({getattr(self.settings, word) or word: ""}):
+            for place in _places(getattr(self.settings, word)):
                 if edition := _nearest(self._editions_by_place, place):
                     editions[word] = edition
         return editions
@@ -44,11 +44,11 @@ class Statements:
             edition = _nearest(self._editions_by_place, source)
             name = _nearest(self._inputs_by_place, source) or str(source)
         word = "index" if name in self.settings.index else "input"
-        return edition or self._editions.get(word) or name
+        return edition or self._editions.get(word) or FROM + name
 
     def marked(self, records: Records) -> Records:
         """Records that were read with `EDITION_COLUMNS`, with the two joined into `EDITION`."""
-        return records.map(partial(_join_editions, self._editions.get("input", "input")))
+        return records.map(partial(_join_editions, self._editions.get("input", FROM + "input")))
 
     @cached_property
     def _editions(self) -> dict[str, str]:
@@ -57,26 +57,23 @@ class Statements:
 
     @cached_property
     def _editions_by_place(self) -> dict[Location, str]:
-        paths = {name: one for name, one in self._editions.items() if not is_edition_word(name)}
-        return _by_place(paths)
+        old, new = (
+            {place for name in names if not is_edition_word(name) for place in _places(name)}
+            for names in (self.settings.old_edition, self.settings.new_edition)
+        )
+        if both := old & new:
+            raise UserError(f"{min(both)} is both --old-edition and --new-edition. Keep one.")
+        return dict.fromkeys(old, OLD) | dict.fromkeys(new, NEW)
 
     @cached_property
     def _inputs_by_place(self) -> dict[Location, str]:
-        return _by_place({name: name for name in self.settings.inputs})
+        return {place: name for name in self.settings.inputs for place in _places(name)}
 
 
-def _by_place(by_path: dict[str, str]) -> dict[Location, str]:
-    """The values by the files and folders that their paths name. A path beats a pattern."""
-    by_place: dict[Location, str] = {}
-    for path in sorted(by_path, key=lambda path: not set(path) & set("*?[")):
-        by_place |= dict.fromkeys(_places(path), by_path[path])
-    return by_place
-
-
-def _places(path: str) -> Iterable[Location]:
+def _places(path: str | None) -> Iterable[Location]:
     # Commands share a config file, so it may name files that only another machine has.
     with suppress(UserError):
-        return () if table_named(path) else expand(path)
+        return expand(path) if path and not table_named(path) else ()
     return ()
 
 

@@ -38,8 +38,6 @@ def index_in_new_edition(
     index: pa.RecordBatch | None, crosswalk: Crosswalk | None
 ) -> pa.RecordBatch | None:
     """The index with labels of the new edition. It loses the entries whose old code was split."""
-    if index is not None and crosswalk and "edition" not in index.schema.names:
-        index = with_columns(index, edition=pa.repeat("index", len(index)))
     return crosswalk.known(index) if index is not None and crosswalk else index
 
 

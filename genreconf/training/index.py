@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from genreconf.coding.crosswalk import EDITION
 from genreconf.errors import UserError
 from genreconf.inputs.collection import Collection, open_collection
 from genreconf.settings import Settings
@@ -31,7 +32,8 @@ def read_index(settings: Settings, training: Collection) -> pa.RecordBatch | Non
         on_the_driver = replace(settings, inputs=(location,), engine=None, master=None)
         with open_collection(on_the_driver, own, training.reading) as collection:
             for batch in collection.records.batches():
-                batches.append(usable(batch).select(list(names)))
+                kept = [name for name in (*names, EDITION) if name in batch.schema.names]
+                batches.append(usable(batch).select(kept))
                 if (read := read + len(batch)) > MAX_RECORDS:
                     raise UserError(
                         f"--index has over {MAX_RECORDS:,} records. Give a sample of it, or give "
