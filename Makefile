@@ -6,7 +6,7 @@ WITH_TOOLS := . scripts/tools.sh &&
 DEMO := var/synthetic
 TORCH := 2.13.0
 
-.PHONY: demo test test-cluster test-spark35 test-connect archive bench fuzz lock clean
+.PHONY: demo test test-encoder test-plain test-cluster test-spark35 test-connect archive bench fuzz lock clean
 
 demo: .venv/installed
 	$(BIN)/python examples/synthetic.py $(DEMO)
@@ -16,12 +16,22 @@ demo: .venv/installed
 		--learner auto,bayes,neighbours --out $(DEMO)/results
 	@echo "Open $(DEMO)/results/report.html"
 
-test: .venv/with-test .venv/with-encoder
+test: .venv/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(WITH_TOOLS) $(BIN)/pytest --quiet -n 2 --dist loadfile
+
+test-encoder: .venv/with-test .venv/with-encoder
+	$(WITH_TOOLS) $(BIN)/pytest --quiet -m encoder tests/test_fine_tuning.py
+
+# What a user gets today: no lock file, no extras, and an environment that is made afresh.
+test-plain:
+	rm -rf build
+	$(PYTHON) -m venv --clear .venv-plain
+	.venv-plain/bin/python $(PIP) .
+	.venv-plain/bin/python -I scripts/check_plain_install.py
 
 test-cluster: .venv/with-test archive
 	$(WITH_TOOLS) $(BIN)/pytest --quiet -m cluster
