@@ -84,6 +84,15 @@ def test_a_folder_with_other_files_or_with_the_input_is_refused(run, predict):
     assert "is also an input" in run.refuses(*predict("out/", source="out"))
 
 
+def test_a_model_is_not_replaced_by_records(run):
+    run.train([(1, "nurse", "a")], *QUICK)
+    for out in "model/", "model":
+        assert "holds a model" in run.refuses("featurise", "train.csv", "--out", out)
+    assert "holds a model" in run.refuses(
+        "predict", "train.csv", "--model", "model", "--out", "model/"
+    )
+
+
 def test_a_mistake_in_the_input_leaves_the_earlier_output(run, predict, spark):
     Path("bad.csv").write_bytes(b"id,text\n" + b"1,nurse\n" * 50_000 + b"2,\xff\n")
     for out in "out/", "table:default.kept":

@@ -12,12 +12,11 @@ from genreconf.analysis.counting import PairCounts, or_no_answer
 from genreconf.commands.printed_results import summary
 from genreconf.engines.base import Records
 from genreconf.errors import UserError
-from genreconf.evaluation.results import Results, check_results_folder, describe_run
+from genreconf.evaluation.results import Results, describe_run, results_folder
 from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.collection import open_collection
 from genreconf.inputs.read_stats import ReadStats
 from genreconf.inputs.records import Columns
-from genreconf.locations import Location
 from genreconf.settings import Settings
 
 UNNAMED = "classifier"
@@ -34,15 +33,15 @@ __all__ = ["confusion", "summary"]
 def confusion(settings: Settings) -> Results:
     """The command."""
     settings.require("inputs", "out")
-    out = Location.of(str(settings.out))
-    check_results_folder(out)
+    out = results_folder(str(settings.out))
     codebook = codebook_of(settings)
     with open_collection(settings, confusion_columns(settings)) as collection:
         counts, report = count_answers(collection.records)
     results = Results.of(counts, settings.parts, codebook)
     results.metrics["records"] = report
     results.metrics["run"] = describe_run(settings, "confusion")
-    results.publish(out)
+    with out.draft() as draft:
+        results.write(draft)
     return results
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from genreconf.commands.printing import aligned
 from genreconf.locations import table_named
-from genreconf.nightly.export import CODED, TOTALS, TOTALS_SUFFIX, Exported, export
+from genreconf.nightly.export import CODED, TOTALS, Exported, export
+from genreconf.outputs.destination import TOTALS_SUFFIX
 from genreconf.settings import Settings
 
 __all__ = ["export", "summary"]

@@ -1,13 +1,12 @@
 """`predict`: one output row for each input record."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from genreconf.commands.printing import aligned, describe_reading
-from genreconf.engines.base import Records
 from genreconf.errors import UserError
 from genreconf.evaluation.outcome import Outcome
 from genreconf.inputs.collection import columns_for, open_collection, with_optional
@@ -17,11 +16,10 @@ from genreconf.inputs.predictor import predictor_for
 from genreconf.locations import Location
 from genreconf.model.coder import COLUMNS, STATUSES
 from genreconf.model.model import Model
-from genreconf.outputs.destination import for_workers
-from genreconf.outputs.rows import Rows, write_file
+from genreconf.outputs.destination import Destination, File
+from genreconf.outputs.rows import Rows
 from genreconf.settings import Settings
-from genreconf.storage import models, tables
-from genreconf.storage.publish import new_output
+from genreconf.storage import models
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +35,9 @@ class Predicted(NamedTuple):
 def predict(settings: Settings) -> Predicted:
     """The command."""
     settings.require("inputs", "model", "out")
-    out = for_workers(str(settings.out)) or _File(Location.of(str(settings.out)))
-    out.check(settings.inputs, ())
+    out = Destination.of(str(settings.out), columns=COLUMNS)
     model = models.load(Location.of(str(settings.model)))
-    is_sheet = isinstance(out, _File) and out.place.name.lower().endswith(".xlsx")
+    is_sheet = isinstance(out, File) and out.place.name.lower().endswith(".xlsx")
     if is_sheet and not settings.keep and "evidence" not in model.columns:
         settings = replace(settings, keep=_coded_columns(settings, model))  # For people to see.
     predictor = predictor_for(model, settings)
@@ -49,7 +46,7 @@ def predict(settings: Settings) -> Predicted:
         sorter = Sorter(settings.sort_into, settings.inputs)
         columns = with_optional(columns, {"link": PREVIEWS["link"]})
     with open_collection(settings, columns, model.reading) as collection:
-        out.check(settings.inputs, collection.files)
+        out.refuse_inputs(settings.inputs, collection.files)
         if sorter and "link" not in collection.columns.names:
             raise UserError("--sort-into files documents, but INPUT is a table. Leave it out.")
         log.info("Coding the records")
@@ -57,22 +54,6 @@ def predict(settings: Settings) -> Predicted:
         coded = sorter.sort(records, predictor) if sorter else records.map(predictor)
         outcome = out.write(coded, Rows(partial(Outcome, collection.numbered)))
     return Predicted(outcome, predictor.model.expectations(), sorter)
-
-
-@dataclass(frozen=True)
-class _File:
-    """One file, in the format that its name asks for."""
-
-    place: Location
-
-    def check(self, inputs: Sequence[str], files: Sequence[Location]) -> None:
-        if self.place in files:
-            raise UserError(f"{self.place} is also an input. Choose another --out.")
-        tables.check_file(self.place, COLUMNS)
-
-    def write(self, records: Records, rows: Rows[Outcome]) -> Outcome:
-        with new_output(self.place) as draft:
-            return write_file(draft, records, rows)
 
 
 def _coded_columns(settings: Settings, model: Model) -> tuple[str, ...]:

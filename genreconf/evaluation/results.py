@@ -17,13 +17,12 @@ from genreconf.analysis.confusion import NO_ANSWER, add_up, confusion_tables
 from genreconf.analysis.metrics import class_metrics, hierarchical_metrics, overall_metrics, rows_of
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.parts import Subclasses, Template
-from genreconf.errors import UserError
 from genreconf.locations import Location
+from genreconf.outputs.destination import Folder
 from genreconf.report.findings import Findings, level_of, part_of
 from genreconf.report.page import render
 from genreconf.settings import OPTIONS, Settings, flag
 from genreconf.storage import tables as storage
-from genreconf.storage.publish import check_folder, new_folder
 
 METRICS = "metrics.json"
 REPORT = "report.html"
@@ -90,17 +89,14 @@ class Results(Findings):
         (folder / METRICS).write_text(text + "\n", "utf-8")
         (folder / REPORT).write_text(render(self, night, errors), "utf-8")
 
-    def publish(self, folder: Location, errors: Iterable[pa.RecordBatch] | None = None) -> None:
-        """Replace any earlier results in a folder."""
-        with new_folder(folder, last=METRICS) as draft:
-            self.write(draft, errors)
 
-
-def check_results_folder(folder: Location) -> None:
-    """Refuse, before any work is done, a folder whose files would be overwritten."""
-    if (folder / "model.json").exists():
-        raise UserError(f"{folder} holds a model. Choose another folder for the results.")
-    check_folder(folder, [METRICS, REPORT, ERRORS, *(f"{name}.csv" for name in _NAMES)])
+def results_folder(out: str) -> Folder:
+    """The destination of `Results.write`, once it has passed its check."""
+    folder = Folder(
+        Location.of(out), [*(f"{name}.csv" for name in _NAMES), ERRORS, REPORT, METRICS]
+    )
+    folder.check()
+    return folder
 
 
 def describe_run(settings: Settings, command: str) -> dict[str, Any]:

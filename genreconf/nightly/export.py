@@ -3,18 +3,13 @@
 import datetime
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 
 import pyarrow as pa
 
-from genreconf.engines.base import Records
 from genreconf.engines.choice import open_engine
 from genreconf.errors import UserError
 from genreconf.inputs.records import Columns
-from genreconf.locations import Location, table_named
 from genreconf.nightly.coding import published_columns
 from genreconf.nightly.decisions import Decisions
 from genreconf.nightly.final_sums import FinalSums
@@ -26,17 +21,13 @@ from genreconf.nightly.provenance import returned_sheets
 from genreconf.nightly.registry import Registry
 from genreconf.nightly.setup import Setup
 from genreconf.nightly.totals import FEWEST_AUDITS, Counts, totals
-from genreconf.outputs.destination import SparkTable, for_workers
-from genreconf.outputs.parts import staged
-from genreconf.outputs.rows import Rows, write_file
+from genreconf.outputs.destination import Destination
+from genreconf.outputs.rows import Rows
 from genreconf.settings import Settings
-from genreconf.storage import tables
-from genreconf.storage.publish import check_folder, new_folder
 
 log = logging.getLogger(__name__)
 
 CODED, TOTALS = "coded.parquet", "totals.csv"
-TOTALS_SUFFIX = "_totals"  # Of a Spark table's name.
 
 
 @dataclass(frozen=True)
@@ -79,45 +70,16 @@ def export(settings: Settings) -> Exported:
     ]
     audits = _audits(decisions, nights)
     with open_engine(settings) as engine:
-        _check(out)
+        destination = Destination.of(out, names=(CODED, TOTALS))
         log.info("Joining the records")
         records = Columns({"weight": weight} if weight else {}).with_numbers(engine.read(splits))
         records = records.map(Join.of(decisions, audits, kept))
         rows = Rows(FinalSums, published_columns)
-        with _written(out, records, rows) as (sums, write_totals):
-            counts = sums.counts(audits)
-            write_totals(totals(counts, settings.parts or model.parts))
+        parts = settings.parts or model.parts
+        sums = destination.write(records, rows, lambda sums: totals(sums.counts(audits), parts))
+    counts = sums.counts(audits)
     dates, problems = [night["date"] for night in nights], decisions.problems(sheets)
     return Exported(dates, problems, weight, counts, sums.decided_by, sums.rejected)
-
-
-def _check(out: str) -> None:
-    if name := table_named(out):
-        for own in name, name + TOTALS_SUFFIX:
-            SparkTable(own).check((), ())
-    else:
-        check_folder(Location.of(out), [CODED, TOTALS])
-
-
-@contextmanager
-def _written(
-    out: str, records: Records, rows: Rows[FinalSums]
-) -> Iterator[tuple[FinalSums, Callable[[pa.Table], None]]]:
-    """The sums of the final rows, and a writer of the totals. Both appear when the block ends."""
-    if name := table_named(out):
-        from genreconf.outputs import spark_table  # PySpark is slow to import.
-
-        with spark_table.drafted(name, records, rows) as sums:
-            yield sums, partial(spark_table.write_small_table, name + TOTALS_SUFFIX)
-    elif for_workers(out):
-        with staged(Location.of(out), records, rows) as (sums, files):
-            parts = {f"{CODED}/{name}": file for name, file in files.items()}
-            with new_folder(Location.of(out), last=TOTALS, staged=parts) as draft:
-                yield sums, lambda table: tables.write(draft / TOTALS, [table])
-    else:
-        with new_folder(Location.of(out), last=TOTALS) as draft:
-            sums = write_file(draft / CODED, records, rows)
-            yield sums, lambda table: tables.write(draft / TOTALS, [table])
 
 
 def _nights(home: Home, settings: Settings) -> list[Json]:

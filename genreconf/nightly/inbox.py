@@ -13,11 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.batches import whole
-from genreconf.engines.base import Records, S
+from genreconf.engines.base import Records
 from genreconf.evaluation.outcome import Outcome
 from genreconf.inputs.collection import open_collection, with_optional
 from genreconf.inputs.documents.folder import PREVIEWS
-from genreconf.locations import Location
 from genreconf.model.coder import STATUSES
 from genreconf.nightly import sampling
 from genreconf.nightly.alarms import Profile
@@ -29,10 +28,9 @@ from genreconf.nightly.log import RECORD, stack
 from genreconf.nightly.nights import Attempt
 from genreconf.nightly.setup import Setup
 from genreconf.nightly.sheets import ReviewRows, Sheets
-from genreconf.outputs.parts import write_folder
+from genreconf.outputs.destination import Destination
 from genreconf.outputs.rows import Rows, write_file
 from genreconf.storage import tables
-from genreconf.storage.publish import new_file
 from genreconf.training.folds import in_memory
 
 log = logging.getLogger(__name__)
@@ -53,17 +51,16 @@ def code_inbox(
     with _coded(setup, decisions, is_empty) as (coded, numbered):
         rows = Rows(partial(_Night, numbered, settings.keep, night.audit_size), published_columns)
         if settings.out:
-            found = write_folder(attempt.folder / PREDICTIONS, coded, rows)
+            found = Destination.internal(attempt.folder / PREDICTIONS, as_parts=True).write(
+                coded, rows
+            )
         else:
             found = write_file(draft / PREDICTIONS, coded, rows)
         waiting = coded.map(working_columns).map(sampling.waiting)
         looks = sampling.commonest_looks(waiting, found.waiting, night.review_rows)
         review = ReviewRows.of(sheets, _for_ruling(setup, decisions), looks, night.review_rows)
-        firsts = _write(
-            review_records,
-            waiting.map(review.new),
-            Rows(sampling.FirstOfEachRow, as_issued),
-            by_workers=bool(settings.out),
+        firsts = Destination.internal(review_records, as_parts=bool(settings.out)).write(
+            waiting.map(review.new), Rows(sampling.FirstOfEachRow, as_issued)
         )
     sheets.write_review(review, firsts.records, setup.title_of)
     audit = sheets.write_audit(found.audit.records)
@@ -104,13 +101,6 @@ def _step(setup: Setup, decisions: Decisions, numbered: bool) -> NightCoder:
         decisions.reopened.select(["key", "reason"]),
         seed=settings.seed + datetime.date.fromisoformat(settings.day).toordinal(),
     )
-
-
-def _write(place: Location, records: Records, rows: Rows[S], by_workers: bool) -> S:
-    if by_workers:
-        return write_folder(place, records, rows)
-    with new_file(place) as draft:
-        return write_file(draft, records, rows)
 
 
 class _Night:

@@ -17,7 +17,6 @@ import pyarrow as pa
 from genreconf import __version__
 from genreconf.analysis.counting import value_counts
 from genreconf.engines.choice import open_engine
-from genreconf.errors import UserError
 from genreconf.evaluation.outcome import Outcome
 from genreconf.evaluation.results import REPORT
 from genreconf.locations import Location, table_named
@@ -34,7 +33,7 @@ from genreconf.nightly.registry import Registry
 from genreconf.nightly.retraining import Trainer
 from genreconf.nightly.setup import Setup
 from genreconf.nightly.sheets import AUDIT, REVIEW
-from genreconf.outputs.destination import for_workers
+from genreconf.outputs.destination import Destination
 from genreconf.outputs.rows import Rows
 from genreconf.settings import OPTIONS, Settings
 from genreconf.storage.publish import new_folder
@@ -67,11 +66,9 @@ def nightly(settings: Settings) -> Published:
     settings.require_one_model()
     inbox = night.inbox.replace("{date}", settings.day)
     settings = replace(settings, date=settings.day, inputs=(inbox,), out=_out(settings))
-    out = for_workers(settings.out) if settings.out else None
-    if settings.out and not out:
-        raise UserError(f"--out {settings.out} is neither DIR/, with its slash, nor table:db.name.")
+    out = Destination.of(settings.out) if settings.out else None
     if out:
-        out.check([inbox, *night.training], ())
+        out.refuse_inputs([inbox, *night.training])
     home = open_home(night)
     published = _publish(settings, home)
     if out:  # Also on a repeat, since an earlier run may have ended just before this.

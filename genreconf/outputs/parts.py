@@ -19,7 +19,7 @@ from genreconf.engines.base import Records, S
 from genreconf.errors import UserError
 from genreconf.locations import Location
 from genreconf.outputs.rows import Rows
-from genreconf.storage import drafts, ledger, publish, tables
+from genreconf.storage import drafts, tables
 from genreconf.storage.ledger import SUCCESS, part_name
 
 PART_BYTES = 1 << 30  # In memory. Stored, a part is smaller, and S3 can move it in one request.
@@ -36,18 +36,6 @@ class _Written(Generic[S]):
         self.summary = self.summary.merge(other.summary)
         self.parts |= other.parts
         return self
-
-
-def check_folder(folder: Location) -> None:
-    """Refuse a folder with other people's files, which a reader would take for parts."""
-    ledger.check_part_folder(folder)
-
-
-def write_folder(folder: Location, records: Records, rows: Rows[S]) -> S:
-    """Write the parts, and put them in place of any earlier ones."""
-    with staged(folder, records, rows) as (summary, files):
-        publish.replace_files(folder, files, last=SUCCESS)
-    return summary
 
 
 @contextmanager

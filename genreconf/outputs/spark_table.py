@@ -45,15 +45,9 @@ def check_table(name: str) -> None:
                 )
 
 
-def write_table(name: str, records: Records, rows: Rows[S]) -> S:
-    """Write the rows as a table in the session's default format, in place of any earlier one."""
-    with drafted(name, records, rows) as summary:
-        return summary
-
-
 @contextmanager
 def drafted(name: str, records: Records, rows: Rows[S]) -> Iterator[S]:
-    """Like `write_table`, but the table takes its name only if the block ends well."""
+    """Write the rows in the session's default format. They take the name if the block ends well."""
     cached = records.cache()
     assert isinstance(cached, SparkRecords)
     summary = cached.reduce(rows.start)
@@ -64,7 +58,7 @@ def drafted(name: str, records: Records, rows: Rows[S]) -> Iterator[S]:
 
 
 def write_small_table(name: str, table: pa.Table) -> None:
-    """Like `write_table`, for rows that the driver holds."""
+    """Write rows that the driver holds, in place of any earlier table."""
     spark = SparkSession.active()
     frame = spark.createDataFrame(table.to_pylist(), spark_schema(table.schema)).coalesce(1)
     with _drafted(name, frame, Jobs(spark)):
