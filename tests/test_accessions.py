@@ -5,115 +5,27 @@ import os
 import struct
 import tracemalloc
 import zipfile
-from email.message import EmailMessage
 from pathlib import Path
 
 import openpyxl
 import pyarrow as pa
 import pypdfium2
 import pytest
+from accessions import FORM, LETTER, SAID, TEXTS, featurised, parse, reasons, train_genres, tree
 from pages import WORDS, image_of, pdf_of, typed, write_files, zip_of
 from PIL import Image
 from support import read_rows
 
-from genreconf.cli import main
-from genreconf.inputs.documents import parsing, zips
-from genreconf.inputs.documents.base import File, Parsed
+from genreconf.inputs.documents import containers
+from genreconf.inputs.documents.base import Parsed
 from genreconf.locations import Location
 from genreconf.storage.pictures import show_documents
 from genreconf.storage.sheets import write_sheet
 
-SAID = "Die Köchin thanks you"
-LETTER, FORM = WORDS["letter"].encode(), WORDS["form"].encode()
-
-_OOXML = "http://schemas.openxmlformats.org"
-_ODF = "urn:oasis:names:tc:opendocument:xmlns"
-
-
-def open_document(kind, body):
-    content = (
-        f'<office:document-content xmlns:office="{_ODF}:office:1.0" xmlns:text="{_ODF}:text:1.0" '
-        f'xmlns:draw="{_ODF}:drawing:1.0"><office:body><office:{kind}>{body}</office:{kind}>'
-        "</office:body></office:document-content>"
-    )
-    parts = {"mimetype": f"application/vnd.oasis.opendocument.{kind}", "content.xml": content}
-    return zip_of(parts, zipfile.ZIP_STORED)
-
-
-def word_file(text):
-    body = f"<w:body><w:p><w:r><w:t>{text}</w:t></w:r></w:p></w:body>"
-    document = f'<w:document xmlns:w="{_OOXML}/wordprocessingml/2006/main">{body}</w:document>'
-    parts = {"[Content_Types].xml": "<Types/>", "_rels/.rels": "<Relationships/>"}
-    return zip_of(parts | {"word/document.xml": document})
-
-
-def presentation(text):
-    slide = (
-        f'<p:sld xmlns:p="{_OOXML}/presentationml/2006/main" '
-        f'xmlns:a="{_OOXML}/drawingml/2006/main">'
-        f"<p:cSld><p:spTree><p:sp><p:txBody><a:p><a:r><a:t>{text}</a:t></a:r></a:p></p:txBody>"
-        "</p:sp></p:spTree></p:cSld></p:sld>"
-    )
-    links = (
-        f'<Relationships xmlns="{_OOXML}/package/2006/relationships"><Relationship Id="r1" '
-        f'Type="{_OOXML}/officeDocument/2006/relationships/slide" Target="slides/slide1.xml"/>'
-        "</Relationships>"
-    )
-    parts = {"[Content_Types].xml": "<Types/>", "_rels/.rels": "<Relationships/>"}
-    parts |= {"ppt/presentation.xml": "<presentation/>", "ppt/slides/slide1.xml": slide}
-    return zip_of(parts | {"ppt/_rels/presentation.xml.rels": links})
-
-
-def mail(text):
-    message = EmailMessage()
-    message["From"], message["Subject"] = "clerk@example.org", "Note"
-    message.set_content(text, charset="latin-1", cte="base64")
-    return bytes(message)
-
-
-TEXTS = {
-    "docx": word_file(SAID),
-    "pptx": presentation(SAID),
-    "odt": open_document("text", f"<text:p>{SAID}</text:p>"),
-    "odp": open_document("presentation", f"<draw:page><text:p>{SAID}</text:p></draw:page>"),
-    "rtf": rb"{\rtf1\ansi Die K\'f6chin {\b thanks} you\par}",
-    "html": f'<html><meta charset="windows-1252"><script>x</script><p>{SAID}'.encode("cp1252"),
-    "eml": mail(SAID),
-    "md": f"# {SAID}".encode(),
-    "pdf": pdf_of([None, "Die Kchin thanks you"]),
-}
-
-
-def parse(folder, content, extension=""):
-    (folder / "file").write_bytes(content)
-    return parsing.parse(File(str(folder / "file"), extension))
-
-
-def featurised(run, files, *options):
-    write_files("in", files)
-    run("featurise", "in", "--out", "parsed", *options)
-    return {row["id"]: row for row in read_rows("parsed/records.parquet")}
-
-
-def reasons(rows):
-    return {id: row["_rejected"] for id, row in rows.items()}
-
-
-def tree(folder):
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
-
 
 @pytest.fixture(scope="module")
 def genres(tmp_path_factory):
-    """A model of two genres, one of which has an awkward name."""
-    folder = tmp_path_factory.mktemp("genres")
-    table = [f"{LETTER.decode()} {n},letter" for n in range(5)]
-    table += [f"{FORM.decode()} {n},../form" for n in range(5)]
-    (folder / "train.csv").write_text("\n".join(["text,label", *table]))
-    options = "--model", str(folder / "model"), "--learner", "bayes", "--reliability", "none"
-    assert not main(["train", str(folder / "train.csv"), *options])
-    return folder / "model"
+    return train_genres(tmp_path_factory.mktemp("genres"))
 
 
 @pytest.mark.parametrize("extension", TEXTS)
@@ -135,7 +47,9 @@ def test_text_is_read_as_notepad_saves_it(tmp_path, extension, encoding):
 @pytest.mark.parametrize("size", [(1, 1), (3000, 2), (2, 3000)])
 @pytest.mark.parametrize("mode", ["1", "P", "I;16", "CMYK", "LAB", "RGBA"])
 def test_an_image_of_any_mode_and_shape_is_no_fault(tmp_path, mode, size):
-    assert parse(tmp_path, image_of(Image.new(mode, size))) == Parsed("", evidence="image")
+    assert parse(tmp_path, image_of(Image.new(mode, size))) == Parsed(
+        "", evidence="image", format="tiff", pages=1
+    )
 
 
 def test_every_image_format_gives_the_same_page_under_any_name(run):
@@ -256,10 +170,12 @@ def endless():
 def test_an_archive_past_the_limits_is_refused_without_being_unpacked(tmp_path, make, names):
     size = (tmp_path / "a.zip").write_bytes(make())
     tracemalloc.start()
-    members = zips.members_of(Location(str(tmp_path / "a.zip")), size, "")
+    listing = containers.list_members(
+        containers.Address(Location(str(tmp_path / "a.zip")), ""), size
+    )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert members == [zips.Member(names, "too_large")]
+    assert listing.members == [containers.Member(names, fault="too_large")]
     assert peak < 4 << 20
 
 

@@ -33,7 +33,8 @@ COVER = typed("RECORD OFFICE", "Accession 17, box 3", "Scanned by the reprograph
 def parse(tmp_path):
     def parse(content, extension="", **reading):
         (tmp_path / "file").write_bytes(content)
-        return parsing.parse(File(str(tmp_path / "file"), extension, reading=Reading(**reading)))
+        parsed = parsing.parse(File(str(tmp_path / "file"), extension, reading=Reading(**reading)))
+        return parsed._replace(format=None, pages=None)  # These tests compare content across files.
 
     return parse
 

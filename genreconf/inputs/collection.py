@@ -13,7 +13,15 @@ from genreconf.engines.base import Engine, Records
 from genreconf.engines.choice import open_engine
 from genreconf.errors import UserError
 from genreconf.inputs.documents.featurised import as_read, reading_for
-from genreconf.inputs.documents.folder import FINDINGS, PREVIEWS, Documents, unpacked
+from genreconf.inputs.documents.folder import (
+    CATALOGUE,
+    FINDINGS,
+    PREVIEWS,
+    Document,
+    Documents,
+    document_columns,
+)
+from genreconf.inputs.documents.inventory import list_documents, to_learn_from, with_checksums
 from genreconf.inputs.documents.reading import Reading
 from genreconf.inputs.editions import EDITION_COLUMNS, TABLE_EDITION, Statements
 from genreconf.inputs.files import find_inputs
@@ -73,11 +81,13 @@ def open_collection(
     Give a model's `reading`, and documents are read as those that it learned from were.
     """
     settings.require("inputs")
-    names = [name for one in settings.inputs if (name := table_named(one))]
+    names = [name for given in settings.inputs if (name := table_named(given))]
     if names and len(names) < len(settings.inputs):
         raise UserError("Spark tables cannot be mixed with files. Give one kind of INPUT.")
     if "image" in columns.names:
         columns = with_optional(columns, FINDINGS)
+        if "label" not in columns.names:
+            columns = with_optional(columns, CATALOGUE)
     columns = with_edition_columns(columns, settings)
     statements = Statements(settings) if TABLE_EDITION in columns.names else None
     trained = None if reading is None else Reading.of(reading)
@@ -101,12 +111,15 @@ def open_collection(
         for table in open_tables(list(run), wanted)
     ]
     chosen = reading_for(tables, trained, settings.ocr)
-    for marks, run in groupby(documents, lambda document: _marks(statements, document.place)):
-        pieces = Documents.open(unpacked(list(run)), wanted, chosen)
-        tables += [WithConstants.of(piece, marks) for piece in pieces]
-    columns = _for_content(columns, any(IMAGE in table.columns for table in tables))
+    if documents:
+        document_columns(wanted)  # A missing column is reported before an engine starts.
+    places = files + [document.place for document in documents]
     with open_engine(settings) as engine:
-        places = files + [one.place for one in documents]
+        documents = _inventory(engine, documents, columns) if documents else []
+        for marks, run in groupby(documents, lambda document: _marks(statements, document.place)):
+            pieces = Documents.open(engine, list(run), wanted, chosen)
+            tables += [WithConstants.of(piece, marks) for piece in pieces]
+        columns = _for_content(columns, any(IMAGE in table.columns for table in tables))
         opened = read_tables_on(engine, tables, columns, places)
         yield _read_as(chosen, with_editions(opened, settings))
 
@@ -125,6 +138,12 @@ def with_editions(opened: Collection, settings: Settings) -> Collection:
     return replace(opened, records=records, columns=opened.columns.without(*EDITION_COLUMNS))
 
 
+def _inventory(engine: Engine, files: Sequence[Document], columns: Columns) -> list[Document]:
+    documents = list_documents(engine, files)
+    needs_labels = "label" in columns.names and "label" not in columns.optional
+    return with_checksums(engine, to_learn_from(documents) if needs_labels else documents)
+
+
 def _marks(statements: Statements | None, source: Location | str) -> dict[str, str | None]:
     """The constant columns that are added to a file or a Spark table."""
     return {TABLE_EDITION: statements.mark_of(source)} if statements else {}
@@ -132,7 +151,7 @@ def _marks(statements: Statements | None, source: Location | str) -> dict[str, s
 
 def _for_content(columns: Columns, has_images: bool) -> Columns:
     has_documents = has_images and "image" in columns.names
-    return columns if has_documents else columns.without(*FINDINGS, *PREVIEWS)
+    return columns if has_documents else columns.without(*FINDINGS, *PREVIEWS, *CATALOGUE)
 
 
 def _read_as(reading: Reading, opened: Collection) -> Collection:

@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 from genreconf.inputs.documents.reading import Reading
 
 MAX_BYTES = 1 << 30  # Of a file that must be unpacked, or held in memory whole.
+BLOCK_BYTES = 1 << 20  # Files are read this much at a time.
+HEAD_BYTES = 4096  # This much of its start tells a file's format.
 
 KINDS = {
     "pdf": "pdf",
@@ -14,8 +16,10 @@ KINDS = {
     **dict.fromkeys(("jp2", "j2k", "jpx", "pbm", "pgm", "ppm", "pcx", "dcx"), "image"),
     **dict.fromkeys(("doc", "docx", "odt", "rtf", "ppt", "pptx", "odp", "epub", "msg"), "office"),
     **dict.fromkeys(("html", "htm", "xhtml", "md", "markdown", "eml"), "markup"),
+    **dict.fromkeys(("mht", "mhtml"), "markup"),
+    **dict.fromkeys(("mbox", "mbx"), "mailbox"),
     "txt": "text",
-    "djvu": "",
+    **dict.fromkeys(("djvu", "pages", "wpd"), ""),  # These are documents that nothing here reads.
 }
 """What the usual extensions promise. It is the content that decides how a file is read."""
 
@@ -30,6 +34,23 @@ class File(NamedTuple):
     with_thumbnail: bool = False
 
 
+class Entry(NamedTuple):
+    """A file inside a container.
+
+    Attributes:
+        key: What the container needs to find it again. It ends with the file's extension.
+        name: Its part of a document's id.
+        fault: The reason why it cannot be unpacked.
+        encoding: The encoding that the container states for it.
+    """
+
+    key: str
+    name: str
+    size: int
+    fault: str | None = None
+    encoding: str | None = None
+
+
 class Parsed(NamedTuple):
     """A document's content, or the `reason` why it has none.
 
@@ -38,6 +59,8 @@ class Parsed(NamedTuple):
         evidence: `text`, `ocr` or `image`.
         caution: Why a person should look at it, whatever a model says.
         cover: The content of a first leaf that was passed over, as JSON.
+        format: The usual extension of the format that the content shows.
+        pages: The number of pages in the whole file.
     """
 
     text: str | None = None
@@ -47,6 +70,8 @@ class Parsed(NamedTuple):
     cover: str | None = None
     thumbnail: bytes | None = None
     reason: str | None = None
+    format: str | None = None
+    pages: int | None = None
 
 
 class Format(Protocol):
@@ -59,11 +84,20 @@ class Format(Protocol):
         """Its content."""
 
 
-def decode(data: bytes, encoding: str, is_whole: bool = True) -> str:
+def decode(data: bytes, encoding: str, is_whole: bool = True, errors: str = "strict") -> str:
     """Text, or its start. Windows marks what it saves as "Unicode", and that mark decides."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
-    return codecs.getincrementaldecoder(encoding)().decode(data, is_whole)
+    return codecs.getincrementaldecoder(encoding)(errors).decode(data, is_whole)
+
+
+def known_encoding(name: str | None) -> str | None:
+    """An encoding that a mail states, if Python has it. ASCII is what mail states by default."""
+    try:
+        "a".encode(name or "ascii")  # This also refuses codecs that are not for text.
+    except (LookupError, ValueError):
+        return None
+    return name if name and codecs.lookup(name).name != "ascii" else None
 
 
 def tidy(text: str) -> str:

@@ -1,178 +1,221 @@
-"""Folders of documents, as tables with a row for each file and for each member of an archive."""
+"""Documents as tables, with a row for each file and for each member of a container."""
 
-import os
-import posixpath
-import re
 import tempfile
-import zipfile
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 from urllib.parse import quote
 
 import pyarrow as pa
 from pyarrow.fs import FileInfo
 
-from genreconf.inputs.documents import parser_pool, zips
+from genreconf.engines.base import Engine
+from genreconf.inputs.documents import parser_pool
 from genreconf.inputs.documents.base import File, Parsed
+from genreconf.inputs.documents.containers import DAMAGE, Address, Member
+from genreconf.inputs.documents.headings import genre_of
 from genreconf.inputs.documents.reading import Reading
+from genreconf.inputs.documents.workers import BYTES_PER_DOCUMENT, in_pieces, map_on
+from genreconf.inputs.file_names import readable
 from genreconf.inputs.tables.base import BINARY, IMAGE, REJECTED, STAMP, THUMBNAIL, Wanted, batch_of
 from genreconf.locations import Location
+from genreconf.model.document_columns import FILE_FACTS
 
-FILES_PER_PIECE = 16
-_BYTES_PER_DOCUMENT = 8 << 20
-_FEWEST_PIECES = 32  # A few scans are much work, which large pieces would share out unevenly.
-
-# The columns that only documents have, by role. Models use the first kind, and people the second.
+# The columns that only documents have, by role. Models use the findings, review sheets show the
+# previews, and the catalogue says which file a row is about.
 FINDINGS = {"evidence": "_evidence", "caution": "_caution", "cover": "_cover"}
 PREVIEWS = {"link": "_link", "thumbnail": THUMBNAIL}
+CATALOGUE = {role: f"_{role}" for role in (*FILE_FACTS, "filing_name")}
 
-_PARSED = ("text", IMAGE, *FINDINGS.values(), THUMBNAIL, REJECTED)  # In the order of `Parsed`.
-_COLUMNS = ("id", "label", STAMP, PREVIEWS["link"], *_PARSED)
+_OTHER_COLUMNS = {"id": "id", "label": "label", "stamp": STAMP, "text": "text", "image": IMAGE}
+_COLUMNS = _OTHER_COLUMNS | FINDINGS | PREVIEWS | CATALOGUE | {"reason": REJECTED}
 
-# A name's bytes that are no UTF-8 come as surrogates. Nearly always they are Latin-1.
-_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
+# The parsed content of duplicates waits in memory. Past this many bytes, copies are parsed again.
+_MAX_SHARED_BYTES = 256 << 20
+_NOT_OF_THAT_FORMAT = ("wrong_format", "empty_file", "unreadable_file")
 
-# What macOS, Windows, Office, version control and genreconf leave beside the user's files.
-_LITTER = re.compile(
-    r"(^|/)(\.DS_Store|\._[^/]*|Icon\r|Thumbs\.db|ehthumbs\.db|desktop\.ini|~\$[^/]*"
-    r"|\.~lock\.[^/]*#|\.directory|\.localized|\.([^/]*\.)?(genreconf|crc)|_SUCCESS)$"
-    r"|(^|/)(__MACOSX|\.AppleDouble|\.Spotlight-V100|\.fseventsd|\.Trash[^/]*|\$RECYCLE\.BIN"
-    r"|System Volume Information|\.git|\.svn)/",
-    re.IGNORECASE,
-)
-
-
-def is_litter(path: str) -> bool:
-    """Whether a path below a folder of documents is a program's leaving, and no document."""
-    return bool(_LITTER.search(path))
+_ContentKey: TypeAlias = tuple[str, str, str | None]
 
 
 class Document(NamedTuple):
-    """A file or a member of one, with a stamp that changes whenever the file does."""
+    """A file, or a member of one.
+
+    Attributes:
+        folder: The first folder in its path, which names its genre.
+        file_size: The size of the file at `place`.
+        stamp: Text that changes whenever that file does.
+        duplicate_of: The id of another document with the same bytes.
+    """
 
     place: Location
     id: str
-    label: str | None
-    size: int
+    folder: str | None
+    file_size: int
     stamp: str
-    member: zips.Member = zips.Member()
+    member: Member = Member()
+    duplicate_of: str | None = None
 
     @classmethod
     def of(cls, place: Location, info: FileInfo, root: Location, encoding: str) -> "Document":
         """A file in or below `root`. Its path from there is its id."""
-        id = _readable(place.path.removeprefix(root.path).lstrip("/"))
+        id = readable(place.path.removeprefix(root.path).lstrip("/"))
         stamp = f"{encoding}:{info.size}:{info.mtime_ns}"
-        return cls(place, id, _first_folder(id), info.size or 0, stamp)
+        return cls(place, id, first_folder(id), info.size or 0, stamp)
 
-    def stamp_under(self, reading: Reading) -> str:
-        """What changes whenever its row could."""
-        return f"{reading}:{self.stamp}"
+    @property
+    def label(self) -> str | None:
+        """Its genre. The folder of a mail says nothing about the genre of an attachment."""
+        return genre_of(self.folder) if self.folder and not self.member.is_attached else None
+
+    @property
+    def address(self) -> Address:
+        """Where its bytes are. A member that cannot be unpacked has its container's address."""
+        return Address(self.place, self.stamp, self.member.keys)
+
+    @property
+    def is_unpacked(self) -> bool:
+        """Whether the bytes at its address are its own."""
+        return len(self.member.keys) == len(self.member.names)
+
+    @property
+    def filing_name(self) -> str:
+        """The id of what is at its address."""
+        if self.is_unpacked:
+            return self.id
+        return self.id.rsplit("/", self.member.names[-1].count("/") + 1)[0]
 
     @property
     def link(self) -> str:
-        """The file's URI. A member's names follow, each after a `#`."""
+        """The file's URI. A member's keys follow, each after a `#`."""
         uri = str(self.place) if self.place.root else f"file://{self.place.path}"
-        names = (quote(name, errors="surrogateescape") for name in self.member.names)
-        return "#".join([quote(uri, safe=":/", errors="surrogateescape"), *names])
+        keys = (quote(key, errors="surrogateescape") for key in self.member.keys)
+        return "#".join([quote(uri, safe=":/", errors="surrogateescape"), *keys])
+
+    @property
+    def content_key(self) -> _ContentKey | None:
+        """Documents with equal keys are parsed alike. One that is rejected unread has no key."""
+        if self.member.fault or not self.member.checksum:
+            return None
+        return self.member.checksum[0], self.address.extension, self.member.encoding
+
+    def stamp_under(self, reading: Reading) -> str:
+        """Text that changes whenever its parsed content could."""
+        return f"{reading}:{self.stamp}"
 
 
-def unpacked(files: Sequence[Document]) -> list[Document]:
-    """The files with each archive replaced by its members, and with ids that all differ."""
-    if len({file.id for file in files}) < len(files):  # They come from several folders.
-        common = posixpath.commonpath([file.place.path.lstrip("/") for file in files])
-        paths = (file.place.path.lstrip("/").removeprefix(common).lstrip("/") for file in files)
-        files = [
-            file._replace(id=_readable(path) or file.id)
-            for file, path in zip(files, paths, strict=True)
-        ]
-    documents, seen = [], Counter[str]()
-    for file in files:
-        members = zips.members_of(file.place, file.size, file.stamp)
-        wanted = [member for member in members if not is_litter("/".join(member.names))]
-        for member in wanted or [zips.Member(fault="empty_file")]:
-            id = "/".join([file.id, *member.names])
-            seen[id] += 1
-            if seen[id] > 1:
-                stem, ending = os.path.splitext(id)
-                id = f"{stem} ({seen[id]}){ending}"
-            label = file.label or next(filter(None, map(_first_folder, member.names)), None)
-            documents.append(file._replace(id=id, label=label, member=member))
-    return documents
-
-
-def _readable(path: str) -> str:
-    """The same text for a name, whatever the locale."""
-    stored = path.encode(errors="surrogateescape")
-    return stored.decode(errors="surrogateescape").translate(_LATIN_1)
-
-
-def _first_folder(path: str) -> str | None:
+def first_folder(path: str) -> str | None:
+    """The first part of a path, unless that is the file's own name."""
     return path.partition("/")[0] if "/" in path else None
+
+
+def document_columns(wanted: Wanted) -> dict[str, str]:
+    """The role of each wanted column. A required column that documents lack is an error."""
+    places, roles = wanted.find(list(_COLUMNS.values()), "A folder of documents"), list(_COLUMNS)
+    return {name: roles[place] for name, place in places.items()}
 
 
 @dataclass(frozen=True)
 class Documents:
-    """Some documents as rows. `places` gives each wanted column's place in `_COLUMNS`."""
+    """Some documents as a table.
+
+    Attributes:
+        roles: The role of each wanted column.
+        options: How to read a file, whatever its path and extension.
+        shared: The parsed content of those documents that have duplicates.
+    """
 
     documents: tuple[Document, ...]
-    places: dict[str, int]
-    encoding: str
-    reading: Reading
+    roles: dict[str, str]
+    options: File
+    shared: dict[_ContentKey | None, Parsed]
 
     cheap: ClassVar[bool] = False
 
     @classmethod
     def open(
-        cls, documents: Sequence[Document], wanted: Wanted, reading: Reading
+        cls, engine: Engine, documents: Sequence[Document], wanted: Wanted, reading: Reading
     ) -> list["Documents"]:
-        """Divide documents into pieces."""
-        places = wanted.find(_COLUMNS, "A folder of documents")
-        size = min(len(documents) // _FEWEST_PIECES + 1, FILES_PER_PIECE)
-        return [
-            cls(tuple(documents[at : at + size]), places, wanted.encoding, reading)
-            for at in range(0, len(documents), size)
-        ]
+        """Divide documents into pieces. Content that occurs more than once is parsed here, once."""
+        roles = document_columns(wanted)
+        options = File("", "", wanted.encoding, reading, with_thumbnail=THUMBNAIL in roles)
+        shared = _parse_repeated(engine, documents, options)
+        tables = []
+        for piece in in_pieces(documents):
+            keys = shared.keys() & {document.content_key for document in piece}
+            tables.append(cls(piece, roles, options, {key: shared[key] for key in keys}))
+        return tables
 
     @property
     def size(self) -> int:
         """The bytes of a table that would be about as much work."""
-        return len(self.documents) * _BYTES_PER_DOCUMENT
+        return len(self.documents) * BYTES_PER_DOCUMENT
 
     @property
     def columns(self) -> Sequence[str]:
         """The wanted columns that documents have."""
-        return list(self.places)
+        return list(self.roles)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """One row for each document."""
-        rows = [
-            (one.id, one.label, one.stamp_under(self.reading), one.link, *self._parse(one))
-            for one in self.documents
-        ]
+        rows = [self._row(document) for document in self.documents]
         columns = {
-            name: pa.array(
-                [row[at] for row in rows], pa.binary() if name in BINARY else pa.string()
-            )
-            for name, at in self.places.items()
+            name: pa.array([row[role] for row in rows], pa.binary() if name in BINARY else None)
+            for name, role in self.roles.items()
         }
         yield batch_of(columns, len(rows))
 
-    def _parse(self, document: Document) -> Parsed:
-        place, (names, fault) = document.place, document.member
-        if fault:
-            return Parsed(reason=fault)
-        extension = zips.extension(names[-1] if names else place.name)
-        with_thumbnail = THUMBNAIL in self.places
-        file = File(place.path, extension, self.encoding, self.reading, with_thumbnail)
-        if not place.root and not names:
-            return parser_pool.parse(file)
-        with tempfile.NamedTemporaryFile() as copy:
-            try:
-                zips.copy_out(place, document.stamp, names, copy)
-            except zipfile.BadZipFile:
-                return Parsed(reason="damaged_file")
-            except OSError:
-                return Parsed(reason="unreadable_file")
-            return parser_pool.parse(file._replace(path=copy.name))
+    def _row(self, document: Document) -> dict[str, Any]:
+        parsed = self.shared.get(document.content_key) or _parse(self.options, document)
+        sha256, size = document.member.checksum or (None, None)
+        if not parsed.format and parsed.reason not in _NOT_OF_THAT_FORMAT:
+            parsed = parsed._replace(format=document.address.extension or None)
+        return parsed._asdict() | {
+            "id": document.id,
+            "label": document.label,
+            "stamp": document.stamp_under(self.options.reading),
+            "link": document.link,
+            "sha256": sha256,
+            "bytes": size,
+            "duplicate_of": document.duplicate_of,
+            "filing_name": document.filing_name,
+        }
+
+
+def _parse_repeated(
+    engine: Engine, documents: Sequence[Document], options: File
+) -> dict[_ContentKey | None, Parsed]:
+    seen, repeated = set(), {}
+    for document in documents:
+        if (key := document.content_key) and key in seen:
+            repeated[key] = document
+        seen.add(key)
+    shared: dict[_ContentKey | None, Parsed] = {}
+    bytes_left = _MAX_SHARED_BYTES
+    contents = map_on(engine, partial(_parse, options), list(repeated.values()))
+    for key, parsed in zip(repeated, contents, strict=True):
+        shared[key] = parsed
+        bytes_left -= sum(len(value) for value in parsed if isinstance(value, str | bytes))
+        if bytes_left < 0:
+            break
+    return shared
+
+
+def _parse(options: File, document: Document) -> Parsed:
+    address, member = document.address, document.member
+    if member.fault:
+        return Parsed(reason=member.fault)
+    file = options._replace(
+        extension=address.extension, encoding=member.encoding or options.encoding
+    )
+    if not address.place.root and not address.keys:
+        return parser_pool.parse(file._replace(path=address.place.path))
+    with tempfile.NamedTemporaryFile() as copy:
+        try:
+            copy.writelines(address.blocks())
+            copy.flush()
+        except DAMAGE:
+            return Parsed(reason="damaged_file")
+        except OSError:
+            return Parsed(reason="unreadable_file")
+        return parser_pool.parse(file._replace(path=copy.name))

@@ -10,21 +10,19 @@ import warnings
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from genreconf.inputs.documents.base import KINDS, File, Format, Parsed
+from genreconf.inputs.documents.base import HEAD_BYTES, KINDS, File, Format, Parsed
 from genreconf.inputs.documents.formats import images, markup, office, pdf, plain
 
 FORMATS: tuple[Format, ...] = (pdf, images, office, markup, plain)
 
 MAX_MEMORY = 4 << 30
 
-_HEAD_BYTES = 4096
-
 
 def parse(file: File) -> Parsed:
     """A file's content, or the reason why it cannot be had."""
     try:
         with open(file.path, "rb") as opened:
-            head = opened.read(_HEAD_BYTES)
+            head = opened.read(HEAD_BYTES)
     except OSError:
         return Parsed(reason="unreadable_file")
     if not head:
@@ -39,7 +37,14 @@ def parse(file: File) -> Parsed:
         return Parsed(reason="wrong_encoding")
     except (OSError, ValueError, SyntaxError, EOFError):
         return Parsed(reason="damaged_file")
-    return Parsed(reason="wrong_format" if KINDS.get(file.extension) else "unsupported_format")
+    except RecursionError:
+        return Parsed(reason="too_deep")
+    return Parsed(reason="wrong_format" if _is_misnamed(file, head) else "unsupported_format")
+
+
+def _is_misnamed(file: File, head: bytes) -> bool:
+    """Many old word processors named their binary files `.doc`, so those are not misnamed."""
+    return bool(KINDS.get(file.extension)) and not (file.extension == "doc" and b"\0" in head)
 
 
 def serve(connection: Connection) -> None:

@@ -5,12 +5,16 @@ from typing import Self
 
 from genreconf.errors import UserError
 
-VERSION = 2  # Raise it when a readable file would give other text or another layout.
+VERSION = 3  # Raise it when a readable file would give other text or another layout.
 
 
 @dataclass(frozen=True, order=True)
 class Reading:
-    """Version 1 takes pages as they come. Version 2 looks past stamps, borders and covers."""
+    """A version of the readers, and whether they use OCR.
+
+    Version 1 takes pages as they come. Version 2 looks past stamps, borders and covers. Version 3
+    reads all the words of HTML, also in mail, and what a Word file imports or holds as a picture.
+    """
 
     version: int = VERSION
     ocr: bool = True

@@ -39,8 +39,10 @@ def parse(file: File) -> Parsed:
     with open(file.path, "rb") as opened:
         try:
             stored = _open(opened)
-            numbers = _page_numbers(stored, file.reading.pages)
-            return pages.parse([_Frame(stored, number) for number in numbers], file)
+            numbers = _page_numbers(stored)
+            frames = [_Frame(stored, number) for number in numbers if number < file.reading.pages]
+            format = "jpeg" if stored.format == "MPO" else str(stored.format).lower()
+            return pages.parse(frames, file)._replace(format=format, pages=len(numbers))
         except Image.DecompressionBombError:
             return Parsed(reason="too_large")
         except (TypeError, KeyError):  # As Pillow meets a TIFF whose later pages are cut off.
@@ -57,10 +59,10 @@ def _open(opened: BinaryIO) -> Image.Image:
     return Image.open(opened, formats=_formats())
 
 
-def _page_numbers(stored: Image.Image, most: int) -> list[int]:
+def _page_numbers(stored: Image.Image) -> list[int]:
     numbers = [0]
     if stored.format in _PAGED:
-        for number in range(1, min(getattr(stored, "n_frames", 1), most)):
+        for number in range(1, getattr(stored, "n_frames", 1)):
             stored.seek(number)
             if not stored.getexif().get(_SUBFILE_TYPE, 0) & _IS_PREVIEW:
                 numbers.append(number)

@@ -32,7 +32,7 @@ def parse(file: File) -> Parsed:
     """What its pages say and show."""
     source = _whole(file.path)
     if source is None:
-        return Parsed(reason="damaged_file")
+        return Parsed(reason="damaged_file", format="pdf")
     try:
         with closing(pdfium.PdfDocument(source)) as document:
             if file.reading.version > 1 and document.get_formtype() != raw.FORMTYPE_NONE:
@@ -40,11 +40,11 @@ def parse(file: File) -> Parsed:
                 raw.FPDF_RemoveFormFieldHighlight(document.formenv)  # Paper has none.
             count = min(len(document), file.reading.pages)
             first = [_Page(document, number) for number in range(count)]
-            parsed = pages.parse(first, file)
+            parsed = pages.parse(first, file)._replace(format="pdf", pages=len(document))
             return parsed._replace(caution="wrapper") if _is_wrapper(document, first) else parsed
     except pdfium.PdfiumError as error:
         locked = error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
-        return Parsed(reason="locked_file" if locked else "damaged_file")
+        return Parsed(reason="locked_file" if locked else "damaged_file", format="pdf")
 
 
 def _whole(path: str) -> Path | bytes | None:

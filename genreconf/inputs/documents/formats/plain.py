@@ -18,4 +18,6 @@ def parse(file: File) -> Parsed:
         data = opened.read(MAX_READ)
     text = decode(data, file.encoding, is_whole=len(data) < MAX_READ)
     text = text.rstrip("\0")  # Old systems pad files.
-    return Parsed(reason="wrong_format") if "\0" in text else Parsed(tidy(text), evidence="text")
+    if "\0" in text:
+        return Parsed(reason="wrong_format")
+    return Parsed(tidy(text), evidence="text", format="txt")
