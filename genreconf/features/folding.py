@@ -13,25 +13,24 @@ from genreconf.kernels import kernel
 GAP: Final = 0
 SPACELESS: Final = 1 << 21  # Set on the code points of scripts that put no spaces between words.
 
-# A table entry is the folded code point, then these flags. Zero means "not met yet".
-_POINT: Final = (1 << 22) - 1
-SYMBOL: Final = 1 << 22  # A word by itself: & % € and emoji.
-SUFFIX: Final = 1 << 23  # Part of the word that it follows, as in C++ and C#.
-INVISIBLE: Final = 1 << 24  # Soft hyphens, joiners and variation selectors.
-CONTEXTUAL: Final = 1 << 25  # It folds with its neighbours, or to more or less than one point.
-MET: Final = 1 << 26
-SEPARATOR: Final = 1 << 27
-IS_E: Final = 1 << 28
-# The last two are dropped after a point that has the same flag, shifted by `_DROPS`.
-_DROPS: Final = 2
-DROPS_SEPARATOR: Final = SEPARATOR << _DROPS
-DROPS_E: Final = IS_E << _DROPS
-UMLAUT: Final = 1 << 31  # It stands for its folded code point and an e.
-DOT: Final = 1 << 32  # A separator that may stand inside an abbreviation.
-LETTER: Final = 1 << 33  # Of a script that has spaces.
+# A table entry has these flags in its lowest byte.
+SEPARATOR: Final = 1
+IS_E: Final = 1 << 1
+DOT: Final = 1 << 2  # A separator that may stand inside an abbreviation.
+SYMBOL: Final = 1 << 3  # A word by itself: & % € and emoji.
+SUFFIX: Final = 1 << 4  # Part of the word that it follows, as in C++ and C#.
+INVISIBLE: Final = 1 << 5  # Soft hyphens, joiners and variation selectors.
+UMLAUT: Final = 1 << 6  # It stands for its folded code point and an e.
+# The first three apply only after a point that has the same flag in its second byte.
+DROPS_SEPARATOR: Final = SEPARATOR << 8
+DROPS_E: Final = IS_E << 8
+LETTER: Final = DOT << 8  # Of a script that has spaces.
+_ALWAYS: Final = SYMBOL | SUFFIX | INVISIBLE | UMLAUT
+# Two more flags are for `spelling.py`, and then comes the folded code point.
+CONTEXTUAL: Final = 1 << 16  # It folds with its neighbours, or to more or less than one point.
+MET: Final = 1 << 17  # The entry has been filled.
+POINT_SHIFT: Final = 32
 
-_AFTER_LETTER: Final = LETTER >> _DROPS
-_UNCOMMON: Final = SYMBOL | SUFFIX | INVISIBLE | UMLAUT | DOT
 _E: Final = ord("e")
 _SPACE: Final = ord(" ")
 _LETTERS_AROUND_DOT: Final = 3  # The most on both sides together, as in B.Sc. and Ph.D.
@@ -55,58 +54,81 @@ def fold_points(data: Array, offsets: Array, table: Array, short_word: int) -> t
     """The points of all texts, and where each text starts among them."""
     points = np.empty(2 * len(data) + len(offsets), np.int32)
     starts = np.zeros(len(offsets), np.int64)
+    by_byte = _byte_table(table)
     end = 0
     joined, was_spaced = -1, False  # The place of the latest dropped dot, and if a space followed.
     for row in range(len(offsets) - 1):
-        dropping = SEPARATOR  # The flags for which the next point is dropped.
+        applying = _ALWAYS | SEPARATOR  # The flags that apply to the next point.
         at, stop = offsets[row], offsets[row + 1]
         while at < stop:
-            # Unsigned indices spare Numba its check for negative ones.
-            point, length = int(data[np.uint64(at)]), 1
-            if point >= 0x80:
-                point, length = decode(data, at)
+            # Most bytes need only this step. Unsigned indices spare Numba a check of the sign.
+            byte = np.uint64(data[np.uint64(at)])
+            flags = by_byte[byte] & applying
+            if flags <= SEPARATOR:
+                # Letters and separators share one path: a branch here is mispredicted every word.
+                points[np.uint64(end)] = by_byte[byte + np.uint64(0x100)]
+                at, end, applying = at + 1, end + 1 - flags, by_byte[byte + np.uint64(0x200)]
+                continue
+            point, length = decode(data, at) if byte >= 0x80 else (np.int64(byte), 1)
             at += length
             entry = table[np.uint64(point)]
-            if entry & (_UNCOMMON | dropping & IS_E) == 0:
-                # Letters and separators share one path: a branch here is mispredicted every word.
-                points[np.uint64(end)] = entry & _POINT
-                end += entry & dropping & SEPARATOR == 0
-                dropping = entry >> _DROPS
-            elif entry & (UMLAUT | IS_E):
-                if entry & UMLAUT:
-                    points[end] = entry & _POINT
+            flags, is_in_word = entry & applying, not applying & SEPARATOR
+            if flags <= SEPARATOR:
+                points[np.uint64(end)] = entry >> POINT_SHIFT
+                end, applying = end + 1 - flags, _applying_after(entry)
+            elif flags & (UMLAUT | IS_E):
+                if flags & UMLAUT:
+                    points[end] = entry >> POINT_SHIFT
                     end += 1
                 room = short_word - _length_behind(points, starts[row], end, table, short_word)
                 points[end] = _E
                 end += room >= 0 and _length_ahead(data, at, stop, table, room) <= room
-                dropping = IS_E | _AFTER_LETTER
-            elif entry & DOT:
+                applying = _ALWAYS | IS_E | DOT
+            elif flags & DOT:
                 letters = _initials_behind(points, max(starts[row], joined), end)
-                if dropping & _AFTER_LETTER and letters < _LETTERS_AROUND_DOT:
-                    if 0 < _initials_ahead(data, at, stop, table) <= _LETTERS_AROUND_DOT - letters:
-                        joined, was_spaced, dropping = end, False, 0
-                        continue
-                    may_be_spaced = letters == 1 and (was_spaced or joined != end - 1)
-                    if may_be_spaced and _is_spaced_initial(data, at, stop, table):
-                        joined, was_spaced, dropping, at = end, True, 0, at + 1
-                        continue
+                room = _LETTERS_AROUND_DOT - letters
+                may_be_spaced = letters == 1 and (was_spaced or joined != end - 1)
+                if room > 0 and 0 < _initials_ahead(data, at, stop, table) <= room:
+                    joined, was_spaced, applying = end, False, _ALWAYS
+                elif may_be_spaced and _is_spaced_initial(data, at, stop, table):
+                    joined, was_spaced, applying, at = end, True, _ALWAYS, at + 1
+                else:
+                    points[end] = GAP
+                    end, applying = end + 1, _ALWAYS | SEPARATOR
+            elif flags & SYMBOL:
                 points[end] = GAP
-                end, dropping = end + (dropping & SEPARATOR == 0), SEPARATOR
-            elif entry & SYMBOL:
-                points[end] = GAP
-                end += dropping & SEPARATOR == 0
-                points[end], points[end + 1] = entry & _POINT, GAP
-                end, dropping = end + 2, SEPARATOR
-            elif entry & SUFFIX and not dropping & SEPARATOR:
-                points[end] = entry & _POINT
-                end, dropping = end + 1, 0
+                end += is_in_word
+                points[end], points[end + 1] = entry >> POINT_SHIFT, GAP
+                end, applying = end + 2, _ALWAYS | SEPARATOR
+            elif flags & SUFFIX and is_in_word:
+                points[end] = entry >> POINT_SHIFT
+                end, applying = end + 1, _ALWAYS
                 if at < stop and data[at] != point:
                     points[end] = GAP
-                    end, dropping = end + 1, SEPARATOR
-        points[end] = GAP
-        end += dropping & SEPARATOR == 0
+                    end, applying = end + 1, _ALWAYS | SEPARATOR
+        points[np.uint64(end)] = GAP
+        end += not applying & SEPARATOR
         starts[row + 1] = end
     return points[:end], starts
+
+
+@kernel
+def _applying_after(entry: int) -> int:
+    return _ALWAYS | entry >> 8 & 0xFF
+
+
+@kernel
+def _byte_table(table: Array) -> Array:
+    """The entries of all bytes, then their folded points, and then the flags that apply next.
+
+    Looking these up is quicker than taking an entry apart. A byte above ASCII has to be decoded,
+    so it gets flags that always apply.
+    """
+    by_byte = np.full(0x300, _ALWAYS, np.int64)
+    for byte in range(0x80):
+        by_byte[byte], by_byte[0x100 + byte] = table[byte], table[byte] >> POINT_SHIFT
+        by_byte[0x200 + byte] = _applying_after(table[byte])
+    return by_byte
 
 
 @kernel

@@ -25,6 +25,7 @@ from genreconf.features.folding import (
     IS_E,
     LETTER,
     MET,
+    POINT_SHIFT,
     SEPARATOR,
     SPACELESS,
     SUFFIX,
@@ -128,14 +129,14 @@ def _contextual_places(data: Array, spelling: Spelling) -> Array:
 
 def _fold_words(texts: Utf8, spans: Array, spelling: Spelling) -> Utf8:
     """The texts with some spans folded. That may bring new code points."""
-    characters: set[str] = set()
+    folded: list[str] = []
 
     def fold(word: str) -> str:
-        characters.update(folded := spelling.fold(word))
-        return folded
+        folded.append(spelling.fold(word))
+        return folded[-1]
 
     texts = rewritten(texts, spans, fold)
-    _meet(map(ord, characters), spelling)
+    _meet(map(ord, set("".join(folded))), spelling)
     return texts
 
 
@@ -163,11 +164,11 @@ def _entry(character: str, spelling: Spelling) -> int:
         if vowel := dict(spelling.umlauts).get(folded):
             entry, folded = entry | UMLAUT, vowel
         entry |= IS_E if folded == "e" else DROPS_E if folded in spelling.silent_e_after else 0
-        return entry | spaceless | ord(folded)
+        return entry | (spaceless | ord(folded)) << POINT_SHIFT
     if folded in spelling.suffixes:
-        return entry | SUFFIX | ord(folded)
+        return entry | SUFFIX | ord(folded) << POINT_SHIFT
     if folded in spelling.symbols or (category in ("Sc", "So") and folded != "\ufffd"):
-        return entry | SYMBOL | ord(folded)
+        return entry | SYMBOL | ord(folded) << POINT_SHIFT
     entry |= DOT if folded == "." and spelling.joins_initials else 0
     return entry | SEPARATOR | DROPS_SEPARATOR
 

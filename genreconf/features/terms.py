@@ -40,9 +40,11 @@ class Terms(NamedTuple):
 
 def words(texts: Normalised) -> Terms:
     """Words. In scripts without spaces: each character, and each two adjacent ones."""
-    has_spaceless = texts.points.max(initial=0) >= SPACELESS
-    points, starts = _spaced(*texts) if has_spaceless else texts
-    word_starts = _gaps_before(points, starts)
+    points = texts.points
+    word_starts, has_spaceless = _gaps_before(*texts)
+    if has_spaceless:
+        points, starts = _spaced(*texts)
+        word_starts, _ = _gaps_before(points, starts)
     return Terms(_word_keys(points, word_starts[-1]), word_starts)
 
 
@@ -90,14 +92,15 @@ def _spaced(points: Array, starts: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _gaps_before(points: Array, starts: Array) -> Array:
-    before = np.zeros(len(starts), np.int64)
+def _gaps_before(points: Array, starts: Array) -> tuple[Array, bool]:
+    """The number of gaps before each text, and whether any point is of a script without spaces."""
+    before, bits = np.zeros(len(starts), np.int64), np.int32(0)
     for row in range(len(starts) - 1):
         gaps = np.int32(0)
         for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            gaps = np.int32(gaps + (points[at] == GAP))
+            gaps, bits = np.int32(gaps + (points[at] == GAP)), np.int32(bits | points[at])
         before[row + 1] = before[row] + gaps
-    return before
+    return before, bits & SPACELESS != 0
 
 
 @kernel
