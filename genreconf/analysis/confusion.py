@@ -95,8 +95,8 @@ def number_classes(counts: pa.Table) -> tuple[pa.Array, Integers, Integers]:
     ]
     classes = pa.concat_arrays([column.dictionary for column in columns]).unique().sort()
     true, predicted = (
-        np.asarray(pc.index_in(one.dictionary, classes), np.int64)[np.asarray(one.indices)]
-        for one in columns
+        np.asarray(pc.index_in(column.dictionary, classes), np.int64)[np.asarray(column.indices)]
+        for column in columns
     )
     return classes, true, predicted
 
@@ -117,18 +117,18 @@ def confusion_tables(counts: pa.Table) -> dict[str, pa.Table]:
         errors = cells[true[cells] != predicted[cells]]
         beliefs[name] = belief = Measure(true[cells], predicted[cells], amounts[cells])
         impacts[name] = impact = Measure(predicted[errors], true[errors], amounts[errors])
-        tables["counts"].append(own_counts := counts.take(cells))
-        wrong = own_counts.filter(true[cells] != predicted[cells])
-        for table, measure, rows in ("belief", belief, own_counts), ("error_impact", impact, wrong):
+        tables["counts"].append(all_cells := counts.take(cells))
+        wrong = all_cells.filter(true[cells] != predicted[cells])
+        for table, measure, rows in ("belief", belief, all_cells), ("error_impact", impact, wrong):
             measured = rows.drop_columns("count").append_column("raw", pa.array(measure.raw))
             tables[table].append(measured.append_column("normalised", [measure.normalised]))
-        own = _distinct(_pair_numbers(true[errors], predicted[errors], size))
+        confused = _distinct(_pair_numbers(true[errors], predicted[errors], size))
         columns = {
-            "classifier": pa.repeat(name, len(own)),
-            "class_a": classes.take(own // size),
-            "class_b": classes.take(own % size),
-            "confusion_belief": belief.levels(own, size),
-            "confusion_error_impact": impact.levels(own, size),
+            "classifier": pa.repeat(name, len(confused)),
+            "class_a": classes.take(confused // size),
+            "class_b": classes.take(confused % size),
+            "confusion_belief": belief.levels(confused, size),
+            "confusion_error_impact": impact.levels(confused, size),
         }
         tables["pairs"].append(pa.table(columns))
 
@@ -144,8 +144,8 @@ def confusion_tables(counts: pa.Table) -> dict[str, pa.Table]:
     return joined | {"lowest_confusion": pa.table(lowest)}
 
 
-def _pair_numbers(one: Integers, other: Integers, size: int) -> Integers:
-    return np.minimum(one, other) * size + np.maximum(one, other)
+def _pair_numbers(first: Integers, second: Integers, size: int) -> Integers:
+    return np.minimum(first, second) * size + np.maximum(first, second)
 
 
 def _distinct(numbers: Integers) -> Integers:
@@ -161,7 +161,7 @@ def _lowest(measures: Mapping[str, Measure], pairs: Integers, size: int) -> NDAr
     lowest: NDArray[np.bool_] = levels <= least * (1 + _CLOSE)
     for pair in np.flatnonzero((lowest.sum(axis=1) > 1) & (least[:, 0] > 0)):
         close = np.flatnonzero(lowest[pair])
-        exact = [listed[one].exact_level(*divmod(int(pairs[pair]), size)) for one in close]
+        exact = [listed[index].exact_level(*divmod(int(pairs[pair]), size)) for index in close]
         lowest[pair, close] = [level == min(exact) for level in exact]
     return lowest
 

@@ -80,7 +80,7 @@ class PairCounts:
 
 
 def or_no_answer(predicted: pa.Array) -> pa.Array:
-    """Predictions with the empty ones counted as a class of their own."""
+    """Predictions with the empty ones counted as a separate class."""
     empty = pc.equal(predicted, "")
     return pc.if_else(empty, NO_ANSWER, predicted) if empty.true_count else predicted
 
@@ -88,4 +88,4 @@ def or_no_answer(predicted: pa.Array) -> pa.Array:
 def value_counts(values: pa.Array) -> Counter[str]:
     """How often each value occurs, except the empty one."""
     counts = pc.value_counts(values).to_pylist()
-    return Counter({one["values"]: one["counts"] for one in counts if one["values"]})
+    return Counter({entry["values"]: entry["counts"] for entry in counts if entry["values"]})

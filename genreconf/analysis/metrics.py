@@ -1,4 +1,4 @@
-"""Accuracy and its kin, from one classifier's counts."""
+"""Accuracy, precision and recall, from one classifier's counts."""
 
 import math
 from collections.abc import Sequence

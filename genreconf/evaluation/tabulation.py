@@ -44,14 +44,16 @@ def tabulate(
         curves[name] = stacked(by_ranking, "reliability")
         if "meta" in card.curves:
             calibrations[name] = card.curves["meta"].calibration()
+        if (doubts := card.doubts.table()) is not None:
+            results.doubts[name] = doubts
     tables["classes"] = _with_auto_counts(tables["classes"], cards)
     tables["coverage"] = stacked(curves)
     if shares := {name: card.shares_coded() for name, card in cards.items() if card.targets}:
         tables["shares_coded"] = stacked(shares)
     if calibrations:
         tables["calibration"] = stacked(calibrations)
-    if (doubts := cards[metrics["best"]].doubts.table()) is not None:
-        tables["doubtful_labels"] = doubts
+    if metrics["best"] in results.doubts:
+        tables["doubtful_labels"] = results.doubts[metrics["best"]]
     if rule_scores:
         tables["rules"], metrics["rules"] = rule_scores.table(), rule_scores.metrics()
     return results

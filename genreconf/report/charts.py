@@ -80,15 +80,15 @@ def coverage(findings: Findings) -> Chart | None:
         return Line(f"{name}, by {ranking}", _points(curve, "coverage"), dots)
 
     lines = []
-    for name, own in findings.ranked:
-        has_coded = own["aims_at_target"] and own["auto_share"]
-        dots = [(own["auto_share"], own["auto_accuracy"])] if has_coded else []
-        lines.append(line(name, "meta" if "meta" in own["reliability"] else "threshold", dots))
-    best, metrics = findings.ranked[0]
-    if "meta" in metrics["reliability"]:
+    for name, metrics in findings.ranked:
+        has_coded = metrics["aims_at_target"] and metrics["auto_share"]
+        dots = [(metrics["auto_share"], metrics["auto_accuracy"])] if has_coded else []
+        lines.append(line(name, "meta" if "meta" in metrics["reliability"] else "threshold", dots))
+    best, best_metrics = findings.ranked[0]
+    if "meta" in best_metrics["reliability"]:
         lines.append(line(best, "threshold"))
     target = findings.metrics["target_accuracy"]
-    lowest = min(target, *(y for one in lines for _, y in [*one.points, *one.dots]))
+    lowest = min(target, *(y for curve in lines for _, y in [*curve.points, *curve.dots]))
     guide = Line("the target", [(0, target), (1, target)])
     return Chart(Axis.of_shares("Share coded"), Axis.of_shares("Accuracy", lowest), lines, guide)
 

@@ -36,7 +36,7 @@ def as_good_as_best(findings: Findings) -> list[str]:
     (_, best), *others = findings.ranked
     if "accuracy_interval" not in best:
         return []
-    return [name for name, own in others if within_chance(*_errors(best), *_errors(own))]
+    return [name for name, other in others if within_chance(*_errors(best), *_errors(other))]
 
 
 def most_confused(counts: pa.Table, how_many: int) -> list[tuple[str, str, float]]:
@@ -52,7 +52,9 @@ def recommendations(findings: Findings) -> list[Recommendation]:
     tables, metrics = findings.tables, findings.metrics
     if "compared" in metrics:
         lowest = tables["lowest_confusion_by_features"]
-        candidates = {metrics["classifiers"][one]["features"]: one for one in metrics["compared"]}
+        candidates = {
+            metrics["classifiers"][name]["features"]: name for name in metrics["compared"]
+        }
     else:
         lowest = tables["lowest_confusion"]
         candidates = {name: name for name, _ in findings.ranked}
@@ -61,7 +63,7 @@ def recommendations(findings: Findings) -> list[Recommendation]:
     counts = {key: rows_of(tables["counts"], name) for key, name in candidates.items()}
     can_test = "accuracy_interval" in findings.ranked[0][1]
     shown = {key: short_name(key, list(candidates)) for key in candidates}
-    found = []
+    result = []
     for a, b, _ in most_confused(pa.concat_tables(counts.values()), MOST_PAIRS):
         is_pair = (pc.field("class_a") == a) & (pc.field("class_b") == b)
         (row,) = lowest.filter(is_pair).to_pylist()
@@ -69,16 +71,16 @@ def recommendations(findings: Findings) -> list[Recommendation]:
             [shown[key] for key in candidates if TIE + key + TIE in TIE + row[column] + TIE]
             for column in ("by_belief", "by_error_impact", "recommended")
         )
-        rates = {shown[key]: _errors_between(own, a, b) for key, own in counts.items()}
+        rates = {shown[key]: _errors_between(table, a, b) for key, table in counts.items()}
         as_good = _as_good(rates, recommended) if can_test else []
         errors = {name: rate[0] for name, rate in rates.items()}
-        found.append(Recommendation((a, b), errors, by_belief, by_impact, recommended, as_good))
-    return found
+        result.append(Recommendation((a, b), errors, by_belief, by_impact, recommended, as_good))
+    return result
 
 
 def short_name(name: str, names: list[str]) -> str:
     """A classifier's name without the pieces, such as `tfidf`, that all the names have."""
-    uses = Counter(piece for one in names for piece in set(one.split("/")))
+    uses = Counter(piece for other in names for piece in set(other.split("/")))
     return "/".join(piece for piece in name.split("/") if uses[piece] < len(names)) or name
 
 
@@ -99,9 +101,9 @@ def _pair_errors(counts: pa.Table) -> pa.Table:
 
 def _errors_between(counts: pa.Table, a: str, b: str) -> tuple[float, float]:
     """The errors between two classes, and the records that they have."""
-    own = counts.filter(pc.is_in(counts["true"], pa.array([a, b])))
-    is_swapped = pc.equal(own["predicted"], pc.if_else(pc.equal(own["true"], a), b, a))
-    amounts = own["count"].to_numpy()
+    rows = counts.filter(pc.is_in(counts["true"], pa.array([a, b])))
+    is_swapped = pc.equal(rows["predicted"], pc.if_else(pc.equal(rows["true"], a), b, a))
+    amounts = rows["count"].to_numpy()
     return amounts[np.asarray(is_swapped)].sum().item(), amounts.sum().item()
 
 

@@ -33,6 +33,7 @@ function lineage(group) {
   return group ? [...lineage(group.parent), group] : [];
 }
 
+/** Whether a group is `outer` or lies below it. Without an outer group, every group does. */
 function isWithin(group, outer) {
   return !outer || (group !== null && (group === outer || isWithin(group.parent, outer)));
 }
@@ -41,24 +42,24 @@ function isWithin(group, outer) {
 class Confusion {
   constructor(classifier, level) {
     const zeros = () => new Float64Array(level.groups.length);
-    const classes = level.ofClass.length;
-    this.level = level;
+    const classCount = level.ofClass.length;
+    this.classifier = classifier;
     this.rows = level.groups.map(() => new Map());
-    let place = 0;
-    classifier.steps.forEach((step, at) => {
-      place += step;
-      const label = level.ofClass[Math.floor(place / classes)];
-      const predicted = level.ofClass[place % classes];
+    let cellNumber = 0;
+    classifier.steps.forEach((step, index) => {
+      cellNumber += step;
+      const label = level.ofClass[Math.floor(cellNumber / classCount)];
+      const predicted = level.ofClass[cellNumber % classCount];
       const row = this.rows[label.index];
       if (!row.has(predicted)) row.set(predicted, { label, predicted, count: 0 });
-      row.get(predicted).count += classifier.counts[at];
+      row.get(predicted).count += classifier.counts[index];
     });
     const cells = this.rows.flatMap((row) => [...row.values()]);
     this.errors = cells.filter((cell) => cell.label !== cell.predicted);
 
-    const totals = (some, side, value) => {
+    const totals = (summed, side, value) => {
       const sums = zeros();
-      for (const cell of some) sums[cell[side].index] += value(cell);
+      for (const cell of summed) sums[cell[side].index] += value(cell);
       return sums;
     };
     this.labelled = totals(cells, "label", (cell) => cell.count);
@@ -70,9 +71,9 @@ class Confusion {
 
     this.auto = zeros();
     this.autoRight = zeros();
-    classifier.auto?.forEach((count, at) => {
-      this.auto[level.ofClass[at].index] += count;
-      this.autoRight[level.ofClass[at].index] += classifier.autoRight[at];
+    classifier.auto?.forEach((count, index) => {
+      this.auto[level.ofClass[index].index] += count;
+      this.autoRight[level.ofClass[index].index] += classifier.autoRight[index];
     });
   }
 
@@ -111,15 +112,15 @@ class Confusion {
     return this.rawImpact(cell) && this.rawImpact(cell) / this.rawImpacts[cell.label.index];
   }
 
-  /** Each two groups that are confused, the most errors first. `there` is the larger direction. */
+  /** The confused pairs of groups, the most errors first. A pair's `cell` is its larger one. */
   get pairs() {
     if (this.rankedPairs) return this.rankedPairs;
     const pairs = [];
-    for (const there of this.errors) {
-      const back = this.cell(there.predicted, there.label);
-      const lead = there.count - back.count || back.label.index - there.label.index;
-      if (lead > 0 && !there.predicted.isNoAnswer) {
-        pairs.push({ there, back, count: there.count + back.count });
+    for (const cell of this.errors) {
+      const mirror = this.cell(cell.predicted, cell.label);
+      const lead = cell.count - mirror.count || mirror.label.index - cell.label.index;
+      if (lead > 0 && !cell.predicted.isNoAnswer) {
+        pairs.push({ cell, mirror, count: cell.count + mirror.count });
       }
     }
     this.rankedPairs = pairs.sort((a, b) => b.count - a.count);

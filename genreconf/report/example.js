@@ -3,19 +3,19 @@
 const MOST_TERMS = 4; // Of a sum. The smaller terms are shown as one.
 
 /** A large cell at the highest level with errors. One of several in its row shows every step. */
-function tellingCell(view, levels) {
-  const level = levels.find((one) => view.confusion(one).pairs.length);
-  if (!level) return null;
-  const { pairs, missed } = view.confusion(level);
-  return (pairs.find(({ there }) => there.count < missed[there.label.index]) ?? pairs[0]).there;
+function defaultExample(view) {
+  const confusedLevel = levels.find((level) => view.confusion(level).pairs.length);
+  if (!confusedLevel) return null;
+  const { pairs, missed } = view.confusion(confusedLevel);
+  return (pairs.find(({ cell }) => cell.count < missed[cell.label.index]) ?? pairs[0]).cell;
 }
 
 /** Both measures of one cell, step by step. */
-function examplePanel(view, cell) {
-  if (!cell?.count) return note("There is no error here to work out.");
+function examplePanel(view) {
+  const cell = view.cell?.count ? view.cell : defaultExample(view);
+  if (!cell) return note("There is no error here to work out.");
   const { label, predicted, count } = cell;
   const confusion = view.confusion(label.level);
-  const [a, b] = [() => named(label), () => named(predicted)];
   const step = (...text) => element("li", {}, text);
   const result = (raw, total) => [
     `${share(raw)} ÷ ${share(total)} = `,
@@ -24,8 +24,10 @@ function examplePanel(view, cell) {
   ];
 
   function addition(cells, side, raw) {
-    const terms = cells.filter(raw).sort((one, other) => raw(other) - raw(one));
-    const shown = terms.slice(0, MOST_TERMS).map((one) => `${share(raw(one))} (${one[side].code})`);
+    const terms = cells.filter(raw).sort((a, b) => raw(b) - raw(a));
+    const shown = terms
+      .slice(0, MOST_TERMS)
+      .map((term) => `${share(raw(term))} (${term[side].code})`);
     const rest = terms.slice(MOST_TERMS);
     if (rest.length) shown.push(`${share(sum(rest.map(raw)))} (${number(rest.length)} more)`);
     return `${shown.join(" + ")} = ${share(sum(terms.map(raw)))}.`;
@@ -35,14 +37,14 @@ function examplePanel(view, cell) {
   const belief = [
     step(
       `Of the ${counted(confusion.labelled[label.index], "record")} labelled `,
-      a(),
+      boldCode(label),
       `, ${number(count)} got the prediction `,
-      b(),
+      boldCode(predicted),
       `: ${share(confusion.rawBelief(cell))}.`,
     ),
     step(
       "Add up that share for every label: ",
-      addition(column, "label", (one) => confusion.rawBelief(one)),
+      addition(column, "label", (term) => confusion.rawBelief(term)),
     ),
     step(
       "The belief is ",
@@ -53,14 +55,14 @@ function examplePanel(view, cell) {
   const impact = [
     step(
       "The prediction ",
-      b(),
+      boldCode(predicted),
       ` was wrong ${counted(confusion.wronglyPredicted[predicted.index], "time")}, ${number(count)} of them for the label `,
-      a(),
+      boldCode(label),
       `: ${share(confusion.rawImpact(cell))}.`,
     ),
     step(
       "Add up that label's share in every wrong prediction: ",
-      addition(row, "predicted", (one) => confusion.rawImpact(one)),
+      addition(row, "predicted", (term) => confusion.rawImpact(term)),
     ),
     step(
       "The error impact is ",
@@ -68,42 +70,35 @@ function examplePanel(view, cell) {
     ),
   ];
   const worked = (heading, steps, ...meaning) =>
-    element(
-      "div",
-      {},
-      element("h4", {}, heading),
-      element("ol", {}, steps),
-      element("p", {}, meaning),
-    );
+    block(heading, element("ol", {}, steps), element("p", {}, meaning));
   return [
+    classifierCaption(view.classifier),
     element(
       "p",
       { class: "inline" },
       "Take the records labelled ",
-      view.toGroup(label),
+      linkToGroup(label),
       " and predicted ",
-      view.toGroup(predicted),
+      linkToGroup(predicted),
       ".",
     ),
-    element(
-      "div",
-      { class: "columns" },
+    sideBySide(
       worked(
         "Belief: what is a prediction worth?",
         belief,
         `If all classes were of one size, ${share(confusion.belief(cell))} of the records predicted `,
-        b(),
+        boldCode(predicted),
         " would have the label ",
-        a(),
+        boldCode(label),
         ".",
       ),
       worked(
         "Error impact: what do a class's errors spoil?",
         impact,
         "Of the harm that the records labelled ",
-        a(),
+        boldCode(label),
         ` do to other predictions, ${share(confusion.impact(cell))} falls on `,
-        b(),
+        boldCode(predicted),
         ".",
       ),
     ),

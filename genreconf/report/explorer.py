@@ -16,13 +16,12 @@ import pyarrow.compute as pc
 from genreconf.analysis.confusion import NO_ANSWER, number_classes
 from genreconf.analysis.metrics import rows_of
 from genreconf.report.findings import Findings, level_of, part_of
+from genreconf.report.listed_errors import errors_to_list
 
 COUNTS_BYTES = 1_400_000  # The best classifier's counts are whole even if they take more.
 RECORDS_BYTES = 1_000_000
-MOST_RECORDS = 20_000
 
 _JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
-_RECORD_COLUMNS = ("id", "true", "predicted", "confidence", "status", "text")
 
 
 def explorer_data(findings: Findings, errors: Iterable[pa.RecordBatch] | None) -> dict[str, Any]:
@@ -42,24 +41,24 @@ def explorer_data(findings: Findings, errors: Iterable[pa.RecordBatch] | None) -
     classifiers: list[dict[str, Any]] = []
     size = 0
     for name, _ in findings.ranked:
-        own = _classifier(findings, name, classes)
-        size += len(to_json(own))
+        classifier = _classifier(findings, name, classes)
+        size += len(to_json(classifier))
         if classifiers and size > COUNTS_BYTES:
             break
-        classifiers.append(own)
-    names = [own["name"] for own in classifiers]
-    best = findings.ranked[0][1]
-    by_part = best.get("parts", {})
+        classifiers.append(classifier)
+    listed = None
+    if errors is not None:
+        names = [classifier["name"] for classifier in classifiers]
+        listed = _rows_that_fit(errors_to_list(errors, findings.tables["counts"], names, classes))
     return {
         "levels": levels,
         "parts": parts,
-        "hardestPart": min(by_part, key=lambda name: by_part[name]["accuracy"], default=None),
         "classifiers": classifiers,
         "hasMoreClassifiers": len(classifiers) < len(findings.ranked),
         "compared": findings.metrics.get("compared", []),
-        "errors": None if errors is None else _listed_errors(errors, names, classes),
+        "errors": listed,
         "noAnswer": NO_ANSWER,
-        "hasIntervals": "accuracy_interval" in best,
+        "hasIntervals": "accuracy_interval" in findings.ranked[0][1],
     }
 
 
@@ -72,13 +71,13 @@ def _grouping(
     name: str, codes: list[str], group_of: Callable[[str], str], title: Callable[[str], str]
 ) -> dict[str, Any]:
     """The sorted groups that the classes fall in, and each class's place among them."""
-    own = [group_of(code) for code in codes]
-    places = {group: place for place, group in enumerate(sorted(set(own)))}
+    groups = [group_of(code) for code in codes]
+    places = {group: place for place, group in enumerate(sorted(set(groups)))}
     return {
         "name": name,
         "codes": list(places),
         "titles": [title(group) for group in places],
-        "ofClass": [places[group] for group in own],
+        "ofClass": [places[group] for group in groups],
     }
 
 
@@ -87,36 +86,28 @@ def _classifier(findings: Findings, name: str, classes: pa.Array) -> dict[str, A
     counts = rows_of(findings.tables["counts"], name)  # Sorted by true, then predicted.
     true, predicted = (_places(counts[side], classes) for side in ("true", "predicted"))
     steps = np.diff(true * len(classes) + predicted, prepend=0)
-    own = {"name": name, "steps": steps.tolist(), "counts": counts["count"].to_pylist()}
-    if findings.metrics["classifiers"][name].get("aims_at_target"):
+    metrics = findings.metrics["classifiers"][name]
+    parts = metrics.get("parts", {})
+    classifier = {
+        "name": name,
+        "steps": steps.tolist(),
+        "counts": counts["count"].to_pylist(),
+        "hardestPart": min(parts, key=lambda part: parts[part]["accuracy"], default=None),
+    }
+    if metrics.get("aims_at_target"):
         by_class = rows_of(findings.tables["classes"], name)
         rows = pc.index_in(classes, by_class["class"].combine_chunks())
-        own["auto"] = by_class["auto"].take(rows).fill_null(0).to_pylist()
-        own["autoRight"] = by_class["auto_right"].take(rows).fill_null(0).to_pylist()
-    return own
+        classifier["auto"] = by_class["auto"].take(rows).fill_null(0).to_pylist()
+        classifier["autoRight"] = by_class["auto_right"].take(rows).fill_null(0).to_pylist()
+    return classifier
 
 
 def _places(values: pa.ChunkedArray, among: pa.Array) -> Any:
     return pc.index_in(values, among).to_numpy().astype(np.int64)
 
 
-def _listed_errors(
-    errors: Iterable[pa.RecordBatch], classifiers: list[str], classes: pa.Array
-) -> dict[str, Any]:
-    """As many errors as there is room for, as rows of `columns`."""
-    kept: list[pa.Table] = []
-    for batch in errors:
-        table = pa.table(batch).select(
-            [one for one in _RECORD_COLUMNS if one in batch.schema.names]
-        )
-        for side in "true", "predicted":
-            numbers = pc.index_in(table[side], classes)
-            table = table.set_column(table.column_names.index(side), side, numbers)
-        numbers = pc.index_in(batch["classifier"], pa.array(classifiers))
-        kept.append(table.append_column("classifier", numbers).filter(numbers.is_valid()))
-        if sum(map(len, kept)) > 4 * MOST_RECORDS:
-            kept = [_first_to_list(kept)]
-    table = _first_to_list(kept)
+def _rows_that_fit(table: pa.Table) -> dict[str, Any]:
+    """The first rows of a table, as many as take `RECORDS_BYTES`."""
     rows, size = [], 0
     for row in zip(*table.to_pydict().values(), strict=True):
         size += len(to_json(row).encode())
@@ -124,17 +115,3 @@ def _listed_errors(
             break
         rows.append(row)
     return {"columns": table.column_names, "rows": rows}
-
-
-def _first_to_list(tables: list[pa.Table]) -> pa.Table:
-    """Each cell's most confident error, then each cell's second, and so on, by classifier."""
-    table = pa.concat_tables(tables)
-    cell = ["classifier", "true", "predicted"]
-    order = [(name, "ascending") for name in cell]
-    order += [("confidence", "descending"), ("id", "ascending"), ("text", "ascending")]
-    table = table.sort_by([key for key in order if key[0] in table.column_names])
-    cells = np.column_stack([table[name].to_numpy() for name in cell])
-    places = np.arange(len(table))
-    starts_cell = np.diff(cells, axis=0, prepend=-1).any(axis=1)
-    rank_in_cell = places - np.maximum.accumulate(places * starts_cell)
-    return table.take(np.lexsort((rank_in_cell, cells[:, 0]))[:MOST_RECORDS])

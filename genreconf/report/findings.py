@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -18,24 +18,30 @@ EMPTY_PART = "(empty)"
 
 @dataclass(frozen=True)
 class Findings:
-    """Tables by name, the content of `metrics.json`, and what is known of the codes."""
+    """Tables by name, the content of `metrics.json`, and what is known of the codes.
+
+    Attributes:
+        doubts: Each classifier's doubtful labels. Only the best one's are among the `tables`.
+    """
 
     tables: dict[str, pa.Table]
     metrics: dict[str, Any]
     template: Template | None
     codebook: Codebook | None
+    doubts: dict[str, pa.Table] = field(default_factory=dict, kw_only=True)
 
     @property
     def ranked(self) -> list[tuple[str, dict[str, Any]]]:
         """The classifiers' names and metrics, the most accurate first."""
         return sorted(self.metrics["classifiers"].items(), key=lambda item: -item[1]["accuracy"])
 
-    def shares_coded(self) -> dict[str, list[dict[str, Any]]]:
-        """The best classifier's row at each target, for each stratum and for all together."""
+    def shares_coded(self, classifier: str | None = None) -> dict[str, list[dict[str, Any]]]:
+        """A classifier's rows at each target, by stratum and in all. The default is the best."""
         if "shares_coded" not in self.tables:
             return {}
+        classifier = self.metrics["best"] if classifier is None else classifier
         by_stratum = defaultdict(list)
-        for row in rows_of(self.tables["shares_coded"], self.metrics["best"]).to_pylist():
+        for row in rows_of(self.tables["shares_coded"], classifier).to_pylist():
             by_stratum[DESCRIPTIONS[row["stratum"]]].append(row)
         if len(by_stratum) > 1:
             by_stratum["all"] = [_total(rows) for rows in zip(*by_stratum.values(), strict=True)]

@@ -7,6 +7,10 @@ const MARGIN = 3; // Characters beside the longest name of a row.
 const FEW_ERRORS = 10; // Smaller counts never get the deepest shade.
 const DARK = 0.7; // On a deeper shade, figures are white.
 
+const briefFormat = new Intl.NumberFormat("en", {
+  notation: "compact",
+  maximumSignificantDigits: 2,
+});
 const withoutZero = (value) => decimal(value).replace(/^0/, "").replace("1.00", "1");
 
 const MEASURES = [
@@ -15,7 +19,7 @@ const MEASURES = [
     meaning: "How many records with the row's label got the column's prediction.",
     value: (confusion, cell) => cell.count,
     format: (value) =>
-      value < 1e4 ? String(Number(value.toFixed(value < 100 ? 1 : 0))) : brief.format(value),
+      value < 1e4 ? String(Number(value.toFixed(value < 100 ? 1 : 0))) : briefFormat.format(value),
   },
   {
     name: "Share of row",
@@ -36,15 +40,16 @@ const MEASURES = [
     format: withoutZero,
   },
 ];
+const [COUNTS] = MEASURES;
 
 /** All the groups if they fit, and otherwise whole pairs of them, the most confused first. */
 function groupsToShow(confusion, groups) {
   if (groups.length <= MOST_SHOWN) return groups;
-  const among = new Set(groups);
+  const candidates = new Set(groups);
   let shown = new Set();
-  for (const { there } of confusion.pairs) {
-    if (!among.has(there.label) || !among.has(there.predicted)) continue;
-    const withPair = new Set([...shown, there.label, there.predicted]);
+  for (const { cell } of confusion.pairs) {
+    if (!candidates.has(cell.label) || !candidates.has(cell.predicted)) continue;
+    const withPair = new Set([...shown, cell.label, cell.predicted]);
     if (withPair.size > MOST_SHOWN) break;
     shown = withPair;
   }
@@ -68,15 +73,17 @@ function errorTotals(confusion, groups, measure) {
 
 /**
  * The matrix of some groups. A last row and column hold their errors with all the others, so that
- * none looks better than it is. With a `view`, codes and cells are links. `darkest` is the value
- * that gets the deepest shade, if several matrices share a scale.
+ * none looks better than it is. With `hasLinks`, codes and cells are links. `darkest` is the
+ * value that gets the deepest shade, if several matrices share a scale.
  */
-function matrix(confusion, groups, measure, { view = null, darkest = null } = {}) {
+function matrix(confusion, groups, measure, { hasLinks = false, darkest = null } = {}) {
   const columns = groupsToShow(confusion, groups).toSorted((a, b) => a.isNoAnswer - b.isNoAnswer);
-  if (!columns.length) return note(`No two of these ${number(groups.length)} are confused.`);
+  if (columns.every((group) => group.isNoAnswer)) {
+    return note(`No two of these ${number(groups.length)} are confused.`);
+  }
   const { largest, toOthers, fromOthers } = errorTotals(confusion, columns, measure);
   darkest ??= largest;
-  if (measure === MEASURES[0] && Number.isInteger(darkest)) darkest = Math.max(darkest, FEW_ERRORS);
+  if (measure === COUNTS && Number.isInteger(darkest)) darkest = Math.max(darkest, FEW_ERRORS);
   const hasOthers = toOthers.size + fromOthers.size > 0;
   const isDense = columns.length > MOST_ROOMY;
   const longest = (text) => Math.max(...columns.map((group) => text(group).length));
@@ -85,12 +92,15 @@ function matrix(confusion, groups, measure, { view = null, darkest = null } = {}
   const heading = (group) => (isNumbered && !group.isNoAnswer ? numberOf(group) : group.code);
   const isUpright = longest((group) => (group.isNoAnswer ? "" : heading(group))) <= 2;
 
+  let longestFigure = 0;
+
   function figure(value) {
     const text = value > 0 ? measure.format(value) : "";
+    longestFigure = Math.max(longestFigure, text.length);
     return text.length > 3 ? element("span", { class: "long" }, text) : text;
   }
 
-  function box(label, predicted) {
+  function dataCell(label, predicted) {
     const cell = confusion.cell(label, predicted);
     const value = measure.value(confusion, cell);
     const title = `${number(cell.count)} labelled ${label.name}\nand predicted ${predicted.name}`;
@@ -101,57 +111,63 @@ function matrix(confusion, groups, measure, { view = null, darkest = null } = {}
     return element(
       "td",
       { ...shade, title },
-      view ? view.toCell(cell, figure(value)) : figure(value),
+      hasLinks ? linkToCell(cell, figure(value)) : figure(value),
     );
   }
 
-  function top(text, title = "") {
+  function columnHeading(text, title = "") {
     const turned = isUpright && text.length <= 2 ? text : element("span", {}, text);
     return element("th", { scope: "col", title }, turned);
   }
 
   const others = (value) => element("td", { class: "others" }, figure(value));
-  const side = (...children) => element("th", { scope: "row" }, children);
+  const rowHeading = (...children) => element("th", { scope: "row" }, children);
   const head = [
     element("td", { class: "corner" }, "Label ↓\nPredicted →"),
-    columns.map((group) => top(heading(group), group.name)),
-    hasOthers && top("others"),
+    columns.map((group) => columnHeading(heading(group), group.name)),
+    hasOthers && columnHeading("others"),
   ];
   const row = (label) => [
-    side(isNumbered && small(numberOf(label)), view ? view.toGroup(label) : label.code),
-    columns.map((predicted) => box(label, predicted)),
+    rowHeading(isNumbered && small(numberOf(label)), hasLinks ? linkToGroup(label) : label.code),
+    columns.map((predicted) => dataCell(label, predicted)),
     hasOthers && others(toOthers.get(label)),
   ];
   const labels = columns.filter((group) => !group.isNoAnswer);
-  const foot = [side("others"), columns.map((group) => others(fromOthers.get(group))), others(0)];
+  const body = labels.map((label) => element("tr", {}, row(label)));
+  const foot = hasOthers && [
+    rowHeading("others"),
+    columns.map((group) => others(fromOthers.get(group))),
+    others(0),
+  ];
   const sizes = [
     `--columns:${columns.length + hasOthers}`,
+    `--digits:${longestFigure}`,
     `--code:${longest((group) => group.code) + MARGIN}`,
-    `--name:${longest((group) => (view ? group.code + group.title : group.code)) + MARGIN}`,
+    `--name:${longest((group) => (hasLinks ? group.code + group.title : group.code)) + MARGIN}`,
   ];
   const table = element(
     "table",
     { class: isDense ? "matrix dense" : "matrix", style: sizes.join(";") },
     element("thead", {}, element("tr", {}, head)),
-    element(
-      "tbody",
-      {},
-      labels.map((label) => element("tr", {}, row(label))),
-    ),
-    hasOthers && element("tfoot", {}, element("tr", {}, foot)),
+    element("tbody", {}, body),
+    foot && element("tfoot", {}, element("tr", {}, foot)),
   );
+  table.ariaLabel = `Confusion matrix of ${confusion.classifier.name}`;
+  navigateByArrows(table);
   const cut = `The ${columns.length} most confused of ${number(groups.length)}, in whole pairs.`;
   const key = [
     darkest > 0 && ["Errors 0", element("i", { class: "ramp" }), measure.format(darkest)],
     [element("i", { class: "right" }), "right"],
     columns.at(-1).isNoAnswer && `${columns.at(-1).code}: no prediction`,
   ].map((entry) => entry && element("span", {}, entry));
+  const keyboardHint = element("span", { class: "keyboard" }, "The arrow keys move in the matrix.");
   return element(
     "figure",
     {},
+    classifierCaption(confusion.classifier, "figcaption"),
     columns.length < groups.length && note(cut),
     sideways(table),
-    element("p", { class: "note key" }, key),
+    element("p", { class: "note key" }, key, keyboardHint),
   );
 }
 

@@ -1,6 +1,7 @@
 """`report.html`: one file that works offline.
 
-Templates write the summary, tables and charts. Only the confusion explorer needs the script.
+Templates write the summary, tables and charts. The script draws the confusion explorer, and shows
+the tables of the classifier that the reader chooses.
 """
 
 import base64
@@ -20,7 +21,20 @@ from genreconf.report.findings import Findings
 MOST_DOUBTS = 12
 
 # Joined in this order into the page's one script.
-_SCRIPTS = ("elements", "confusion", "matrix", "panels", "example", "search", "view", "explorer")
+_SCRIPTS = (
+    "elements",
+    "confusion",
+    "data",
+    "view",
+    "controls",
+    "keyboard",
+    "matrix",
+    "panels",
+    "overviews",
+    "example",
+    "search",
+    "explorer",
+)
 
 
 def render(
@@ -50,27 +64,37 @@ def render(
         data = explorer_data(findings, errors)
         has_texts = bool(data["errors"]) and "text" in data["errors"]["columns"]
         values.update(data=to_json(data), has_errors=errors is not None, has_texts=has_texts)
+        values["choices"] = [classifier["name"] for classifier in data["classifiers"]]
     if night:
         nights = night.get("trend", [])
         values.update(night=night, trend=charts.trend(nights), new_models=charts.new_models(nights))
         return environment.get_template("night.html").render(values)
     assert findings is not None
-    return environment.get_template("evaluation.html").render(values | _evaluation(findings))
+    values |= _evaluation(findings, values["choices"])
+    return environment.get_template("evaluation.html").render(values)
 
 
-def _evaluation(findings: Findings) -> dict[str, Any]:
-    tables, (name, best) = findings.tables, findings.ranked[0]
-    # Without a meta-classifier, a doubt is no probability, and the ranking means little.
-    has_doubts = "doubtful_labels" in tables and "calibration_error" in best
+def _evaluation(findings: Findings, choices: list[str]) -> dict[str, Any]:
+    """What `evaluation.html` shows. `choices` names the classifiers that the reader can choose."""
     return {
         "metrics": findings.metrics,
-        "name": name,
-        "best": best,
+        "best": findings.ranked[0][1],
+        "classifiers": [_classifier(findings, name) for name in choices],
         "as_good": as_good_as_best(findings),
-        "worst_pair": most_confused(rows_of(tables["counts"], name), 1),
         "recommendations": recommendations(findings),
-        "shares_coded": findings.shares_coded(),
         "coverage": charts.coverage(findings),
         "calibration": charts.calibration(findings),
-        "doubts": tables["doubtful_labels"][:MOST_DOUBTS].to_pylist() if has_doubts else [],
+    }
+
+
+def _classifier(findings: Findings, name: str) -> dict[str, Any]:
+    """A classifier's metrics, and the rows of the tables that are written once for each."""
+    metrics: dict[str, Any] = findings.metrics["classifiers"][name]
+    # Without a meta-classifier, a doubt is no probability, and the ranking means little.
+    has_doubts = name in findings.doubts and "calibration_error" in metrics
+    return metrics | {
+        "name": name,
+        "worst_pair": most_confused(rows_of(findings.tables["counts"], name), 1),
+        "shares_coded": findings.shares_coded(name),
+        "doubts": findings.doubts[name][:MOST_DOUBTS].to_pylist() if has_doubts else [],
     }

@@ -1,8 +1,4 @@
-// The explorer's panels. Each is made from a `view`, as view.js gives it.
-
-const named = (group) => element("b", {}, group.code);
-const titled = (group) => [named(group), group.title && element("span", {}, ` ${group.title}`)];
-const linkColumn = (heading, show) => ({ heading, kind: "wide", show });
+// The panels about the chosen group and the chosen cell. Each is drawn from a `View`.
 
 /** Where the chosen group is in the hierarchy, and its measures. */
 function profilePanel(view) {
@@ -12,18 +8,21 @@ function profilePanel(view) {
   const [labelled, predicted] = [confusion.labelled[group.index], confusion.predicted[group.index]];
   const [auto, right] = [confusion.auto[group.index], confusion.right(group)];
   const card = (name, value, ...text) =>
-    element("div", {}, element("strong", {}, share(value), " ", small(name)), text);
+    element("div", {}, element("strong", {}, share(value), " ", small(name)), text, ".");
   const interval = (total) =>
-    view.hasIntervals && total > 0 && ` (${wilson(right, total).map(share).join(" to ")})`;
-  const above = lineage(group).filter((one) => one.code !== group.code && one.children.length > 1);
+    data.hasIntervals && total > 0 && ` (${wilson(right, total).map(share).join(" to ")})`;
+  const ancestors = lineage(group).filter(
+    ({ code, children }) => code !== group.code && children.length > 1,
+  );
   return [
     element(
       "p",
       { class: "trail" },
-      view.toTop("All codes"),
-      above.map((one) => [" › ", view.toGroup(one)]),
+      linkToAllCodes("All codes", "explorer"),
+      ancestors.map((ancestor) => [" › ", linkToGroup(ancestor)]),
     ),
-    element("h3", { class: "code" }, titled(group)),
+    element("h3", { class: "code" }, codeAndTitle(group)),
+    classifierCaption(view.classifier),
     element(
       "div",
       { class: "cards" },
@@ -32,14 +31,12 @@ function profilePanel(view) {
         confusion.recall(group),
         `${number(right)} of the ${number(labelled)} with this label are predicted so`,
         interval(labelled),
-        ".",
       ),
       card(
         "precision",
         confusion.precision(group),
         `${number(right)} of the ${number(predicted)} with this prediction are labelled so`,
         interval(predicted),
-        ".",
       ),
       view.classifier.auto &&
         card(
@@ -48,72 +45,46 @@ function profilePanel(view) {
           `${number(auto)} of the ${number(labelled)} with this label are coded automatically`,
           auto > 0 &&
             `, ${number(confusion.autoRight[group.index])} of them with the right whole code`,
-          ".",
         ),
     ),
   ];
 }
 
-/** The measures of some groups of one level. */
-function classesPanel(view, groups) {
-  const confusion = view.confusion(groups[0].level);
-  const errors = figures("Errors", (group) => confusion.missed[group.index]);
-  const columns = [
-    linkColumn("Class", view.toGroup),
-    figures("Records", (group) => confusion.labelled[group.index]),
-    errors,
-    figures("Recall", (group) => confusion.recall(group), share),
-    figures("Precision", (group) => confusion.precision(group), share),
-  ];
-  if (view.classifier.auto) {
-    columns.push(
-      figures("Auto", ({ index }) => confusion.auto[index] / confusion.labelled[index], share),
-    );
-  }
-  return list(
-    columns,
-    groups.filter((group) => !group.isNoAnswer),
-    { rankedBy: errors },
-  );
-}
-
 /** What the chosen group is confused with, in both directions, and its misclassified records. */
 function partnersPanel(view) {
   const { group } = view;
+  if (!group) return null;
   const confusion = view.confusion(group.level);
 
-  function direction(heading, own, other, partner) {
-    const cells = confusion.errors.filter((cell) => cell[own] === group);
+  /** The errors that have the group on one side of their cell: "label" or "predicted". */
+  function direction(heading, side, otherSide, partnerHeading) {
+    const cells = confusion.errors.filter((cell) => cell[side] === group);
     const count = {
-      ...figures("Records", (cell) => cell.count),
-      show: (cell) => view.toCell(cell, number(cell.count)),
+      ...numberColumn("Records", (cell) => cell.count),
+      show: (cell) => linkToCell(cell, number(cell.count)),
     };
     const columns = [
-      linkColumn(partner, (cell) => view.toGroup(cell[other])),
+      nameColumn(partnerHeading, (cell) => linkToGroup(cell[otherSide])),
       count,
-      figures("Belief", (cell) => confusion.belief(cell), decimal),
-      figures("Impact", (cell) => confusion.impact(cell), decimal),
+      numberColumn("Belief", (cell) => confusion.belief(cell), decimal),
+      numberColumn("Impact", (cell) => confusion.impact(cell), decimal),
     ];
-    const isOwn = (error) => isWithin(error[own], group) && !isWithin(error[other], group);
-    return element(
-      "div",
-      {},
-      element("h4", {}, heading),
-      cells.length ? list(columns, cells, { first: 5, rankedBy: count }) : note("None."),
-      records(view, isOwn, sum(cells.map((cell) => cell.count)), true),
+    const options = { firstRows: 5, rankedBy: count };
+    return block(
+      heading,
+      cells.length ? list(view, `${side}-partners`, columns, cells, options) : note("None."),
+      recordList(view, `${side}-records`, {
+        belongs: (error) => isWithin(error[side], group) && !isWithin(error[otherSide], group),
+        total: sum(cells.map((cell) => cell.count)),
+        showsCodes: true,
+      }),
     );
   }
 
-  return element(
-    "div",
-    { class: "columns" },
-    direction(
-      `Labelled ${group.code}, but predicted otherwise`,
-      "label",
-      "predicted",
-      "Prediction",
-    ),
-    direction(`Predicted ${group.code}, but labelled otherwise`, "predicted", "label", "Label"),
+  const { code } = group;
+  return sideBySide(
+    direction(`Labelled ${code}, but predicted otherwise`, "label", "predicted", "Prediction"),
+    direction(`Predicted ${code}, but labelled otherwise`, "predicted", "label", "Label"),
   );
 }
 
@@ -122,101 +93,63 @@ function cellPanel(view) {
   if (!view.cell) return null;
   const { label, predicted } = view.cell;
   const confusion = view.confusion(label.level);
+  const otherClassifiers = data.classifiers.filter((other) => other !== view.classifier);
 
-  function direction(cell) {
-    const isOwn = (error) =>
-      isWithin(error.label, cell.label) && isWithin(error.predicted, cell.predicted);
-    const countOf = (rival) =>
-      `${rival.name} ${number(view.confusion(label.level, rival).cell(cell.label, cell.predicted).count)}`;
-    return element(
-      "div",
-      {},
-      element("h4", {}, `Labelled ${cell.label.code}, predicted ${cell.predicted.code}`),
+  function direction(key, cell) {
+    if (cell.label.isNoAnswer) return null;
+    const otherCounts = otherClassifiers.map((other) => {
+      const { count } = confusionOf(other, label.level).cell(cell.label, cell.predicted);
+      return `${other.name} ${number(count)}`;
+    });
+    return block(
+      `Labelled ${cell.label.code}, predicted ${cell.predicted.code}`,
       note(
         element("b", {}, number(cell.count)),
         ` of the ${counted(confusion.labelled[cell.label.index], "record")} with that label. `,
         `Belief ${decimal(confusion.belief(cell))}, error impact ${decimal(confusion.impact(cell))}.`,
       ),
-      view.rivals.length > 0 &&
-        note("Other classifiers: ", view.rivals.map(countOf).join("; "), "."),
-      records(view, isOwn, cell.count, label.children.length > 0),
+      otherCounts.length > 0 && note(`Other classifiers: ${otherCounts.join("; ")}.`),
+      recordList(view, key, {
+        belongs: (error) =>
+          isWithin(error.label, cell.label) && isWithin(error.predicted, cell.predicted),
+        total: cell.count,
+        showsCodes: label.children.length > 0,
+      }),
     );
   }
 
-  const cells = [view.cell, confusion.cell(predicted, label)].filter(
-    (cell) => !cell.label.isNoAnswer,
-  );
   return element(
     "div",
     { class: "panel" },
-    element("h3", {}, view.toGroup(label), view.toGroup(predicted)),
-    element("div", { class: "columns" }, cells.map(direction)),
+    element("h3", {}, linkToGroup(label), linkToGroup(predicted)),
+    classifierCaption(view.classifier),
+    sideBySide(direction("cell", view.cell), direction("mirror", confusion.cell(predicted, label))),
   );
 }
 
-/** The misclassified records that the page holds, of the `total` that pass a test. */
-function records(view, test, total, withCodes) {
+/** The misclassified records that pass the test `belongs`. The page may not hold their `total`. */
+function recordList(view, key, { belongs, total, showsCodes }) {
   if (!total) return null;
-  if (!view.errors) return note("Only counts were read, so there are no records to list.");
-  const rows = view.errors.filter(test);
-  const codes = (error) =>
-    small("labelled ", view.toCode(error.label), ", predicted ", view.toCode(error.predicted));
-  const record = (error) => [
-    element("code", {}, error.id ?? ""),
+  if (!data.errors) return note("Only counts were read, so there are no records to list.");
+  const rows = errorsOf(view.classifier).filter(belongs);
+  const record = ({ id, text, label, predicted }) => [
+    element("code", {}, id ?? ""),
     " ",
-    error.text,
-    withCodes && codes(error),
+    text,
+    showsCodes && small("labelled ", linkToCode(label), ", predicted ", linkToCode(predicted)),
   ];
   const confidence = {
-    ...figures("Confidence", (error) => error.confidence),
+    ...numberColumn("Confidence", (error) => error.confidence),
     show: (error) => [share(error.confidence), view.classifier.auto && small(error.status)],
   };
   const columns = [{ heading: "Record", show: record }];
   if (rows[0]?.confidence != null) columns.push(confidence);
   const file = element("a", { href: "errors.csv" }, "errors.csv");
+  const cut = `This list is cut: the page holds ${number(rows.length)} of the ${number(total)}. `;
   return element(
     "div",
     { class: "records" },
-    rows.length > 0 && list(columns, rows, { first: 8, rankedBy: columns[1] }),
-    rows.length < total &&
-      note(
-        `This list is cut: the page holds ${number(rows.length)} of the ${number(total)}. All are in `,
-        file,
-        ".",
-      ),
+    rows.length > 0 && list(view, key, columns, rows, { firstRows: 8, rankedBy: columns[1] }),
+    rows.length < total && note(cut, "All are in ", file, "."),
   );
-}
-
-/** The confused pairs at a level, of which one at least is inside the chosen group. */
-function pairsPanel(view, level) {
-  const confusion = view.confusion(level);
-  const touches = ({ there }) =>
-    isWithin(there.label, view.group) || isWithin(there.predicted, view.group);
-  const pairs = view.group ? confusion.pairs.filter(touches) : confusion.pairs;
-  const errors = {
-    ...figures("Errors", (pair) => pair.count),
-    show: ({ there, back, count }) => [
-      view.toCell(there, number(count)),
-      small(`${number(there.count)} + ${number(back.count)}`),
-    ],
-  };
-  const columns = [
-    linkColumn("Pair", ({ there }) => [view.toGroup(there.label), view.toGroup(there.predicted)]),
-    errors,
-    figures(
-      "Belief",
-      ({ there, back }) => confusion.belief(there) + confusion.belief(back),
-      decimal,
-    ),
-    figures(
-      "Impact",
-      ({ there, back }) => confusion.impact(there) + confusion.impact(back),
-      decimal,
-    ),
-  ];
-  return [
-    view.group &&
-      note("Only pairs that involve ", named(view.group), ". ", view.toTop("Show all", "pairs")),
-    pairs.length ? list(columns, pairs, { rankedBy: errors }) : note("No pair is confused."),
-  ];
 }

@@ -1,97 +1,93 @@
-// The explorer's data, and the view of it that the reader has chosen.
+// The view: all that the reader has chosen. It is held only in the address, after the #.
 //
-// The chosen group and cell are in the address, after the #, so that Back works and a view can be
-// bookmarked: `level` and `code` name the group, and `at`, `label` and `predicted` the cell.
+//   classifier             whose figures are shown
+//   code, level            the chosen group of classes
+//   label, predicted, at   the chosen cell, and its level
+//   search                 the text in the search box
+//   place                  the id of the element at which the page opens
+//   (others)               the state of each control in controls.js, under that control's key
+//
+// A key that is missing, or whose value is unknown, stands for the default.
 
-const data = JSON.parse(byId("data").textContent);
-const levels = data.levels.map((level) => new Level(level, data.noAnswer));
-const parts = data.parts.map((part) => new Level(part, data.noAnswer));
-const codes = levels.at(-1);
-levels.slice(1).forEach((level, above) => level.placeBelow(levels[above]));
+const CELL_KEYS = ["label", "predicted", "at"];
 
-const chosen = {
-  classifier: data.classifiers[0],
-  group: null,
-  levels: {},
-  measure: MEASURES[0],
-  part: parts.find((part) => part.name === data.hardestPart),
-};
-let address = new URLSearchParams(location.hash.slice(1));
+/** The keys and values of an address. A plain #id, as in the contents list, names a place. */
+function parseAddress(hash) {
+  const text = hash.replace(/^#/, "");
+  return new URLSearchParams(text.includes("=") ? text : { place: text });
+}
 
-function confusionOf(classifier, level) {
-  classifier.confusions ??= new Map();
-  if (!classifier.confusions.has(level)) {
-    classifier.confusions.set(level, new Confusion(classifier, level));
+/**
+ * An address with some keys changed, as a hash. An empty value removes its key. Choosing a group
+ * also ends the search, closes the cell and shortens the lists again.
+ */
+function changedAddress(address, changes) {
+  const isOutdated = (key) =>
+    changes.has("code")
+      ? ["level", "search", ...CELL_KEYS].includes(key) || key.endsWith("-rows")
+      : changes.has("label") && key === "at";
+  const kept = [...address].filter(([key]) => !changes.has(key) && !isOutdated(key));
+  return `#${new URLSearchParams([...kept, ...changes].filter(([, value]) => value))}`;
+}
+
+/** An address as one panel reads it. It notes the keys read, to tell when the panel is stale. */
+class View {
+  #address;
+  #keysRead = new Set();
+
+  constructor(address) {
+    this.#address = address;
   }
-  return classifier.confusions.get(level);
-}
 
-/** Many code books list no higher levels. Those are then known by their largest class. */
-function titleByExample() {
-  const { labelled } = confusionOf(data.classifiers[0], codes);
-  const withTitles = codes.groups.filter((code) => code.title);
-  for (const code of withTitles.sort((a, b) => labelled[b.index] - labelled[a.index])) {
-    const start = code.title.replace(/^(.{20,45}) .{10,}/u, "$1…"); // Ends with a whole word.
-    for (const group of lineage(code)) group.title ||= `such as ${start}`;
+  get(key) {
+    this.#keysRead.add(key);
+    return this.#address.get(key);
+  }
+
+  /** Whether another address would give this view's panel the same values. */
+  agreesWith(address) {
+    return [...this.#keysRead].every((key) => address.get(key) === this.#address.get(key));
+  }
+
+  /** The option whose `name` is the value of a key, or else the default. */
+  chosen(key, options, byDefault = options[0]) {
+    const name = this.get(key);
+    return options.find((option) => option.name === name) ?? byDefault;
+  }
+
+  get classifier() {
+    return this.chosen("classifier", data.classifiers);
+  }
+
+  get group() {
+    return this.chosen("level", levels, wholeCodes).find(this.get("code"));
+  }
+
+  get cell() {
+    const level = this.chosen("at", levels, wholeCodes);
+    const [label, predicted] = [level.find(this.get("label")), level.find(this.get("predicted"))];
+    return label && predicted && this.confusion(level).cell(label, predicted);
+  }
+
+  confusion(level) {
+    return confusionOf(this.classifier, level);
   }
 }
 
-/** A classifier's listed errors, or null if no records were read. */
-function errorsOf(classifier) {
-  if (!data.errors) return null;
-  const { columns, rows } = data.errors;
-  classifier.errors ??= rows
-    .map((row) => Object.fromEntries(columns.map((name, at) => [name, row[at]])))
-    .filter((error) => data.classifiers[error.classifier] === classifier)
-    .map((error) => ({
-      ...error,
-      label: codes.ofClass[error.true],
-      predicted: codes.ofClass[error.predicted],
-    }));
-  return classifier.errors;
+/** A link that changes some keys of the view. explorer.js adds the other keys to its address. */
+function link(changes, attributes, ...children) {
+  return element("a", { href: `#${new URLSearchParams(changes)}`, ...attributes }, children);
 }
 
-/** A link to another view. Following it scrolls to the element whose id is `show`. */
-function link(place, show, attributes, ...children) {
-  return element(
-    "a",
-    { href: `#${new URLSearchParams(place)}`, "data-show": show, ...attributes },
-    children,
-  );
-}
+const levelName = (level) => (level === wholeCodes ? "" : level.name);
+const choosing = (group) => ({ level: levelName(group.level), code: group.code, place: "profile" });
 
-/** What the panels are made from: the chosen classifier, group and cell, and links to others. */
-function currentView() {
-  const find = (level, code) =>
-    (levels.find((one) => one.name === address.get(level)) ?? codes).find(address.get(code));
-  const placeOf = (group) => (group ? { level: group.level.name, code: group.code } : { code: "" });
-  const confusion = (level, classifier = chosen.classifier) => confusionOf(classifier, level);
-  const [group, label, predicted] = [
-    find("level", "code"),
-    find("at", "label"),
-    find("at", "predicted"),
-  ];
-  const cell = label && predicted && confusion(label.level).cell(label, predicted);
-  return {
-    classifier: chosen.classifier,
-    rivals: data.classifiers.filter((one) => one !== chosen.classifier),
-    errors: errorsOf(chosen.classifier),
-    hasIntervals: data.hasIntervals,
-    confusion,
-    group,
-    cell,
-    toTop: (text, show = "explorer") => link(placeOf(null), show, {}, text),
-    toGroup: (one) =>
-      link(placeOf(one), "profile", { class: "code", title: one.title }, titled(one)),
-    toCode: (one) => link(placeOf(one), "profile", { title: one.title }, one.code),
-    toCell(one, text) {
-      const place = {
-        ...placeOf(group),
-        at: one.label.level.name,
-        label: one.label.code,
-        predicted: one.predicted.code,
-      };
-      return link(place, "cell", {}, text);
-    },
-  };
+const linkToAllCodes = (text, place) => link({ code: "", place }, {}, text);
+const linkToCode = (group) => link(choosing(group), { title: group.title }, group.code);
+const linkToGroup = (group) =>
+  link(choosing(group), { class: "code", title: group.title }, codeAndTitle(group));
+
+function linkToCell({ label, predicted }, text) {
+  const cell = { at: levelName(label.level), label: label.code, predicted: predicted.code };
+  return link({ ...cell, place: "cell" }, {}, text);
 }
