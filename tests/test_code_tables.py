@@ -45,6 +45,7 @@ def test_a_split_may_be_written_with_merged_cells(toy, save):
             for mark in (", ", ";", " ", "/", "-", " or ", "\n")
         ),
         (("2221, 2223", "2222"), "several codes"),
+        (("ex 2221", "2222"), "code alone"),
         *((("2221", cell), "code alone") for cell in ("deleted", "2222 (part)", "2222*")),
     ],
 )
@@ -62,6 +63,17 @@ def test_a_crosswalk_cell_that_could_be_misread_is_refused(toy, row, cause):
 def test_unusual_codes_are_read(toy, new):
     write_csv("walk.csv", zip(JOBS.values(), new, strict=True), ("from", "to"))
     assert outcomes(toy, "--crosswalk", "walk.csv") == list(new)
+
+
+@pytest.mark.parametrize("written", ["110", "0.110", "01 10"])
+def test_an_old_code_in_another_spelling_is_refused(run, written):
+    run.train([(1, "officer", "0110"), (2, "cook", "5120")], *QUICK)
+    walk = "--crosswalk", write_csv("walk.csv", [(written, "1111")], ("from", "to"))
+    train = "train", "train.csv", "--label", "code", "--model", "other", *QUICK
+    for command in PREDICT, train:
+        assert "may be the code 0110" in run.refuses(*command, *walk)
+    write_csv("walk.csv", [("110", "1111"), ("0110", "0110")], ("from", "to"))
+    assert run.predict(["officer"], *walk)[0]["predicted"] == "0110"
 
 
 def test_a_code_book_vouches_for_a_code_that_looks_like_a_placeholder(toy):

@@ -124,6 +124,19 @@ def test_split_records_are_resolved_and_the_target_holds(run):
     assert coded(run, "--crosswalk", "crosswalk.csv").equals(rows)
 
 
+def test_the_target_holds_where_a_split_code_keeps_its_number(run):
+    pairs = [(f"b{n}x", f"b{n}{side}") for n in range(10) for side in "xy"]
+    write_csv("crosswalk.csv", pairs, ("from", "to"))
+    rows = history(4000, seed=1)
+    write_csv("recent.csv", rows[:400])
+    old = [(number, text, code.replace("y", "x")) for number, text, code in rows[400:]]
+    stated = "--old-edition", "train.csv", "--new-edition", "recent.csv"
+    run.train(old, "recent.csv", "--crosswalk", "crosswalk.csv", *stated)
+    auto = coded(run).query("status == 'auto'")
+    assert auto.right.mean() >= 0.9
+    assert auto.predicted.str.startswith("b").mean() > 0.2
+
+
 def test_without_records_in_new_codes_titles_resolve_a_split_but_it_is_never_auto(run):
     titles = [(f"a{n}", f"a{n}job") for n in range(10)]
     titles += [(f"b{n}x", f"b{n}job indoors") for n in range(10)]

@@ -1,7 +1,9 @@
 """A crosswalk that reuses a code: 2221 was nurses, and is now cooks."""
 
+from collections import Counter
 from pathlib import Path
 
+import office
 import pandas as pd
 import pytest
 from support import QUICK, only_classifier, read_json, write_csv
@@ -98,6 +100,17 @@ def test_history_and_recent_records_train_together(run, stated):
     assert codes(run, OLD + NEW, *WALK, "--old-edition", "model") == RIGHT * 2
 
 
+def test_folders_of_documents_are_stated(run):
+    for folder, jobs in ("before", OLD), ("after", NEW):
+        for text, code in jobs:
+            Path(folder, code).mkdir(parents=True)
+            Path(folder, code, f"{folder}.txt").write_text(f"{text} " * 20)
+    train = "train", "before", "after", "--model", "model", *QUICK, *WALK, "--old-edition", "before"
+    assert "--new-edition after" in run.refuses(*train)
+    run(*train, "--new-edition", "after")
+    assert codes(run, OLD + NEW) == RIGHT * 2
+
+
 def test_a_statement_about_a_model_does_not_outlast_a_corrected_crosswalk(run):
     run("train", "old.csv", *TRAIN, *WALK, "--old-edition", "input")
     write_csv("walk.csv", [*PAIRS, ("1", "2")], ("from", "to"))
@@ -182,6 +195,23 @@ def test_a_logged_code_is_converted_by_the_crosswalk_that_it_was_typed_under():
         job().successors("2221", "")
     with pytest.raises(UserError, match="--new-edition crosswalk:abc"):
         job(nights="old").successors("2221", "abc")
+
+
+def test_a_job_that_was_always_in_the_new_edition_keeps_its_codes(run):
+    """It is given a crosswalk later, which swaps the two commonest codes."""
+    job = office.Office(run, office.QUICK)
+    job.deliver(0)
+    job.night(0)
+    job.fill_in(0, "review")
+    job.deliver(1)
+    job.night(1)
+    before, _ = job.export()
+    (first, _), (second, _) = Counter(row["code"] for row in before if row["code"]).most_common(2)
+    write_csv("walk.csv", [(first, second), (second, first)], ("from", "to"))
+    stated = "--new-edition", "model", "--new-edition", "input"
+    export = "export", "--config", "c.toml", "--out", "final", *WALK, *stated
+    assert "--new-edition nights" in run.refuses(*export)
+    assert job.export(*WALK, *stated, "--new-edition", "nights")[0] == before
 
 
 def test_scikit_learn_takes_statements():

@@ -6,7 +6,9 @@ data shows which is meant, so the user states the edition of whatever holds such
 
 import hashlib
 import json
+import re
 import shlex
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -100,6 +102,16 @@ class Crosswalk:
             raise self._refusal(_SUBJECTS[name], stated_as, min(reused))
         return edition
 
+    def refuse_misspelled(self, old_codes: Iterable[str]) -> None:
+        """A spreadsheet turns 0110 into 110, or 2221 into 2.221. That row would convert nothing."""
+        for code in sorted(set(old_codes) - self.pairs.keys() - self.new_codes - self.listed):
+            if written := self._by_bare_code.get(_bare(code)):
+                raise UserError(
+                    f"The crosswalk has {written!r}, which may be the code {code}. Write it so, "
+                    f"and keep codes as text in a spreadsheet. If {code} is another code, which "
+                    f"stays as it is, add the row {code},{code}."
+                )
+
     def old_labels(self, batch: pa.RecordBatch) -> pa.Array:
         """The labels that are to be converted, and null for those of the new edition."""
         is_unstated = pc.invert(pc.is_in(batch[EDITION], pa.array([OLD, NEW])))
@@ -107,7 +119,9 @@ class Crosswalk:
         if len(ambiguous := batch.filter(pc.and_(is_unstated, is_reused))):
             name = ambiguous[EDITION][0].as_py().removeprefix(FROM)
             raise self._refusal(_SUBJECTS.get(name, name), name, ambiguous["label"][0].as_py())
-        return pc.if_else(pc.equal(batch[EDITION], NEW), None, batch["label"])
+        labels = pc.if_else(pc.equal(batch[EDITION], NEW), None, batch["label"])
+        self.refuse_misspelled(pc.unique(labels).drop_null().to_pylist())
+        return labels
 
     def converted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The records with labels of the new edition: null where a code was split or withdrawn."""
@@ -127,6 +141,10 @@ class Crosswalk:
         kept = {code: one for code, one in old.entries.items() if code in self.successors(code)}
         return Codebook({code: (Entry(""),) for code in sorted(self.new_codes)} | kept)
 
+    @cached_property
+    def _by_bare_code(self) -> dict[str, str]:
+        return {_bare(code): code for code in self.pairs}
+
     def _refusal(self, subject: str, name: str, code: str) -> UserError:
         successors, typed = self.pairs[code], shlex.quote(name)
         fate = f"becomes {' or '.join(successors)}" if successors else "is withdrawn"
@@ -137,6 +155,11 @@ class Crosswalk:
             "labelled file, index or file of rules, and in a nightly job for model and nights. If "
             f"a table mixes the editions, give it a column {EDITION} with {OLD} or {NEW}."
         )
+
+
+def _bare(code: str) -> str:
+    """A code without its case, its separators and its leading zeros."""
+    return re.sub(r"[\s.,'-]", "", unicodedata.normalize("NFKC", code)).casefold().lstrip("0")
 
 
 def sole_successors(codes: pa.Array, successors: Callable[[str], Sequence[str]]) -> pa.Array:

@@ -1,4 +1,4 @@
-"""Cells that should hold one code, but hold a placeholder, a list or a damaged number."""
+"""Cells that should hold one code, but hold a placeholder, a list, a remark or a damaged number."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -33,7 +33,14 @@ class CodeCells:
             )
         if self._is_list(cell):
             return f"{cell!r} looks like several codes. Give each code a row of its own."
+        if self._has_remark(cell):
+            return f"{cell!r} has a remark beside its code. Give the code alone."
         return None
+
+    def _has_remark(self, cell: str) -> bool:
+        words = re.split(r"[\s*?()]", cell)
+        is_code = [has_digit(word) and shape_of(word) in self.shapes for word in words]
+        return any(is_code) and not all(map(has_digit, words))
 
     def _is_list(self, cell: str) -> bool:
         """Spaces, slashes and hyphens are also parts of codes, such as 01 04 or 62.01/1."""

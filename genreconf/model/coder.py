@@ -95,7 +95,9 @@ class Coder:
         if crosswalk:
             codes = {*model.classes, *(model.rules.codes.to_pylist() if model.rules else ())}
             edition = crosswalk.edition_of("model", codes, model.about.get("crosswalk", ""))
-            if edition != NEW and model.codebook and not self.codebook:
+        if crosswalk and edition != NEW:
+            crosswalk.refuse_misspelled(model.classes)
+            if model.codebook and not self.codebook:
                 book = crosswalk.carry_book(model.codebook)
         unlisted = set(model.classes).difference(model.codebook.entries) if model.codebook else ()
         return CurrentCodes(
