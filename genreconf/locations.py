@@ -102,10 +102,10 @@ class Location:
             return []
         if self.root:
             infos = self.files.get_file_info(fs.FileSelector(self.path, recursive=recursive))
-            found = {info.path: info for info in infos}
+            by_path = {info.path: info for info in infos}
         else:
-            found = dict(_local_listing(self.path, recursive))
-        return [(replace(self, path=path), found[path]) for path in sorted(found)]
+            by_path = dict(_local_listing(self.path, recursive))
+        return [(replace(self, path=path), by_path[path]) for path in sorted(by_path)]
 
     def names(self) -> list[str]:
         """The names in a folder, in order. Locally it is quicker than `listing`."""
@@ -162,7 +162,7 @@ class Location:
         with suppress(FileNotFoundError):
             if not self.root:
                 (shutil.rmtree if self.is_folder() else os.remove)(self.path)
-            elif self.exists():  # HDFS has no error of its own for a missing file.
+            elif self.exists():  # HDFS raises a plain OSError for a missing file.
                 (self.files.delete_dir if self.is_folder() else self.files.delete_file)(self.path)
 
 

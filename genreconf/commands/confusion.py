@@ -63,8 +63,8 @@ def count_answers(records: Records) -> tuple[pa.Table, dict[str, object]]:
         raise UserError("No row has a true label and a count above zero. Check --label.")
     totals = []
     for side in ("true", "predicted") if tally.has_counts else ():
-        counts, found = _without_totals(counts, side)
-        totals += found
+        counts, removed = _without_totals(counts, side)
+        totals += removed
     names = (
         counts["classifier"] if "classifier" in counts.column_names else pa.repeat("", len(counts))
     )
@@ -88,9 +88,9 @@ def _without_totals(counts: pa.Table, side: str) -> tuple[pa.Table, list[str]]:
     rest = pc.sum(counts["count"].filter(pc.invert(is_named))).as_py()
     totals = []
     for name in pc.unique(counts[side].filter(is_named)).to_pylist() if rest else ():
-        own = counts.filter(pc.equal(counts[side], name))
-        is_sum = math.isclose(pc.sum(own["count"]).as_py(), rest, rel_tol=_ROUNDING)
-        if is_sum or set(own["predicted"].to_pylist()) == {""}:
+        class_counts = counts.filter(pc.equal(counts[side], name))
+        is_sum = math.isclose(pc.sum(class_counts["count"]).as_py(), rest, rel_tol=_ROUNDING)
+        if is_sum or set(class_counts["predicted"].to_pylist()) == {""}:
             totals.append(name)
     return counts.filter(pc.invert(pc.is_in(counts[side], pa.array(totals, pa.string())))), totals
 

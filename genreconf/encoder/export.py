@@ -47,11 +47,11 @@ def export(model: torch.nn.Module) -> Array:
 def quantise(model: onnx.ModelProto) -> onnx.ModelProto:
     """The model with integer weights in its dense layers and its embedding tables."""
     source, graph = model.graph, _Graph()
-    weights = {one.name: one for one in source.initializer}
+    weights = {tensor.name: tensor for tensor in source.initializer}
     matrices = {
         name
-        for name, one in weights.items()
-        if len(one.dims) == 2 and one.data_type == onnx.TensorProto.FLOAT
+        for name, tensor in weights.items()
+        if len(tensor.dims) == 2 and tensor.data_type == onnx.TensorProto.FLOAT
     }
     for node in source.node:
         if node.op_type == "MatMul" and node.input[1] in matrices:
@@ -64,7 +64,7 @@ def quantise(model: onnx.ModelProto) -> onnx.ModelProto:
             del node.metadata_props[:]  # They name files of the machine that trained.
             graph.nodes.append(node)
     used = {name for node in graph.nodes for name in node.input}
-    constants = [*graph.constants, *(one for name, one in weights.items() if name in used)]
+    constants = [*graph.constants, *(tensor for name, tensor in weights.items() if name in used)]
     return helper.make_model(
         helper.make_graph(graph.nodes, "encoder", source.input, source.output, constants),
         ir_version=model.ir_version,
@@ -99,8 +99,8 @@ class _Graph:
     def embedding(self, table: Array, rows: str, output: str) -> None:
         """`output = table[rows]`, with a scale for each row."""
         integers, steps = (
-            self._node("Gather", self._constant(one), rows)
-            for one in _rounded(table, _BYTE_LEVELS, axis=1)
+            self._node("Gather", self._constant(values), rows)
+            for values in _rounded(table, _BYTE_LEVELS, axis=1)
         )
         floats = self._node("Cast", integers, to=onnx.TensorProto.FLOAT)
         self.nodes.append(helper.make_node("Mul", [floats, steps], [output]))

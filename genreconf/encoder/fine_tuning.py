@@ -49,14 +49,14 @@ def fine_tune(name: str, texts: Iterable[str], shares: Matrix, seed: int) -> tup
         total += len(tokens[-1])
         if total >= LARGEST_EPOCH:
             break
-    classes, taught = shares.shape[1], np.unique(shares[: len(tokens)].indices)
-    classifier = _Classifier(model, tokens, shares[: len(tokens)][:, taught])
+    classes, seen_classes = shares.shape[1], np.unique(shares[: len(tokens)].indices)
+    classifier = _Classifier(model, tokens, shares[: len(tokens)][:, seen_classes])
     epochs = int(np.clip(TOKENS_TO_LEARN // total, 1, MOST_EPOCHS))
     about = name, f"{len(tokens):,}", epochs, classifier.device
     log.info("Fine-tuning %s on %s texts (epochs: %d, device: %s)", *about)
     classifier.fit(epochs, np.random.default_rng(seed))
     head = np.zeros((classes, len(classifier.centre)), np.float32)
-    head[taught] = functional.normalize(classifier.head).numpy(force=True)
+    head[seen_classes] = functional.normalize(classifier.head).numpy(force=True)
     encoder = Encoder(
         network=export(model),
         tokeniser=np.frombuffer(tokeniser.to_str().encode(), np.uint8),
@@ -76,7 +76,7 @@ class _Classifier:
             self.device, has = "cpu", torch.cpu.get_capabilities()
             self._in_bfloat16 = bool(has.get("avx512_bf16") or has.get("amx_bf16"))
         self._model, self._tokens, self._shares = model.to(self.device), tokens, shares
-        self._lengths = np.array([len(one) for one in tokens])
+        self._lengths = np.array([len(ids) for ids in tokens])
 
     def fit(self, epochs: int, random: np.random.Generator) -> None:
         """Without dropout, which only slows so short a training down."""
@@ -113,7 +113,7 @@ class _Classifier:
     def _optimiser(self) -> torch.optim.Optimizer:
         """The tokens' embeddings stay as they are: the other members learn single words."""
         self._model.get_input_embeddings().requires_grad_(False)
-        layers = [one for one in self._model.parameters() if one.requires_grad]
+        layers = [weights for weights in self._model.parameters() if weights.requires_grad]
         groups = [
             {"params": layers, "lr": _RATE_BY_WIDTH / len(self.centre)},
             {"params": [self.head], "lr": _HEAD_RATE},

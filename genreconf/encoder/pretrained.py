@@ -42,7 +42,7 @@ def load(name: str) -> tuple["PreTrainedModel", "Tokenizer"]:
             attn_implementation="eager",  # The quickest on short texts, and plain to export.
         )
         tokeniser = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except Exception as error:  # The hub, JSON, safetensors and tokenizers each have their own.
+    except Exception as error:  # The hub, JSON, safetensors and tokenizers raise different types.
         cause = str(error).strip().partition("\n")[0]
         raise UserError(
             f"Cannot load the encoder {name!r}: {cause} Give --encoder a Hugging Face name, or a "

@@ -51,7 +51,7 @@ class References:
     def of_classes(self, vectors: Array) -> tuple[Array, Array]:
         """Texts x classes: the cosines to the head, and to the centroids."""
         rounded = _as_bytes(vectors, self.norm).astype(np.float32)
-        head, centroids = (one.astype(np.float32).T for one in (self.head, self.centroids))
+        head, centroids = (matrix.astype(np.float32).T for matrix in (self.head, self.centroids))
         return rounded @ head / self.norm**2, rounded @ centroids / self.norm**2
 
     def of_examples(self, vectors: Array, classes: Array) -> tuple[Array, Array]:
@@ -85,8 +85,8 @@ def _nearest(
 
 
 @kernel
-def _product(one: Array, other: Array) -> np.int32:
+def _product(first: Array, second: Array) -> np.int32:
     total = np.int32(0)
-    for at in range(len(one)):
-        total = np.int32(total + np.int32(one[at]) * np.int32(other[at]))
+    for at in range(len(first)):
+        total = np.int32(total + np.int32(first[at]) * np.int32(second[at]))
     return total

@@ -53,7 +53,7 @@ class Encoder:
             tokens = [encoding.ids for encoding in tokenise(texts)]
             for rows in _of_equal_length(tokens):
                 (states,) = session.run(None, {"tokens": np.array([tokens[row] for row in rows])})
-                means[rows] = states.mean(axis=1)  # ONNX Runtime's own would vary with the batch.
+                means[rows] = states.mean(axis=1)  # A mean in ONNX would vary with the batch.
         return means
 
     def _opened(self) -> tuple[_Tokenise, "InferenceSession"]:
@@ -64,7 +64,7 @@ class Encoder:
             return vars(self)["opened"]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {one.name: getattr(self, one.name) for one in fields(self)}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 def _open(tokeniser: Array, network: Array) -> tuple[_Tokenise, "InferenceSession"]:
@@ -83,7 +83,7 @@ def _open(tokeniser: Array, network: Array) -> tuple[_Tokenise, "InferenceSessio
 
 def _of_equal_length(tokens: list[list[int]]) -> Iterator[Array]:
     """Rows to encode together. Padding would cost time, and change a vector's last bits."""
-    lengths = np.array([len(one) for one in tokens])
+    lengths = np.array([len(ids) for ids in tokens])
     for length in np.unique(lengths[lengths > 0]):
         rows, step = np.flatnonzero(lengths == length), max(_TOKENS_AT_ONCE // length, 1)
         for first in range(0, len(rows), step):

@@ -21,14 +21,14 @@ class Split(Protocol):
         """About how many bytes of records it has."""
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        """At least one batch, in order."""
+        """Read the records in order. An empty split gives one empty batch."""
 
 
 class Summary(Protocol):
     """What a pass keeps of the records. Neither batches nor their order may affect the total."""
 
     def merge(self, other: Self, /) -> Self:
-        """Take in a summary of other records."""
+        """Add a summary of other records to this one, and return the result."""
 
 
 S = TypeVar("S", bound=Summary)
@@ -40,7 +40,7 @@ R_co = TypeVar("R_co", covariant=True)
 
 
 def add_to_itself(summary: Any, batch: pa.RecordBatch) -> None:
-    """For a summary that needs nothing else to take in a batch."""
+    """The default `Add`, which calls the `add` method of the summary."""
     summary.add(batch)
 
 

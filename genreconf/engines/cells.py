@@ -73,10 +73,10 @@ def unpack(cells: Iterable[Cell]) -> Iterator[Any]:
 def _load(file: IO[bytes], checksum: int) -> Any:
     """If an executor is lost during a fetch, the pieces can come from two attempts at a task."""
     file.seek(0)
-    found = 0
+    actual = 0
     while block := file.read(_PIECE_BYTES):
-        found = zlib.crc32(block, found)
-    if found != checksum:
+        actual = zlib.crc32(block, actual)
+    if actual != checksum:
         raise OSError("Spark lost an executor while it delivered a result. Run the job again.")
     file.seek(0)
     return pickle.load(file)

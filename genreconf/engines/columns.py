@@ -15,7 +15,7 @@ _TYPES = {
 
 def spark_schema(schema: pa.Schema) -> types.StructType:
     """The schema of a DataFrame with these columns, of the types that our outputs have."""
-    return types.StructType([types.StructField(one.name, _type(one.type)) for one in schema])
+    return types.StructType([types.StructField(field.name, _type(field.type)) for field in schema])
 
 
 def _type(kind: pa.DataType) -> types.DataType:

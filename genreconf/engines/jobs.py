@@ -1,4 +1,4 @@
-"""Run Spark's jobs: under a label, and no longer than until a task finds a user's mistake.
+"""Run Spark jobs under a label, and cancel them as soon as a task raises a `UserError`.
 
 An exception would make Spark try the task again, and bury the message in tracebacks. So the
 message travels on as a cell, and also reaches the driver in an accumulator, which cancels the job.

@@ -50,7 +50,7 @@ class LocalEngine:
         return LocalRecords(sources, self._threads, cheap=all(split.cheap for split in splits))
 
     def close(self) -> None:
-        """Nothing outlives its collection."""
+        """There is nothing to free: temporary files go when their records do."""
 
 
 @dataclass(frozen=True)
@@ -70,10 +70,10 @@ class LocalRecords:
         """The same records, read and put through their steps once."""
         if self.cheap and not self.steps:
             return self
-        return LocalRecords([_Spool(self.batches())], self.threads)
+        return LocalRecords([_BatchCache(self.batches())], self.threads)
 
     def reduce(self, start: Callable[[], S], add: Add[S] = add_to_itself) -> S:
-        """Each thread keeps a summary of its own, and also reads if the sources are enough."""
+        """Each thread keeps a separate summary, and also reads if there are enough sources."""
         summaries: dict[int, S] = {}
 
         def add_all(batches: Iterable[pa.RecordBatch]) -> int:
@@ -87,7 +87,9 @@ class LocalRecords:
             return records
 
         enough = self.cheap and len(self.sources) >= _SOURCES_PER_THREAD * self.threads
-        shares = (read() for read in self.sources) if enough else ([one] for one in self._read())
+        shares = (
+            (read() for read in self.sources) if enough else ([batch] for batch in self._read())
+        )
         deque(_reported(ordered_map(add_all, shares, self.threads), int, "records"), maxlen=0)
         return functools.reduce(lambda total, part: total.merge(part), summaries.values())
 
@@ -120,8 +122,8 @@ class LocalRecords:
         return itertools.chain.from_iterable(ordered_map(_started, self.sources, threads))
 
 
-class _Spool:
-    """Batches that can be gone through again and again, by several threads at once."""
+class _BatchCache:
+    """Cached batches, in memory and then on disk, which several threads can read at once."""
 
     def __init__(self, batches: Iterable[pa.RecordBatch]) -> None:
         self._held: list[pa.RecordBatch] = []

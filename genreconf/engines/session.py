@@ -72,8 +72,8 @@ def _site_settings() -> dict[str, str]:
     file = Path(os.getenv("SPARK_CONF_DIR") or home / "conf", "spark-defaults.conf")
     text = file.read_text("latin-1") if file.is_file() else ""
     arguments = os.getenv("PYSPARK_SUBMIT_ARGS", "")
-    found = re.findall(r"(?m)^[ \t]*(spark\.[\w.]+)[ \t=:]+(\S+)", text)
-    found += re.findall(r"(spark\.[\w.]+)=(\S+)", arguments)
+    pairs = re.findall(r"(?m)^[ \t]*(spark\.[\w.]+)[ \t=:]+(\S+)", text)
+    pairs += re.findall(r"(spark\.[\w.]+)=(\S+)", arguments)
     for flag, value in re.findall(r"--(master|driver-memory)[ =]+(\S+)", arguments):
-        found.append((f"spark.{flag.replace('-', '.')}", value))
-    return dict(found)
+        pairs.append((f"spark.{flag.replace('-', '.')}", value))
+    return dict(pairs)

@@ -26,7 +26,7 @@ def cluster_parallelism(setting: Callable[[str], str | None], present: int) -> i
 
 @dataclass(frozen=True)
 class Sizing:
-    """Plans tasks in multiples of `parallelism`, as far as the input goes round."""
+    """Plans tasks in multiples of `parallelism`, if the input is large enough."""
 
     parallelism: int
 

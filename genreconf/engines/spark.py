@@ -98,22 +98,22 @@ class SparkEngine:
         """The cells that `work` makes of each partition."""
         return self.jobs.stage(frame, self.ship(work))
 
-    def store(self, made: DataFrame, label: str) -> Stored:
-        """Work out some cells, and keep them until the engine is closed."""
-        self._stored.append(made.persist(StorageLevel.DISK_ONLY))
+    def store(self, cell_frame: DataFrame, label: str) -> Stored:
+        """Compute a DataFrame of cells, and keep them until the engine is closed."""
+        self._stored.append(cell_frame.persist(StorageLevel.DISK_ONLY))
         message = F.when(F.col("key") == cells.FAILED, F.col("data"))
         with self.jobs.running(label):
-            rows = made.select(F.spark_partition_id(), F.length("data"), message).collect()
+            rows = cell_frame.select(F.spark_partition_id(), F.length("data"), message).collect()
         sizes: Counter[int] = Counter()
         for partition, size, mistake in rows:
             if mistake is not None:
                 raise UserError(mistake.decode())
             sizes[partition] += size
-        return Stored(made, len(rows), list(sizes.values()))
+        return Stored(cell_frame, len(rows), list(sizes.values()))
 
-    def fetch(self, made: DataFrame, label: str) -> Iterator[Cell]:
-        """Work out all cells on the executors, then stream them to the driver in order of key."""
-        stored, fetched = self.store(made, label), 0
+    def fetch(self, cell_frame: DataFrame, label: str) -> Iterator[Cell]:
+        """Compute all cells on the executors, then stream them to the driver in order of key."""
+        stored, fetched = self.store(cell_frame, label), 0
         with self.jobs.running(f"{label}: fetch the result"):
             in_order = self._in_order(stored)
         for key, data in in_order:
@@ -123,7 +123,7 @@ class SparkEngine:
             raise OSError(
                 "Spark did not deliver all results. Raise spark.driver.memory, and run again."
             )
-        self._stored.remove(made.unpersist())
+        self._stored.remove(cell_frame.unpersist())
 
     def _in_order(self, stored: Stored) -> Iterable[Cell]:
         fetches = sum(stored.sizes) // FETCH_BYTES + 1
@@ -149,8 +149,8 @@ class SparkRecords:
 
     Attributes:
         is_even: Whether the partitions share out the work well.
-        is_cheap: Whether to open them again is as quick as to keep them.
-        size: Their bytes, if they are stored.
+        is_cheap: Whether reading the partitions again is as quick as caching them.
+        size: The bytes of all partitions, if they are cached.
     """
 
     engine: SparkEngine
@@ -178,30 +178,33 @@ class SparkRecords:
         return self._fold(partial(_summarise, start, add), f"sum up {_name(start)}")
 
     def fold_runs(self, fold: Fold[S]) -> S:
-        """Each partition is a run."""
-        return self._spread()._fold(fold, self._doing(_name(fold)))
+        """Summarise each partition as one run of batches, in input order."""
+        return self._spread()._fold(fold, self._job_label(_name(fold)))
 
     def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:
         """One shuffle brings each task its records."""
         engine, names = self.engine, " and ".join(sorted({_name(task.run) for task in tasks}))
         send = partial(stages.send, self._opened, [task.select for task in tasks])
         sent = engine.store(engine.stage(self.source, send), f"select records for {names}")
-        # Spark finds the ranges from a sample. With some to spare, each key gets its own.
+        # Spark finds the ranges from a sample. With spare ranges, no two keys share one.
         gathered = sent.frame.repartitionByRange(2 * len(tasks), "key")
         done = engine.stage(gathered, partial(stages.run_tasks, tasks))
         return list(cells.unpack(engine.fetch(done, names)))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        """Work out all batches on the executors, then fetch them a few at a time."""
-        made = (self._spread() if self.steps else self)._cells()
-        return (from_bytes(data) for _, data in self.engine.fetch(made, self._doing("collect")))
+        """Compute all batches on the executors, then fetch them a few at a time."""
+        cell_frame = (self._spread() if self.steps else self)._cells()
+        return (
+            from_bytes(data)
+            for _, data in self.engine.fetch(cell_frame, self._job_label("collect"))
+        )
 
     def schema(self) -> pa.Schema:
-        """That of the batches."""
+        """The Arrow schema of the batches."""
         return self._fold(stages.first_schema, "find the columns").schema
 
     def frame(self, schema: StructType) -> DataFrame:
-        """The records as the rows of a DataFrame. Cache them first, to find any mistake."""
+        """The records as the rows of a DataFrame. Cache them first, to raise any `UserError`."""
         rows = partial(stages.rows, self.engine.ship(self._opened))
         return self.source.mapInArrow(rows, schema)
 
@@ -209,7 +212,7 @@ class SparkRecords:
     def _opened(self) -> stages.Opener:
         return partial(stages.after_steps, self.opener, self.steps)
 
-    def _doing(self, last: str) -> str:
+    def _job_label(self, last: str) -> str:
         return " + ".join([*map(_name, self.steps), last])
 
     def _cells(self) -> DataFrame:
@@ -220,7 +223,7 @@ class SparkRecords:
     def _stored(self) -> "SparkRecords":
         if self.size is not None and not self.steps:
             return self
-        frame, _, sizes = self.engine.store(self._cells(), self._doing("store the records"))
+        frame, _, sizes = self.engine.store(self._cells(), self._job_label("store the records"))
         sizing = self.engine.sizing
         is_even = sizing.is_even(sizes) and not sizing.is_scattered(sizes)
         return SparkRecords(
@@ -242,13 +245,13 @@ class SparkRecords:
 
     def _fold(self, fold: Fold[S], label: str) -> S:
         """Summaries are merged on the workers until few are left."""
-        made = self.engine.stage(self.source, partial(stages.fold, self._opened, fold))
+        cell_frame = self.engine.stage(self.source, partial(stages.fold, self._opened, fold))
         count = self.partitions
         while count > _FAN_IN:
             count = -(-count // _FAN_IN)
-            by_summary = made.repartition(count, F.expr(f"key div {cells.KEYS_PER_VALUE}"))
-            made = self.engine.stage(by_summary, stages.merge)
-        total: S = stages.merged(self.engine.fetch(made, label))
+            by_summary = cell_frame.repartition(count, F.expr(f"key div {cells.KEYS_PER_VALUE}"))
+            cell_frame = self.engine.stage(by_summary, stages.merge)
+        total: S = stages.merged(self.engine.fetch(cell_frame, label))
         return total
 
 
@@ -256,11 +259,11 @@ def _summarise(start: Callable[[], S], add: Add[S], _: int, batches: cells.Parti
     return summarise(start, add, batches)
 
 
-def _collected(made: DataFrame) -> Iterable[Cell]:
+def _collected(cell_frame: DataFrame) -> Iterable[Cell]:
     """Bytes come five times as fast in Arrow as in rows, but only from Spark 4."""
-    if hasattr(made, "toArrow"):
-        return cells.cells_in(made.toArrow().to_batches())
-    return ((key, data) for key, data in made.collect())
+    if hasattr(cell_frame, "toArrow"):
+        return cells.cells_in(cell_frame.toArrow().to_batches())
+    return ((key, data) for key, data in cell_frame.collect())
 
 
 def _by_key(stored: DataFrame, partitions: int) -> DataFrame:

@@ -20,7 +20,7 @@ Opener: TypeAlias = Callable[[Partition], Keyed]
 Conversion: TypeAlias = Callable[[int, Partition], Iterator[pa.RecordBatch]]
 """Turns a DataFrame's partition, by its number and its rows, into at least one batch of records."""
 
-_BATCH_BITS = 32  # A batch's key is the number of its split or partition, and then its own.
+_BATCH_BITS = 32  # A batch's key is its split or partition, and then its position in that.
 
 
 def open_splits(splits: Sequence[Split], groups: Sequence[range], partition: Partition) -> Keyed:
@@ -69,7 +69,7 @@ class Schema(NamedTuple):
     schema: pa.Schema
 
     def merge(self, other: Self) -> Self:
-        """Either will do."""
+        """All workers have the same schema, so keep this one."""
         return self
 
 

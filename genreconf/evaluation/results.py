@@ -62,9 +62,9 @@ class Results(Findings):
                 with_earlier = _regroup(counts, partial(level_of, template, place))
                 by_part[part] = confusion_tables(alone)
                 for name, metrics in classifiers.items():
-                    own = metrics["parts"][part] = overall_metrics(rows_of(alone, name))
+                    part_metrics = metrics["parts"][part] = overall_metrics(rows_of(alone, name))
                     together = overall_metrics(rows_of(with_earlier, name))
-                    own["accuracy_with_earlier"] = together["accuracy"]
+                    part_metrics["accuracy_with_earlier"] = together["accuracy"]
         best = max(classifiers, key=lambda name: classifiers[name]["accuracy"])
         return cls(tables, {"best": best, "classifiers": classifiers}, template, codebook, by_part)
 
@@ -111,10 +111,10 @@ def describe_run(settings: Settings, command: str) -> dict[str, Any]:
             options.append(flag(name if value else f"no_{name}"))
         else:
             values = value if option.kind is list else [value]
-            options += (f"{flag(name)} {_shareable(str(one))}" for one in values)
+            options += (f"{flag(name)} {_shareable(str(item))}" for item in values)
     return {
         "command": command,
-        "inputs": [_shareable(one) for one in settings.inputs],
+        "inputs": [_shareable(source) for source in settings.inputs],
         "options": options,
         "date": datetime.date.today().isoformat(),
         "genreconf": __version__,
@@ -123,7 +123,9 @@ def describe_run(settings: Settings, command: str) -> dict[str, Any]:
 
 def stacked(tables: dict[str, pa.Table], key: str = "classifier") -> pa.Table:
     """Tables one below the other, with their names in a first column."""
-    named = (own.add_column(0, key, pa.repeat(name, len(own))) for name, own in tables.items())
+    named = (
+        table.add_column(0, key, pa.repeat(name, len(table))) for name, table in tables.items()
+    )
     return pa.concat_tables(named)
 
 

@@ -1,6 +1,6 @@
 """A folder of Parquet parts, which the workers write.
 
-Every attempt at a task writes into a hidden folder, under names of its own, and its summary lists
+Every attempt at a task writes into a hidden folder, under unique names, and its summary lists
 them. Spark delivers one summary for each task, so the driver moves one copy of each part into
 place, whatever speculation and lost executors have left beside it.
 """
@@ -27,7 +27,7 @@ PART_BYTES = 1 << 30  # In memory. Stored, a part is smaller, and S3 can move it
 
 @dataclass
 class _Written(Generic[S]):
-    """The files of some runs, each with its number of rows, by their place in the input."""
+    """A summary, and the name and row count of each part, by its position in the input."""
 
     summary: S
     parts: dict[tuple[int, int], tuple[str, int]]

@@ -13,7 +13,12 @@ from genreconf.storage import tables
 
 @dataclass(frozen=True)
 class Rows(Generic[S]):
-    """How records are written. A summary sees each batch whole, and `stored` gives its columns."""
+    """How records become the rows of an output.
+
+    Attributes:
+        start: Makes an empty summary, to which each batch is added with all its columns.
+        stored: Selects the columns that are written.
+    """
 
     start: Callable[[], S]
     stored: Step = unchanged
