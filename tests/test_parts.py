@@ -15,7 +15,7 @@ from support import QUICK, read_rows, write_csv
 from genreconf.engines import sizing
 from genreconf.engines.local import LocalRecords
 from genreconf.outputs import parts, spark_table
-from genreconf.storage import leases
+from genreconf.storage import leases, ledger
 
 SPARK = "--engine", "spark"
 
@@ -50,6 +50,9 @@ def test_parts_hold_the_rows_of_a_single_file_in_order(run, predict, spark):
         assert len(list(Path("out").glob("part-*"))) > 1
     assert spark.read.parquet(os.path.abspath("out")).count() == len(read_rows("one.parquet"))
     assert not list(Path().rglob(".genreconf-draft-*"))
+    Path("out", ledger.UNFINISHED).write_text("These parts are being replaced.")
+    with pytest.raises(Exception, match="unfinished"):
+        spark.read.parquet(os.path.abspath("out")).count()
 
 
 def test_parts_on_hdfs_and_from_a_config_file(run, predict, hdfs):
@@ -193,6 +196,21 @@ def test_a_night_and_its_export_are_the_same_from_the_workers(run, spark, tmp_pa
         row["code"] for row in by_id(final)
     ]
     assert spark.table("final_totals").count() == len(totals)
+
+
+@pytest.mark.parametrize("has_notes", [False, True])
+def test_an_export_changes_between_parts_and_one_file_beside_other_files(run, has_notes):
+    office = Office(run, QUICK_OFFICE)
+    office.deliver(0)
+    office.night(0)
+    expected = office.export()
+    if has_notes:
+        write_csv("final/notes.csv", [])
+    for out in "final/", "final/", "final":
+        assert office.export("--out", out) == expected
+        assert Path("final/coded.parquet").is_dir() == out.endswith("/")
+        assert Path("final/notes.csv").exists() == has_notes
+    assert not list(Path().rglob(".genreconf-draft-*"))
 
 
 def test_a_night_ignores_the_out_of_other_commands_and_refuses_a_file(run):
