@@ -28,7 +28,7 @@ from accessions import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
-from pages import write_files, zip_of
+from pages import zip_of
 
 from genreconf.inputs.documents import containers
 from genreconf.inputs.documents import mail as mails
@@ -219,5 +219,8 @@ def test_only_the_payload_of_a_bag_is_read_and_what_is_skipped_is_counted(run):
         "data/letter/manifest-md5.txt": "letter",
     }
     assert "Passed over 9 " in run.log
-    write_files("empty", {"bagit.txt": b"a: b"})
-    assert "bag has no documents" in run.refuses("featurise", "empty", "--out", "none")
+
+
+def test_a_folder_without_a_payload_is_no_bag_and_a_memo_is_no_mailbox(run):
+    files = {"bagit.txt": b"a: b", "memo": b"From the clerk\nTo: the council\n"}
+    assert list(featurised(run, files)) == list(files)

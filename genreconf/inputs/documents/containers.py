@@ -147,13 +147,17 @@ def list_members(file: Address, size: int) -> Listing:
 def tag_files(paths: Collection[str]) -> set[str]:
     """The files of BagIt bags that are outside their payload, such as manifests (RFC 8493)."""
     bags = {posixpath.dirname(path) for path in paths if posixpath.basename(path) == "bagit.txt"}
-    tags = set()
+    payloads, others = set(), []
     for path in paths if bags else ():
         parts = path.split("/")
         for depth, part in enumerate(parts):
-            if part != "data" and "/".join(parts[:depth]) in bags:
-                tags.add(path)
-    return tags
+            if (folder := "/".join(parts[:depth])) not in bags:
+                continue
+            if part == "data":
+                payloads.add(folder)
+            else:
+                others.append((folder, path))
+    return {path for bag, path in others if bag in payloads}  # A stray `bagit.txt` hides nothing.
 
 
 def is_in_package_folder(path: str) -> bool:

@@ -29,8 +29,6 @@ def list_documents(engine: Engine, files: Sequence[Document]) -> list[Document]:
         for file in payload
         for member in (listings[file].members if file in listings else [file.member])
     ]
-    if not documents:
-        raise UserError("The bag has no documents: its folder `data` is empty or missing.")
     ids = made_distinct(document.id for document in documents)
     return [
         document if document.id == id else document._replace(id=id)

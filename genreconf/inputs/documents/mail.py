@@ -16,7 +16,8 @@ from genreconf.inputs.file_names import extension_of, made_distinct, readable
 _HEADERS = re.compile(rb"([\w-]+:.*\n([ \t].*\n)*)*?(Message-ID|MIME-Version|Received):", re.I)
 # Not every program escapes a "From " in a message's text, so a header must follow the line.
 _FROM_LINE = rb"From [^\n]{0,998}\n(?=[!-9;-~]{1,99}:)"
-_FIRST_SEPARATOR = re.compile(rb"(\xef\xbb\xbf)?\s*" + _FROM_LINE)
+# A memo may start with "From" too, so the first such line needs a year, or just one word.
+_FIRST_SEPARATOR = re.compile(rb"(\xef\xbb\xbf)?\s*(?=From (.*\d{4}|\S*\s*\n))" + _FROM_LINE)
 _SEPARATOR = re.compile(rb"\n" + _FROM_LINE)
 _LONGEST_SEPARATOR = 2048
 _FORWARDED = "message/rfc822"
