@@ -1,6 +1,6 @@
-"""A scan's first leaf may be a cover sheet, or the document itself. If it matters, a person looks.
+"""Send a scan to review if its first page, which may be a cover sheet, suggests another genre.
 
-The reader describes the leaf behind, and keeps the first in the column `cover`.
+The reader describes the page behind a possible cover, and keeps the cover in the column `cover`.
 """
 
 import base64

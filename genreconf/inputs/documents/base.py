@@ -25,7 +25,7 @@ KINDS = {
 
 
 class File(NamedTuple):
-    """A local file, the extension of its own name, and how to read it."""
+    """A local file, the extension of its original name, and how to read it."""
 
     path: str
     extension: str

@@ -13,11 +13,11 @@ log = logging.getLogger(__name__)
 
 
 def reading_for(tables: Sequence[Table], trained: Reading | None, ocr: bool) -> Reading:
-    """As a model was `trained`, or else as featurised tables were read, or else the newest way."""
+    """The reading to use: a `trained` model's, or else that of featurised tables, or the newest."""
     stored = {reading for table in tables if (reading := _reading_of(table))}
     chosen = trained or min(stored, default=Reading())
     chosen = Reading(chosen.version, chosen.ocr and ocr)
-    if any(one.version != chosen.version or one.ocr < chosen.ocr for one in stored):
+    if any(other.version != chosen.version or other.ocr < chosen.ocr for other in stored):
         log.warning(
             "The featurised documents were read in another way than %s: with --no-ocr, or by "
             "another release. Give the folder of documents itself, or featurise it again.",

@@ -31,5 +31,5 @@ def is_ample(texts: Sequence[str]) -> bool:
         return False
     samples = (re.sub(r"\d", "", text[:_SAMPLE]) for text in texts[1:])  # Stamps count pages.
     lines = Counter(line for sample in samples for line in set(sample.splitlines()))
-    own = "\n".join(line for line, pages in lines.items() if pages == 1)
-    return len(own) > STAMP_LETTERS and not is_nonsense(own)
+    unrepeated = "\n".join(line for line, pages in lines.items() if pages == 1)
+    return len(unrepeated) > STAMP_LETTERS and not is_nonsense(unrepeated)

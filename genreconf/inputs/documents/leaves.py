@@ -11,7 +11,7 @@ from PIL import Image
 from genreconf.features import layout
 from genreconf.inputs.documents import layers, ocr, scans
 from genreconf.inputs.documents.base import File, Parsed, opening
-from genreconf.inputs.documents.pages import Page, as_they_are, text_of, thumbnail
+from genreconf.inputs.documents.pages import Page, parse_directly, text_of, thumbnail
 
 # A leaf is nearly blank with less print and less ink than this: a page number, dust, punched holes.
 _BLANK_LETTERS, _BLANK_INK = 25, 0.01
@@ -24,7 +24,7 @@ def parse(pages: Sequence[Page], file: File) -> Parsed:
     leaves = _filled_leaves(pages, file)
     first = next(leaves, None)
     if first is None:
-        parsed = as_they_are(pages, file)
+        parsed = parse_directly(pages, file)
         return parsed._replace(caution="nearly_blank" if parsed.image or parsed.text else None)
     may_be_cover = first.letters < _COVER_LETTERS or not first.is_scan
     second = next(leaves, None) if may_be_cover else None
@@ -44,7 +44,7 @@ def _filled_leaves(pages: Sequence[Page], file: File) -> Iterator["_Leaf"]:
 
 
 class _Leaf:
-    """The first of some pages, as it looks without stamps and border."""
+    """A leaf is a scanned page without stamps and border. It is the first of the given `pages`."""
 
     def __init__(self, pages: Sequence[Page], file: File) -> None:
         self._pages, self._page, self._file = pages, pages[0], file
@@ -79,14 +79,14 @@ class _Leaf:
         """Its layout, and its text with that of the pages behind it unless it is taken `alone`."""
         pages = self._pages[:1] if alone else self._pages
         if self._has_text and not self.is_scan:
-            return as_they_are(pages, self._file)
+            return parse_directly(pages, self._file)
         picture = Image.fromarray(self._paper)
-        seen = Parsed("", layout.describe(picture), "image")
-        seen = seen._replace(thumbnail=thumbnail(picture, self._file))
+        parsed = Parsed("", layout.describe(picture), "image")
+        parsed = parsed._replace(thumbnail=thumbnail(picture, self._file))
         if self._has_text or layers.is_ample([page.text for page in pages]):
-            return seen._replace(text=text_of(pages, self._file.reading), evidence="text")
+            return parsed._replace(text=text_of(pages, self._file.reading), evidence="text")
         if self._file.reading.ocr:
             text = opening(ocr.read(self._upright, self._lines), self._file.reading)
             if sum(map(str.isalpha, text)) >= _FEWEST_READ:
-                return seen._replace(text=text, evidence="ocr")
-        return seen
+                return parsed._replace(text=text, evidence="ocr")
+        return parsed

@@ -23,7 +23,8 @@ _LINE_WIDTH = 640  # Of one strip: about 45 letters.
 # The starts of some lines are read both ways up, until one way leads by some letters.
 _TRIALS, _TRIAL_WIDTH, _LEAD = 4, 224, 7
 _SQUEEZE = 0.7  # Print can be made this much narrower before letters are lost.
-_SURE = 0.7  # Below this mean probability of its letters, a line is noise or an unknown script.
+# Below this mean probability of its letters, a line is noise or an unknown script.
+_LEAST_CERTAINTY = 0.7
 _CLEAR = 0.25  # The gap beside a line is less busy than this share of the line itself.
 
 
@@ -43,8 +44,8 @@ def read(page: Pixels, lines: list[Line]) -> str:
             if width_left > _HEIGHT:
                 strip = _strip(page, line)[:, :width_left]
                 width_left -= strip.shape[1]
-                text, sureness = _recognise(strip)
-                if sureness > _SURE:
+                text, certainty = _recognise(strip)
+                if certainty > _LEAST_CERTAINTY:
                     pieces.append(text)
         texts.append(" ".join(pieces))
     return "\n".join(filter(None, texts))
@@ -86,19 +87,19 @@ def _is_upside_down(page: Pixels, lines: list[Line]) -> bool:
     upright = turned = 0.0
     for line in widest[:_TRIALS]:
         trial = _strip(page, line)[:, :_TRIAL_WIDTH]
-        upright += _sure_letters(trial)
+        upright += _certain_letters(trial)
         if upright > turned + _LEAD:
             break
-        turned += _sure_letters(cv2.rotate(trial, cv2.ROTATE_180))
+        turned += _certain_letters(cv2.rotate(trial, cv2.ROTATE_180))
         if turned > upright + _LEAD:
             break
     return turned > upright
 
 
-def _sure_letters(strip: Pixels) -> float:
+def _certain_letters(strip: Pixels) -> float:
     """Print that is upside down also gives letters, but doubtful ones."""
-    text, sureness = _recognise(strip)
-    return sum(map(str.isalpha, text)) * sureness**4
+    text, certainty = _recognise(strip)
+    return sum(map(str.isalpha, text)) * certainty**4
 
 
 def _recognise(strip: Pixels) -> tuple[str, float]:

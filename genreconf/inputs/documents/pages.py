@@ -27,7 +27,7 @@ class Page(Protocol):
 
     @property
     def is_text_hidden(self) -> bool:
-        """Whether it draws no text of its own, as a scan that was made searchable does not."""
+        """Whether it draws no visible text, like a scan that was made searchable."""
 
     def render(self, side: int, bare: bool = False) -> Image.Image:
         """In grey, about `side` pixels long or longer. A `bare` picture has no text laid on it."""
@@ -39,10 +39,10 @@ def parse(pages: Sequence[Page], file: File) -> Parsed:
         from genreconf.inputs.documents import leaves  # OpenCV is slow to import.
 
         return leaves.parse(pages, file)
-    return as_they_are(pages, file)
+    return parse_directly(pages, file)
 
 
-def as_they_are(pages: Sequence[Page], file: File) -> Parsed:
+def parse_directly(pages: Sequence[Page], file: File) -> Parsed:
     """The text layer, and the layout of the first page that is not blank."""
     text = text_of(pages, file.reading)
     for page in pages[: len(_texts(pages, file.reading))]:

@@ -22,18 +22,18 @@ _TUNING = {
 
 class _Parser:
     def __init__(self) -> None:
-        self.connection, theirs = Pipe()
+        self.connection, child_end = Pipe()
         # Its path is this process's, which under Spark includes the shipped archives.
         environment = os.environ | _TUNING | {"PYTHONPATH": os.pathsep.join(sys.path)}
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "genreconf.inputs.documents.parsing", str(theirs.fileno())],
-            pass_fds=[theirs.fileno()],
+            [sys.executable, "-m", "genreconf.inputs.documents.parsing", str(child_end.fileno())],
+            pass_fds=[child_end.fileno()],
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
-        theirs.close()
+        child_end.close()
         try:
             self.connection.recv()
         except EOFError:  # No file is to blame for this.

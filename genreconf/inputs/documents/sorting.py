@@ -72,7 +72,7 @@ class Sorter:
         """File each document by its prediction, and return the predictions with `filed_as`."""
         predictions = records.map(partial(_with_filings, predict)).cache()
         self._folder.mkdir(parents=True, exist_ok=True)
-        # Workers may write the predictions, so they are told only of the copies that went astray.
+        # Workers may write the predictions, so they are told only of copies in unusual places.
         unusual_places: dict[_Filing, str | None] = {}
         containers_filed: set[_Filing] = set()
         with draft_folder(Location(str(self._folder))) as drafts:
@@ -185,7 +185,7 @@ def _places_for(path: str, folder: Path) -> Iterator[Path]:
 
 
 def _safe_name(name: str) -> str:
-    """A member of an archive may name any path. This is one step down, and is not too long."""
+    """A name that cannot lead out of its folder, and is no longer than a file system allows."""
     if name in ("", ".", ".."):
         return f"_{name}"
     stem, ending = os.path.splitext(re.sub(r"[\x00-\x1f]", "_", name))

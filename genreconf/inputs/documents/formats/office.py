@@ -24,7 +24,7 @@ _UNREAD = {b"\xffWPC": "wpd", b"\x9b\xa5\x21\x00": "doc", b"\xdb\xa5\x2d\x00": "
 
 
 def recognises(file: File, head: bytes) -> bool:
-    """All that can be read come in one of three kinds of file."""
+    """An office document is a ZIP package, a compound file or RTF, or is of an older format."""
     return head.startswith((_ZIP, _COMPOUND, _RTF, *_UNREAD))
 
 

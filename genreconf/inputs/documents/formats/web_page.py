@@ -63,7 +63,5 @@ class _TextCollector(HTMLParser):
         return end + 1 if end >= 0 else -1
 
     def _separate(self, tag: str) -> None:
-        if (
-            tag not in _INLINE and ":" not in tag
-        ):  # Word's own tags, such as `st1:City`, are inline.
+        if tag not in _INLINE and ":" not in tag:  # Word adds inline tags such as `st1:City`.
             self.pieces.append(" " if tag in _CELLS else "\n")
