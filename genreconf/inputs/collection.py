@@ -29,6 +29,7 @@ from genreconf.inputs.records import Columns, Source
 from genreconf.inputs.rules import with_conditions
 from genreconf.inputs.tables.base import IMAGE, STAMP, Table
 from genreconf.inputs.tables.formats import WithConstants, open_tables
+from genreconf.inputs.tables.memory import InMemory
 from genreconf.locations import Location, table_named
 from genreconf.settings import Settings
 
@@ -109,7 +110,8 @@ def open_collection(
         WithConstants.of(table, marks)
         for marks, run in groupby(files, partial(_marks, statements))
         for table in open_tables(list(run), wanted)
-    ]
+        if table.size or not isinstance(table, InMemory)  # The stand-in for empty files.
+    ] or open_tables(files, wanted)
     chosen = reading_for(tables, trained, settings.ocr)
     if documents:
         document_columns(wanted)  # A missing column is reported before an engine starts.
