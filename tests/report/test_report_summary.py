@@ -137,3 +137,16 @@ def test_names_of_classifiers_stay_text(visit, run):
         errors.add((page.inner_text("header strong a:visible")[0], cells(page, "#matrix")[0][2]))
         assert page.locator("img, main script").count() == 0
     assert errors == {("1", "1"), ("2", "2"), ("3", "3")}
+
+
+def test_matrices_that_compare_features_name_their_classifiers(visit, run):
+    options = "--learner", "bayes", "--features", "words,chars", "--reliability", "none"
+    options += "--parts", synthetic.PARTS, "--folds", 2, "--out", "out"
+    run("evaluate", write_csv("t.csv", synthetic.records(200)), "--label", "code", *options)
+    page = visit("out")
+    page.click("#compared label:text('Belief')")
+    page.reload()
+    assert page.input_value("#compared input:checked") == "Belief"
+    assert sorted(page.locator("#compared figcaption").all_inner_texts()) == [
+        f"Classifier: bayes/{features}/tfidf" for features in ("chars", "words")
+    ]
