@@ -38,7 +38,7 @@ function isWithin(group, outer) {
   return !outer || (group !== null && (group === outer || isWithin(group.parent, outer)));
 }
 
-/** One classifier's counts at one level. A cell has a `label`, a `predicted` group and a `count`. */
+/** A classifier's counts at a level. A cell has a `label`, a `predicted` group and a `count`. */
 class Confusion {
   constructor(classifier, level) {
     const zeros = () => new Float64Array(level.groups.length);

@@ -27,7 +27,7 @@ function numberColumn(heading, value, format = number) {
 const nameColumn = (heading, show) => ({ heading, kind: "wide", show });
 
 /**
- * A table of the chosen classifier's figures that shows its first rows, and says how many there are.
+ * A table of the chosen classifier's figures. It shows its first rows, and counts the rest.
  *
  * A column has a `heading`, a `kind` (its CSS class) and `show(row)`. If it has `rank(row)`, its
  * heading is a button that sorts the rows by that, the highest first, and then the other way.

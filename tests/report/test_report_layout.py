@@ -51,9 +51,12 @@ def test_on_a_phone_long_counts_stay_apart_and_headings_pass_behind_the_corner(
     assert min(gaps) >= 8
     assert size >= 11
     corner = page.locator("#matrix .corner")
-    before = corner.screenshot()
+    corner.scroll_into_view_if_needed()
+    area = corner.bounding_box()
+    area["width"] -= 1  # The last pixel is shared with the first column.
+    before = page.screenshot(clip=area)
     page.eval_on_selector("#matrix .scroll", "frame => frame.scrollLeft = 70")
-    assert corner.screenshot() == before
+    assert page.screenshot(clip=area) == before
 
 
 def focused_cell(page):
