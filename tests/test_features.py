@@ -15,6 +15,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from support import QUICK, only_classifier, read_rows, write_csv
 
 from genreconf.arrays import places_of
+from genreconf.coding.rules import text_keys
 from genreconf.features import style, terms
 from genreconf.features.fields import Fields
 from genreconf.features.folding import SPACELESS
@@ -111,6 +112,13 @@ def test_an_e_is_dropped_as_a_regular_expression_drops_it(text):
 def test_dotted_abbreviations_are_spelled_as_undotted_ones(words, has_last_dot):
     dotted = " ".join(".".join(word) + "." * has_last_dot for word in words)
     assert spelled(dotted) == spelled(" ".join(words))
+
+
+def test_the_keys_that_nightly_homes_and_rules_hold_never_change():
+    batch = pa.record_batch({"text0": ["I.T. Bäcker, toe & C++ 护理"]})
+    assert Fields(batch).exact_keys().tolist() == [15422313643133659575]
+    assert Fields(batch, Spelling()).equality_keys().tolist() == [2686659330021381119]
+    assert text_keys(batch["text0"]).tolist() == [721784115220978094]
 
 
 def test_a_replacement_needs_no_further_folding():

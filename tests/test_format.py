@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import synthetic
 from support import ROOT, read_rows, write_csv
@@ -17,6 +18,7 @@ from support import ROOT, read_rows, write_csv
 from genreconf.cli import main
 from genreconf.locations import Location
 from genreconf.storage import archive
+from genreconf.storage.models import load
 
 STORED = ROOT / "tests" / "stored"
 ANSWERING = "features", "learners", "model", "reliability", "coding"
@@ -63,7 +65,7 @@ def test_changing_the_constants_in_the_code_leaves_stored_answers_alone(run, exa
     paths = (path for name in ANSWERING for path in Path("other/genreconf", name).glob("*.py"))
     # The layout of a page is the readers' work, and has their version.
     assert sum(change_constants(path) for path in paths if path.name != "layout.py") > 100
-    folders = [*models, STORED / "v1-auto", STORED / "v1-bayes-chain"]
+    folders = [*models, STORED / "v1-auto", STORED / "v1-bayes-chain", STORED / "v2-auto"]
 
     def commands(side):
         return [
@@ -113,7 +115,9 @@ def test_a_model_with_a_forged_shape_or_index_is_refused(run, models):
     forged = 0
     for tree in map(tree_of, models):
         for path, array in arrays_in(tree):
-            forgeries = [array[:-1]] if len(array) and path[-1] not in ("roots", "networks") else []
+            # With one tree, network or known denial fewer, a model is still a sound one.
+            may_be_shorter = path[-1] in ("roots", "networks") or path[-3::2] == ("denials", "keys")
+            forgeries = [array[:-1]] if len(array) and not may_be_shorter else []
             is_index = path[-1] in INDICES and array.dtype.kind in "iu" and array.itemsize > 1
             if is_index and array.size:
                 forgeries.append(np.full_like(array, min(np.iinfo(array.dtype).max, 2**31 - 1)))
@@ -132,11 +136,21 @@ def test_a_meta_feature_that_this_release_lacks_is_an_error(run, example, models
     )
 
 
-@pytest.mark.parametrize("name", ["v1-auto", "v1-shards"])
-def test_a_model_of_format_1_can_be_saved_again(run, name):
+@pytest.mark.parametrize("name", ["v1-auto", "v1-shards", "v2-auto"])
+def test_a_model_of_an_older_format_can_be_saved_again(run, name):
     from genreconf.estimator import GenreConfClassifier
 
     GenreConfClassifier.load(STORED / name).save("again")
     texts = [row["text"] for row in read_rows(STORED / name / "expected.jsonl")]
     first, second = (run.predict(texts, model=folder) for folder in (STORED / name, "again"))
     assert [row | {"model": ""} for row in first] == [row | {"model": ""} for row in second]
+
+
+@pytest.mark.parametrize("name", ["v1-auto", "v2-auto"])
+def test_a_model_of_an_older_format_keeps_its_spelling_and_its_bound(name):
+    model = load(Location.of(str(STORED / name)))
+    texts = pa.record_batch({"text0": ["I.T.", "i t", "toe", "to"]})
+    dotted, spaced, toe, to = model.ensemble.fields(texts).equality_keys()
+    assert (dotted == spaced, toe == to) == (True, name == "v2-auto")
+    assert not model.reliability.novelty.denials
+    assert not model.reliability.bound.planned
