@@ -20,11 +20,11 @@ from genreconf.inputs.collection import (
     with_edition_columns,
     with_editions,
 )
-from genreconf.inputs.predictor import predictor_for
 from genreconf.inputs.records import Columns
 from genreconf.inputs.tables.memory import InMemory, texts_of
 from genreconf.locations import Location
 from genreconf.model.model import Model
+from genreconf.prediction.factory import predictor_for
 from genreconf.settings import Settings, TrainingOptions
 from genreconf.storage import models
 from genreconf.training.fit import fit_collection

@@ -31,12 +31,12 @@ from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError, did_you_mean
 from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.collection import columns_for, with_edition_columns, with_editions
-from genreconf.inputs.predictor import predictor_for
 from genreconf.inputs.records import Columns
 from genreconf.inputs.spark_tables import column_named, open_frame
 from genreconf.inputs.tables.base import batch_of
 from genreconf.locations import Location
 from genreconf.model import model as core
+from genreconf.prediction.factory import predictor_for
 from genreconf.settings import OPTIONS, Settings, TrainingOptions
 from genreconf.storage import models
 from genreconf.training.fit import fit_collection

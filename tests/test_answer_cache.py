@@ -11,8 +11,8 @@ from support import read_rows
 
 from genreconf.locations import Location
 from genreconf.model.answer_cache import AnswerCache
-from genreconf.model.coder import Coder
 from genreconf.model.model import Model
+from genreconf.prediction.coder import Coder
 from genreconf.storage import models
 
 
@@ -60,7 +60,7 @@ def test_a_cache_of_any_size_changes_no_answer_on_any_thread(loaded, batches, ca
 def test_a_coder_scores_each_text_once(loaded, batches, scored):
     coder = Coder(loaded, "2025-01-01")
     for batch in batches:
-        coder.code(batch)
+        coder.answers(batch)
     assert len(scored) == len(set(scored)) > 100
 
 
@@ -68,10 +68,10 @@ def test_a_coders_answers_are_neither_pickled_nor_passed_on_to_a_changed_one(
     loaded, batches, scored
 ):
     coder = Coder(loaded, "2025-01-01")
-    coder.code(batches[2])
+    coder.answers(batches[2])
     once = len(scored)
-    pickle.loads(pickle.dumps(coder)).code(batches[2])
-    replace(coder, model=loaded.aiming_at(0.5)).code(batches[2])
+    pickle.loads(pickle.dumps(coder)).answers(batches[2])
+    replace(coder, model=loaded.aiming_at(0.5)).answers(batches[2])
     assert len(scored) == 3 * once
 
 

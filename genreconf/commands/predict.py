@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 from genreconf.commands.printing import aligned, describe_reading
 from genreconf.errors import UserError
-from genreconf.evaluation.outcome import Outcome
 from genreconf.inputs.collection import columns_for, open_collection, with_optional
 from genreconf.inputs.documents.folder import PREVIEWS
 from genreconf.inputs.documents.sorting import Sorter
-from genreconf.inputs.predictor import predictor_for
 from genreconf.locations import Location
-from genreconf.model.coder import COLUMNS, STATUSES
 from genreconf.model.model import Model
 from genreconf.outputs.destination import Destination, File
 from genreconf.outputs.rows import Rows
+from genreconf.prediction.columns import COLUMNS, STATUSES
+from genreconf.prediction.factory import predictor_for
+from genreconf.prediction.outcome import Outcome
 from genreconf.settings import Settings
 from genreconf.storage import models
 

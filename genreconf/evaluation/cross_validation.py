@@ -28,7 +28,7 @@ from genreconf.inputs.codebook import codebook_of, crosswalk_of
 from genreconf.inputs.collection import columns_for, open_collection
 from genreconf.inputs.rules import rules_for_training
 from genreconf.locations import Location
-from genreconf.model.coder import Coder
+from genreconf.prediction.coder import Coder
 from genreconf.settings import Settings
 from genreconf.training.editions import in_new_edition, index_in_new_edition
 from genreconf.training.fit import fit

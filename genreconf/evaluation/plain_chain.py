@@ -15,7 +15,8 @@ from genreconf.batches import with_columns
 from genreconf.coding.parts import Subclasses, Template
 from genreconf.engines.base import Records
 from genreconf.model.model import Model
-from genreconf.reliability.answers import Answers
+from genreconf.prediction.coder import Coded
+from genreconf.prediction.columns import AUTO, REVIEW, Prediction
 from genreconf.training.fit import fit
 from genreconf.training.plan import Plan
 from genreconf.training.statistics import dataset_stats
@@ -55,7 +56,7 @@ class PlainChain:
         """The last step's model."""
         return list(self.steps.values())[-1]
 
-    def code(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Answers]:
+    def code(self, batch: pa.RecordBatch) -> Coded:
         """The merged codes. Their margin is the lowest of their steps'."""
         values, margin = {}, np.ones(len(batch))
         for part, model in self.steps.items():
@@ -65,17 +66,18 @@ class PlainChain:
             batch = _with_value(batch, part, pa.array(values[part], pa.string()))
         by_record = zip(*(values[part] for part in sorted(values)), strict=True)
         codes = [self._merge([value.removeprefix(_MARK) for value in own]) for own in by_record]
-        predictions = {
-            "predicted": codes,
-            "status": ["auto" if code in self.valid else "review" for code in codes],
-            "reason": ["" if code in self.valid or not code else "invalid_code" for code in codes],
-            "partial": [""] * len(codes),
+        is_valid = np.array([code in self.valid for code in codes], bool)
+        rows = {
+            Prediction.predicted: codes,
+            Prediction.status: [AUTO if valid else REVIEW for valid in is_valid],
+            Prediction.reason: [
+                "" if code in self.valid or not code else "invalid_code" for code in codes
+            ],
+            Prediction.partial: "",
+            Prediction.suggestions: [[code] for code in codes],
         }
-        columns = {name: pa.array(column, pa.string()) for name, column in predictions.items()}
-        columns["suggestions"] = pa.array([[code] for code in codes], pa.list_(pa.string()))
-        return pa.record_batch(columns), answers._replace(
-            margin=margin, probabilities=0 * answers.probabilities
-        )
+        answers = answers._replace(margin=margin, probabilities=0 * answers.probabilities)
+        return Coded(Prediction.of(rows), answers, margin, is_valid)
 
     def _merge(self, values: list[str]) -> str:
         special = (

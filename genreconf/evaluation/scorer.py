@@ -15,11 +15,10 @@ from genreconf.batches import excerpts
 from genreconf.coding.parts import Template
 from genreconf.engines.base import Records
 from genreconf.evaluation.scorecard import Scorecard
-from genreconf.model.coder import Coder
-from genreconf.model.covers import with_cover_cautions
 from genreconf.model.model import Model
-from genreconf.model.predictor import Predictor
-from genreconf.reliability.answers import Answers
+from genreconf.prediction.coder import Coded, Coder
+from genreconf.prediction.covers import with_cover_cautions
+from genreconf.prediction.predictor import Predictor
 from genreconf.training.doubts import doubt_of
 
 TARGETS = 0.8, 0.9, 0.95, 0.99  # The share coded is measured at these, and at the model's own.
@@ -34,7 +33,7 @@ class Predicting(Protocol):
     def model(self) -> Model:
         """The model to whose classes the answers refer."""
 
-    def code(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Answers]:
+    def code(self, batch: pa.RecordBatch) -> Coded:
         """Predictions, and the answers behind them."""
 
 
@@ -72,25 +71,25 @@ class Scorer:
 
     def compare(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """One row for each record, with the columns that `Scorecard.add` reads."""
-        predictions, answers = self.predictor.code(batch)
+        predictions, answers, *_ = self.predictor.code(batch)
         model, labels = self.predictor.model, batch["label"]
-        right = pc.equal(labels, predictions["predicted"])
+        right = pc.equal(labels, predictions.predicted)
         columns = {
             "id": pc.if_else(right, "", batch["id"].fill_null("")),  # Only errors need names.
             "true": labels,
-            "predicted": or_no_answer(predictions["predicted"]),
+            "predicted": or_no_answer(predictions.predicted),
             "right": right,
             "confidence": answers.confidence,
-            "status": predictions["status"],
-            "suggested": _is_suggested(predictions["suggestions"], labels),
-            "partial_right": _partial_is_right(predictions["partial"], labels, model.parts),
-            "invalid": pc.equal(predictions["reason"], "invalid_code"),
+            "status": predictions.status,
+            "suggested": _is_suggested(predictions.suggestions, labels),
+            "partial_right": _partial_is_right(predictions.partial, labels, model.parts),
+            "invalid": pc.equal(predictions.reason, "invalid_code"),
             "doubt": doubt_of(labels, answers, pa.array(model.classes)),
             "stratum": answers.stratum.astype(np.int8),
             "threshold": answers.margin,
         }
         for target, coder in self.aimed.items():
-            statuses = coder.rows(with_cover_cautions(coder, batch), answers)["status"]
+            statuses = coder.code(with_cover_cautions(coder, batch), answers).rows.status
             columns[f"auto_at_{target}"] = pc.equal(statuses, "auto")
         if model.is_calibrated:
             columns["meta"] = answers.confidence

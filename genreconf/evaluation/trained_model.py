@@ -11,9 +11,9 @@ from genreconf.evaluation.scorer import Scorer
 from genreconf.evaluation.selection import Selection
 from genreconf.evaluation.tabulation import classifier_name, tabulate
 from genreconf.inputs.collection import columns_for, open_collection
-from genreconf.inputs.predictor import predictor_for
 from genreconf.locations import Location
 from genreconf.model.model import Model
+from genreconf.prediction.factory import predictor_for
 from genreconf.reliability.strata import SEEN, STRATA
 from genreconf.settings import Settings
 from genreconf.storage import models

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.analysis.counting import value_counts
-from genreconf.coding.decision import RULE
 from genreconf.nightly.home import Json
+from genreconf.prediction.columns import RULE
 
 BASELINE_NIGHTS = 14
 DRIFT_Z = 4.5  # Standard errors.

@@ -6,14 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.batches import with_columns
+from genreconf.arrays import Array
 from genreconf.coding.codebook import UNCODABLE
-from genreconf.coding.decision import MODEL, PERSON, Decided, identity_keys
 from genreconf.features.keys import combine_keys
 from genreconf.inputs.documents.folder import PREVIEWS
-from genreconf.model.predictor import Predictor
 from genreconf.nightly.decisions import Decisions
-from genreconf.nightly.layout import Layout
+from genreconf.nightly.layout import Layout, identity_keys
+from genreconf.prediction.columns import MODEL, PERSON
+from genreconf.prediction.overrides import Overrides
+from genreconf.prediction.predictor import Predictor
 
 HELD = "held_by_audits"
 KEY = "record_key"  # By this column `export` finds the decisions that are made later.
@@ -23,9 +24,11 @@ _ANSWER = ("predicted", "confidence", "status", "reason", "partial", "suggestion
 
 
 @dataclass(frozen=True)
-class NightDecided(Decided):
+class NightDecided:
     """Also finds records that have no ids, and non-answers that a reviewer has seen before."""
 
+    keys: Array
+    codes: pa.Array
     layout: Layout
     numbered: bool
     non_answers: pa.Array
@@ -46,7 +49,8 @@ class NightDecided(Decided):
 
     def look_up(self, batch: pa.RecordBatch) -> pa.Array:
         """Each record's code, or null."""
-        codes, stored = super().look_up(batch), self.layout.stored(batch)
+        codes = self.codes.take(pc.index_in(pa.array(identity_keys(batch)), pa.array(self.keys)))
+        stored = self.layout.stored(batch)
         if self.numbered:
             places = pc.index_in(self.layout.keys_without_ids(stored), pa.array(self.keys))
             codes = pc.coalesce(self.codes.take(places), codes)
@@ -66,6 +70,8 @@ class NightCoder:
     predictor: Predictor
     layout: Layout
     numbered: bool
+    decided: NightDecided
+    least_score: float
     reopened: pa.RecordBatch
     seed: int
 
@@ -74,11 +80,13 @@ class NightCoder:
         stored, own_keys = self.layout.stored(batch), identity_keys(batch)
         keys = self.layout.keys_without_ids(stored) if self.numbered else own_keys
         reasons = self.reopened["reason"].take(pc.index_in(keys, self.reopened["key"]))
-        if "caution" in batch.schema.names:
-            batch = with_columns(batch, caution=pc.coalesce(reasons, batch["caution"]))
-        elif len(self.reopened):
-            batch = batch.append_column("caution", reasons)
-        rows, answers = self.predictor.code(batch)
+        overrides = {
+            Overrides.review_reason: reasons,
+            Overrides.person_code: self.decided.look_up(batch),
+            Overrides.least_score: self.least_score,
+        }
+        coded = self.predictor.code(batch, Overrides.of(overrides))
+        rows, answers = coded.rows.batch, coded.answers
 
         is_sure = pc.or_(pc.equal(rows["status"], "auto"), pc.equal(rows["reason"], HELD))
         working = dict(zip(stored.schema.names, stored.columns, strict=True))

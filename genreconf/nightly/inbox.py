@@ -4,7 +4,7 @@ import datetime
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -14,10 +14,8 @@ import pyarrow.compute as pc
 
 from genreconf.batches import whole
 from genreconf.engines.base import Records
-from genreconf.evaluation.outcome import Outcome
 from genreconf.inputs.collection import open_collection, with_optional
 from genreconf.inputs.documents.folder import PREVIEWS
-from genreconf.model.coder import STATUSES
 from genreconf.nightly import sampling
 from genreconf.nightly.alarms import Profile
 from genreconf.nightly.coding import NightCoder, NightDecided, published_columns, working_columns
@@ -30,6 +28,8 @@ from genreconf.nightly.setup import Setup
 from genreconf.nightly.sheets import ReviewRows, Sheets
 from genreconf.outputs.destination import Destination
 from genreconf.outputs.rows import Rows, write_file
+from genreconf.prediction.columns import STATUSES
+from genreconf.prediction.outcome import Outcome
 from genreconf.storage import tables
 from genreconf.training.folds import in_memory
 
@@ -95,9 +95,11 @@ def _coded(setup: Setup, decisions: Decisions, is_empty: bool) -> Iterator[tuple
 def _step(setup: Setup, decisions: Decisions, numbered: bool) -> NightCoder:
     settings, decided = setup.settings, NightDecided.of(decisions, setup.layout, numbered)
     return NightCoder(
-        replace(setup.predictor, decided=decided),
+        setup.predictor,
         setup.layout,
         numbered,
+        decided,
+        setup.least_confidence or float("nan"),
         decisions.reopened.select(["key", "reason"]),
         seed=settings.seed + datetime.date.fromisoformat(settings.day).toordinal(),
     )

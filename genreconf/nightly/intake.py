@@ -11,13 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.batches import roles_of, whole
-from genreconf.coding.decision import identity_keys
 from genreconf.errors import UserError
 from genreconf.inputs.tables.base import REJECTED, Wanted
 from genreconf.inputs.tables.formats import open_table
 from genreconf.locations import Location
 from genreconf.nightly.home import Home, Json, files_of, next_name, read_all, read_table
-from genreconf.nightly.layout import EXCERPT, Layout
+from genreconf.nightly.layout import EXCERPT, Layout, identity_keys
 from genreconf.nightly.log import KEPT, Log, append, stack
 
 MOST_PROBLEMS = 1000  # Rows of one sheet that are reported one by one.

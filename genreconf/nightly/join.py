@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.coding.crosswalk import sole_successors
-from genreconf.coding.decision import MODEL, PERSON
 from genreconf.errors import UserError
 from genreconf.nightly.codes import Codes
 from genreconf.nightly.coding import KEY
 from genreconf.nightly.decisions import Decisions
 from genreconf.nightly.home import Home, Json
 from genreconf.nightly.predictions import RowGroup, row_groups
+from genreconf.prediction.columns import MODEL, PERSON
 
 _COLUMNS = ("id", "date", "code", "decided_by", "confidence", "model")
 _PUBLISHED = ("id", "predicted", "confidence", "status", "model", "decided_by", KEY)

@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 
 from genreconf.arrays import Array
 from genreconf.batches import roles_of, with_columns
-from genreconf.coding.decision import identity_keys
 from genreconf.features.fields import Fields, content_columns
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.features.spelling import Spelling
@@ -19,6 +18,11 @@ EARLIER = "earlier decisions"
 EXCERPT = 300  # The characters of a document that a sheet shows, and of a cell that are checked.
 
 _OWN_COLUMNS = ("id", "records", "decision", "confidence", "reason", "partial", "ref", EARLIER)
+
+
+def identity_keys(batch: pa.RecordBatch) -> Array:
+    """A record is the same one if its id and its content are."""
+    return combine_keys([verbatim_keys(batch["id"]), Fields(batch).exact_keys()])
 
 
 @dataclass(frozen=True)

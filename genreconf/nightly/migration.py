@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from genreconf.batches import whole, with_columns
-from genreconf.coding.decision import MODEL, PERSON, identity_keys
 from genreconf.errors import UserError
 from genreconf.inputs.tables.base import Wanted
 from genreconf.inputs.tables.formats import open_table
@@ -24,7 +23,9 @@ from genreconf.nightly import log, nights, registry
 from genreconf.nightly.coding import KEY
 from genreconf.nightly.home import Home, Json, check_version, read_json, read_table, write_json
 from genreconf.nightly.intake import slot
+from genreconf.nightly.layout import identity_keys
 from genreconf.nightly.provenance import digest, returned_sheets
+from genreconf.prediction.columns import MODEL, PERSON
 from genreconf.settings import Night
 from genreconf.storage import tables
 

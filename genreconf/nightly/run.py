@@ -17,7 +17,6 @@ import pyarrow as pa
 from genreconf import __version__
 from genreconf.analysis.counting import value_counts
 from genreconf.engines.choice import open_engine
-from genreconf.evaluation.outcome import Outcome
 from genreconf.evaluation.results import REPORT
 from genreconf.locations import Location, table_named
 from genreconf.model.model import Model
@@ -35,6 +34,7 @@ from genreconf.nightly.setup import Setup
 from genreconf.nightly.sheets import AUDIT, REVIEW
 from genreconf.outputs.destination import Destination
 from genreconf.outputs.rows import Rows
+from genreconf.prediction.outcome import Outcome
 from genreconf.settings import OPTIONS, Settings
 from genreconf.storage.publish import new_folder
 

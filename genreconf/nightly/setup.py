@@ -6,16 +6,16 @@ import pyarrow as pa
 
 from genreconf.errors import UserError
 from genreconf.inputs.collection import columns_for
-from genreconf.inputs.predictor import predictor_for
 from genreconf.locations import Location
 from genreconf.model.model import Model
-from genreconf.model.predictor import Predictor
 from genreconf.nightly.codes import Codes
 from genreconf.nightly.coding import ADDED_COLUMNS
 from genreconf.nightly.decisions import Decisions
 from genreconf.nightly.home import Home
 from genreconf.nightly.intake import Intake
 from genreconf.nightly.layout import Layout
+from genreconf.prediction.factory import predictor_for
+from genreconf.prediction.predictor import Predictor
 from genreconf.settings import Settings
 
 
@@ -27,6 +27,7 @@ class Setup:
     predictor: Predictor
     layout: Layout
     codes: Codes
+    least_confidence: float
 
     @classmethod
     def of(cls, model: Model, settings: Settings, least_confidence: float = 0) -> "Setup":
@@ -44,10 +45,10 @@ class Setup:
 
         target = settings.target if model.target else None
         predictor = predictor_for(model, replace(settings, target_accuracy=target))
-        coder = replace(predictor.coder, least_confidence=least_confidence)
+        coder = predictor.coder
         codes = Codes(model.classes, settings.day, coder.book, model.parts, coder.crosswalk)
         layout = Layout.of(columns, settings.weight)
-        return cls(settings, replace(predictor, coder=coder), layout, codes)
+        return cls(settings, predictor, layout, codes, least_confidence)
 
     def recalling(self, lessons: pa.RecordBatch) -> "Setup":
         """With decisions as evidence about their texts, unless the model's codes are older."""

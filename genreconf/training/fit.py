@@ -17,10 +17,10 @@ from genreconf.inputs.codebook import crosswalk_of
 from genreconf.inputs.collection import Collection
 from genreconf.inputs.rules import rules_for_training
 from genreconf.locations import Location
-from genreconf.model.changed_rules import for_new_texts
 from genreconf.model.encoder_member import NOVELTY_FEATURE
 from genreconf.model.model import Model
 from genreconf.model.ranker import Ranker
+from genreconf.prediction.changed_rules import for_new_texts
 from genreconf.reliability.reliability import Reliability
 from genreconf.settings import Settings
 from genreconf.training.doubts import Doubts

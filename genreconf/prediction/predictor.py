@@ -1,4 +1,4 @@
-"""The step from records to output rows."""
+"""The prediction pipeline: from a batch of records to its output rows."""
 
 from dataclasses import dataclass
 
@@ -7,25 +7,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
-from genreconf.coding.decision import Decided, decide
 from genreconf.coding.rules import REVIEW, Rules
 from genreconf.errors import UserError
-from genreconf.model.coder import COLUMNS, Coder
-from genreconf.model.covers import with_cover_cautions
 from genreconf.model.document_columns import with_document_columns
-from genreconf.model.evidence import nearest_records, weightiest_words
 from genreconf.model.model import Model
+from genreconf.prediction.coder import Coded, Coder
+from genreconf.prediction.columns import COLUMNS, MODEL, Prediction
+from genreconf.prediction.covers import with_cover_cautions
+from genreconf.prediction.explanations import nearest_records, weightiest_words
+from genreconf.prediction.overrides import Overrides, with_overrides, with_rules
 from genreconf.reliability.answers import Answers
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """Adds decisions, evidence and the kept columns to a model's predictions."""
+    """Codes records with a model and any rules, and adds explanations and the kept columns."""
 
     coder: Coder
     keep: tuple[str, ...] = ()
     explain: bool = False
-    decided: Decided | None = None
     rules: Rules | None = None
 
     def __post_init__(self) -> None:
@@ -44,7 +44,7 @@ class Predictor:
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The output rows."""
-        return self.code(batch)[0]
+        return self.code(batch).rows.batch
 
     def candidates(self, batch: pa.RecordBatch) -> tuple[Array, Array]:
         """Records x candidates classes and probabilities, where a rule's code is the only one.
@@ -62,15 +62,35 @@ class Predictor:
             classes[is_coded, 0], probabilities[is_coded, 0] = given, pc.greater_equal(given, 0)
         return classes, probabilities
 
-    def code(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Answers]:
-        """The output rows, and the model's answers behind them."""
-        rows, answers = self.coder.code(with_cover_cautions(self.coder, batch))
+    def code(
+        self,
+        batch: pa.RecordBatch,
+        overrides: Overrides | None = None,
+        answers: Answers | None = None,
+    ) -> Coded:
+        """Run the pipeline. Give `answers` to use these in place of the model's."""
+        answers = answers or self.coder.answers(batch)
+        least_scores = None if overrides is None else overrides.least_score
+        coded = self.coder.code(
+            with_cover_cautions(self.coder, batch, least_scores), answers, least_scores
+        )
+        rows = self._with_details(coded.rows, batch, answers).having({Prediction.decided_by: MODEL})
+        if self.rules:
+            rows = with_rules(rows, batch, self.rules, self.coder.book)
+        if overrides is not None:
+            rows = with_overrides(rows, overrides, self.coder.book)
+        return coded._replace(rows=Prediction(with_document_columns(rows.batch, batch)))
+
+    def _with_details(
+        self, rows: Prediction, batch: pa.RecordBatch, answers: Answers
+    ) -> Prediction:
+        """The rows with any explanations, and the kept columns."""
+        output = rows.batch
         if self.explain:
-            model, best = self.model, answers.classes[:, 0]
-            rows = rows.append_column("nearest", nearest_records(model, batch))
-            rows = rows.append_column("words", weightiest_words(model, batch, best))
+            words = weightiest_words(self.model, batch, answers.classes[:, 0])
+            output = output.append_column("nearest", nearest_records(self.model, batch))
+            output = output.append_column("words", words)
         for place, name in enumerate(self.keep):
-            if name not in rows.schema.names:
-                rows = rows.append_column(name, batch[f"keep{place}"])
-        rows = decide(rows, batch, self.decided, self.rules, self.coder.book)
-        return with_document_columns(rows, batch), answers
+            if name not in output.schema.names:
+                output = output.append_column(name, batch[f"keep{place}"])
+        return Prediction(output)

@@ -7,10 +7,10 @@ from genreconf.errors import UserError
 from genreconf.inputs.codebook import codebook_of, crosswalk_of
 from genreconf.inputs.editions import Statements
 from genreconf.inputs.rules import rules_of
-from genreconf.model.changed_rules import least_standings
-from genreconf.model.coder import Coder
 from genreconf.model.model import Model
-from genreconf.model.predictor import Predictor
+from genreconf.prediction.changed_rules import least_standings
+from genreconf.prediction.coder import Coder
+from genreconf.prediction.predictor import Predictor
 from genreconf.settings import Settings
 
 

@@ -10,13 +10,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.arrays import Array
 from genreconf.batches import with_columns
-from genreconf.model.coder import Coder
+from genreconf.columns import equals
+from genreconf.prediction.coder import Coder
+from genreconf.prediction.columns import AUTO
 
 REASON = "cover_sheet"
 
 
-def with_cover_cautions(coder: Coder, batch: pa.RecordBatch) -> pa.RecordBatch:
+def with_cover_cautions(
+    coder: Coder, batch: pa.RecordBatch, least_scores: Array | None = None
+) -> pa.RecordBatch:
     """Caution the records whose first leaf, taken alone, would be `auto` with another code."""
     if not {"cover", "caution"} <= set(batch.schema.names):
         return batch
@@ -24,10 +29,14 @@ def with_cover_cautions(coder: Coder, batch: pa.RecordBatch) -> pa.RecordBatch:
     if not is_covered.any():
         return batch
     covered = batch.filter(is_covered)
-    behind, front = coder.code(covered)[0], coder.code(_first_leaves(covered))[0]
+    least_scores = None if least_scores is None else least_scores[is_covered]
+    behind, front = (
+        coder.code(leaves, coder.answers(leaves), least_scores).rows
+        for leaves in (covered, _first_leaves(covered))
+    )
     is_disputed = np.zeros(len(batch), bool)
-    is_disputed[is_covered] = pc.and_(
-        pc.equal(front["status"], "auto"), pc.not_equal(front["predicted"], behind["predicted"])
+    is_disputed[is_covered] = equals(front.status, AUTO) & ~equals(
+        front.predicted, behind.predicted
     )
     return with_columns(batch, caution=pc.if_else(is_disputed, REASON, batch["caution"]))
 
