@@ -17,6 +17,7 @@ from genreconf.cli import main
 TARGET = 0.9
 CLASSES = 12
 INTAKE = 3000
+HEAVY = 10
 FEWEST_JUDGED = 30  # `auto` rows of a stratum. The promise is not about a handful.
 
 
@@ -30,6 +31,7 @@ class Survey(NamedTuple):
     intake: list
     index: list = ()
     has_ids: bool = True
+    heavy: tuple = ()  # The codes whose records weigh `HEAVY`, and not 1.
 
 
 class World:
@@ -60,6 +62,10 @@ class World:
             (text.words, self.draw.choices([*text.chances], text.chances.values())[0], group)
             for text in texts
         ]
+
+    def mistyped(self, words):
+        place = self.draw.randrange(len(words))
+        return words[:place] + self.draw.choice("cjqwxyz") + words[place + 1 :]
 
     def zipf(self, texts, power, *counts):
         weights = list(accumulate(1 / (5 + rank) ** power for rank in range(len(texts))))
@@ -95,18 +101,50 @@ def copied_file(world):
     return Survey([rows, copy], intake, has_ids=world.draw.random() < 0.5)
 
 
-def groups(world):
-    """60 groups of 30 records. One in eight is coded wrongly throughout, which no text shows."""
-    rows, wrong = [], 0.125
-    for group in range(60):
-        shift = world.draw.randrange(1, CLASSES) if world.draw.random() < wrong else 0
-        rows += [
-            (world.text(code, stray=0).words, (code + shift) % CLASSES, f"g{group}")
-            for code in world.draw.choices(range(CLASSES), k=30)
+def repeated_part(world):
+    """A third of the rows are given three to six times. Coders often disagree on five classes."""
+    codes = world.draw.choices(range(CLASSES), k=2000)
+    texts = [world.text(code, stray=0.03, split=0.8 if code < 5 else 0) for code in codes]
+    training, intake = world.zipf(texts, 0.6, 1500, INTAKE)
+    rows = world.rows(training)
+    copies = [row for row in rows[:500] for _ in range(world.draw.randint(2, 5))]
+    return Survey([rows + copies], intake, has_ids=world.draw.random() < 0.5)
+
+
+def altered_copies(world):
+    """Half the rows are given twice more: with a typo, and with a serial number."""
+    training, intake = ([world.text() for _ in range(count)] for count in (1500, INTAKE))
+    rows = world.rows(training)
+    mistyped = [(world.mistyped(words), *rest) for words, *rest in rows[:750]]
+    numbered = [(f"{words} ref {n}", *rest) for n, (words, *rest) in enumerate(rows[:750])]
+    return Survey([rows + mistyped + numbered], intake)
+
+
+def weighted(world):
+    """The records of three classes are heavy, and their texts are the vaguest."""
+    training, intake = (
+        [
+            world.text(code, stray=0.3 if code < 3 else 0.03, split=0.02)
+            for code in world.draw.choices(range(CLASSES), k=count)
         ]
-    codes = world.draw.choices(range(CLASSES), k=INTAKE)
-    intake = [Text(world.text(code, stray=0).words, {str(code): 1 - wrong}) for code in codes]
-    return Survey([rows], intake)
+        for count in (2500, INTAKE)
+    )
+    return Survey([world.rows(training)], intake, heavy=("0", "1", "2"))
+
+
+def groups(world):
+    """400 groups of 5 records of one class. Some are miscoded throughout, most in four classes."""
+
+    def text(code):
+        wrong = 0.3 if code < 4 else 0.02
+        chances = {str(code): 1 - wrong, str((code + 1) % CLASSES): wrong}
+        return Text(world.text(code, stray=0).words, chances)
+
+    rows = []
+    for group, code in enumerate(world.draw.choices(range(CLASSES), k=400)):
+        ((_, label, _),) = world.rows([text(code)])
+        rows += [(text(code).words, label, f"g{group}") for _ in range(5)]
+    return Survey([rows], list(map(text, world.draw.choices(range(CLASSES), k=INTAKE))))
 
 
 def index_plus_sample(world):
@@ -116,12 +154,15 @@ def index_plus_sample(world):
     return Survey([world.rows(sample)], intake, index)
 
 
-SCENARIOS = clean, zipf_repeats, ambiguous_text, copied_file, groups, index_plus_sample
+SCENARIOS = (
+    *(clean, zipf_repeats, ambiguous_text, copied_file, repeated_part),
+    *(altered_copies, weighted, groups, index_plus_sample),
+)
 
 
 class Result(NamedTuple):
     share: float  # Coded automatically.
-    accuracy: dict  # Of the `auto` rows, among all, seen and new texts.
+    accuracy: dict  # Of the `auto` rows, by weight, among all, seen and new texts.
 
     def missed(self, stratum="all"):
         return self.accuracy.get(stratum, 1) < TARGET
@@ -129,13 +170,19 @@ class Result(NamedTuple):
 
 def simulate(scenario, learner, seed, folder):
     survey = scenario(World(seed))
-    header = "id" if survey.has_ids else "row", "text", "code", "group"
+    header = "id" if survey.has_ids else "row", "text", "code", "group", "weight"
+
+    def weight(code):
+        return HEAVY if code in survey.heavy else 1
 
     def written(name, rows):
-        return write_csv(folder / name, [(n, *row) for n, row in enumerate(rows)], header)
+        rows = [(n, *row, weight(row[1])) for n, row in enumerate(rows)]
+        return write_csv(folder / name, rows, header)
 
     train = [written(f"{n}.csv", rows) for n, rows in enumerate(survey.files)]
     train += ["--label", "code", "--group", "group", "--learner", learner, "--seed", seed]
+    if survey.heavy:
+        train += ["--weight", "weight"]
     if survey.index:
         train += ["--index", written("index.csv", survey.index)]
     new = written("new.csv", [(text.words, "", "") for text in survey.intake])
@@ -143,10 +190,16 @@ def simulate(scenario, learner, seed, folder):
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as log:
             assert not main(list(map(str, [*arguments, "--model", folder / "m"]))), log.getvalue()
 
-    seen, chances = {row[0] for row in survey.files[0]}, defaultdict(list)
+    seen, outcomes = {row[0] for row in survey.files[0]}, defaultdict(list)
     for text, row in zip(survey.intake, read_rows(folder / "out.parquet"), strict=True):
         if row["status"] == "auto":
+            right = text.chances.get(row["predicted"], 0) * weight(row["predicted"])
+            total = sum(chance * weight(code) for code, chance in text.chances.items())
             for stratum in "all", "seen" if text.words in seen else "new":
-                chances[stratum].append(text.chances.get(row["predicted"], 0))
-    judged = {name: sum(own) / len(own) for name, own in chances.items() if own[FEWEST_JUDGED:]}
-    return Result(len(chances["all"]) / INTAKE, judged)
+                outcomes[stratum].append((right, total))
+    judged = {
+        name: sum(right for right, _ in pairs) / sum(total for _, total in pairs)
+        for name, pairs in outcomes.items()
+        if len(pairs) > FEWEST_JUDGED
+    }
+    return Result(len(outcomes["all"]) / INTAKE, judged)

@@ -9,6 +9,12 @@ from simulations import World
 from support import read_rows, write_csv
 
 HEADER = "id", "text", "code"
+LEAST_CODED = {
+    "ambiguous_text": 0.6,
+    "copied_file": 0.15,
+    "repeated_part": 0.15,
+    "index_plus_sample": 0.15,
+}
 
 
 def survey(count, world=None, **options):
@@ -26,7 +32,7 @@ def share(rows, status="auto"):
 def test_the_target_holds(scenario, learner, tmp_path):
     results = [simulations.simulate(scenario, learner, seed, tmp_path) for seed in (100, 101)]
     assert not any(one.missed(stratum) for one in results for stratum in ("all", "seen", "new"))
-    least = {"ambiguous_text": 0.6, "groups": 0}.get(scenario.__name__, 0.15)
+    least = LEAST_CODED.get(scenario.__name__, 0.25)
     assert sum(one.share for one in results) / len(results) >= least
 
 
@@ -35,7 +41,8 @@ def test_the_target_holds(scenario, learner, tmp_path):
 def test_copies_of_guessed_labels_are_no_evidence(run, times, id_column):
     world, draw = World(0), random.Random(0)
     rows = [(n, world.text().words, draw.randrange(3)) for n in range(300)]
-    assert f"{times} times over" in run.train(rows * times, header=(id_column, *HEADER[1:]))
+    printed = run.train(rows * times, header=(id_column, *HEADER[1:]))
+    assert (f"{times} times over" in printed) == (id_column == "id")
     assert share(run.predict([text for _, text, _ in rows])) == 0
 
 
@@ -115,7 +122,7 @@ def test_without_coded_answers_there_are_suggestions_and_nothing_is_auto(run, so
     printed = run(
         "train", source, "list.csv", "--label", "code", "--learner", learner, "--model", "model"
     )
-    assert "at least 57 confident" in printed
+    assert "at least 40 confident" in printed
     rows = run.predict(["nurse", "Beekeeper"])
     assert [row["suggestions"][:2] for row in rows] == ["11", "13"]
     assert {(row["status"], row["reason"]) for row in rows} == {("review", "too_little_evidence")}

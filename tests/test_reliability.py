@@ -1,3 +1,4 @@
+import math
 import random
 
 import numpy as np
@@ -5,20 +6,27 @@ import pytest
 import synthetic
 from hypothesis import given
 from hypothesis import strategies as st
-from support import only_classifier, read_rows
+from support import only_classifier, read_rows, write_csv
 
 from genreconf.arrays import softmax
+from genreconf.estimator import GenreConfClassifier
+from genreconf.locations import Location
 from genreconf.model import meta_classifier
 from genreconf.model.candidates import Candidates
 from genreconf.model.meta_classifier import MetaClassifier
 from genreconf.model.tie_breaker import TieBreaker
 from genreconf.reliability import thresholds
 from genreconf.reliability.thresholds import NEVER, Bound
+from genreconf.storage import models
+from genreconf.training import out_of_fold
 
 
-def lowest_threshold(confidence, right, target, units=None):
+def lowest_threshold(confidence, right, target, units=None, weights=None, is_probability=False):
     units = np.arange(len(right)) if units is None else units
-    return Bound().lowest_threshold(confidence, right, np.ones(len(right)), units, target)
+    weights = np.ones(len(right)) if weights is None else weights
+    return Bound().lowest_threshold(
+        confidence, right, weights, units, target, is_probability=is_probability
+    )
 
 
 @pytest.mark.parametrize(
@@ -26,11 +34,13 @@ def lowest_threshold(confidence, right, target, units=None):
     [lambda rank: 1 - 0.5 * rank, lambda rank: 0.895 + 0 * rank],
     ids=["falling", "just short"],
 )
-def test_the_target_is_missed_at_most_one_time_in_twenty(chance):
+@pytest.mark.parametrize("is_probability", [False, True])
+def test_the_target_is_missed_at_most_one_time_in_twenty(chance, is_probability):
     draw, misses, shares = np.random.default_rng(0), 0, []
     for _ in range(400):
         ranks = draw.random(2000)
-        threshold = lowest_threshold(1 - ranks, draw.random(2000) < chance(ranks), 0.9)
+        right = draw.random(2000) < chance(ranks)
+        threshold = lowest_threshold(1 - ranks, right, 0.9, is_probability=is_probability)
         shares.append(max(1 - threshold, 0))
         misses += threshold != NEVER and chance(shares[-1] / 2) < 0.9
     assert misses <= 0.05 * 400 + 5
@@ -40,7 +50,45 @@ def test_the_target_is_missed_at_most_one_time_in_twenty(chance):
 def test_the_fewest_records_are_enough_and_one_less_is_not():
     fewest = Bound().fewest_records(0.9)
     for count, threshold in (fewest, 0.5), (fewest - 1, NEVER):
-        assert lowest_threshold(np.full(count, 0.5), np.ones(count, bool), 0.9) == threshold
+        confidence, right = np.full(count, 0.5), np.ones(count, bool)
+        assert lowest_threshold(confidence, right, 0.9, is_probability=True) == threshold
+
+
+@pytest.mark.parametrize("is_probability", [False, True])
+def test_the_tested_cuts_do_not_depend_on_the_outcomes(is_probability):
+    """So more errors far below a threshold never move it."""
+    draw, confidence = np.random.default_rng(0), np.linspace(1, 0.5, 600)
+    for _ in range(50):
+        right = draw.random(600) < np.where(confidence > 0.8, 0.97, 0.7)
+        thresholds = {
+            lowest_threshold(confidence, outcomes, 0.9, is_probability=is_probability)
+            for outcomes in (right, right & (confidence > 0.6))
+        }
+        assert len(thresholds) == 1
+
+
+def test_rare_heavy_records_are_allowed_for_before_they_are_met():
+    """One record in a hundred weighs 50 and is wrong, so by weight a third of any cut is."""
+    draw, confidence = np.random.default_rng(0), np.linspace(1, 0.5, 1000)
+    for _ in range(100):
+        is_heavy = draw.random(1000) < 0.01
+        assert lowest_threshold(confidence, ~is_heavy, 0.9, weights=1 + 49 * is_heavy) == NEVER
+
+
+def test_strata_share_the_risk(model):
+    reliability = models.load(Location.of(str(model))).reliability
+    assert set(reliability.calibration) == {"seen", "new"}
+    assert reliability.stratum_bound.risk == reliability.bound.risk / 2
+
+
+def test_a_target_without_reliability_is_refused(run):
+    write_csv("t.csv", synthetic.records(50))
+    options = "t.csv", "--label", "code", "--reliability", "none", "--target-accuracy", 0.95
+    assert "Leave out one" in run.refuses("train", *options, "--model", "model")
+    with pytest.raises(ValueError, match="Leave out one"):
+        GenreConfClassifier(reliability="none", target_accuracy=0.95).fit(
+            ["nurse", "cook"], ["1", "2"]
+        )
 
 
 def test_the_meta_classifier_recovers_true_probabilities():
@@ -168,6 +216,17 @@ def test_wrong_labels_head_the_list_of_doubts(run):
         "welder",
         "'=welder grade 1000",
     )
+
+
+@pytest.mark.parametrize("largest_fold", [30_000, 40])
+def test_doubts_cover_the_folds_that_training_does_not_answer(run, monkeypatch, largest_fold):
+    monkeypatch.setattr(out_of_fold, "_ANSWERED", [(math.inf, 1)])
+    monkeypatch.setattr(out_of_fold, "LARGEST_FOLD", largest_fold)
+    trades = ["nurse", "welder", "baker"]
+    rows = [(n, f"{trades[n % 3]} grade {n}", trades[(n + (n < 20)) % 3]) for n in range(600)]
+    printed = run.train(rows, "--doubts", "doubts.csv")
+    assert {int(row["id"]) for row in read_rows("doubts.csv")[:20]} == set(range(20))
+    assert run.train(rows) == printed  # With the model's hash.
 
 
 def test_invisible_differences_change_no_answer(run):

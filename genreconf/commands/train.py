@@ -10,6 +10,7 @@ from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.collection import Collection, columns_for, open_collection
 from genreconf.locations import Location
 from genreconf.model.model import Model
+from genreconf.outputs.destination import File
 from genreconf.reliability.strata import DESCRIPTIONS
 from genreconf.reliability.thresholds import NEVER, Bound
 from genreconf.settings import Settings
@@ -27,18 +28,19 @@ def train(settings: Settings) -> Trained:
     settings.require("model")
     folder = Location.of(str(settings.model))
     check_folder(folder, [models.MANIFEST])
-    if settings.doubts:
+    doubts_file = File(Location.of(settings.doubts), _DOUBT_COLUMNS) if settings.doubts else None
+    if doubts_file:
         if settings.reliability == "none":
             raise UserError("--doubts needs held-out answers. Leave out --reliability none.")
-        tables.check_file(Location.of(settings.doubts), _DOUBT_COLUMNS)
+        doubts_file.check()
     settings.require_one_model()
     codebook = codebook_of(settings)
     with _open(settings) as collection:
         trained = fit_collection(collection, settings, codebook, folder)
     model = models.save(trained.model, folder)
-    if settings.doubts and (doubts := trained.doubts.table()) is not None:
+    if doubts_file and (doubts := trained.doubts.table()) is not None:
         shown = doubts.drop_columns("text") if settings.examples is False else doubts
-        tables.write_output(Location.of(settings.doubts), [tables.for_people(shown, codebook)])
+        doubts_file.write_table(tables.for_people(shown, codebook))
     return Trained(model, trained.stats)
 
 
@@ -56,7 +58,7 @@ def summary(result: Trained, settings: Settings) -> Iterator[str]:
     if settings.inputs:
         yield from describe_reading(result.stats.report())
     if (copies := result.stats.repeats.copies) > 1:
-        yield f"The records seem to be given {copies} times over. Copies count once."
+        yield f"The ids show that the records were given {copies} times over. Copies count once."
     index = f" and {about['index']:,} index entries or titles" if about["index"] else ""
     yield (
         f"Trained {about['learner']} on {about['features']}: {about['records']:,} records{index}, "
@@ -64,16 +66,16 @@ def summary(result: Trained, settings: Settings) -> Iterator[str]:
     )
     yield from _order(model)
     if model.target:
-        yield from _promise(model, model.target)
+        yield from _promise(model, model.target, is_weighted=bool(settings.weight))
     yield f"Saved model {model.hash} in {settings.model}"
 
 
-def _promise(model: Model, target: float) -> Iterator[str]:
+def _promise(model: Model, target: float, is_weighted: bool) -> Iterator[str]:
     expected = model.expectations()
     strata = expected.get("strata", {})
     if strata:
         yield f"Held-out accuracy: {with_interval(expected)} on {expected['records']:,} records."
-        yield f"At a target accuracy of {target:.1%}, expect:"
+        yield f"At a target accuracy of {target:.1%}{' by weight' * is_weighted}, expect:"
         header = "", "held out", "threshold", "auto", "right, of those", "partial"
         yield from aligned([header, *(_stratum(name, own) for name, own in strata.items())])
     needed = Bound().fewest_records(target)

@@ -133,7 +133,7 @@ def _score_sample(
         seed = settings.seed + ((sample + 1) << 32)  # Unlike any seed that a user can give.
         records = records.map(partial(_draw, share, stats.numbered, seed))
     log.info("Cross-validating %d classifiers in %d folds", len(trials), settings.folds)
-    folds = Folds.of(settings.folds, settings.seed + sample, stats)
+    folds = Folds.of(settings.folds, settings.seed + sample, records, stats)
     run = _side_by_side if all(one.fits_a_worker(share) for one in plans) else _in_turn
     return run(records, folds, trials, errors)
 

@@ -60,7 +60,7 @@ def least_standings(model: Model, rules: Rules, codes: CurrentCodes) -> tuple[fl
         left = held_out.take(~is_taken & ~is_named[held_out.classes])
         is_auto = left.standing >= reliability.thresholds[number].whole
         if left.weights[is_auto] @ (left.right[is_auto] - reliability.target) < 0:
-            least[number] = left.thresholds(reliability.bound, reliability.target, 0).whole
+            least[number] = left.thresholds(reliability.stratum_bound, reliability.target, 0).whole
             if number == SEEN or not reliability.by_margin:
                 least[number] = min(least[number], reliability.target)
             log.warning(

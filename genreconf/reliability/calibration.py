@@ -72,15 +72,20 @@ class CalibrationSet:
         return CalibrationSet(*(column[rows] for column in vars(self).values()))
 
     def thresholds(self, bound: Bound, target: float, least: float) -> Thresholds:
-        """None below `least`. Partial answers are bounded apart, among those not coded whole."""
+        """The thresholds of whole answers, and of partial ones among those not coded whole.
 
-        def lowest(standing: Array, right: Array) -> float:
+        None is below `least`. That is 0 where the standing is a margin, and no probability.
+        """
+
+        def lowest(standing: Array, right: Array, is_probability: bool) -> float:
             standing = standing * (standing >= least)
-            return bound.lowest_threshold(standing, right, self.weights, self.units, target)
+            return bound.lowest_threshold(
+                standing, right, self.weights, self.units, target, is_probability=is_probability
+            )
 
-        whole = lowest(self.standing, self.right)
+        whole = lowest(self.standing, self.right, least > 0)
         confidence, right = self._partial(target)
-        return Thresholds(whole, lowest(confidence * (self.standing < whole), right))
+        return Thresholds(whole, lowest(confidence * (self.standing < whole), right, least > 0))
 
     def expectations(self, thresholds: Thresholds, target: float) -> dict[str, Any]:
         """The accuracy, and the shares that are coded at the thresholds."""

@@ -70,13 +70,20 @@ class Reliability:
         return cls(target, {}, novelty, PartialCodes(first_only, first_only), by_margin=True)
 
     @cached_property
+    def stratum_bound(self) -> Bound:
+        """The bound of each stratum. Those with enough answers to be tested share the risk."""
+        fewest = self.bound.fewest_records(self.target)
+        sizes = (np.count_nonzero(held_out.standing) for held_out in self.calibration.values())
+        return self.bound.shared_among(sum(1 for size in sizes if size >= fewest))
+
+    @cached_property
     def thresholds(self) -> list[Thresholds]:
         """Those of each of the `STRATA`."""
-        found = []
+        found, bound = [], self.stratum_bound
         for number, name in enumerate(STRATA):
-            least = 0 if self.by_margin and number != SEEN else self.bound.floor
+            least = 0 if self.by_margin and number != SEEN else bound.floor
             if name in self.calibration:
-                found.append(self.calibration[name].thresholds(self.bound, self.target, least))
+                found.append(self.calibration[name].thresholds(bound, self.target, least))
             else:
                 found.append(Thresholds(NEVER, NEVER))
         return found

@@ -109,7 +109,8 @@ def _fit(
 ) -> tuple[EncoderMember, HeldOut]:
     batch = with_extra(table, plan.extra)
     fields, groups = Fields(batch), np.asarray(held_out.rows["group_key"])
-    is_held_out = np.isin(fields.equality_keys(), held_out.rows["text_key"])
+    families, texts = plan.near_copies.family_keys, np.asarray(held_out.rows["text_key"])
+    is_held_out = np.isin(families(fields.equality_keys()), families(texts))
     is_held_out |= np.isin(group_keys(batch), groups[groups > 0])
     member, blind = _members(_examples(batch, is_held_out, plan), plan)
     own = batch.take(pc.index_in(held_out.rows["content"], pa.array(fields.content_keys())))

@@ -23,22 +23,23 @@ from genreconf.model.ranker import Ranker
 from genreconf.prediction.changed_rules import for_new_texts
 from genreconf.reliability.reliability import Reliability
 from genreconf.settings import Settings
+from genreconf.training.denials import fit_denials
+from genreconf.training.doubted_labels import doubted_labels
 from genreconf.training.doubts import Doubts
 from genreconf.training.editions import fit_with_guesses, in_new_edition, index_in_new_edition
 from genreconf.training.encoder import check_encoder, fit_encoder, fit_encoder_to_index, hold_out
 from genreconf.training.index import read_index
 from genreconf.training.labels import warn_of_labels
+from genreconf.training.near_copies import find_near_copies
 from genreconf.training.new_texts import HeldOut, fit_ranker, only_new
 from genreconf.training.out_of_fold import cross_fit, feature_names
-from genreconf.training.plan import Plan
+from genreconf.training.plan import Plan, require_reliability_for_target
 from genreconf.training.reliability import fit_reliability
 from genreconf.training.seen_texts import fit_seen_texts
-from genreconf.training.statistics import KNOWN, DatasetStats, dataset_stats, usable
+from genreconf.training.statistics import DatasetStats, dataset_stats, usable
 from genreconf.training.text_counts import TextCounts, rows_of
 
 log = logging.getLogger(__name__)
-
-_MOST_DOUBTED = 2  # A code that more records of one text have is no slip.
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ def fit_collection(
     decided: pa.RecordBatch | None = None,
 ) -> Trained:
     """Take a collection's statistics, make a plan, and fit a model."""
+    require_reliability_for_target(settings)
     log.info("Reading the records")
     crosswalk = crosswalk_of(settings)
     index = index_in_new_edition(read_index(settings, collection), crosswalk)
@@ -108,13 +110,14 @@ def fit(
         return Trained(_without_records(records, plan, texts, model), plan.stats)
 
     # The members, and their answers to texts that they had not seen.
+    plan = replace(plan, near_copies=find_near_copies(records, plan.stats.records))
     different = len(texts) << text_counts.halvings
     rules = for_new_texts(plan.rules, texts["text"].to_numpy(), CURRENT)
     fitted, out_of_fold = cross_fit(records, replace(plan, rules=rules), different)
 
     # The meta-classifier. Answers that tuned the members, or that rules decide, set no threshold.
     features = feature_names(fitted.ensemble, plan)
-    ranker, held_out = fit_ranker(only_new(out_of_fold, texts), features, plan)
+    ranker, held_out = fit_ranker(only_new(out_of_fold, texts, plan), features, plan)
     is_fresh = held_out.rows["tuning_key"].to_numpy() > np.uint64(fitted.tuning_limit)
     judges = held_out.take(np.flatnonzero(is_fresh & np.asarray(held_out.rows["is_left"])))
 
@@ -125,7 +128,13 @@ def fit(
         features = *features, NOVELTY_FEATURE
 
     seen_texts, reliability = fit_reliability(
-        plan, codebook, texts=texts, held_out=held_out, judges=judges, features=features
+        plan,
+        codebook,
+        texts=texts,
+        held_out=held_out,
+        judges=judges,
+        features=features,
+        denials=fit_denials(records, plan, different),
     )
     whole = model(
         ensemble=fitted.ensemble,
@@ -135,7 +144,12 @@ def fit(
         reliability=None if settings.reliability == "none" else reliability,
         about=_about(plan) | {"unknown_terms": _unknown_share(held_out)},
     )
-    return Trained(whole, plan.stats, _doubts(held_out, plan))
+    if not settings.doubts:
+        return Trained(whole, plan.stats)
+    doubts = doubted_labels(
+        records, plan, texts=texts, held_out=held_out, ranker=ranker, tunings=fitted.tunings
+    )
+    return Trained(whole, plan.stats, doubts)
 
 
 def _without_records(
@@ -171,11 +185,3 @@ def _about(plan: Plan) -> dict[str, Any]:
 def _unknown_share(held_out: HeldOut) -> float:
     unknown = 1 - held_out.outcomes.answers.known_share
     return round(float(np.nansum(unknown)) / max(len(unknown), 1), 4)
-
-
-def _doubts(held_out: HeldOut, plan: Plan) -> Doubts:
-    is_rare = held_out.rows["copies"].to_numpy() <= _MOST_DOUBTED * plan.stats.repeats.copies
-    rare = np.flatnonzero(is_rare & (held_out.rows["split"].to_numpy() == KNOWN))
-    doubts, rows = Doubts(), held_out.rows.take(rare).select(["id", "text", "label"])
-    doubts.add(rows, held_out.outcomes.answers.take(rare), pa.array(plan.classes))
-    return doubts

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from genreconf.arrays import Array, run_starts
+from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.model.meta_classifier import FOLDS, MetaClassifier
 from genreconf.model.ranker import Ranker
 from genreconf.model.tie_breaker import TieBreaker
@@ -29,13 +30,16 @@ class HeldOut(NamedTuple):
         return HeldOut(self.rows.take(rows), self.outcomes.take(rows))
 
 
-def only_new(out_of_fold: OutOfFold, text_counts: pa.RecordBatch) -> OutOfFold:
-    """Without the texts of several groups: groups stay whole, so those were not really held out."""
-    texts, groups = text_counts["text"].to_numpy(), text_counts["group"].to_numpy()
-    shared = texts[1:][(texts[1:] == texts[:-1]) & (groups[1:] != groups[:-1])]
+def only_new(out_of_fold: OutOfFold, text_counts: pa.RecordBatch, plan: Plan) -> OutOfFold:
+    """Without the families of several groups: groups stay whole, so those were not held out."""
+    families = plan.near_copies.family_keys(text_counts["text"].to_numpy())
+    order = np.argsort(families)
+    families, groups = families[order], text_counts["group"].to_numpy()[order]
+    shared = families[1:][(families[1:] == families[:-1]) & (groups[1:] != groups[:-1])]
     if not len(shared):
         return out_of_fold
-    return out_of_fold.take(np.flatnonzero(~np.isin(out_of_fold["text_key"], shared)))
+    is_shared = np.isin(plan.near_copies.family_keys(out_of_fold["text_key"]), shared)
+    return out_of_fold.take(np.flatnonzero(~is_shared))
 
 
 def fit_ranker(
@@ -43,8 +47,10 @@ def fit_ranker(
 ) -> tuple[Ranker, HeldOut]:
     """The ranker, and each record's answer from a part of it that did not learn from the record."""
     settings, candidates, truth = plan.settings, out_of_fold.candidates, out_of_fold["class"]
-    units = unit_keys(out_of_fold["group_key"], out_of_fold["text_key"], settings.seed)
-    weights, folds = _weights(out_of_fold), units % FOLDS
+    families = plan.near_copies.family_keys(out_of_fold["text_key"])
+    units = unit_keys(out_of_fold["group_key"], families, settings.seed)
+    mean_weights = out_of_fold["units"] / (WEIGHT_UNIT * out_of_fold["copies"])  # Of `--weight`.
+    weights, folds = _shares(out_of_fold, families) * mean_weights, units % FOLDS
     right = candidates.classes == truth[:, None]
     # A stand-in label teaches nothing, unless there is no other.
     is_known = (out_of_fold["split"] == KNOWN) | (out_of_fold["split"] != KNOWN).all()
@@ -75,13 +81,20 @@ def fit_ranker(
     return ranker, HeldOut(out_of_fold.rows[real], outcomes)
 
 
-def _weights(out_of_fold: OutOfFold) -> Array:
-    """Each row's copies, as a share of those of its text's commonest code.
+def _shares(out_of_fold: OutOfFold, families: Array) -> Array:
+    """Each row's copies, as a share of those of its family's commonest code.
 
-    A new text is a rare one, so a text counts once however often it was given. One that an index
-    lists under three codes counts three times, as it will in use.
+    A new text is a rare one, so a text and its near copies count once, however often they were
+    given. One that an index lists under three codes counts three times, as it will in use.
     """
-    copies, text = out_of_fold["copies"], (out_of_fold["variant"], out_of_fold["text_key"])
-    texts, pairs = run_starts(*text), run_starts(*text, out_of_fold["class"])
-    commonest = np.maximum.reduceat(np.add.reduceat(copies, pairs), np.searchsorted(pairs, texts))
-    return copies / np.repeat(commonest, np.diff(texts, append=len(copies)))
+    keys = out_of_fold["variant"], families, out_of_fold["class"]
+    order = np.lexsort(keys[::-1])
+    *family, classes = (column[order] for column in keys)
+    firsts, pairs = run_starts(*family), run_starts(*family, classes)
+    per_code = np.add.reduceat(out_of_fold["copies"][order], pairs)
+    commonest = np.empty(len(order))
+    commonest[order] = np.repeat(
+        np.maximum.reduceat(per_code, np.searchsorted(pairs, firsts)),
+        np.diff(firsts, append=len(order)),
+    )
+    return out_of_fold["copies"] / commonest

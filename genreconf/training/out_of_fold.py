@@ -71,7 +71,7 @@ def cross_fit(records: Records, plan: Plan, different: int) -> tuple[Fitted, Out
     """The ensemble of all records, and the out-of-fold answers. So many records are `different`."""
     answered = next(folds for most, folds in _ANSWERED if plan.stats.records <= most)
     count = max(INNER_FOLDS, math.ceil(different / LARGEST_FOLD))
-    folds = Folds(count, plan.settings.seed, plan.stats.numbered, by_text=True)
+    folds = inner_folds(plan, count)
     # The folds take the final ensemble's tuning, so that their scores are on its scale.
     fitted = fit_with_guesses(records, plan) if is_tuned(plan) else None
     answer = partial(_answer_fold, plan, fitted.tunings if fitted else ())
@@ -81,6 +81,12 @@ def cross_fit(records: Records, plan: Plan, different: int) -> tuple[Fitted, Out
     results = folds.run(records, jobs, plan.fits_a_worker())
     release_freed()
     return fitted or results.pop(), OutOfFold.joined([one for fold in results for one in fold])
+
+
+def inner_folds(plan: Plan, count: int = INNER_FOLDS) -> Folds:
+    """Folds in which no held-out text has an equal or a near copy outside its fold."""
+    seed, numbered = plan.settings.seed, plan.stats.numbered
+    return Folds(count, seed, numbered, by_text=True, near_copies=plan.near_copies)
 
 
 def feature_names(ensemble: Ensemble, plan: Plan) -> tuple[str, ...]:

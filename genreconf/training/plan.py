@@ -1,6 +1,6 @@
 """Every choice that the statistics decide: classes, features, learners and samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from genreconf.features.kinds import KINDS, Channel, Dense
 from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.locations import Location
 from genreconf.settings import FEATURES, Settings
+from genreconf.training.near_copies import NearCopies
 from genreconf.training.statistics import DatasetStats, record_keys
 from genreconf.training.views import ViewPlan, choose_views, is_short
 
@@ -44,6 +45,7 @@ class Plan:
         decided: What people have decided, in a nightly job. Like `index`, it is never held out.
         keep_exact_matches: Whether a text that training saw gets the code that it had there.
         shard_folder: Where workers store the shards of a large neighbour index.
+        near_copies: The families of texts that are held out together, once they are known.
     """
 
     settings: Settings
@@ -56,6 +58,7 @@ class Plan:
     shard_folder: Location | None
     rules: Rules | None = None
     crosswalk: Crosswalk | None = None
+    near_copies: NearCopies = field(default_factory=NearCopies)
 
     @classmethod
     def of(
@@ -205,6 +208,15 @@ class Plan:
             even = (CLASS_FLOOR << 64) // max(self.stats.sizes[code], 1)
             floors.append(min(max(even, self.stats.lowest_keys.get(code, 0)), 2**64 - 1))
         return np.array(floors, np.uint64)
+
+
+def require_reliability_for_target(settings: Settings) -> None:
+    """Refuse a target accuracy that nothing would aim at."""
+    if settings.reliability == "none" and settings.target_accuracy is not None:
+        raise UserError(
+            "With --reliability none every answer is coded automatically, so --target-accuracy "
+            "cannot be met. Leave out one of the two."
+        )
 
 
 def _require_learnable(stats: DatasetStats, everything: DatasetStats) -> None:

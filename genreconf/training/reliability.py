@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from genreconf.arrays import Array
 from genreconf.coding.codebook import Codebook
 from genreconf.features.keys import combine_keys
+from genreconf.reliability.denials import KnownDenials
 from genreconf.reliability.novelty import Novelty
 from genreconf.reliability.reliability import Reliability
 from genreconf.reliability.seen_texts import SeenTexts
@@ -27,13 +28,14 @@ def fit_reliability(
     held_out: HeldOut,
     judges: HeldOut,
     features: Sequence[str],
+    denials: Sequence[KnownDenials],
 ) -> tuple[SeenTexts, Reliability]:
     """From the rows of `TextCounts`, and the held-out answers, of which the `judges` set the bound.
 
     `features` names the meta-features of the judges' answers.
     """
     new = judges.outcomes
-    novelty = Novelty.fit(new.answers, features, plan.required)
+    novelty = Novelty.fit(new.answers, features, plan.required, denials)
     new = new._replace(answers=new.answers.trusting(novelty.is_familiar(new.answers)))
     splits = SplitEvidence.of(texts, plan)
     texts, only_guessed = splits.seen_counts(texts)

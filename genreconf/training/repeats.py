@@ -10,9 +10,15 @@ from genreconf.inputs.read_stats import KeySample
 
 _LABEL_BITS = 16  # Of a key of a text and a label, the lowest so many are the label's.
 _OTHER_PER_SAME = 4  # In an index, a text comes again with another code this much more often.
-_FEWEST_TO_TELL = 100  # Different records, before their numbers can show that they are copies.
 _NEARLY_ALL = 0.9
-_MOST_RENAMED_COPIES = 4  # More equal records than this, with different ids, are taken to be real.
+_FEWEST_IN_EXCESS = 25  # Texts. A smaller excess may be chance.
+_FEWEST_IN_EXCESS_IF_COMMON = (
+    100  # The same past `MOST_COPIES`, where there are many counts to try.
+)
+_LEAST_EXCESS_SHARE = 0.25  # Of the texts with that many records.
+_OPEN_ENDED = 1 / 3  # Among answers in people's words, at least this share of the texts occur once.
+
+MOST_COPIES = 10  # More equal records than this, with different ids, are taken to be real.
 
 
 @dataclass(frozen=True)
@@ -21,16 +27,19 @@ class Repeats:
 
     Attributes:
         is_index: Whether equal texts seldom share a code: a coding index lists each pair once.
-        copies: How many times over nearly all records were given.
+        is_copied: Whether its ids or its counts show that many records were copied.
+        copies: How many times nearly all records were given with the same id, text and label.
+        keys: The records that were given more often than that, each as often as `counts` says.
     """
 
     is_index: bool = False
+    is_copied: bool = False
     copies: int = 1
     keys: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # Rising.
     counts: Array = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def copies_of(self, record_keys: Array) -> Array:
-        """How many times each record was given: as often as all were, or as its id shows."""
+        """How many times each record was given, as its id shows."""
         places = np.searchsorted(self.keys, record_keys)
         is_listed = np.searchsorted(self.keys, record_keys, side="right") > places
         return np.maximum(np.append(self.counts, 1)[places] * is_listed, self.copies)
@@ -58,21 +67,36 @@ class RepeatCounts:
         """What the samples show."""
         pairs, sizes = self._pairs.distinct()
         same_code = int(sizes.sum()) - len(pairs)
-        other_code = len(pairs) - len(run_starts(pairs >> np.uint64(_LABEL_BITS)))
+        texts = run_starts(pairs >> np.uint64(_LABEL_BITS))
+        other_code = len(pairs) - len(texts)
+        by_counts = copied_times(np.add.reduceat(sizes, texts), self._numbered)
         keys, counts = self._records.distinct()
         by_ids = int(np.quantile(counts, 1 - _NEARLY_ALL, method="lower")) if len(counts) else 1
-        by_numbers = _common_factor(sizes)
-        if not self._numbered and by_numbers > _MOST_RENAMED_COPIES:
-            by_numbers = 1
-        copies = max(by_ids, by_numbers)
         is_index = _OTHER_PER_SAME * same_code < other_code
-        return Repeats(is_index, copies, keys[counts > copies], counts[counts > copies])
+        is_copied, is_listed = max(by_ids, by_counts) > 1, counts > by_ids
+        return Repeats(is_index, is_copied, by_ids, keys[is_listed], counts[is_listed])
 
 
-def _common_factor(counts: Array) -> int:
-    """The greatest number that divides nearly all the counts, if they are enough to tell."""
-    if len(counts) < _FEWEST_TO_TELL:
-        return 1
-    usual = int(np.bincount(counts).argmax())
-    divisors = (number for number in range(1, usual + 1) if usual % number == 0)
-    return max(number for number in divisors if np.mean(counts % number == 0) >= _NEARLY_ALL)
+def copied_times(records_per_text: Array, numbered: bool) -> int:
+    """Up to how many times some of the records were given, as far as their counts show, or 1.
+
+    Let N(k) texts have k records. If records are drawn independently, k! N(k) is log-convex in k,
+    so its neighbours limit N(k). Among open-ended answers k N(k) also falls, as under Zipf's law.
+    Copying makes an excess over these limits. The result is the largest k that has at least half
+    the greatest excess of records: a smaller one comes from texts that really repeat.
+    """
+    sizes, texts = np.unique(records_per_text.clip(1), return_counts=True)
+    below, above = (np.isin(sizes + step, sizes) * np.roll(texts, -step) + 1.0 for step in (-1, 1))
+    limits, is_small = np.sqrt(below * above * (1 + 1 / sizes)), sizes <= MOST_COPIES
+    if texts[sizes == 1].sum() >= _OPEN_ENDED * texts.sum():
+        falling = np.minimum.accumulate(sizes * texts) / sizes
+        limits = np.where(is_small, np.minimum(limits, falling), limits)
+    excess = texts - limits
+    is_peak = (
+        (sizes > 1)
+        & (is_small | numbered)
+        & (excess >= np.where(is_small, _FEWEST_IN_EXCESS, _FEWEST_IN_EXCESS_IF_COMMON))
+        & (excess >= np.maximum(4 * np.sqrt(texts), _LEAST_EXCESS_SHARE * texts))
+    )
+    records = sizes * excess * is_peak
+    return int(sizes[is_peak & (2 * records >= records.max(initial=0))].max(initial=1))

@@ -1,8 +1,8 @@
 """How texts that training has seen fare: each record is predicted from the others of its text.
 
-Agreement can be faked by copying a row, and only its id tells a copy from a second coder. So unless
-the whole set's copies are known, a record is held out together with one equal record. A group's
-records count as one, and are held out together.
+Agreement can be faked by copying a row, and only its id tells a copy from a second coder. So a
+record is held out together with as many equal records as could be its copies: one, unless the
+counts or the ids say otherwise. A group's records count as one, and are held out together.
 """
 
 from dataclasses import replace
@@ -12,10 +12,12 @@ import pyarrow as pa
 
 from genreconf.arrays import Array, run_starts
 from genreconf.features.fields import Fields
+from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.reliability.answers import Answers, rounded
 from genreconf.reliability.calibration import Outcomes
 from genreconf.reliability.seen_texts import SeenTexts, commonest_first, posterior
 from genreconf.training.plan import Plan
+from genreconf.training.repeats import copied_times
 from genreconf.training.text_counts import ONE_RECORD
 
 USUAL_STRENGTH = 0.8  # Until repeats say more, one record makes its code just the likelier one.
@@ -37,13 +39,15 @@ def fit_seen_texts(
     texts, classes, groups = (rows[name].to_numpy() for name in ("text", "class", "group"))
     records = rows["copies"].to_numpy() / ONE_RECORD
     counts = np.where(groups > 0, 1, records)
-    together = np.where((groups > 0) | (plan.stats.repeats.copies > 1), 1, 2)
-    evidence = _weighted(counts, rows["units"].to_numpy() / rows["copies"].to_numpy(), texts)
+    sizes = np.add.reduceat(counts, run_starts(texts)).round().astype(np.int64)
+    times = copied_times(sizes, plan.stats.numbered)
+    together = np.where(groups > 0, 1, max(times, 1 if plan.stats.repeats.copies > 1 else 2))
+    weights = rows["units"].to_numpy() / (WEIGHT_UNIT * rows["copies"].to_numpy())
+    evidence = _weighted(counts, weights, texts)
     seen = _no_texts(plan).plus(texts, classes, evidence, priors)
 
-    repeated = np.flatnonzero(
-        (_sums_by_text(counts, texts) > together) & np.asarray(rows["is_left"])
-    )
+    is_repeated = _sums_by_text(counts, texts).round(2) > together
+    repeated = np.flatnonzero(is_repeated & np.asarray(rows["is_left"]))
     drawn = repeated[_evenly(records[repeated])]
     held_out = (evidence * np.minimum(together / counts, 1))[drawn]
     left = _without(seen, texts[drawn], classes[drawn], held_out)
@@ -61,7 +65,10 @@ def fit_seen_texts(
         known_share=np.ones(len(drawn)),
         features=np.zeros((len(drawn), 0)),
     )
-    units = np.where(groups[drawn] > 0, groups[drawn], np.arange(len(drawn), dtype=np.uint64))
+    # Copies are right or wrong together, so each run of that many draws from a row is one unit.
+    first_draws = np.searchsorted(drawn, drawn)
+    originals = first_draws + (np.arange(len(drawn)) - first_draws) // times
+    units = np.where(groups[drawn] > 0, groups[drawn], originals.astype(np.uint64))
     rule_keys = rows["rule_key"].to_numpy()[drawn]
     if len(only_guessed):
         guessed = (only_guessed[name].to_numpy() for name in ("text", "class"))
@@ -70,7 +77,7 @@ def fit_seen_texts(
     decided = Fields(plan.decided).equality_keys(), plan.class_numbers(plan.decided)
     return (
         seen.plus(*decided, counts=ones, priors=0 * ones) if len(ones) else seen,
-        Outcomes(answers, classes[drawn], np.ones(len(drawn)), units, rule_keys),
+        Outcomes(answers, classes[drawn], weights[drawn], units, rule_keys),
     )
 
 

@@ -1,0 +1,160 @@
+"""Find the texts that may be altered copies of each other, so that they can be held out together.
+
+A held-out record whose copy is in training looks easy. Two records are near copies if they have the
+same code and categories, and their outlines differ only by typos. Looser resemblances are usual
+among real answers too, so each of them counts only in a collection where it is common: the same
+addition at either end, any addition at the end, or a few other letters in one place.
+A family is a set of texts that are linked by near copies or by equal outlines.
+"""
+
+import math
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from genreconf.arrays import Array
+from genreconf.batches import roles_of, whole, with_columns
+from genreconf.engines.base import Records, Task
+from genreconf.features.fields import Fields
+from genreconf.features.keys import combine_keys, verbatim_keys
+from genreconf.training.outlines import MISTYPED, PATCHED, outlines_of, similar_pairs
+from genreconf.training.repeats import MOST_COPIES
+
+TASK_RECORDS = 1_000_000  # A larger collection is divided among tasks of about this size.
+
+_SHARED_LETTERS = 4  # Outlines that start with the same so many letters go to the same task.
+_SAME_ADDITION_SHARE = 0.01  # One addition marks copies if it makes so many pairs per text.
+_LOOSE_SHARE = 0.2  # A loose resemblance marks copies if this share of the texts have it.
+_LARGEST_FAMILY = 0.02  # A larger share of the texts is a common answer, and no copied record.
+_IDENTITY = ["kind", "outline", "length", "text", "shape"]
+
+
+@dataclass(frozen=True)
+class NearCopies:
+    """The texts that have near copies, by their rising equality keys, and the family of each."""
+
+    texts: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
+    families: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
+
+    def family_keys(self, texts: Array, otherwise: Array | None = None) -> Array:
+        """The key of each text's family. A text without near copies keeps its key by default."""
+        keys = (texts if otherwise is None else otherwise).copy()
+        if len(self.texts):
+            places = np.searchsorted(self.texts, texts).clip(max=len(self.texts) - 1)
+            is_listed = self.texts[places] == texts
+            keys[is_listed] = self.families[places[is_listed]]
+        return keys
+
+
+class _Pairs(NamedTuple):
+    """The keys of similar texts, how they resemble each other, and how many were compared."""
+
+    first: Array
+    second: Array
+    resemblances: Array
+    compared: int
+
+
+def find_near_copies(records: Records, count: int, most_repeats: float = math.inf) -> NearCopies:
+    """The families among `count` records, but for texts that have a code over `most_repeats` times.
+
+    A copy has the start or the end of its original, so outlines are sorted forwards and backwards,
+    and each is compared with its neighbours.
+    """
+    parts = math.ceil(count / TASK_RECORDS) or 1
+    tasks = [
+        Task(partial(_pairs, most_repeats), partial(_select, backwards, part, parts))
+        for backwards in (False, True)
+        for part in range(parts)
+    ]
+    tasks += [
+        Task(partial(_equal_pairs, most_repeats), partial(_select_equal, part, parts))
+        for part in range(parts)
+    ]
+    results = records.map(_outlined).cache().run_tasks(tasks)
+    first, second, resemblances = (
+        np.concatenate([pairs[column] for pairs in results]) for column in range(3)
+    )
+    compared = sum(pairs.compared for pairs in results[:parts])
+    is_forwards = np.arange(len(first)) < sum(len(pairs.first) for pairs in results[:parts])
+    is_addition = ~np.isin(resemblances, [MISTYPED, PATCHED])
+    _, addition, uses = np.unique(resemblances, return_inverse=True, return_counts=True)
+    is_common = uses > max(MOST_COPIES, _SAME_ADDITION_SHARE * compared)
+    is_copy = (resemblances == MISTYPED) | (is_addition & is_common[addition])
+    for is_loose in ~is_addition, is_addition & is_forwards:
+        if len(np.union1d(first[is_loose], second[is_loose])) > _LOOSE_SHARE * compared:
+            is_copy |= is_loose
+    return _families(first[is_copy], second[is_copy], max(MOST_COPIES, _LARGEST_FAMILY * compared))
+
+
+def _outlined(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """A row for each different record that has letters.
+
+    Its `kind` is a key of its code and categories, and its `shape` of its outline and categories.
+    """
+    fields = Fields(batch)
+    outlines, lengths = outlines_of(fields)
+    categories = [verbatim_keys(batch[name]) for name in roles_of(batch.schema, "category")]
+    columns = {
+        "kind": combine_keys([verbatim_keys(batch["label"]), *categories]),
+        "shape": combine_keys([verbatim_keys(outlines), lengths.view(np.uint64), *categories]),
+        "outline": outlines,
+        "length": lengths,
+        "text": fields.equality_keys(),
+        "records": np.ones(len(batch), np.int64),
+    }
+    return _summed(pa.table(columns).filter(lengths > 0))
+
+
+def _summed(rows: pa.Table) -> pa.RecordBatch:
+    sums = rows.group_by(_IDENTITY, use_threads=False).aggregate([("records", "sum")])
+    return whole(sums.rename_columns({"records_sum": "records"}))
+
+
+def _select(backwards: bool, part: int, parts: int, rows: pa.RecordBatch) -> pa.RecordBatch:
+    if backwards:
+        rows = with_columns(rows, outline=pc.binary_reverse(rows["outline"]))
+    starts = verbatim_keys(pc.binary_slice(rows["outline"], 0, _SHARED_LETTERS))
+    return rows.filter(combine_keys([rows["kind"].to_numpy(), starts]) % np.uint64(parts) == part)
+
+
+def _pairs(most_repeats: float, table: pa.Table) -> _Pairs:
+    rows = _summed(table)
+    rows = rows.filter(rows["records"].to_numpy() <= most_repeats)
+    rows = rows.sort_by([(name, "ascending") for name in _IDENTITY])
+    lengths, kinds, texts = (rows[name].to_numpy() for name in ("length", "kind", "text"))
+    first, second, resemblances = similar_pairs(rows["outline"], lengths, kinds)
+    return _Pairs(texts[first], texts[second], resemblances, len(rows))
+
+
+def _select_equal(part: int, parts: int, rows: pa.RecordBatch) -> pa.RecordBatch:
+    return rows.filter(rows["shape"].to_numpy() % np.uint64(parts) == part)
+
+
+def _equal_pairs(most_repeats: float, table: pa.Table) -> _Pairs:
+    """Texts with equal outlines belong together whatever their codes, as equal texts do."""
+    rows = _summed(table)
+    shapes, texts, records = (rows[name].to_numpy() for name in ("shape", "text", "records"))
+    order = np.lexsort((texts, shapes))
+    order = order[~np.isin(texts[order], texts[records > most_repeats])]
+    shapes, texts = shapes[order], texts[order]
+    is_pair = (shapes[1:] == shapes[:-1]) & (texts[1:] != texts[:-1])
+    first, second = texts[:-1][is_pair], texts[1:][is_pair]
+    return _Pairs(first, second, np.full(len(first), MISTYPED), len(rows))
+
+
+def _families(first: Array, second: Array, largest: float) -> NearCopies:
+    """The connected components of the pairs, each named by its lowest key."""
+    from scipy.sparse.csgraph import connected_components  # Slow to import.
+
+    texts, ends = np.unique(np.concatenate([first, second]), return_inverse=True)
+    links = sparse.coo_array((np.ones(len(first), bool), ends.reshape(2, -1)), (len(texts),) * 2)
+    components = connected_components(links, directed=False)[1]
+    _, lowest, sizes = np.unique(components, return_index=True, return_counts=True)
+    is_kept = sizes[components] <= largest
+    return NearCopies(texts[is_kept], texts[lowest[components[is_kept]]])

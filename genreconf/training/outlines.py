@@ -1,0 +1,155 @@
+"""Compare texts by their outlines: their letters, without spaces, digits and serial numbers."""
+
+from typing import Final
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.arrays import Array, utf8_buffers
+from genreconf.batches import roles_of
+from genreconf.features.fields import Fields
+from genreconf.features.folding import GAP, SPACELESS
+from genreconf.features.keys import EMPTY, extend
+from genreconf.kernels import kernel
+
+END_LETTERS: Final = 128  # Of a long text, the outline keeps so many letters from each end.
+NEIGHBOURS: Final = 16  # In sorted order, an outline is compared with so many before it.
+
+# How two outlines resemble each other. Any other value is the key of an addition at the end.
+MISTYPED: Final = np.uint64(0)  # By one edit, or by several that are scattered.
+PATCHED: Final = np.uint64(1)  # By a few edits in one place, which often make another word.
+
+_PATCH_LETTERS: Final = 3
+_MOST_EDITS: Final = 24
+_ZERO: Final = ord("0")
+_SPACELESS_LETTERS: Final = 3  # A Chinese character says about as much as so many letters.
+
+
+def outlines_of(fields: Fields) -> tuple[pa.Array, Array]:
+    """Each record's outline, over all its text fields, and its length before it was shortened."""
+    parts = []
+    for name in roles_of(fields.batch.schema, "text"):
+        letters, starts = _letters(*fields.field(name).normalised)
+        buffers = [None, pa.py_buffer(starts), pa.py_buffer(letters)]
+        parts.append(pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, buffers))
+    nothing = pa.scalar(b"", pa.large_binary())
+    joined = pc.binary_join_element_wise(*parts, nothing)
+    shortened = pc.binary_replace_slice(joined, END_LETTERS, -END_LETTERS, b"")
+    return shortened, np.asarray(pc.binary_length(joined))
+
+
+def similar_pairs(outlines: pa.Array, lengths: Array, kinds: Array) -> tuple[Array, Array, Array]:
+    """The pairs among neighbours of one kind, which must be sorted by kind and outline.
+
+    Returns the two row numbers of each pair, and its resemblance: `MISTYPED`, `PATCHED` or, if the
+    second outline is the first with more letters at its end, a key of those letters.
+    """
+    pairs = _similar_pairs(*utf8_buffers(outlines), lengths, kinds)
+    return pairs[:, 0].astype(np.int64), pairs[:, 1].astype(np.int64), pairs[:, 2]
+
+
+@kernel
+def _letters(points: Array, starts: Array) -> tuple[Array, Array]:
+    """A byte for each letter. A word with several digits is a serial number from its first one."""
+    letters = np.empty(_SPACELESS_LETTERS * len(points), np.uint8)
+    ends, end = np.zeros(len(starts), np.int64), 0
+    for row in range(len(starts) - 1):
+        digits = first_digit = 0
+        for point in points[starts[row] : starts[row + 1]]:
+            if point == GAP:
+                end, digits = first_digit if digits > 1 else end, 0
+            elif _ZERO <= point <= _ZERO + 9:
+                first_digit, digits = first_digit if digits else end, digits + 1
+            elif point < 128:
+                letters[end], end = point, end + 1
+            else:
+                for place in range(_SPACELESS_LETTERS if point & SPACELESS else 1):
+                    letters[end], end = 128 + point % (127 - place), end + 1
+        ends[row + 1] = end
+    return letters[:end], ends
+
+
+@kernel
+def _similar_pairs(letters: Array, starts: Array, lengths: Array, kinds: Array) -> Array:
+    pairs, count = np.empty((len(kinds) + NEIGHBOURS, 3), np.uint64), 0
+    reach = np.empty(4 * END_LETTERS, np.int64)
+    for row in range(len(kinds)):
+        if count + NEIGHBOURS > len(pairs):
+            pairs = np.concatenate((pairs, pairs))
+        outline = letters[starts[row] : starts[row + 1]]
+        for other in range(row - 1, max(row - NEIGHBOURS, 0) - 1, -1):
+            if kinds[other] != kinds[row]:
+                break
+            earlier = letters[starts[other] : starts[other + 1]]
+            shared = _match(earlier, outline, 0, 0)
+            longer = max(len(earlier), len(outline))
+            typos = _most_typos(earlier, outline, shared)
+            most, edits = min(max(typos, _PATCH_LETTERS), (longer + 1) // 4), _MOST_EDITS + 1
+            if 4 * abs(lengths[row] - lengths[other]) <= max(lengths[row], lengths[other]) + 1:
+                edits = _edit_distance(earlier, outline, most, reach)
+            if edits <= min(typos, most):
+                resemblance = MISTYPED
+            elif shared == len(earlier) < len(outline):
+                resemblance = EMPTY
+                for letter in outline[shared:]:
+                    resemblance = extend(resemblance, letter)
+            elif edits <= most:
+                resemblance = PATCHED
+            else:
+                continue
+            pairs[count, 0], pairs[count, 1], pairs[count, 2] = other, row, resemblance
+            count += 1
+            if edits == 0:
+                break  # An equal outline has met the earlier ones already.
+    return pairs[:count]
+
+
+@kernel
+def _most_typos(first: Array, second: Array, shared_start: int) -> int:
+    """One, and one for every three letters from the first difference to the last."""
+    shorter, longer = min(len(first), len(second)), max(len(first), len(second))
+    shared = shared_start
+    while (
+        shared < shorter and first[shared_start - shared - 1] == second[shared_start - shared - 1]
+    ):
+        shared += 1
+    return min(1 + (longer - shared) // 3, _MOST_EDITS)
+
+
+@kernel
+def _match(first: Array, second: Array, at: int, shift: int) -> int:
+    """The first place from `at` where `first` differs from `second`, read `shift` further on."""
+    while at < len(first) and at + shift < len(second) and first[at] == second[at + shift]:
+        at += 1
+    return at
+
+
+@kernel
+def _edit_distance(first: Array, second: Array, most: int, reach: Array) -> int:
+    """The edit distance, or `most` + 1 if it is greater, by Ukkonen's diagonal method.
+
+    An edit changes, adds or drops a letter, or swaps two neighbours.
+    `reach[middle + shift]` is how far into `first` the edits so far can get, while they are `shift`
+    letters further into `second`.
+    """
+    goal, middle, unreached = len(second) - len(first), most + 1, -4 * END_LETTERS
+    if abs(goal) > most:
+        return most + 1
+    reach[: 2 * middle + 1] = unreached
+    reach[middle] = -1
+    for edits in range(most + 1):
+        lowest = max(-edits, -len(first), goal - (most - edits))
+        below = reach[middle + lowest - 1]
+        for shift in range(lowest, min(edits, len(second), goal + most - edits) + 1):
+            before, end = reach[middle + shift], min(len(first), len(second) - shift)
+            is_swap = 0 <= before < end - 1 and (
+                first[before] == second[before + shift + 1]
+                and first[before + 1] == second[before + shift]
+            )
+            at = min(max(below, before + 1 + is_swap, reach[middle + shift + 1] + 1), end)
+            below = before
+            reach[middle + shift] = _match(first, second, at, shift)
+        if reach[middle + goal] == len(first):
+            return edits
+    return most + 1
