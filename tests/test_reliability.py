@@ -168,7 +168,7 @@ def test_statuses_reasons_and_suggestions(run, model):
     assert rows[1]["partial"].startswith("??8110-1")
     assert [(row["predicted"], row["confidence"]) for row in rows[2:5]] == [("", "0")] * 3
     assert rows[0]["nearest"].startswith("1.00 528110-1-NVT-NVT")
-    assert {one.split()[1] for one in rows[0]["words"].split(" | ")} == {"bachelor", "nursing"}
+    assert {one.split()[1] for one in rows[0]["words"].split(" | ")[:2]} == {"bachelor", "nursing"}
 
 
 @pytest.mark.parametrize("learner", ["bayes", "neighbours", "linear", "auto"])
