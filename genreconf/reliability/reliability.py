@@ -70,11 +70,28 @@ class Reliability:
         return cls(target, {}, novelty, PartialCodes(first_only, first_only), by_margin=True)
 
     @cached_property
+    def tested_strata(self) -> list[str]:
+        """The strata that share the risk. None is spent on one that is too small or too unsure.
+
+        That is one with too few answers whose chance of error is at most twice the target's.
+        """
+        fewest, least = self.bound.fewest_records(self.target), 2 * self.target - 1
+        large = [
+            name
+            for name, held_out in self.calibration.items()
+            if np.count_nonzero(held_out.standing) >= fewest
+        ]
+        promising = [
+            name for name in large if (self.calibration[name].standing >= least).sum() >= fewest
+        ]
+        if not self.bound.planned:
+            return list(self.calibration)
+        return large if self.by_margin else promising or large
+
+    @property
     def stratum_bound(self) -> Bound:
-        """The bound of each stratum. Those with enough answers to be tested share the risk."""
-        fewest = self.bound.fewest_records(self.target)
-        sizes = (np.count_nonzero(held_out.standing) for held_out in self.calibration.values())
-        return self.bound.shared_among(sum(1 for size in sizes if size >= fewest))
+        """The bound of each tested stratum."""
+        return self.bound.shared_among(len(self.tested_strata))
 
     @cached_property
     def thresholds(self) -> list[Thresholds]:
@@ -82,7 +99,7 @@ class Reliability:
         found, bound = [], self.stratum_bound
         for number, name in enumerate(STRATA):
             least = 0 if self.by_margin and number != SEEN else bound.floor
-            if name in self.calibration:
+            if name in self.tested_strata:
                 found.append(self.calibration[name].thresholds(bound, self.target, least))
             else:
                 found.append(Thresholds(NEVER, NEVER))
