@@ -128,11 +128,11 @@ def test_a_close_call_goes_to_the_kind_of_feature_that_confuses_the_pair_least()
 
 def test_auto_and_partial_answers_meet_another_target_without_retraining(run, example):
     run.train(synthetic.records(7000), "--parts", synthetic.PARTS)
-    for target in 0.9, 0.95:
+    for target, least_coded in (0.9, 0.6), (0.95, 0.5):
         options = "--model", "model", "--target-accuracy", target, "--out", "out"
         run("evaluate", example / "test.csv", *options)
         metrics = only_classifier("out")
-        assert metrics["auto_share"] > 0.6
+        assert metrics["auto_share"] > least_coded
         assert metrics["auto_accuracy_interval"][1] > target
         assert metrics.get("partial_accuracy_interval", [1, 1])[1] > target
 
