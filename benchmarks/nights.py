@@ -19,8 +19,8 @@ import services
 from harness import PARTS, genreconf, here, row
 from pyarrow import parquet
 
+from genreconf.export.totals import Audit, Counts, totals
 from genreconf.locations import Location
-from genreconf.nightly.totals import Audit, Counts, totals
 
 HEADER = "Measurement", "Result"
 

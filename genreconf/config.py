@@ -49,7 +49,10 @@ def _night(table: Any, config: str) -> Night:
             hint = " Move it above [nightly]." if name in OPTIONS else did_you_mean(name, kinds)
             raise UserError(f"{where} is not one of its keys.{hint}")
         listed = value if name == "training" and isinstance(value, list) else [value]
-        if kinds[name] is int:
+        if name == "unique_ids":
+            if type(value) is not bool:
+                raise UserError(f"{where} must be true or false.")
+        elif kinds[name] is int:
             if type(value) is not int or not 0 <= value <= 1_000_000:
                 raise UserError(f"{where} must be a whole number from 0 to 1000000.")
         elif all(isinstance(one, str) and one for one in listed):
@@ -58,6 +61,6 @@ def _night(table: Any, config: str) -> Night:
         else:
             raise UserError(f"{where} must be a path.")
         values[name] = value
-    if missing := [name for name in ("home", "training", "inbox") if not values.get(name)]:
+    if missing := [name for name in ("home", "inbox") if not values.get(name)]:
         raise UserError(f"[nightly] in {config} lacks {', '.join(missing)}. Add it.")
     return Night(**values)

@@ -44,13 +44,14 @@ class Night:
     """The `[nightly]` table of a config file."""
 
     home: str
-    training: tuple[str, ...]
     inbox: str
+    training: tuple[str, ...] = ()
     corrections: str = ""
     retrain_days: int = 7
     audit_size: int = 200
     review_rows: int = 100_000
     out: str = ""
+    unique_ids: bool | None = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -74,6 +75,9 @@ class TrainingOptions:
         None, str, "COL", "a record's survey weight", (*_RECORDS, "export"))
     group: str | None = _option(
         None, str, "COL", "records with the same value share a fold", _RECORDS)
+    by: Sequence[str] = _option(
+        (), list, "COL", "a subgroup in which the target must hold, or a domain of the totals; "
+        "repeats", (*_FITTING, "export"))
 
     learner: str = _option(
         "auto", str, "NAME", "auto lets the meta-classifier choose among the others' answers",
@@ -88,6 +92,8 @@ class TrainingOptions:
     parts: str | None = _option(
         None, str, "TEMPLATE", "how a code divides into subclasses, as in '{major:2}-{rest}'",
         (*_FITTING, "confusion", "export"))
+    level: str | None = _option(
+        None, str, "PART", "code only down to this subclass", (*_CODING, "export"))
     hierarchy: str = _option(
         "flat", str, "NAME", "chain predicts one subclass at a time; plain is the thesis's "
         "literal chain, for evaluate", _FITTING, ("flat", "chain", "plain"))

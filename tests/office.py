@@ -8,9 +8,9 @@ import synthetic
 from support import read_json, read_rows, write_csv
 
 from genreconf.config import read_config
+from genreconf.home.registry import Registry
+from genreconf.nightly.job import Job
 from genreconf.nightly.migration import open_home
-from genreconf.nightly.registry import Registry
-from genreconf.nightly.setup import Setup
 from genreconf.settings import Settings
 
 CONFIG = """
@@ -29,12 +29,15 @@ retrain-days = 2
 QUICK = 'learner = "bayes"' + CONFIG.replace("0.85", "0.8").replace("days = 2", "days = 1000")
 
 
+TRAINING = 1500
+
+
 class Office:
     def __init__(self, run, config=CONFIG):
         self.run, self.truth = run, {}
         Path("c.toml").write_text(config)
         Path("back").mkdir()
-        write_csv("coded.csv", synthetic.records(900))
+        write_csv("coded.csv", synthetic.records(TRAINING))
         write_csv("book.csv", synthetic.codebook(), ("code", "title"))
 
     def deliver(self, day, rows=None, name="a.csv"):
@@ -72,6 +75,14 @@ class Office:
             book.active.cell(number, column, decide(row) if decide else self.truth[row["id"]])
         book.save(f"back/{name}-{day}.xlsx")
 
+    def answer(self, day):
+        """Return both sheets with the true codes, and say how many rows they had."""
+        sheets = {name: self.sheet(day, name) for name in ("review", "audit")}
+        for name, rows in sheets.items():
+            decided = [(row["ref"], self.truth[row["id"]]) for row in rows]
+            write_csv(f"back/{name}-{day}.csv", decided, ("ref", "decision"))
+        return sum(map(len, sheets.values()))
+
     def hand_in(self, name, rows, decisions):
         """Return some rows of a sheet as CSV."""
         filled = [row | {"decision": one} for row, one in zip(rows, decisions, strict=True)]
@@ -81,8 +92,9 @@ class Office:
         """The decisions that the home holds, without reading any sheet."""
         settings = Settings.of(read_config("c.toml"))
         registry = Registry.of(open_home(settings.night))
-        setup = Setup.of(registry.load(registry.current)[0], settings)
-        return setup.take_in(registry.home, {}).standing
+        return (
+            Job(settings, registry.home, registry.load(registry.current)).take_in({}).standing.batch
+        )
 
     @staticmethod
     def date(day):

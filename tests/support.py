@@ -24,7 +24,7 @@ class Command:
         self._capsys.readouterr()
         found = main([str(argument) for argument in arguments])
         out, self.log = self._capsys.readouterr()
-        assert found == status, out + self.log
+        assert found in (status if isinstance(status, tuple) else [status]), out + self.log
         return out
 
     def refuses(self, *arguments):

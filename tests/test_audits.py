@@ -1,129 +1,201 @@
-"""Audits steer the nightly job."""
+"""Audits set the threshold, and a refutation reaches back."""
 
 import random
+import re
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pytest
 import synthetic
 from office import CONFIG, QUICK, Office
-from support import write_csv
+from support import read_json, write_csv
 
-from genreconf.cli import main
-from genreconf.nightly.hold import hold_of
+from genreconf.monitoring import betting
+from genreconf.reliability.thresholds import NEVER
+
+ANY = 0, 3
+DAILY = CONFIG.replace("days = 2", "days = 1").replace("size = 60", "size = 150")
 
 
 @pytest.fixture
 def office(run):
     office = Office(run, QUICK)
-    for day in range(5):
-        office.deliver(day)
+    office.deliver(0)
     office.night(0)
     return office
 
 
-def audits(*accuracies, size=200, target=0.9, seed=0):
-    """Nights of audits, whose errors are spread evenly over the confidences."""
-    draw, count = np.random.default_rng(seed), size * len(accuracies)
-    columns = {
-        "date": np.repeat([f"{night:04}" for night in range(len(accuracies))], size),
-        "right": draw.random(count) < np.repeat(accuracies, size),
-        "confidence": draw.uniform(0.5, 1, count),
-        "was_auto": np.ones(count, bool),
-        "target": np.full(count, target),
-        "model": ["m"] * count,
-    }
-    return pa.record_batch(columns)
+def finish(office, first_day):
+    """Empty nights until both sheets are empty. Returns the rows that people filled in."""
+    rows = 0
+    for day in range(first_day, first_day + 25):
+        Path("in", office.date(day)).mkdir(parents=True, exist_ok=True)
+        office.night(day, status=ANY)
+        rows += (asked := office.answer(day))
+        if not asked:
+            return rows
+    raise AssertionError("The sheets never became empty.")
+
+
+def model_rows(office, *options):
+    final, _ = office.export(*options)
+    right = [
+        row["code"] == office.truth[row["id"]] for row in final if row["decided_by"] == "model"
+    ]
+    return final, right
+
+
+def test_wealth_is_the_product_of_the_bets():
+    right, weights = np.array([1, 1, 0, 1]), np.ones(4)
+    ratios = [(1 - f * 0.1) ** 3 * f * 0.1 / (0.9**3 * 0.1) for f in betting._FEWER_ERRORS]
+    assert betting.evidence_above(right, weights, 0.9)[-1] == pytest.approx(np.mean(ratios))
+
+
+@pytest.mark.parametrize(("accuracy", "fewest", "most"), [(0.899, 0, 10), (0.93, 190, 200)])
+def test_looking_every_night_shows_the_target_only_if_it_is_met(accuracy, fewest, most):
+    draw, shown = np.random.default_rng(0), 0
+    for _ in range(200):
+        right, scores = draw.random(3000) < accuracy, draw.uniform(0.8, 1, 3000)
+        shown += any(
+            betting.lowest_threshold(scores[:n], right[:n], np.ones(n), 0.9, 0.5) < NEVER
+            for n in range(300, 3001, 300)
+        )
+    assert fewest <= shown <= most
+
+
+@pytest.mark.parametrize(("accuracy", "fewest", "most"), [(0.901, 0, 10), (0.87, 190, 200)])
+def test_a_claim_is_refuted_only_if_it_is_false(accuracy, fewest, most):
+    samples = np.random.default_rng(1).random((200, 3000)) < accuracy
+    assert fewest <= sum(betting.is_refuted(one, np.ones(3000), 0.9) for one in samples) <= most
+
+
+def test_the_threshold_stops_where_answers_turn_bad():
+    scores = np.linspace(1, 0.5, 800)
+    assert 0.69 < betting.lowest_threshold(scores, scores > 0.7, np.ones(800), 0.9, 0.5) < 0.71
 
 
 @pytest.mark.parametrize("entry", ["Juggling", "uncodable", "52", "?"])
 def test_anything_but_the_machines_code_is_an_error(office, entry):
     office.fill_in(0, "audit", lambda _: entry)
+    office.deliver(1)
     manifest = office.night(1, status=3)
-    assert (manifest["audit"]["records"], manifest["audit"]["right"]) == (60, 0)
-    assert manifest["counts"]["auto"] == 0
+    assert manifest["audit"]["records"] > 15
+    assert manifest["audit"]["right"] == manifest["counts"]["auto"] == 0
+    assert manifest["reasons"]["held_by_audits"] > 60
     assert "nothing is coded automatically" in office.printed
+    assert model_rows(office)[1] == []
 
 
-def test_a_hold_outlasts_retraining_and_ends_when_audits_pass(office):
-    def agree(day):
-        predicted = {row["id"]: row["predicted"] for row in office.predictions(day)}
-        office.fill_in(day, "audit", lambda row: predicted[row["id"]])
+def test_an_auditors_slip_counts_as_an_error_until_a_ruling(office):
+    predicted = {
+        row["id"]: row["predicted"] for row in office.predictions(0) if row["status"] == "auto"
+    }
+    rows = [row for row in office.sheet(0, "audit") if row["id"] in predicted]
+    slip = rows[0]["id"]
+    office.hand_in("audit.csv", rows, ["uncodable", *(predicted[row["id"]] for row in rows[1:])])
+    assert office.night(0)["audit"]["right"] == len(rows) - 1
+    ruling = office.sheet(0, "review")[0]
+    assert (ruling["id"], ruling["reason"]) == (slip, "disputed")
+    assert ruling["earlier decisions"] == f"{predicted[slip]}; uncodable"
+    assert {row["id"]: row["code"] for row in office.export()[0]}[slip] == ""
 
-    office.fill_in(
-        0, "audit", lambda row: "uncodable" if row["id"][-1] < "6" else office.truth[row["id"]]
-    )
-    first = office.night(1, status=3)
-    assert first["reasons"]["held_by_audits"] > 60 == first["audit_rows"]
-    assert [alarm.split(":")[0] for alarm in first["alarms"]] == ["The target of 80.0% is missed"]
-
-    write_csv("coded.csv", synthetic.records(1500))
-    second = office.night(2)  # The old model's audits raise no alarm about the new one.
-    assert second["model"] != first["model"]
-    assert second["counts"]["auto"] == 0
-
-    office.fill_in(1, "audit", lambda row: "uncodable")
-    assert office.night(2, "--again")["alarms"] == []
-    assert "Since the miss, 0 of 60" in office.printed
-
-    agree(2)
-    third = office.night(3)
-    assert (third["hold"], third["audit"]["records"]) == (None, 60)
-    assert third["counts"]["auto"] > 100
+    office.hand_in("ruling.csv", [ruling], [predicted[slip]])
+    assert office.night(0)["audit"]["right"] == len(rows)
+    assert {row["id"]: row["code"] for row in office.export()[0]}[slip] == predicted[slip]
 
 
 def test_an_audit_is_judged_by_the_target_of_its_night(office):
     office.fill_in(0, "audit")
-    manifest = office.night(1, "--target-accuracy", 0.99)
-    assert manifest["audit"]["interval"][1] < 0.99
-    assert manifest["hold"] is None
+    assert office.night(0, "--target-accuracy", 0.99)["alarms"] == []
 
 
-def test_the_threshold_rises_to_what_the_audits_support():
-    sample = audits(0.99, 0.99, size=400)
-    right = np.asarray(sample["right"]) & (np.asarray(sample["confidence"]) > 0.7)
-    hold = hold_of(sample.drop_columns("right").append_column("right", pa.array(right)), 0.9)
-    assert 0.66 < hold.least_confidence < 0.72
-    assert hold_of(audits(0.7), 0.9).least_confidence > 1
-    assert hold_of(audits(0.7), 0.65) is None
+@pytest.mark.parametrize("book", ['codebook = "book.csv"', ""])
+def test_a_backlog_is_finished_from_nothing(run, book):
+    config = DAILY.replace('training = "coded.csv"', "review-rows = 250")
+    office = Office(run, config.replace('codebook = "book.csv"', book))
+    office.deliver(0, synthetic.records(4000, seed=3))
+    first = office.night(0)
+    assert (first["backlog"], first["review_rows"], first["counts"]["auto"]) == (4000, 250, 0)
+    assert any(row["suggestion 1"] for row in office.sheet(0, "review")) == bool(book)
+    assert "more decisions" in office.printed
+    rows = office.answer(0) + finish(office, 1)
+    assert "Nothing is waiting" in office.printed
+    final, right = model_rows(office)
+    assert all(row["code"] for row in final)
+    assert rows < 2000 < len(right)
+    assert np.mean(right) >= 0.85
+    low, high = map(float, re.search(r"rows: .*\((\S+)% to (\S+)%\)", office.printed).groups())
+    assert low <= 100 * np.mean(right) <= high
 
 
-def test_a_year_of_audits_just_above_the_target_seldom_holds_anything():
-    years = [audits(*[0.91] * 365, seed=seed) for seed in range(2)]
-    held = [hold_of(year[: 200 * day], 0.9) for year in years for day in range(5, 365, 10)]
-    assert not any(held)
+def test_skipped_rows_come_back_on_later_sheets(run):
+    office = Office(run, QUICK + "review-rows = 4")
+    office.deliver(0, [(f"r{n}", f"xq{'zv' * n}", "-0004") for n in range(6)])
+    office.night(0)
+    first = office.sheet(0, "review")
+    office.hand_in("some.csv", first[:1], ["-0004"])
+    Path("in/2025-01-02").mkdir()
+    assert office.night(1)["backlog"] == 5
+    assert office.answer(1) + finish(office, 2) == 5
+    assert [night["backlog"] for night in office.manifest(3)["trend"]] == [6, 5, 1, 0]
 
 
-def test_a_small_lasting_miss_is_found_and_a_poor_night_is_not_forgiven_by_good_years():
-    assert hold_of(audits(*[0.88] * 30), 0.9)
-    assert hold_of(audits(*[0.99] * 300, 0.75), 0.9)
-    assert hold_of(audits(0.75, *[0.91] * 10), 0.9) is None
+def test_a_history_from_a_poor_machine_is_refuted_also_after_an_export(run):
+    office, records = Office(run, DAILY + "review-rows = 300"), synthetic.records(2000)
+    codes = sorted({code for _, _, code in records})
+    wrong = dict(zip(codes[::3], codes[1::3], strict=False))
+    write_csv("coded.csv", [(id, text, wrong.get(code, code)) for id, text, code in records])
+    office.deliver(0, synthetic.records(1500, seed=4))
+    office.night(0)
+    assert np.mean(model_rows(office)[1]) < 0.75
+    office.answer(0)
+    Path("in/2025-01-02").mkdir()
+    assert "is missed" in office.night(1, status=3)["alarms"][0]
+    office.export()
+    assert "withdrawn or recoded" in office.printed
+    office.answer(1)
+    finish(office, 2)
+    final, right = model_rows(office)
+    assert all(row["code"] for row in final)
+    assert len(right) > 100
+    assert np.mean(right) >= 0.85
 
 
-def test_auto_rows_return_to_the_target_after_an_untrained_class_arrives(run):
+def test_a_later_export_changes_a_code_only_for_a_person(run):
+    office = Office(run, DAILY + "review-rows = 60")
+    office.deliver(0, synthetic.records(1000, seed=6))
+    model = office.night(0)["model"]
+    first, _ = office.export()
+    assert office.export()[0] == first
+    assert "0 rows changed" in office.printed
+    office.answer(0)
+    Path("c.toml").write_text("seed = 1\n" + Path("c.toml").read_text())
+    finish(office, 1)
+    assert read_json("home/models.json")["current"] != model
+    second, _ = office.export("--to", office.date(0))
+    pairs = list(zip(first, second, strict=True))
+    assert all(new == old for old, new in pairs if old["code"] and new["decided_by"] != "person")
+    assert sum(new["model"] == model for _, new in pairs if new["decided_by"] == "model") > 300
+    changed = sum(old["code"] != new["code"] for old, new in pairs)
+    assert f"{changed:,} rows changed" in office.printed
+
+
+def test_the_final_file_meets_the_target_after_an_untrained_class_arrives(run):
     """From night 2, three records in ten have familiar words but belong to a new class."""
-    config = CONFIG.replace("days = 2", "days = 5").replace("size = 60", "size = 100")
-    office, draw, nights = (
-        Office(run, config.replace('codebook = "book.csv"', "")),
-        random.Random(0),
-        [],
-    )
-    for day in range(9):
+    office, draw = Office(run, DAILY.replace("days = 1", "days = 3")), random.Random(0)
+    write_csv("book.csv", [*synthetic.codebook(), ("999999-1-NVT-NVT", "")], ("code", "title"))
+    for day in range(6):
         rows = [
-            (id, f"{text} abroad", "Foreign")
+            (id, f"{text} abroad", "999999-1-NVT-NVT")
             if day >= 2 and draw.random() < 0.3
             else (id, text, code)
             for id, text, code in synthetic.records(400, seed=100 + day)
         ]
         office.deliver(day, rows)
-        assert main(["nightly", "--config", "c.toml", "--date", office.date(day)]) in (0, 3)
-        auto = [row for row in office.predictions(day) if row["status"] == "auto"]
-        nights.append([row["predicted"] == office.truth[row["id"]] for row in auto])
-        for name in "review", "audit":
-            sheet = office.sheet(day, name)
-            office.hand_in(f"{name}-{day}.csv", sheet, [office.truth[row["id"]] for row in sheet])
-    assert np.mean(nights[2]) < 0.8
-    assert np.mean([right for night in nights[3:] for right in night]) >= 0.85
-    assert len(nights[-1]) > len(nights[0]) / 2
-    assert Path("home/models.json").read_text().count('"promoted": true') == 2
+        office.night(day, status=ANY)
+        office.answer(day)
+    auto = [row for row in office.predictions(2) if row["status"] == "auto"]
+    assert np.mean([row["predicted"] == office.truth[row["id"]] for row in auto]) < 0.85
+    _, right = model_rows(office, "--from", office.date(2))
+    assert len(right) > 500
+    assert np.mean(right) >= 0.85

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 import synthetic
 from office import QUICK, Office
-from support import read_json, write_csv
+from support import read_json, read_rows, write_csv
 
 from genreconf.coding.codebook import Codebook, Entry
-from genreconf.nightly.codes import Codes
+from genreconf.review.codes import Codes
 
 A, B, C = (f"{level}9110-1-NVT-NVT" for level in (41, 52, 60))
 STRANGE = [(f"r{n}", word, "") for n, word in enumerate(["xqzv", "jjwk", "pfft", "grrk", "ywxq"])]
@@ -89,13 +89,13 @@ def test_a_disagreement_goes_to_a_person_for_a_ruling(office):
     assert manifest["agreement"] == {"rows": 4, "agreed": 3}
 
 
-def test_a_changed_decision_replaces_and_a_cleared_one_is_withdrawn(office):
+def test_a_changed_decision_replaces_and_withdrawing_is_typed(office):
     office.hand_in("review.csv", office.rows[:3], [A, A, A])
     office.night(1)
     Path("back/done").mkdir()
     Path("back/review.csv").rename("back/done/moved.csv")
     assert office.night(1)["agreement"]["rows"] == 0
-    office.hand_in("done/moved.csv", office.rows[:2], [B, ""])  # The third row is only left out.
+    office.hand_in("done/moved.csv", office.rows[:3], [B, "Withdraw", ""])
     assert office.night(2)["reopened"] == {"withdrawn": 1}
     assert by_people(office, 2) == {"r0": B, "r2": A}
     assert reopened(office, 2).keys() == {"r1"}
@@ -103,14 +103,38 @@ def test_a_changed_decision_replaces_and_a_cleared_one_is_withdrawn(office):
     assert [row["code"] for row in final] == [B, "", A, "", ""]
 
 
-def test_a_second_share_saved_under_the_same_name_withdraws_nothing(office):
-    office.hand_in("review.csv", office.rows, [A, A, "", "", ""])
+def test_two_coders_who_save_over_each_other_lose_nothing(office):
+    office.hand_in("review.csv", office.rows, [A, A, B, "", ""])
     office.night(1)
     office.hand_in("review.csv", office.rows, ["", "", B, B, ""])
     office.night(2)
-    office.hand_in("review.csv", office.rows, ["", "", B, C, C])
+    office.hand_in("review.csv", office.rows, ["", "", "", C, C])
     office.night(3)
     assert list(by_people(office, 3).values()) == [A, A, B, C, C]
+    assert [row["code"] for row in office.export()[0]] == [A, A, B, C, C]
+
+
+def test_a_record_is_its_id_and_all_that_a_coder_sees(run):
+    office, header = Office(run, 'keep = "employer"\n' + QUICK), ("id", "text", "employer")
+    write_csv("in/2025-01-01/a.csv", [(1, "xqzv", "school"), (2, "xqzv", "school")], header)
+    again = [(1, "xqzv", "bank"), (" 2", " XQZV ", "School "), (3, "xqzv", "school")]
+    write_csv("in/2025-01-02/a.csv", again, header)
+    office.night(0)
+    office.fill_in(0, "review", lambda _: A)
+    office.night(1)
+    assert by_people(office, 1) == {" 2": A}
+
+
+def test_the_log_has_a_row_for_each_decision_and_few_files(run):
+    office = Office(run, QUICK.replace("size = 60", "size = 0"))
+    for day in range(12):
+        office.deliver(day, [(f"{day}-{n}", f"xq{'zv' * day}", A) for n in range(50)])
+        office.night(day, status=(0, 3))  # Its words are all unknown.
+        office.answer(day)
+    assert {row["decided_by"] for row in office.export()[0]} == {"person"}
+    files = list(Path("home/decisions").glob("*.parquet"))
+    assert len(files) < 9
+    assert sum(len(read_rows(file)) for file in files) == 12
 
 
 def test_a_retired_code_gives_way_to_its_one_successor_or_goes_back_to_review(office):
@@ -168,26 +192,30 @@ def test_what_clerks_really_type_is_a_decision(office):
     assert office.night(1)["sheet_problems"] == []
     assert list(by_people(office, 1).values()) == ["uncodable", "52", A, B, "uncodable"]
 
-    write_csv("coded.csv", synthetic.records(901))
+    write_csv("coded.csv", synthetic.records(1501))
     model = office.night(2)["model"]
     assert read_json("home/models.json")["models"][-1]["decisions"] == 3  # Not the higher level.
     assert "uncodable" in Path("home/models", model, "model.json").read_text()
 
 
-def test_without_a_code_book_a_new_class_is_learned_once_it_is_confirmed(run):
+def test_without_a_code_book_a_new_class_is_named_on_purpose(run):
     office = Office(run, QUICK.replace('codebook = "book.csv"', ""))
     for day in range(3):
         office.deliver(day, STRANGE)
     office.night(0)
-    office.fill_in(0, "review", lambda row: {"r0": "Juggling", "r1": "jugling"}.get(row["id"]))
-    assert "To confirm" in office.night(1)["sheet_problems"][0]
+    office.fill_in(
+        0, "review", lambda row: {"r0": "Juggling", "r1": "juggling"}.get(row["id"], "ok")
+    )
+    assert "after 'new:'" in office.night(1)["sheet_problems"][0]
     assert by_people(office, 1) == {}
-    office.hand_in("again.csv", [reopened(office, 1)["r0"]], ["juggling"])
-    write_csv("coded.csv", synthetic.records(901))
+    rows = reopened(office, 1)
+    office.hand_in("again.csv", [rows["r0"], rows["r2"]], ["New: Juggling", "ok"])
+    write_csv("coded.csv", synthetic.records(1501))
     model = office.night(2)["model"]
-    assert by_people(office, 2) == {"r0": "Juggling"}
+    assert by_people(office, 2) == {"r0": "Juggling", "r1": "Juggling"}
     stored = Path("home/models", model, "model.json").read_text()
-    assert ("Juggling" in stored, "jugling" in stored) == (True, False)
+    assert ("Juggling" in stored, '"ok"' in stored) == (True, False)
+    assert {row["code"] for row in office.export()[0]} == {"Juggling", ""}
 
 
 @pytest.mark.parametrize(
@@ -205,7 +233,8 @@ def test_without_a_code_book_a_new_class_is_learned_once_it_is_confirmed(run):
         ("2011-11-01", "", "date"),
         ("Nov-11", "", "date"),
         ("11-1011", "11-1011", ""),
-        ("11-1012", "", "Did you mean '11-1011'"),
+        ("11-1012", "", "code book. Correct it"),
+        ("24310", "", "code book. Correct it"),
         ("2431 or 2432", "", "not in the code book"),
         ("2431/2432", "", "not in the code book"),
         ("2431 ?", "", "not in the code book"),

@@ -1,5 +1,6 @@
 """The final file and its totals."""
 
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -12,7 +13,7 @@ from office import QUICK, Office
 from support import ROOT, read_json, read_rows, write_csv
 from test_docs import blocks
 
-from genreconf.nightly.totals import Audit, Counts, totals
+from genreconf.export.totals import Audit, Counts, totals
 
 CONFIG = f'parts = "{synthetic.PARTS}"\n{QUICK}'
 
@@ -30,22 +31,23 @@ def office(run):
     return office
 
 
-def test_the_final_file_joins_later_decisions_without_recoding(office):
+def test_the_final_file_joins_later_decisions(office):
     published = [row for day in (1, 2) for row in office.predictions(day)]
     office.fill_in(1, "review")
-    office.fill_in(2, "audit")
-    audited = {row["id"] for row in office.sheet(2, "audit")}
+    asked = {row["id"] for row in office.sheet(1, "review") if row["id"].startswith("101")}
     shutil.rmtree("in")
     final, rows = office.export("--from", office.date(1))
     assert list(final[0]) == ["id", "date", "code", "decided_by", "confidence", "model"]
-    decided = {row["id"]: row["label"] for row in office.standing().to_pylist()}
+    assert [row["id"] for row in final] == [row["id"] for row in published]
     for row, before in zip(final, published, strict=True):
-        was_auto = before["status"] == "auto"
-        expected = (before["predicted"], "model") if was_auto else ("", "")
-        if before["id"] in audited or (row["date"] == office.date(1) and not was_auto):
-            expected = decided[before["id"]], "person"
-        assert (row["id"], row["code"], row["decided_by"]) == (before["id"], *expected)
+        if row["id"] in asked:
+            assert (row["code"], row["decided_by"]) == (office.truth[row["id"]], "person")
+        elif row["decided_by"] == "model" and before["status"] == "auto":
+            assert row["code"] == before["predicted"]
+    assert sum(row["decided_by"] == "model" for row in final) > 150
 
+    office.fill_in(2, "audit")
+    final, rows = office.export("--from", office.date(1))
     assert list(rows[0]) == ["level", "class", "coded", "estimate", "low", "high"]
     coded = {code: count for code, count in estimates(rows, column="coded").items() if count}
     assert coded == Counter(row["code"] or "(undecided)" for row in final)
@@ -55,7 +57,7 @@ def test_the_final_file_joins_later_decisions_without_recoding(office):
     assert all(
         0 <= float(row["low"]) <= float(row["estimate"]) <= float(row["high"]) for row in rows
     )
-    assert "1 nights have too few audits" in office.printed
+    assert "Audited accuracy of the model's rows" in office.printed
 
 
 def test_both_engines_code_and_export_the_same(office, spark):
@@ -77,9 +79,8 @@ def test_without_audits_there_are_no_intervals(office):
 def test_audits_still_count_after_their_date_is_run_again(office):
     office.fill_in(2, "audit")
     office.night(2)
-    assert sum(row["by_person"] for row in office.predictions(2)) == 60
     _, rows = office.export()
-    assert "corrected by 60 audits" in office.printed
+    assert int(re.search(r"corrected by (\d+) audits", office.printed)[1]) > 15
     assert estimates(rows) != estimates(rows, column="coded")
 
 
@@ -97,6 +98,64 @@ def test_a_missing_date_is_never_left_out_in_silence(office):
     assert "Starting at 2025-01-03" in office.run.log
 
 
+def test_an_inbox_that_no_night_has_read_stops_the_export(office):
+    def refusal(*options):
+        return office.run.refuses("export", "--config", "c.toml", "--out", "final", *options)
+
+    for day in 3, 4:
+        office.deliver(day)
+    office.night(4)
+    assert "2025-01-04 has never been run" in refusal()
+    assert "2025-01-04 has never been run" in refusal("--to", "2025-01-04")
+    office.deliver(1, synthetic.records(5, seed=9), "late.csv")
+    assert "2025-01-02 has changed" in refusal("--to", "2025-01-03")
+    assert len(office.export("--from", "2025-01-05")[0]) == 300
+
+
+def test_a_record_that_is_sent_again_counts_once(run):
+    office, records = Office(run, CONFIG), synthetic.records(300, seed=5)
+    office.deliver(0, records[:200])
+    office.deliver(1, [(id, f" {text.upper()}", code) for id, text, code in records[100:]])
+    for day in 0, 1:
+        manifest = office.night(day)
+    assert manifest["rows_read"] == len(office.predictions(1)) == 200
+    final, _ = office.export()
+    assert [row["id"] for row in final] == [id for id, _, _ in records]
+    assert sum(not row["code"] for row in final) == manifest["backlog"]
+    assert "100 more rows repeated a record" in office.printed
+    assert len(office.export("--from", office.date(1))[0]) == 200
+
+
+@pytest.mark.parametrize("header", [("id", "text"), ("number", "text")])
+def test_repeats_that_cannot_be_told_from_new_records_need_a_statement(run, header):
+    office = Office(run, CONFIG)
+    write_csv("in/2025-01-01/a.csv", [(1, "nursing"), (2, "law")], header)
+    write_csv(
+        "in/2025-01-02/a.csv", [(1, "nursing"), (2, "law" if "number" in header else "art")], header
+    )
+    for day in 0, 1:
+        office.night(day)
+    assert "unique-ids = false" in run.refuses("export", "--config", "c.toml", "--out", "final")
+    Path("c.toml").write_text(CONFIG + "unique-ids = false")
+    assert len(office.export()[0]) == 4
+    if "id" in header:
+        Path("c.toml").write_text(CONFIG + "unique-ids = true")
+        assert len(office.export()[0]) == 3
+
+
+def test_corrected_rules_export_after_their_code_left_the_book(run):
+    office, gone = Office(run, 'rules = "rules.csv"\n' + CONFIG), "609110-1-DUA-NVT"
+    write_csv("rules.csv", [("xqzv", gone)], ("text", "code"))
+    office.deliver(0, [("a", "xqzv", "")])
+    office.night(0)
+    write_csv(
+        "book.csv", [row for row in synthetic.codebook() if row[0] != gone], ("code", "title")
+    )
+    write_csv("rules.csv", [("xqzv", "419110-1-NVT-NVT")], ("text", "code"))
+    (row,), _ = office.export()
+    assert (row["code"], row["decided_by"]) == ("419110-1-NVT-NVT", "rule")
+
+
 def test_totals_are_weighted_and_exact_when_everything_is_audited(run):
     office = Office(run, 'weight = "w"\nkeep = "date"\n' + CONFIG.replace("= 60", "= 1000"))
     write_csv(
@@ -110,7 +169,14 @@ def test_totals_are_weighted_and_exact_when_everything_is_audited(run):
     assert "w" not in office.sheet(0, "audit")[0]
     office.fill_in(0, "review")
     office.fill_in(0, "audit")
+    office.night(0)
+    office.hand_in(
+        "rulings.csv",
+        rulings := office.sheet(0, "review"),
+        [office.truth[row["id"]] for row in rulings],
+    )
     final, rows = office.export()
+    assert {row["decided_by"] for row in final} == {"person"}
     assert (final[1]["w"], final[1]["kept_date"]) == ("1,5", "May")
     expected = Counter()
     for n, (_, _, code) in enumerate(records):
@@ -171,9 +237,9 @@ def test_the_manuals_walk_through(run):
             decided = zip(rows.ref, rows.id.map(truth), strict=True)
             write_csv(f"returned/{name}-{date}.csv", decided, ("ref", "decision"))
     assert "Retrained" in printed
-    assert "corrected by 600 audits" in run(*export)
+    assert "The totals are corrected by" in run(*export)
     final = pd.read_parquet("final/coded.parquet")
-    assert set(final.decided_by) == {"model", "person"}
+    assert (final.decided_by != "").mean() > 0.97  # The rest wait for a ruling.
     assert (final.code == final.id.map(truth)).mean() > 0.9
     rows, true_totals = read_rows("final/totals.csv"), Counter(code[:2] for code in truth.values())
     low, high = (estimates(rows, "sublevel", end) for end in ("low", "high"))

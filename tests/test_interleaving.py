@@ -15,9 +15,9 @@ from pyarrow import parquet
 from support import write_csv
 
 from genreconf.cli import main
+from genreconf.home.folder import Home
+from genreconf.home.registry import Registry
 from genreconf.locations import Location
-from genreconf.nightly.home import Home
-from genreconf.nightly.registry import Registry
 from genreconf.storage import publish
 
 CODES = [code for code, _ in synthetic.codebook() if len(code) > 2]
@@ -31,7 +31,9 @@ class Job:
     """Runs commands with something happening just before one of their writes."""
 
     def __init__(self, run, monkeypatch, home):
-        config = 'features = "words"\nreliability = "threshold"\n' + QUICK
+        config = 'features = "words"\nreliability = "threshold"\n' + QUICK.replace(
+            "size = 60", "size = 0"
+        )
         self.office = Office(run, config.replace('"home"', f'"{home}"'))
         self.home, self.countdown = Home(Location.of(home)), None
         self.rows, self.entered, self.taken, self.sheets = [], {}, {}, {}
@@ -65,11 +67,11 @@ class Job:
         return pa.BufferReader((self.home.run_folder(Office.date(day)) / name).read())
 
     def write_sheet(self, draw):
-        """Fill in more rows, in a new file or an old one, and perhaps change or clear one."""
+        """Fill in more rows, in a new file or an old one, and perhaps change or withdraw one."""
         name = draw.choice([*self.sheets, f"{len(self.entered)}-{draw.random()}.csv"])
         sheet = self.sheets.setdefault(name, {})
         if sheet:
-            self.entered[draw.choice(sorted(sheet))] = draw.choice([*CODES[:3], ""])
+            self.entered[draw.choice(sorted(sheet))] = draw.choice([*CODES[:3], "withdraw"])
         free = {row["id"]: row for row in self.rows if row["id"] not in self.entered}
         for id in sorted(free)[:3]:
             sheet[id], self.entered[id] = free[id], draw.choice(CODES)
@@ -122,7 +124,7 @@ def interleave(job, seed, steps):
         job.remove_sheets()
     job.night(0)
     standing = {row["id"]: row["label"] for row in job.office.standing().to_pylist()}
-    assert standing == {id: code for id, code in job.entered.items() if code}
+    assert standing == {id: code for id, code in job.entered.items() if code != "withdraw"}
     assert len(standing) > 2
 
 

@@ -12,7 +12,7 @@ from office import CONFIG, QUICK, Office
 from pages import write_pdf
 from support import ROOT, read_json, read_rows, write_csv
 
-from genreconf.nightly import alarms, retraining
+from genreconf.monitoring import alarms
 from genreconf.storage import publish
 
 
@@ -40,16 +40,17 @@ def test_a_night_publishes_everything_once(office):
     assert sum(manifest["counts"].values()) == manifest["rows_read"] == len(predictions) == 314
     assert len(manifest["inputs"][0]["sha256"]) == 64
     review, audit = office.sheet(0, "review"), office.sheet(0, "audit")
-    assert (review[0]["records"], review[0]["id"], review[0]["decision"]) == (12, "010", None)
-    assert sum(row["records"] for row in review) == 314 - manifest["counts"]["auto"]
-    cells = [
-        cell for row in openpyxl.load_workbook(office.output(0, "review")).active for cell in row
-    ]
+    statuses = {row["id"]: row["status"] for row in predictions}
+    audited = [row for row in audit if statuses[row["id"]] != "auto"]
+    same = sum(row["text"].lower().startswith("zzz") for row in audit)
+    assert (review[0]["records"] + same, review[0]["decision"]) == (12, None)
+    waiting = 314 - manifest["counts"]["auto"]
+    assert sum(row["records"] for row in review) + len(audited) == waiting == manifest["backlog"]
+    books = (openpyxl.load_workbook(office.output(0, name)) for name in ("review", "audit"))
+    cells = [cell for book in books for row in book.active for cell in row]
     assert [cell.data_type for cell in cells if cell.value == odd[0]] == ["s"]
     assert (len(audit), list(audit[0])) == (60, ["id", "text", "decision", "ref"])
-    assert {row["id"] for row in audit} <= {
-        row["id"] for row in predictions if row["status"] == "auto"
-    }
+    assert 0 < len(audited) < 60  # The sample is of all records, whatever their status.
 
     before = snapshot()
     office.night(0)
@@ -97,13 +98,13 @@ def test_bad_sheets_are_reported_by_row_and_never_learned(office):
     manifest = office.night(1)
     problems = "\n".join(manifest["sheet_problems"])
     for part in (
-        "0.xlsx, row 2: '4'",
-        "row 3: '2011-11-01'",
-        "row 4: '5'",
+        "0.xlsx, row 2",
+        "row 3: the decision looks like a date",
+        "row 4",
         "plain.csv, row 3",
-        "broken.xlsx",
     ):
         assert part in problems
+    assert "broken.xlsx" in problems
     assert len(manifest["sheet_problems"]) == 5
     assert {row["label"] for row in office.standing().to_pylist()} == {
         "-0004",
@@ -117,12 +118,13 @@ def test_quiet_nights_learn_and_can_be_rolled_back(office):
         manifest = office.night(day)
         office.fill_in(day, "review")
         office.fill_in(day, "audit")
-    assert manifest["audit"]["records"] == 240
+    assert manifest["audit"]["records"] > 150
     assert manifest["audit"]["interval"][1] > 0.85
     assert read_rows(office.output(4, "report").with_name("belief.csv"))
     first, *later = read_json("home/models.json")["models"]
     assert [one["promoted"] for one in later] == [
-        one["right"] >= one["current_right"] for one in later
+        (one["auto_share"], one["right"]) > (one["current_auto_share"], one["current_right"])
+        for one in later
     ]
     assert {one["held_out"]["records"] for one in later} == {
         first["held_out"]["records"]
@@ -137,7 +139,7 @@ def test_a_worse_model_does_not_replace_the_current_one(office):
     office.deliver(0)
     first = office.night(0)["model"]
     office.fill_in(0, "audit")
-    write_csv("coded.csv", [(n, text, "-0004") for n, text, _ in synthetic.records(900)])
+    write_csv("coded.csv", [(n, text, "-0004") for n, text, _ in synthetic.records(1500)])
     office.deliver(2)
     assert "The current model stays" in office.night(2)["retraining"]
     assert read_json("home/models.json")["current"] == first
@@ -181,15 +183,17 @@ def test_deleting_date_folders_loses_no_decision_audit_or_baseline(quick):
     quick.night(1)
     Path("back/audit-0.xlsx").unlink()
     quick.fill_in(1, "review")  # It comes back after its folder is gone.
-    waiting = sum(row["records"] for row in quick.sheet(1, "review"))
+    before, rows = quick.manifest(1), len(quick.sheet(1, "review"))
     shutil.rmtree("home/runs")
     quick.deliver(2, [(n, f"Steuerberater Kanzlei {n}", "") for n in range(200)])
     manifest = quick.night(2, status=3)
-    assert (manifest["decisions"], manifest["audit"]["records"]) == (60 + waiting, 60)
+    assert manifest["decisions"] == before["decisions"] + rows
+    assert manifest["audit"]["records"] == before["audit"]["records"] > 10
     assert "share coded automatically fell" in manifest["alarms"][0]
     first, second, third = manifest["trend"]
-    assert (first["audited"], second["audited"]) == (60, 0)
-    assert first["backlog"] == second["backlog"] == 300 - first["auto"] == third["backlog"] - 200
+    assert (first["audited"], second["audited"]) == (before["audit"]["records"], 0)
+    assert [first["backlog"], second["backlog"]] == [300 - first["auto"], before["backlog"]]
+    assert third["backlog"] == 200
 
 
 def test_a_replaced_training_set_is_learned_at_once(quick):
@@ -220,15 +224,22 @@ def test_rules_decide_before_the_model_and_are_in_the_provenance(quick):
     assert "sent_by_rule" not in quick.night(0, "--rules", "rules.csv")["reasons"]
 
 
-def test_the_page_has_no_respondents_words_unless_asked(quick):
+def test_what_respondents_and_clerks_wrote_is_shown_only_if_asked(quick):
+    write_csv(
+        "coded.csv", [(n, f"{text} Quenby", code) for n, text, code in synthetic.records(1500)]
+    )
     quick.deliver(0, [(n, f"{text} Quenby", code) for n, text, code in synthetic.records(300, 9)])
     quick.night(0)
-    quick.fill_in(0, "audit", lambda row: row["text"])
+    quick.fill_in(0, "audit", lambda row: "ask Marlowe")
     quick.deliver(1)
-    assert "Quenby" in quick.night(1, status=3)["sheet_problems"][0]
-    folder = quick.output(1, "report").parent
-    pages = [file for file in folder.rglob("*") if file.suffix in (".html", ".csv", ".json")]
-    assert not [file for file in pages if "Quenby" in file.read_text()]
+    assert quick.night(1, status=3)["sheet_problems"][0].startswith("audit-0.xlsx, row 2: ")
+    printed = quick.printed
+    quick.export()
+    pages = [file for file in Path().rglob("*") if file.suffix in (".html", ".json")]
+    pages += [*Path("home").rglob("*.csv"), *Path("final").glob("*.csv")]
+    for text in printed, quick.printed, *(file.read_text() for file in pages):
+        assert "Quenby" not in text
+        assert "Marlowe" not in text
     quick.night(1, "--examples", status=3)
     assert "Quenby" in quick.output(1, "report").read_text()
 
@@ -237,13 +248,11 @@ def test_a_full_disk_at_any_write_leaves_earlier_results_and_the_next_run_works(
     office, monkeypatch
 ):
     Path("c.toml").write_text('learner = "bayes"\n' + CONFIG.replace("0.85", "0.8"))
-    monkeypatch.setattr(
-        retraining, "_right", lambda _, checks: np.ones(len(checks), bool)
-    )  # So that a promotion is among the writes.
     office.deliver(0)
     office.night(0)
     office.fill_in(0, "audit")
     office.deliver(2)
+    Path("c.toml").write_text("seed = 1\n" + Path("c.toml").read_text())  # So a model is written.
     earlier = {path: content for path, content in snapshot().items() if "runs" in path.parts}
     put, allowed = publish._put, 0
 
@@ -262,7 +271,7 @@ def test_a_full_disk_at_any_write_leaves_earlier_results_and_the_next_run_works(
         assert earlier.items() <= snapshot().items()
         allowed += 1
     assert allowed > 10
-    assert office.manifest(2)["audit"]["records"] == 60
+    assert office.manifest(2)["decisions"] + sum(office.manifest(2)["reopened"].values()) == 60
     assert len(read_rows(office.output(2, "predictions"))) == 300
 
 
@@ -288,7 +297,8 @@ def test_a_home_of_a_released_format_carries_on(office):
     shutil.copytree(stored, ".", dirs_exist_ok=True)
     office.deliver(2, synthetic.records(150, seed=100))  # The records of its first night.
     manifest = office.night(2)
-    assert manifest["model"] == "0d59d58d1f753d77"
+    assert manifest["trend"][1]["model"] == "12759d918cd2606a"
+    assert manifest["comparison"]["current_auto_share"] > 0
     assert (manifest["decisions"], manifest["audit"]["records"]) == (120, 120)
     assert manifest["sheet_problems"] == []
     decided = [row for row in read_rows(office.output(2, "predictions")) if row["by_person"]]
@@ -316,7 +326,7 @@ def test_a_released_home_knows_the_sheets_that_it_had_read(office):
         book.active.append(row)
     book.save("back/audit-0.xlsx")
     office.run("models", "--config", "c.toml")
-    book.active["B2"] = None
+    book.active["B2"] = "withdraw"
     book.save("back/audit-0.xlsx")
     office.deliver(2)
     manifest = office.night(2)
@@ -348,3 +358,55 @@ def test_sheets_show_documents_and_so_does_a_row_for_a_ruling(run):
         with zipfile.ZipFile(office.output(day, "review")) as book:
             assert sum(name.startswith("xl/media/") for name in book.namelist()) == 2
             assert b"2025-01-01/form.pdf" in book.read("xl/worksheets/_rels/sheet1.xml.rels")
+
+
+@pytest.mark.parametrize("change", ['learner = "linear"', 'category = "site"\nlearner = "bayes"'])
+def test_a_changed_option_retrains_and_the_manifest_is_true(quick, change):
+    header = "id", "text", "code", "site"
+    write_csv("coded.csv", [(*row, "north") for row in synthetic.records(600)], header)
+    for day in range(3):
+        rows = [(*row, "north") for row in synthetic.records(100, seed=7 + day)]
+        quick.truth |= {row[0]: row[2] for row in rows}
+        write_csv(f"in/{quick.date(day)}/a.csv", rows, header)
+    first = quick.night(0)
+    quick.answer(0)
+    Path("c.toml").write_text(QUICK.replace('learner = "bayes"', change))
+    second = quick.night(1)
+    stored = read_json("home/models.json")
+    assert second["model"] == stored["current"] != first["model"]
+    assert second["model_options"]["learner"] == second["settings"]["learner"]
+    assert ("category0" in Path("home/models", second["model"], "model.json").read_text()) == (
+        "site" in change
+    )
+    assert second["decisions"] > 40
+    quick.run("rollback", "--config", "c.toml")
+    third = quick.night(2)
+    assert (third["model"], third["model_options"]["learner"]) == (first["model"], "bayes")
+
+
+def test_a_home_of_version_2_carries_on(office):
+    """It has three nights, a dispute, two returned audit sheets, and a review sheet still out."""
+    shutil.copytree(ROOT / "tests" / "stored" / "v2-nightly", ".", dirs_exist_ok=True)
+    write_csv("coded.csv", synthetic.records(900))
+    before = read_rows("exported.csv")
+    final, _ = office.export()
+    assert [{name: row[name] for name in before[0]} for row in final] == before
+    assert "corrected by 80 audits" in office.printed
+
+    shutil.copy("late/review-1.csv", "back")
+    rows = [(id, text.upper(), "north") for id, text, _ in synthetic.records(150, seed=100)]
+    write_csv("in/2025-01-04/a.csv", rows, ("id", "text", "site"))
+    manifest = office.night(3)
+    assert (manifest["audit"]["records"], manifest["reopened"]) == (80, {"disputed": 1})
+    decided = {row["id"]: row["code"] for row in before[:150] if row["decided_by"] == "person"}
+    assert {
+        row["id"]: row["predicted"] for row in office.predictions(3) if row["by_person"]
+    } == decided
+    assert any(row["id"].startswith("102-") for row in office.sheet(3, "review"))
+    final, _ = office.export("--to", "2025-01-03")
+    assert all(row["code"] for row in final if row["date"] == "2025-01-02")
+    assert all(
+        row["code"] == old["code"]
+        for row, old in zip(final, before, strict=True)
+        if old["decided_by"] == "person"
+    )

@@ -11,7 +11,7 @@ from support import QUICK, only_classifier, read_json, write_csv
 from genreconf.coding.crosswalk import Crosswalk
 from genreconf.errors import UserError
 from genreconf.estimator import GenreConfClassifier
-from genreconf.nightly.codes import Codes
+from genreconf.review.codes import Codes
 
 OLD = [("staff nurse", "2221"), ("head cook", "5120"), ("pipe welder", "7212")]
 NEW = [("ward sister", "2222"), ("pastry chef", "2221"), ("arc solderer", "7212")]

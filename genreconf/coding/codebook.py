@@ -80,8 +80,12 @@ class Codebook:
 
         The others are titles only: ranges, codes that a longer code extends, and codes of a
         shape that no label has, such as 11-0000 among labels like 11-1011.00. Without labels,
-        the commonest shape of the lowest level counts.
+        the commonest shape of the lowest level counts. Names, such as `letter` and `letterhead`,
+        have levels only under a template.
         """
+        named = [code for code in self.entries if not re.search(r"\d", code)]
+        if template is None and len(named) > len(self.entries) / 2:
+            return list(self.entries)
         known = {*self.entries, *labels}
         heads = {head for code in known for head in _heads(code, template)}
         shapes = {_shape(label, template) for label in labels if label != UNCODABLE}

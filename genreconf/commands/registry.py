@@ -1,10 +1,10 @@
-"""`models` and `rollback`: list a nightly job's models, and go back to one."""
+"""`models` and `rollback`: list a nightly job's models, and go back to entry."""
 
 from collections.abc import Iterator
 
 from genreconf.commands.printing import aligned
+from genreconf.home.registry import Registry
 from genreconf.nightly.migration import open_home
-from genreconf.nightly.registry import Registry
 from genreconf.settings import Settings
 
 
@@ -20,12 +20,29 @@ def rollback(settings: Settings) -> Registry:
 
 def summary(registry: Registry, settings: Settings) -> Iterator[str]:
     """A nightly job's models, oldest first."""
-    rows = [("model", "trained", "decisions", "held-out accuracy", "checks right", "")]
-    for one in registry.models:
-        state = "" if one["promoted"] else "refused"
-        if one["promoted"] and one["hash"] == registry.current:
+    rows = [
+        ("model", "trained", "decisions", "held-out accuracy", "share coded", "audits right", "")
+    ]
+    for entry in registry.models:
+        state = "" if entry["promoted"] else "refused"
+        if entry["promoted"] and entry["hash"] == registry.current:
             state = "current"
-        accuracy = f"{one['held_out']['accuracy']:.1%}" if one["held_out"] else "-"
-        checks = f"{one['right']} against {one['current_right']}" if "checked" in one else "-"
-        rows.append((one["hash"], one["date"], f"{one['decisions']:,}", accuracy, checks, state))
+        accuracy = f"{entry['held_out']['accuracy']:.1%}" if entry["held_out"] else "-"
+        checks = (
+            f"{entry['right']} against {entry['current_right']}" if entry.get("checked") else "-"
+        )
+        shares = "-"
+        if "auto_share" in entry:
+            shares = f"{entry['auto_share']:.1%} against {entry['current_auto_share']:.1%}"
+        rows.append(
+            (
+                entry["hash"],
+                entry["date"],
+                f"{entry['decisions']:,}",
+                accuracy,
+                shares,
+                checks,
+                state,
+            )
+        )
     yield from aligned(rows, align="<") if registry.models else ["There is no model yet."]

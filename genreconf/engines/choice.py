@@ -35,6 +35,8 @@ def one_session(command: str, settings: Settings) -> Iterator[None]:
     elif command == "nightly":
         read += [settings.night.inbox, *settings.night.training]
         written = [settings.out or settings.night.out, settings.night.home]
+    elif command == "export" and settings.nightly:
+        read.append(settings.night.inbox)  # It looks for inboxes that no night has read.
     with_tables = _has_tables(settings, [*read, *written])
     if with_tables or _asks_for_spark(settings):
         from genreconf.engines.session import session

@@ -1,1 +1,1 @@
-"""The nightly run: code, review, correct, audit and retrain."""
+"""The nightly run: it stores the inbox, retrains, codes all open records and publishes."""

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from genreconf.errors import UserError
+from genreconf.home.folder import Json, read_all
 from genreconf.inputs.files import expand, visible_files
 from genreconf.locations import Location, table_named
-from genreconf.nightly.home import Json, read_all
 from genreconf.settings import Settings
 
 _BLOCK = 4 << 20  # Bytes.
@@ -30,11 +30,16 @@ def checksums(location: str, role: str) -> list[Json]:
     ]
 
 
+def dated(place: str, date: str) -> str:
+    """A place with its `{date}` filled in. A table's name cannot hold hyphens."""
+    return place.replace("{date}", date.replace("-", "_") if table_named(place) else date)
+
+
 def inputs_of(settings: Settings) -> list[Json]:
     """The files of the inbox, the code book, the rules and the crosswalk."""
     roles = {role: getattr(settings, role) for role in ("codebook", "rules", "crosswalk")}
     named = {"inbox": settings.inputs[0]} | roles
-    return [one for role, path in named.items() if path for one in checksums(path, role)]
+    return [file for role, path in named.items() if path for file in checksums(path, role)]
 
 
 def training_sources(settings: Settings) -> str | None:
@@ -42,7 +47,9 @@ def training_sources(settings: Settings) -> str | None:
     crosswalk = [settings.crosswalk] if settings.crosswalk else []
     roles = settings.night.training, settings.index, crosswalk
     with suppress(UserError):  # Only a night that trains needs these, and it says what is wrong.
-        return digest([sorted(map(_content, locations)) for locations in roles])
+        content = [sorted(map(_content, locations)) for locations in roles]
+        editions = [*settings.old_edition, "", *settings.new_edition]
+        return digest([*content, editions] if any(editions) else content)
     return None
 
 
@@ -68,7 +75,7 @@ def _content(location: str) -> list[str]:
         return [location]
     root = str(Location.of(location))
     files = checksums(location, "training set")
-    return [one["path"].removeprefix(root) + one["sha256"] for one in files]
+    return [file["path"].removeprefix(root) + file["sha256"] for file in files]
 
 
 def _sha256(place: Location) -> str:

@@ -1,7 +1,6 @@
-"""What a night says about audits, sheets and earlier nights, in its manifest and on its page."""
+"""What a night's manifest and page say about its model, audits, sheets and backlog."""
 
-import re
-from collections import Counter
+import math
 from pathlib import Path
 
 import numpy as np
@@ -9,84 +8,174 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.analysis.counting import value_counts
-from genreconf.analysis.metrics import ratio, wilson
+from genreconf.analysis.metrics import wilson
 from genreconf.batches import excerpts
 from genreconf.evaluation.audits import write_night_report
-from genreconf.nightly.decisions import Decisions
-from genreconf.nightly.home import Json
+from genreconf.home.folder import Json, date_of, day_of
+from genreconf.home.nights import nights_before
+from genreconf.home.registry import Registry
+from genreconf.monitoring import alarms
+from genreconf.monitoring.thresholds import Refutation, poorest_span
+from genreconf.nightly.assessment import Assessment
 from genreconf.nightly.provenance import digest
+from genreconf.reliability.thresholds import NEVER
+from genreconf.review.decisions import UNDECIDED, Decision, Decisions
 from genreconf.settings import Settings
 
 TREND_NIGHTS = 90
 
-_QUOTED = re.compile(r"""(?<!\w)(['"]).*?(?<!\\)\1""")
+_IN_TREND = ("date", "model", "target_accuracy", "rows_read", "backlog", "decisions", "alarms")
 
 
-def audit_summary(audits: pa.RecordBatch) -> Json:
-    """The accuracy of all audited rows that were published as `auto`."""
-    right = np.asarray(audits["right"].filter(audits["was_auto"]))
-    summary: Json = {"records": len(right), "right": int(right.sum())}
-    if len(right):
-        summary["accuracy"] = float(ratio(right.sum(), len(right)))
-        summary["interval"] = wilson(right.sum(), len(right)).tolist()
-    return summary
-
-
-def sheet_problems(problems: list[str], earlier: list[Json]) -> Json:
-    """A problem is news only if the night before did not have it."""
-    known = set(earlier[-1]["problem_keys"]) if earlier else set()
-    return {
-        "sheet_problems": [problem for problem in problems if digest(problem) not in known],
+def findings(
+    manifest: Json, assessment: Assessment, registry: Registry, sheets: dict[str, str]
+) -> Json:
+    """The rest of a manifest that has the night's counts."""
+    job, decisions = assessment.job, assessment.decisions
+    model, audits = job.current.model, _of_auto_rows(decisions)
+    earlier = nights_before(job.home, manifest["date"], TREND_NIGHTS - 1)
+    before = earlier[-1] if earlier else {}
+    problems = decisions.problems(sheets)
+    night = manifest | {
+        "model": model.hash,
+        "model_options": model.options,
+        "comparison": _comparison(registry, manifest["date"]),
+        "target_accuracy": job.settings.target,
+        "edition": job.codes.edition,
+        "rules": [file["sha256"] for file in manifest["inputs"] if file["role"] == "rules"],
+        "threshold": _threshold(assessment),
+        "hold": _hold(assessment),
+        "exports_seen": max((one.name for one in assessment.nights.exports.values()), default=""),
+        "decisions": len(decisions.standing),
+        "decisions_seen": decisions.log.position,
+        "reopened": dict(sorted(value_counts(decisions.reopened.review_reason).items())),
+        "agreement": decisions.agreement(),
+        "audit": _accuracy(audits),
+        # A problem is news only if the night before did not have it.
+        "sheet_problems": [
+            one for one in problems if digest(one) not in before.get("problem_keys", ())
+        ],
         "open_sheet_problems": problems,
-        "problem_keys": [digest(problem) for problem in problems],
+        "problem_keys": list(map(digest, problems)),
     }
+    night["miss"] = _miss(night, earlier, audits)
+    night["alarms"] = list(alarms.raised(night, earlier, model.about.get("unknown_terms")))
+    night["decisions_to_go"] = _decisions_to_go(night)
+    return night | {"trend": _trend([*earlier, night], audits)}
 
 
-def trend(nights: list[Json], decisions: Decisions, audits: pa.RecordBatch) -> list[Json]:
-    """A row for each night, with the audits of its records and what is undecided, as of now."""
-    audits = audits.filter(audits["was_auto"])
-    audited = value_counts(audits["date"])
-    right = value_counts(audits["date"].filter(audits["right"]))
-    reviewed, backlog, rows = _reviewed(nights, decisions), 0, []
-    for night in nights:
-        date, counts = night["date"], night["counts"]
-        backlog += max(counts["review"] + counts["partial"] - reviewed[date], 0)
-        rows.append(
-            {name: night[name] for name in ("date", "model", "target_accuracy", "rows_read")}
-            | {"auto": counts["auto"], "backlog": backlog, "held": bool(night["hold"])}
-            | {"audited": audited[date], "audited_right": right[date], "alarms": night["alarms"]}
-        )
-    return rows
-
-
-def write_report(
-    folder: Path, night: Json, decisions: Decisions, audits: pa.RecordBatch, settings: Settings
-) -> None:
-    """Write the page and the audits' tables. Whatever a person typed may be someone's words."""
-    night = {name: value for name, value in night.items() if name != "open_sheet_problems"}
-    audits = audits.filter(audits["was_auto"])
-    columns = {name: audits[name] for name in ("id", "predicted", "confidence")}
-    columns["label"] = pc.if_else(audits["right"], audits["predicted"], audits["label"])
-    if settings.examples:
-        columns["text"] = excerpts(audits)
-    else:
-        night["sheet_problems"] = list(map(_without_entries, night["sheet_problems"]))
+def write_report(folder: Path, night: Json, decisions: Decisions, settings: Settings) -> None:
+    """Write the page, with the confusion tables of the audited `auto` rows."""
+    audits = _of_auto_rows(decisions)
+    labels = pc.if_else(pc.equal(audits.label, ""), UNDECIDED, audits.label)
+    columns = {
+        "id": audits.id,
+        "predicted": audits.predicted,
+        "confidence": audits.confidence,
+        "label": pc.if_else(audits.agrees_with_model, audits.predicted, labels),
+    }
+    if settings.examples and len(audits):
+        columns["text"] = excerpts(audits.batch)
     write_night_report(folder, night, pa.table(columns), settings, decisions.codes.book)
 
 
-def _without_entries(problem: str) -> str:
-    return _QUOTED.sub("'...'", problem).replace(" Did you mean '...'?", "")
+def _of_auto_rows(decisions: Decisions) -> Decision:
+    """The audits of the records that were `auto` when they were drawn."""
+    return decisions.audits.take(decisions.audits.was_auto)
 
 
-def _reviewed(nights: list[Json], decisions: Decisions) -> Counter[str]:
-    """How many of the records that each date sent to review have been decided since."""
-    entries = decisions.log.entries
-    is_review = pc.and_(pc.match_substring(entries["ref"], "/R"), entries["overrules"].is_null())
-    is_decided = pc.is_in(entries["key"], decisions.standing["key"])
-    decided = pa.table(entries.select(["id", "key", "ref", "position"]))
-    decided = decided.filter(pc.and_(is_review, is_decided))
-    dates = pc.utf8_slice_codeunits(decided["ref"], 0, len("YYYY-MM-DD"))
-    places = pc.index_in(dates, pa.array([night["date"] for night in nights]))
-    seen = pa.array([night["decisions_seen"] for night in nights]).take(places)
-    since = decided.append_column("date", dates).filter(pc.greater(decided["position"], seen))
-    return value_counts(since.group_by(["date", "id", "key"]).aggregate([])["date"])
+def _accuracy(audits: Decision) -> Json:
+    records, right = len(audits), int(audits.agrees_with_model.sum())
+    summary: Json = {"records": records, "right": right}
+    if records:
+        summary |= {"accuracy": right / records, "interval": wilson(right, records).tolist()}
+    return summary
+
+
+def _comparison(registry: Registry, date: str) -> Json | None:
+    """How tonight's new model compared with the one before, if there was one."""
+    last = registry.models[-1]
+    if last["date"] != date or "auto_share" not in last:
+        return None
+    return {name: value for name, value in last.items() if name not in ("held_out", "options")}
+
+
+def _threshold(assessment: Assessment) -> Json:
+    """What `auto` needs among the latest records, and how the open records fare."""
+    sizes = assessment.nights.sizes
+    latest = max((day for day in assessment.days if sizes[day]), default=assessment.tonight)
+    least = assessment.thresholds[latest].least_score
+    source = "training" if least is None else "audits"
+    if least is None:
+        least = assessment.predictor.model.expectations().get("threshold", 0)
+    return {
+        "source": source if assessment.auto_share or least < NEVER else "none",
+        "least_confidence": least,
+        "auto_share": assessment.auto_share,
+        "audited": assessment.audited_accuracy(assessment.days),
+    }
+
+
+def _hold(assessment: Assessment) -> Json | None:
+    """What audits have refuted, if they found it below the target, and what follows from that."""
+    target = assessment.job.settings.target
+    for day, threshold in sorted(assessment.thresholds.items(), reverse=True):
+        if (refuted := threshold.refuted) and refuted.accuracy < target:
+            least = threshold.least_score or 0
+            effect = f"only records with a confidence of at least {least:.1%} are auto"
+            effect = "nothing is coded automatically" if least >= NEVER else effect
+            message = (
+                f"Until audits show more, {effect}, also among the earlier records up to "
+                f"{date_of(day)}. Keep returning both sheets."
+            )
+            return {"least_confidence": least, "miss": _missed(refuted, target), "message": message}
+    return None
+
+
+def _miss(night: Json, earlier: list[Json], audits: Decision) -> str | None:
+    """The alarm about the target, if audits newly show that it is, or was, missed.
+
+    A new model may have mended the fault already. The predictions that were published still had it.
+    """
+    if night["hold"] and not (earlier and earlier[-1]["hold"]):
+        return night["hold"]["miss"]
+    reported = max((one["decisions_seen"] for one in earlier if one.get("miss")), default=-1)
+    audits = audits.take((audits.position > reported) & (audits.target > 0))
+    audits = audits.take(audits.day > day_of(night["date"]) - TREND_NIGHTS)
+    targets = np.minimum(audits.target, night["target_accuracy"])
+    span = poorest_span(audits.day, audits.agrees_with_model, targets)
+    return _missed(span, float(targets[-1])) if span else None
+
+
+def _missed(refuted: Refutation, target: float) -> str:
+    first, last = date_of(refuted.first_day), date_of(refuted.last_day)
+    return (
+        f"The target of {target:.1%} is missed: {refuted.accuracy:.1%} of {refuted.records:,} "
+        f"audited records of {first if first == last else f'{first} to {last}'} were right."
+    )
+
+
+def _decisions_to_go(night: Json) -> int:
+    """About how many more rows people will fill in before nothing is waiting.
+
+    Rows that are not on tonight's sheet may yet be settled by a better model. Decisions are taken
+    to buy half as much from now on as the latest ones did.
+    """
+    later = night["review_rows_left_out"]
+    saved = night.get("rows_saved_per_decision", 0)
+    return night["audit_rows"] + night["review_rows"] + math.ceil(later / (1 + saved / 2))
+
+
+def _trend(nights: list[Json], audits: Decision) -> list[Json]:
+    """A row for each night as it stood then, with the audits of its records that are back now."""
+    rows = []
+    for night in nights:
+        of_night = audits.day == day_of(night["date"])
+        rows.append(
+            {name: night[name] for name in _IN_TREND}
+            | {name: night.get(name) for name in ("threshold", "comparison")}
+            | {"auto": night["counts"]["auto"], "held": bool(night["hold"])}
+            | {"audited": int(of_night.sum())}
+            | {"audited_right": int(audits.agrees_with_model[of_night].sum())}
+        )
+    return rows

@@ -1,42 +1,52 @@
 """Train the first model, and later ones that have to earn their place."""
 
-import datetime
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from genreconf.arrays import Array
-from genreconf.batches import sliced
-from genreconf.features.fields import Fields
-from genreconf.features.keys import combine_keys
+from genreconf.batches import whole
+from genreconf.coding.codebook import UNCODABLE
+from genreconf.columns import stack
+from genreconf.engines.local import LocalRecords
+from genreconf.features.fields import content_columns
+from genreconf.home.folder import Json, day_of
+from genreconf.home.registry import JobModel, Registry
 from genreconf.inputs.codebook import codebook_of
-from genreconf.inputs.collection import columns_for, open_collection
+from genreconf.inputs.collection import Collection, columns_for, open_collection, with_optional
+from genreconf.inputs.documents.featurised import reading_for
+from genreconf.inputs.documents.folder import FINDINGS
 from genreconf.locations import Location
-from genreconf.model.model import Model
-from genreconf.nightly.registry import Registry
+from genreconf.monitoring.samples import Audit
+from genreconf.nightly.assessment import Assessment
+from genreconf.reliability.held_out import HeldOutAnswer
 from genreconf.reliability.thresholds import RISK
 from genreconf.settings import Settings
 from genreconf.storage.models import with_hash
+from genreconf.training.decided import audit_answers
+from genreconf.training.examples import pieces
 from genreconf.training.fit import fit_collection
+from genreconf.training.plan import DecidedRecord
 
 log = logging.getLogger(__name__)
 
-FEWEST_CHECKS = 20
-MOST_CHECKS = 2000
-CHECKED_SHARE = 0.25  # Of the new decisions. They are learned at the retraining after this one.
+FEWEST_NEW_DECISIONS = 20
+
+# The options that say what kind of model the job wants. If one changes, the model is replaced.
+_MODEL_OPTIONS = (
+    *("learner", "features", "encoder", "weighting", "neighbours", "parts", "hierarchy", "order"),
+    *("reliability", "seed", "text", "category", "weight", "group", "ocr"),
+)
+_NO_ONES_WORD = "nothinglearnedyet"
 
 
 @dataclass
 class Trainer:
-    """Trains from the job's training set, with people's decisions as extra records.
-
-    Reviewed records are the hard cases and audited ones the easy cases. Extra records are never
-    held out, so the thresholds rest on the training set alone.
+    """Trains from the job's training set, index and code book, and from people's decisions.
 
     Attributes:
         registry: As it was when the night began, or after its own training.
@@ -48,100 +58,165 @@ class Trainer:
     sources: str | None
     shard_folder: Location
 
-    def current(self) -> tuple[Model, Array]:
-        """The model in use and the decisions it has learned. The first is trained if need be."""
+    def current(self) -> JobModel:
+        """The model in use. The first is trained if need be."""
         if self.registry.current is None:
             log.info("Training the first model")
-            with self._fit(pa.record_batch({"label": pa.array([], pa.string())})) as model:
-                self._list(model, np.zeros(0, np.uint64), promoted=True)
+            with self._fit(DecidedRecord.concatenate([]), np.zeros(0, np.uint64)) as first:
+                self._list(first, {"promoted": True})
         if self.sources and self.registry.sources is None:
             self.registry.append({"sources": self.sources})
         return self.registry.load(str(self.registry.current))
 
-    @property
-    def has_new_sources(self) -> bool:
-        """Whether the training set, the index or the crosswalk differs from that last used."""
-        return bool(self.sources and self.registry.sources not in (None, self.sources))
+    def retrain_if_due(self, current: Assessment) -> tuple[Assessment, str | None]:
+        """The assessment of the model that codes tonight, and what became of any retraining."""
+        examples, learned = current.examples, current.job.current.learned
+        is_other_kind = self._wants_another_kind(current.job.current)
+        has_new_sources = bool(self.sources and self.registry.sources not in (None, self.sources))
+        has_unlearned = not np.isin(learned, examples.example_key).all()
+        if not (is_other_kind or has_new_sources):
+            if not self._is_due(len(examples)):
+                return current, None
+            if len(examples) - self._last["decisions"] < FEWEST_NEW_DECISIONS and not has_unlearned:
+                return current, "Retraining is due, but waits for more decisions."
 
-    @property
-    def is_due(self) -> bool:
-        """Whether enough days have passed since the last training."""
-        last = max(entry["date"] for entry in self.registry.models)
-        days = datetime.date.fromisoformat(self.settings.day) - datetime.date.fromisoformat(last)
-        return days.days >= self.settings.night.retrain_days
-
-    def retrain(self, current: Model, learned: Array, lessons: pa.RecordBatch) -> str:
-        """Train again, keep the better model, and say what happened.
-
-        If the current one rests on files or decisions that have changed since, it stays only if
-        it is better beyond chance.
-        """
-        held = _checks(lessons, learned)
-        is_outdated = self.has_new_sources or not np.isin(learned, lessons["lesson"]).all()
-        if not held.any() and not is_outdated:
-            return "Retraining is due, but waits for more decisions to compare the models on."
         log.info("Retraining")
-        taught, checks = lessons.filter(~held), lessons.filter(held)
-        with self._fit(taught) as candidate:
-            before, after = (_right(model, checks) for model in (current, candidate))
-            promoted = after.sum() >= before.sum() or (is_outdated and not _is_worse(after, before))
-            scores = {"checked": len(checks), "right": after.sum(), "current_right": before.sum()}
-            listed = {name: int(score) for name, score in scores.items()} if len(checks) else {}
-            self._list(candidate, taught["lesson"].to_numpy(), promoted=bool(promoted), **listed)
-        text = f"Retrained as {candidate.hash}"
-        if len(checks):
-            text += (
-                f", which got {after.sum():,} of {len(checks):,} checked records right against "
-                f"{before.sum():,}"
-            )
+        records = DecidedRecord(current.job.layout.restored(examples, current.job.layout.content))
+        is_sample = np.isin(
+            examples.key, current.decisions.audits.key[current.decisions.audits.samples_all]
+        )
+        records = records.having({DecidedRecord.is_sample: is_sample})
+        with self._fit(records, examples.example_key) as trained:
+            candidate = replace(current, job=replace(current.job, current=trained))
+            scores = _compared(candidate, current)
+            if is_other_kind:
+                promoted = True
+            elif has_new_sources or has_unlearned or not current.auto_share:
+                promoted = not _is_clearly_worse(candidate.evidence.audits, current.evidence.audits)
+            else:
+                promoted = (scores["auto_share"], scores["right"]) > (
+                    scores["current_auto_share"],
+                    scores["current_right"],
+                )
+            self._list(trained, scores | {"promoted": promoted})
+        said = (
+            f"Retrained as {trained.model.hash}, which codes {candidate.auto_share:.1%} of the "
+            f"open records at the target, against {current.auto_share:.1%}."
+        )
         if not promoted:
-            return f"{text}. The current model stays."
-        if self.registry.current != candidate.hash:
-            return f"{text}. Meanwhile {self.registry.current} was made current, and it stays."
-        return f"{text}. It is now the current model."
+            return current, f"{said} The current model stays."
+        if self.registry.current == trained.model.hash:
+            said += " It is now the current model."
+        else:
+            said += f" Meanwhile {self.registry.current} was made current, and it stays."
+        return replace(current, job=replace(current.job, current=self.current())), said
+
+    @property
+    def _last(self) -> Json:
+        return self.registry.models[-1]
+
+    @property
+    def _options(self) -> Json:
+        values = {name: getattr(self.settings, name) for name in _MODEL_OPTIONS}
+        return {name: list(one) if isinstance(one, tuple) else one for name, one in values.items()}
+
+    def _wants_another_kind(self, current: JobModel) -> bool:
+        """Whether the options differ from the last training's, or else from the model's own."""
+        if "options" in self._last:
+            return any(
+                self._options[name] != value for name, value in self._last["options"].items()
+            )
+        model, wanted = current.model, columns_for(self.settings, labelled=True)
+        trained = columns_for(replace(self.settings, text=(), category=()), True, model.columns)
+        differs = any(self._options[name] != value for name, value in model.options.items())
+        return differs or content_columns(wanted.empty().schema) != content_columns(
+            trained.empty().schema
+        )
+
+    def _is_due(self, decisions: int) -> bool:
+        """Whether enough days have passed, or the coded records have doubled sooner."""
+        days = day_of(self.settings.day) - max(day_of(one["date"]) for one in self.registry.models)
+        has_doubled = decisions >= self._last["records"] + 2 * self._last["decisions"]
+        return days >= self.settings.night.retrain_days or (has_doubled and decisions > 0)
 
     @contextmanager
-    def _fit(self, decided: pa.RecordBatch) -> Iterator[Model]:
+    def _fit(self, decided: DecidedRecord, learned: Array) -> Iterator[JobModel]:
         """A model whose shards, if it has any, are gone after the block unless it is saved."""
         settings = replace(self.settings, inputs=self.settings.night.training, keep=())
         codebook = codebook_of(settings)
+        has_titles = codebook and any(map(codebook.title, codebook.entries))
+        if not (settings.inputs or settings.index or has_titles or len(decided)):
+            # A model of one word that nobody uses sends every record to review.
+            decided = DecidedRecord(
+                pa.record_batch({"text0": [_NO_ONES_WORD], "label": [UNCODABLE]})
+            )
+            settings = replace(
+                settings, features="words", encoder=None, parts=None, hierarchy="flat", order=None
+            )
+        opened: AbstractContextManager[Collection]
+        if settings.inputs:
+            opened, beside = (
+                open_collection(settings, columns_for(settings, labelled=True)),
+                decided,
+            )
+        else:
+            opened, beside = (
+                nullcontext(_as_training_set(decided, settings)),
+                DecidedRecord.concatenate([]),
+            )
         try:
-            with open_collection(settings, columns_for(settings, labelled=True)) as collection:
-                trained = fit_collection(collection, settings, codebook, self.shard_folder, decided)
-            yield with_hash(trained.model)
+            with opened as collection:
+                trained = fit_collection(collection, settings, codebook, self.shard_folder, beside)
+            held_out = HeldOutAnswer.concatenate([])
+            if trained.held_out and decided.is_sample.any():
+                held_out = audit_answers(decided, trained.held_out, trained.model)
+            yield JobModel(with_hash(trained.model), learned, held_out)
         finally:
             self.shard_folder.delete()
 
-    def _list(self, model: Model, learned: Array, **verdict: int) -> None:
+    def _list(self, trained: JobModel, verdict: Json) -> None:
         entry = {
             "date": self.settings.day,
-            "records": model.about["records"],
-            "decisions": len(learned),
-            "held_out": model.expectations(),
+            "records": trained.model.about["records"] if self.settings.night.training else 0,
+            "decisions": len(trained.learned),
+            "held_out": trained.model.expectations(),
+            "options": self._options,
         }
-        self.registry = self.registry.add(model, learned, entry | verdict, self.sources)
+        self.registry = self.registry.add(trained, entry | verdict, self.sources)
 
 
-def _checks(lessons: pa.RecordBatch, learned: Array) -> Array:
-    """Some decisions that the current model has not learned. Equal texts stay together."""
-    new = ~np.isin(lessons["lesson"].to_numpy(), learned)
-    if new.sum() < 2 * FEWEST_CHECKS:
-        return np.zeros(len(lessons), bool)
-    draws = combine_keys([Fields(lessons).equality_keys()], len(learned))
-    wanted = int(min(max(new.sum() * CHECKED_SHARE, FEWEST_CHECKS), MOST_CHECKS))
-    return new & (draws <= np.sort(draws[new])[wanted - 1])
+def _as_training_set(decided: DecidedRecord, settings: Settings) -> Collection:
+    """Without a training set, the decisions take its place."""
+    columns = columns_for(settings, labelled=True).without("weight", "group")
+    if not FINDINGS.keys().isdisjoint(decided.batch.schema.names):
+        columns = with_optional(columns, FINDINGS)
+    schema = columns.empty().schema.append(pa.field(DecidedRecord.is_sample.name, pa.bool_()))
+    rows = whole(stack([schema.empty_table(), pa.table(decided.only(schema.names).batch)]))
+    records = LocalRecords([list(pieces([rows])).copy], pa.cpu_count())
+    reading = reading_for([], None, settings.ocr).recorded()
+    return Collection(records, columns, numbered=False, reading=reading)
 
 
-def _right(model: Model, checks: pa.RecordBatch) -> Array:
-    if not len(checks):
-        return np.zeros(0, bool)
-    answers = np.concatenate([model.answers(piece).classes[:, 0] for piece in sliced([checks])])
-    codes = pa.array(model.classes).take(pa.array(answers, mask=answers < 0))
-    return np.asarray(pc.equal(codes, checks["label"]).fill_null(False))
+def _compared(candidate: Assessment, current: Assessment) -> Json:
+    """Both models on the same records: the share coded, and audits that each had not learned."""
+    right, current_right = _paired(candidate.evidence.audits, current.evidence.audits)
+    return {
+        "auto_share": candidate.auto_share,
+        "current_auto_share": current.auto_share,
+        "checked": len(right),
+        "right": int(right.sum()),
+        "current_right": int(current_right.sum()),
+    }
 
 
-def _is_worse(right: Array, other_right: Array) -> bool:
-    """A sign test on the records that only one of two models gets right."""
+def _paired(audits: Audit, others: Audit) -> tuple[Array, Array]:
+    _, places, other_places = np.intersect1d(audits.key, others.key, return_indices=True)
+    return audits.is_right[places], others.is_right[other_places]
+
+
+def _is_clearly_worse(audits: Audit, others: Audit) -> bool:
+    """A sign test on the audits that only one of two models gets right."""
     from scipy.special import bdtr  # Slow to import.
 
+    right, other_right = _paired(audits, others)
     return bool(bdtr((right & ~other_right).sum(), (right != other_right).sum(), 0.5) < RISK)

@@ -9,38 +9,39 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from pathlib import Path
-
-import numpy as np
-import pyarrow as pa
 
 from genreconf import __version__
-from genreconf.analysis.counting import value_counts
+from genreconf.engines.base import Engine
 from genreconf.engines.choice import open_engine
 from genreconf.evaluation.results import REPORT
+from genreconf.home.folder import Home, Json
+from genreconf.home.nights import Attempt
+from genreconf.home.registry import Registry
+from genreconf.home.row_groups import row_groups
 from genreconf.locations import Location, table_named
-from genreconf.model.model import Model
-from genreconf.nightly import alarms, provenance, report
-from genreconf.nightly.decisions import Decisions
-from genreconf.nightly.hold import Hold, hold_of
-from genreconf.nightly.home import Home, Json
-from genreconf.nightly.inbox import PREDICTIONS, code_inbox
+from genreconf.nightly import provenance, report
+from genreconf.nightly.backlog import PREDICTIONS, code_backlog
+from genreconf.nightly.inbox import RECORDS, store_inbox
+from genreconf.nightly.job import Job
 from genreconf.nightly.migration import open_home
-from genreconf.nightly.nights import Attempt, nights_before
-from genreconf.nightly.predictions import row_groups
-from genreconf.nightly.registry import Registry
 from genreconf.nightly.retraining import Trainer
-from genreconf.nightly.setup import Setup
-from genreconf.nightly.sheets import AUDIT, REVIEW
+from genreconf.nightly.scope import Scope
 from genreconf.outputs.destination import Destination
 from genreconf.outputs.rows import Rows
 from genreconf.prediction.outcome import Outcome
+from genreconf.review.sheets import AUDIT, REVIEW
 from genreconf.settings import OPTIONS, Settings
 from genreconf.storage.publish import new_folder
 
 log = logging.getLogger(__name__)
 
-OUTPUTS = {"predictions": PREDICTIONS, "review": REVIEW, "audit": AUDIT, "report": REPORT}
+OUTPUTS = {
+    "predictions": PREDICTIONS,
+    "review": REVIEW,
+    "audit": AUDIT,
+    "report": REPORT,
+    "records": RECORDS,
+}
 
 _HOW_IT_RUNS = ("engine", "master", "again", "date", "shard_size", "out")  # These change no result.
 
@@ -64,8 +65,9 @@ def nightly(settings: Settings) -> Published:
     """The command."""
     night = settings.night
     settings.require_one_model()
-    inbox = night.inbox.replace("{date}", settings.day)
-    settings = replace(settings, date=settings.day, inputs=(inbox,), out=_out(settings))
+    inbox = provenance.dated(night.inbox, settings.day)
+    copy = provenance.dated(settings.out or night.out, settings.day) or None
+    settings = replace(settings, date=settings.day, inputs=(inbox,), out=copy)
     out = Destination.of(settings.out) if settings.out else None
     if out:
         out.refuse_inputs([inbox, *night.training])
@@ -73,16 +75,9 @@ def nightly(settings: Settings) -> Published:
     published = _publish(settings, home)
     if out:  # Also on a repeat, since an earlier run may have ended just before this.
         with open_engine(settings) as engine:
-            predictions = engine.read(row_groups(home, published.manifest))
+            predictions = engine.read(row_groups(home, published.manifest, "predictions"))
             out.write(predictions, Rows(partial(Outcome, numbered=True)))
     return replace(published, out=settings.out)
-
-
-def _out(settings: Settings) -> str | None:
-    """A table's name cannot hold the hyphens of a date."""
-    out = settings.out or settings.night.out
-    day = settings.day.replace("-", "_") if table_named(out) else settings.day
-    return out.replace("{date}", day) or None
 
 
 def _publish(settings: Settings, home: Home) -> Published:
@@ -106,7 +101,8 @@ def _publish(settings: Settings, home: Home) -> Published:
     while True:
         attempt = Attempt(home, f"{settings.day}/{uuid.uuid4().hex[:8]}")
         try:
-            manifest = _Run(settings, home, attempt, head).work(sheets)
+            with open_engine(settings) as engine:
+                manifest = _Run(settings, home, attempt, head).work(engine, sheets)
             if attempt.publish(manifest):
                 return Published(manifest, home.run_folder(settings.day), new=True)
         except Exception:
@@ -120,83 +116,44 @@ class _Run:
 
     def __init__(self, settings: Settings, home: Home, attempt: Attempt, head: Json) -> None:
         self._settings, self._home, self._attempt = settings, home, attempt
-        self._manifest: Json = head | {"retraining": None, "timings": {}}
+        self._manifest: Json = head | {"timings": {}}
 
-    def work(self, sheets: dict[str, str]) -> Json:
+    def work(self, engine: Engine, sheets: dict[str, str]) -> Json:
         """Do everything but publish, and return the manifest."""
-        settings, manifest, folder = self._settings, self._manifest, self._attempt.folder
+        settings, home, attempt, manifest = (
+            self._settings,
+            self._home,
+            self._attempt,
+            self._manifest,
+        )
+        manifest["outputs"] = {
+            name: f"{attempt.folder.name}/{file}" for name, file in OUTPUTS.items()
+        }
         trainer = Trainer(
-            settings, Registry.of(self._home), manifest["training"], folder / "shards"
+            settings, Registry.of(home), manifest["training"], attempt.folder / "shards"
         )
         with self._timed("model"):
-            model, learned = trainer.current()
+            job = Job(settings, home, trainer.current())
         with self._timed("decisions"):
-            decisions = Setup.of(model, settings).take_in(self._home, sheets)
-            lessons, audits = decisions.lessons(), decisions.audits()
-        if trainer.has_new_sources:  # Then tonight's records should have the new model already.
-            with self._timed("retraining"):
-                manifest["retraining"] = trainer.retrain(model, learned, lessons)
-                model, learned = trainer.current()
-        hold = hold_of(audits, settings.target)
-        with new_folder(folder, last=REPORT) as draft:
+            decisions = job.take_in(sheets)
+        with self._timed("inbox"):
+            has_files = any(file["role"] == "inbox" for file in manifest["inputs"])
+            manifest |= store_inbox(
+                job, attempt, not (has_files or table_named(settings.inputs[0]))
+            )
+            scope = Scope.of(engine, job, decisions, manifest)
+            assessment = scope.assessment(job, decisions)
+        with self._timed("retraining"):
+            assessment, manifest["retraining"] = trainer.retrain_if_due(assessment)
+        with new_folder(attempt.folder, last=REPORT) as draft:
             with self._timed("coding"):
-                unlearned = lessons.filter(~np.isin(lessons["lesson"], learned))
-                self._code(model, unlearned, decisions, hold, draft)
-            if trainer.is_due and not manifest["retraining"]:
-                with self._timed("retraining"):
-                    manifest["retraining"] = trainer.retrain(model, learned, lessons)
+                records = scope.records(job, decisions)
+                manifest |= code_backlog(assessment, records, attempt, draft, manifest["numbered"])
             with self._timed("report"):
-                self._report(model, decisions, audits, sheets, draft)
-        return manifest | {
-            "outputs": {name: f"{folder.name}/{file}" for name, file in OUTPUTS.items()},
-            "finished": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-            "genreconf": __version__,
-        }
-
-    def _code(
-        self,
-        model: Model,
-        unlearned: pa.RecordBatch,
-        decisions: Decisions,
-        hold: Hold | None,
-        draft: Path,
-    ) -> None:
-        """Write the predictions and the sheets."""
-        settings, inputs = self._settings, self._manifest["inputs"]
-        setup = Setup.of(model, settings, hold.least_confidence if hold else 0).recalling(unlearned)
-        has_files = any(one["role"] == "inbox" for one in inputs)
-        is_empty = not has_files and not table_named(settings.inputs[0])
-        counts = code_inbox(setup, decisions, self._attempt, draft, is_empty)
-        self._manifest |= {
-            "model": model.hash,
-            "target_accuracy": settings.target,
-            "hold": asdict(hold) | {"message": hold.message} if hold else None,
-            "edition": setup.codes.edition,
-            "rules": [one["sha256"] for one in inputs if one["role"] == "rules"],
-            **counts,
-        }
-
-    def _report(
-        self,
-        model: Model,
-        decisions: Decisions,
-        audits: pa.RecordBatch,
-        sheets: dict[str, str],
-        draft: Path,
-    ) -> None:
-        """Add audits, problems and alarms to the manifest, and write the page."""
-        manifest = self._manifest
-        earlier = nights_before(self._home, self._settings.day, report.TREND_NIGHTS - 1)
-        manifest |= report.sheet_problems(decisions.problems(sheets), earlier) | {
-            "decisions": len(decisions.standing),
-            "decisions_seen": decisions.log.position,
-            "reopened": dict(sorted(value_counts(decisions.reopened["reason"]).items())),
-            "agreement": decisions.agreement(),
-            "audit": report.audit_summary(audits),
-            "alarms": list(alarms.raised(manifest, earlier, model.about.get("unknown_terms"))),
-        }
-        manifest["trend"] = report.trend([*earlier, manifest], decisions, audits)
-        report.write_report(draft, manifest, decisions, audits, self._settings)
+                manifest |= report.findings(manifest, assessment, trainer.registry, sheets)
+                report.write_report(draft, manifest, decisions, settings)
+        finished = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        return manifest | {"finished": finished, "genreconf": __version__}
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:

@@ -45,6 +45,12 @@ def check_table(name: str) -> None:
                 )
 
 
+def table_exists(name: str) -> bool:
+    """Whether the active session's catalog has a table."""
+    with _refusing(name):
+        return SparkSession.active().catalog.tableExists(name)
+
+
 @contextmanager
 def drafted(name: str, records: Records, rows: Rows[S]) -> Iterator[S]:
     """Write the rows in the session's default format. They take the name if the block ends well."""

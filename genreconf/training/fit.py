@@ -23,6 +23,7 @@ from genreconf.model.ranker import Ranker
 from genreconf.prediction.changed_rules import for_new_texts
 from genreconf.reliability.reliability import Reliability
 from genreconf.settings import Settings
+from genreconf.training.decided import with_decided_texts
 from genreconf.training.denials import fit_denials
 from genreconf.training.doubted_labels import doubted_labels
 from genreconf.training.doubts import Doubts
@@ -32,8 +33,8 @@ from genreconf.training.index import read_index
 from genreconf.training.labels import warn_of_labels
 from genreconf.training.near_copies import find_near_copies
 from genreconf.training.new_texts import HeldOut, fit_ranker, only_new
-from genreconf.training.out_of_fold import cross_fit, feature_names
-from genreconf.training.plan import Plan, require_reliability_for_target
+from genreconf.training.out_of_fold import AS_IT_IS, cross_fit, feature_names
+from genreconf.training.plan import DecidedRecord, Plan, require_reliability_for_target
 from genreconf.training.reliability import fit_reliability
 from genreconf.training.seen_texts import fit_seen_texts
 from genreconf.training.statistics import DatasetStats, dataset_stats, usable
@@ -49,6 +50,7 @@ class Trained:
     model: Model
     stats: DatasetStats
     doubts: Doubts = field(default_factory=Doubts)
+    held_out: HeldOut | None = None
 
 
 def fit_collection(
@@ -56,7 +58,7 @@ def fit_collection(
     settings: Settings,
     codebook: Codebook | None,
     shard_folder: Location | None,
-    decided: pa.RecordBatch | None = None,
+    decided: DecidedRecord | None = None,
 ) -> Trained:
     """Take a collection's statistics, make a plan, and fit a model."""
     require_reliability_for_target(settings)
@@ -117,7 +119,9 @@ def fit(
 
     # The meta-classifier. Answers that tuned the members, or that rules decide, set no threshold.
     features = feature_names(fitted.ensemble, plan)
-    ranker, held_out = fit_ranker(only_new(out_of_fold, texts, plan), features, plan)
+    ranker, ranked = fit_ranker(only_new(out_of_fold, texts, plan), features, plan)
+    is_decided = ranked.rows["variant"].to_numpy() != AS_IT_IS
+    held_out, decided = (ranked.take(np.flatnonzero(rows)) for rows in (~is_decided, is_decided))
     is_fresh = held_out.rows["tuning_key"].to_numpy() > np.uint64(fitted.tuning_limit)
     judges = held_out.take(np.flatnonzero(is_fresh & np.asarray(held_out.rows["is_left"])))
 
@@ -140,12 +144,12 @@ def fit(
         ensemble=fitted.ensemble,
         ranker=ranker,
         encoder=encoder,
-        seen_texts=seen_texts,
+        seen_texts=with_decided_texts(seen_texts, plan, decided),
         reliability=None if settings.reliability == "none" else reliability,
         about=_about(plan) | {"unknown_terms": _unknown_share(held_out)},
     )
     if not settings.doubts:
-        return Trained(whole, plan.stats)
+        return Trained(whole, plan.stats, held_out=ranked)
     doubts = doubted_labels(
         records, plan, texts=texts, held_out=held_out, ranker=ranker, tunings=fitted.tunings
     )
@@ -163,7 +167,9 @@ def _without_records(
         ensemble=fit_with_guesses(records, plan).ensemble,
         ranker=Ranker(),
         encoder=fit_encoder_to_index(records, plan) if plan.encoder else None,
-        seen_texts=fit_seen_texts(texts, np.zeros(0), plan, only_guessed=texts)[0],
+        seen_texts=with_decided_texts(
+            fit_seen_texts(texts, np.zeros(0), plan, texts)[0], plan, None
+        ),
         reliability=None if plan.settings.reliability == "none" else unproven,
     )
 

@@ -12,7 +12,7 @@ from genreconf.model.ranker import Ranker
 from genreconf.model.tie_breaker import TieBreaker
 from genreconf.reliability.calibration import Outcomes
 from genreconf.training.examples import unit_keys
-from genreconf.training.out_of_fold import AS_IT_IS, OutOfFold
+from genreconf.training.out_of_fold import DECIDED, OutOfFold
 from genreconf.training.plan import Plan
 from genreconf.training.statistics import KNOWN
 
@@ -54,7 +54,7 @@ def fit_ranker(
     right = candidates.classes == truth[:, None]
     # A stand-in label teaches nothing, unless there is no other.
     is_known = (out_of_fold["split"] == KNOWN) | (out_of_fold["split"] != KNOWN).all()
-    real = slice(np.count_nonzero(out_of_fold["variant"] == AS_IT_IS))  # They come first.
+    real = slice(np.count_nonzero(out_of_fold["variant"] <= DECIDED))  # They come first.
     meta, tie_breaker, probabilities = None, None, None
     if names:
         meta, probabilities = MetaClassifier.fit(

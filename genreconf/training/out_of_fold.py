@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from genreconf.arrays import Array
 from genreconf.coding.rules import text_keys
 from genreconf.engines.base import Records
 from genreconf.features.fields import Fields, without_terms
+from genreconf.features.keys import combine_keys
 from genreconf.model.candidates import Candidates
 from genreconf.model.ensemble import Ensemble
 from genreconf.reliability.strata import strata_of
@@ -20,7 +21,7 @@ from genreconf.training.doubts import doubt_rows
 from genreconf.training.editions import fit_with_guesses
 from genreconf.training.ensemble import Fitted
 from genreconf.training.examples import annotate, group_keys, join_equal
-from genreconf.training.folds import NO_FOLD, Folds, Job
+from genreconf.training.folds import NO_FOLD, Folds, Job, in_memory
 from genreconf.training.memory import release_freed
 from genreconf.training.plan import Plan
 from genreconf.training.statistics import split_numbers
@@ -29,7 +30,7 @@ from genreconf.training.tuning_set import tuning_keys
 
 INNER_FOLDS = 5
 LARGEST_FOLD = 30_000  # Different records. More would hardly sharpen the bound.
-AS_IT_IS, WITHOUT_TEXT, WITHOUT_IMAGE = range(3)
+AS_IT_IS, DECIDED, WITHOUT_TEXT, WITHOUT_IMAGE = range(4)
 
 # Each fold costs a fit, so past these numbers of records fewer folds are answered.
 _ANSWERED = (20_000, 5), (100_000, 3), (math.inf, 1)
@@ -42,9 +43,9 @@ class OutOfFold:
 
     Beside the columns of `doubt_rows`, a row has its true `class`, its `stratum`, `split` and
     `copies`, whether it `is_left` to the model by the rules, and a `text_key`, `group_key`,
-    `rule_key` and `tuning_key`. A `variant` other than `AS_IT_IS` is a document with its text or
-    its image taken away. That teaches the meta-classifier what to make of a scan or a text file,
-    and has no say in the thresholds.
+    `rule_key` and `tuning_key`. A `variant` other than `AS_IT_IS` teaches the meta-classifier, and
+    has no say in the thresholds. It is one of the plan's decisions, or else a document with its
+    text or its image taken away, which shows what to make of a scan or a text file.
     """
 
     rows: pa.RecordBatch
@@ -75,7 +76,14 @@ def cross_fit(records: Records, plan: Plan, different: int) -> tuple[Fitted, Out
     # The folds take the final ensemble's tuning, so that their scores are on its scale.
     fitted = fit_with_guesses(records, plan) if is_tuned(plan) else None
     answer = partial(_answer_fold, plan, fitted.tunings if fitted else ())
-    jobs: list[Job[Any]] = [Job(fold, answer) for fold in range(answered)]
+    # Every audit needs a held-out answer, so audits go only to the folds that are answered.
+    spread = np.where(plan.is_audit, answered, count).astype(np.uint64)
+    decided_folds = (
+        combine_keys([Fields(plan.decided).equality_keys()], plan.settings.seed) % spread
+    )
+    jobs: list[Job[Any]] = [
+        Job(fold, partial(answer, decided_folds == fold)) for fold in range(answered)
+    ]
     if fitted is None:
         jobs.append(Job(NO_FOLD, partial(_fit_all, plan)))  # Last, since its result is kept.
     results = folds.run(records, jobs, plan.fits_a_worker())
@@ -109,12 +117,21 @@ def _fit_all(plan: Plan, training: Records, _: Records) -> Fitted:
 
 
 def _answer_fold(
-    plan: Plan, tunings: Sequence[Tuning], training: Records, held_out: Records
+    plan: Plan, tunings: Sequence[Tuning], is_held_out: Array, training: Records, held_out: Records
 ) -> list[OutOfFold]:
+    """`is_held_out` marks this fold's share of the plan's decisions."""
+    decided = plan.decided.filter(is_held_out)
+    if len(decided):
+        plan = replace(
+            plan, decided=plan.decided.filter(~is_held_out), is_audit=plan.is_audit[~is_held_out]
+        )
     ensemble = fit_with_guesses(training, plan, tunings).ensemble
     release_freed()
     answer = partial(_answer, ensemble, feature_names(ensemble, plan), plan)
-    return held_out.reduce(_Pieces, answer).pieces
+    pieces = held_out.reduce(_Pieces, partial(answer, AS_IT_IS)).pieces
+    if len(decided):
+        pieces += in_memory(decided).reduce(_Pieces, partial(answer, DECIDED)).pieces
+    return pieces
 
 
 class _Pieces:
@@ -135,7 +152,12 @@ class _Pieces:
 
 
 def _answer(
-    ensemble: Ensemble, features: Sequence[str], plan: Plan, found: _Pieces, batch: pa.RecordBatch
+    ensemble: Ensemble,
+    features: Sequence[str],
+    plan: Plan,
+    kind: int,
+    found: _Pieces,
+    batch: pa.RecordBatch,
 ) -> None:
     batch = annotate(batch, plan).append_column("group_key", pa.array(group_keys(batch)))
     batch = batch.append_column("stratum", pa.array(strata_of(batch)))
@@ -150,14 +172,13 @@ def _answer(
     columns["text_key"] = Fields(batch).equality_keys()
     columns["rule_key"] = text_keys(batch["text0"])
     columns["tuning_key"] = tuning_keys(batch, plan)
-    for variant, changed in _variants(ensemble, batch):
+    for variant, changed in [(kind, batch), *_variants(ensemble, batch)]:
         rows = pa.record_batch(columns | {"variant": np.full(len(batch), variant)})
         found.extend([OutOfFold(rows, ensemble.candidates(Fields(changed), features))])
 
 
 def _variants(ensemble: Ensemble, batch: pa.RecordBatch) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """The records as they are and, if text and image are combined, without each in turn."""
-    yield AS_IT_IS, batch
+    """If text and image are combined, the records without each in turn."""
     if {view.kind for view in ensemble.views} > {"image"}:
         yield WITHOUT_TEXT, _emptied(without_terms(batch), "text")
         yield WITHOUT_IMAGE, _emptied(batch, "image")

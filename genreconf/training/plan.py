@@ -13,6 +13,7 @@ from genreconf.coding.codebook import Codebook
 from genreconf.coding.crosswalk import Crosswalk
 from genreconf.coding.parts import Subclasses, Template
 from genreconf.coding.rules import Rules
+from genreconf.columns import Column, Declared, Numbers
 from genreconf.errors import UserError
 from genreconf.features.fields import content_columns, with_terms, without_terms
 from genreconf.features.kinds import KINDS, Channel, Dense
@@ -36,13 +37,22 @@ _MOST_LONE_CLASSES = 5000  # Of one record each. Every record would be compared 
 _RARELY_EMPTY = 0.01, 100
 
 
+class DecidedRecord(Declared):
+    """A record that a person decided in a nightly job. It has the training set's columns too."""
+
+    label = Column(pa.string())
+    key = Numbers(pa.uint64())
+    is_sample = Numbers(pa.bool_())  # It was drawn at random, for an audit.
+
+
 @dataclass(frozen=True)
 class Plan:
     """How to fit an ensemble to a collection, or to some folds of it.
 
     Attributes:
         index: The records of `--index`, and the code book's titles.
-        decided: What people have decided, in a nightly job. Like `index`, it is never held out.
+        decided: What people have decided in a nightly job, if that also has a training set.
+        is_audit: For each of those decisions, whether it was drawn at random.
         keep_exact_matches: Whether a text that training saw gets the code that it had there.
         shard_folder: Where workers store the shards of a large neighbour index.
         near_copies: The families of texts that are held out together, once they are known.
@@ -54,6 +64,7 @@ class Plan:
     views: tuple[ViewPlan, ...]
     index: pa.RecordBatch
     decided: pa.RecordBatch
+    is_audit: Array
     keep_exact_matches: bool
     shard_folder: Location | None
     rules: Rules | None = None
@@ -67,12 +78,12 @@ class Plan:
         stats: DatasetStats,
         codebook: Codebook | None,
         shard_folder: Location | None,
-        decided: pa.RecordBatch | None = None,
+        decisions: DecidedRecord | None = None,
         index: pa.RecordBatch | None = None,
     ) -> "Plan":
         """Choose, or refuse records that nothing can be learned from.
 
-        A nightly job gives the records that people have `decided`, even while there are none: its
+        A nightly job gives people's `decisions`, even while there are none: its
         models keep the codes of known texts, to which later decisions are added.
         """
         template = Template(settings.parts) if settings.parts else None
@@ -86,8 +97,9 @@ class Plan:
         if template:
             Subclasses(template, sorted(everything.sizes)).require_fit()
             template.positions(settings.order.split(",") if settings.order else [])
-        keep_exact_matches = settings.learner == "auto" or decided is not None
-        decided = _as_records(decided, stats)
+        keep_exact_matches = settings.learner == "auto" or decisions is not None
+        decisions = decisions or DecidedRecord.concatenate([])
+        decided = _as_records(decisions.batch, stats)
         labels = {*everything.sizes, *titles["label"].to_pylist(), *decided["label"].to_pylist()}
         return cls(
             settings=settings,
@@ -96,6 +108,7 @@ class Plan:
             views=choose_views(settings, everything),
             index=pa.concat_batches([index, titles]),
             decided=decided,
+            is_audit=decisions.is_sample,
             keep_exact_matches=keep_exact_matches,
             shard_folder=shard_folder,
         )
@@ -171,8 +184,10 @@ class Plan:
         return np.maximum(scaled.round(), 1).astype(np.int64)
 
     def left_to_model(self, batch: pa.RecordBatch) -> Array:
-        """The records that no rule decides. The promise is about such records alone."""
-        return self.rules.undecided(batch) if self.rules else np.ones(len(batch), bool)
+        """The records that the promise is about: those that no rule decides, and nobody chose."""
+        is_left = self.rules.undecided(batch) if self.rules else np.ones(len(batch), bool)
+        are_decisions = DecidedRecord.is_sample.name in batch.schema.names
+        return is_left & DecidedRecord(batch).is_sample if are_decisions else is_left
 
     def sample(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """As many records as fit a worker: the same share of each class, but some of every one."""

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from genreconf.arrays import Array, run_starts
-from genreconf.features.fields import Fields
 from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.reliability.answers import Answers, rounded
 from genreconf.reliability.calibration import Outcomes
@@ -73,12 +72,7 @@ def fit_seen_texts(
     if len(only_guessed):
         guessed = (only_guessed[name].to_numpy() for name in ("text", "class"))
         seen = seen.plus(*guessed, *np.zeros((2, len(only_guessed))))
-    ones = np.ones(len(plan.decided))
-    decided = Fields(plan.decided).equality_keys(), plan.class_numbers(plan.decided)
-    return (
-        seen.plus(*decided, counts=ones, priors=0 * ones) if len(ones) else seen,
-        Outcomes(answers, classes[drawn], weights[drawn], units, rule_keys),
-    )
+    return seen, Outcomes(answers, classes[drawn], weights[drawn], units, rule_keys)
 
 
 def _no_texts(plan: Plan) -> SeenTexts:

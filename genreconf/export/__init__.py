@@ -1,0 +1,1 @@
+"""The final file of a nightly job, and its totals."""

@@ -1,0 +1,158 @@
+"""`export`: the final file of some nights, and its totals."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.engines.base import Records, Step
+from genreconf.engines.choice import open_engine
+from genreconf.errors import UserError
+from genreconf.export.dates import nights_to_export
+from genreconf.export.final_rows import Finaliser, FinalRow
+from genreconf.export.sums import FinalSums
+from genreconf.export.totals import Counts, totals
+from genreconf.home.exports import LOG, Export, ExportedRow, rows_place
+from genreconf.home.folder import Json, day_of, next_name
+from genreconf.home.layout import KEPT
+from genreconf.home.nights import published, published_dates, run_in
+from genreconf.home.registry import Registry
+from genreconf.home.repeats import Repeats
+from genreconf.inputs.tables.numbers import NumberSpelling, read_numbers
+from genreconf.nightly.assessment import Assessment
+from genreconf.nightly.coding import OpenRecordCoder
+from genreconf.nightly.job import Job
+from genreconf.nightly.migration import open_home
+from genreconf.nightly.open_records import OpenRecord
+from genreconf.nightly.provenance import returned_sheets
+from genreconf.nightly.scope import Scope
+from genreconf.outputs.destination import Destination, Folder
+from genreconf.outputs.rows import Rows
+from genreconf.settings import Settings
+
+log = logging.getLogger(__name__)
+
+CODED, TOTALS = "coded.parquet", "totals.csv"
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What the final file holds.
+
+    Attributes:
+        audited: The audited accuracy of the model's rows.
+        repeats: How many later deliveries of records were left out.
+    """
+
+    dates: list[str]
+    sums: FinalSums
+    counts: Counts
+    audited: Json
+    repeats: int
+    weight: str | None
+    problems: list[str]
+
+
+def export(settings: Settings) -> Exported:
+    """The command. It takes in the returned sheets, and releases the model's answers."""
+    settings.require("out")
+    out = Destination.of(str(settings.out), names=(CODED, TOTALS))
+    home = open_home(settings.night)
+    nights = nights_to_export(home, settings)
+    days, registry = list(map(day_of, nights)), Registry.of(home)
+    later = [date for date in published_dates(home) if date > max(nights)]
+    latest = list((nights | published(home, later)).values())[-1]
+    job = Job(replace(settings, date=max(nights)), home, registry.load(str(registry.current)))
+    sheets = returned_sheets(settings.night.corrections)
+    decisions = job.take_in(sheets)
+
+    kept = list(
+        dict.fromkeys(name for night in nights.values() for name in night["keep"] if name != "id")
+    )
+    weight = settings.weight if settings.weight in kept else None
+    if settings.weight and not weight:
+        log.warning("The inboxes had no column %r, so the totals are not weighted", settings.weight)
+    with open_engine(settings) as engine:
+        scope = Scope.of(engine, job, decisions, latest, also=nights)
+        repeats = _repeats(scope, days, settings.night.unique_ids)
+        assessment = replace(scope.assessment(job, decisions), exporting=days)
+        records = scope.records(job, decisions, days, repeats)
+        if settings.night.unique_ids is not False:
+            records = records.map(_first_deliveries)
+        if weight:
+            records = records.map(_weights_step(records, weight))
+        log.info("Coding the records")
+        audits = assessment.samples[0]
+        finaliser = Finaliser(audits.take(assessment.accepts(audits)), kept, weight)
+        rows = records.map(OpenRecordCoder.of(assessment)).map(finaliser).cache()
+
+        name = next_name(home.log(LOG))
+        by_workers = not isinstance(out, Folder) or out.as_parts
+        released = Destination.internal(rows_place(home, name), as_parts=by_workers)
+        sums = released.write(rows, Rows(FinalSums, _for_the_home))
+        counts = sums.counts()
+        table = totals(counts, settings.parts or job.current.model.parts)
+        out.write(rows, Rows(FinalSums, finaliser.published), totals=lambda _: table)
+    Export(
+        home,
+        name,
+        runs={date: run_in(night) for date, night in nights.items()},
+        undecided={date: sums.undecided[date] for date in nights},
+        model=job.current.model.hash,
+        edition=job.codes.edition,
+        claim=_claim(assessment, days),
+        decisions_seen=decisions.log.position,
+    ).record()
+    left_out = repeats.later_deliveries if settings.night.unique_ids is not False else 0
+    audited = assessment.audited_accuracy(days)
+    return Exported(
+        list(nights), sums, counts, audited, left_out, weight, decisions.problems(sheets)
+    )
+
+
+def _repeats(scope: Scope, days: Collection[int], unique_ids: bool | None) -> Repeats:
+    """The repeated deliveries, unless it cannot be told whether they are that."""
+    repeats = scope.nights.repeats(scope.engine, days, with_ids=unique_ids is None)
+    if repeats.later_deliveries and repeats.reused_ids:
+        raise UserError(
+            f"{repeats.later_deliveries:,} rows have the id and the content of an earlier one, but "
+            "ids are also reused for other content. So they may be records that were sent again, "
+            "or new ones. Under [nightly], set unique-ids = true to count them once, or "
+            "unique-ids = false to count every row."
+        )
+    return repeats
+
+
+def _first_deliveries(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.filter(~OpenRecord(batch).is_repeat)
+
+
+def _weights_step(records: Records, column: str) -> Step:
+    """The step that reads a kept column as numbers, by one rule for all its values."""
+    spelling = records.map(partial(_with_weights, column, None)).reduce(
+        partial(NumberSpelling, FinalRow.weight.name)
+    )
+    return partial(_with_weights, column, spelling.decimal_mark(column))
+
+
+def _with_weights(column: str, decimal_mark: str | None, batch: pa.RecordBatch) -> pa.RecordBatch:
+    texts = pc.utf8_trim_whitespace(batch[KEPT + column].fill_null(""))
+    weights = read_numbers(texts, decimal_mark) if decimal_mark else texts
+    return batch.append_column(FinalRow.weight.name, pa.array(weights))
+
+
+def _for_the_home(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.select(ExportedRow.schema().names)
+
+
+def _claim(assessment: Assessment, days: Collection[int]) -> float:
+    """The target, if audits have shown it. Otherwise later ones must bear out the bound's claim."""
+    _, population = assessment.samples
+    coding = np.intersect1d(population.day[assessment.accepts(population)], list(days)).tolist()
+    thresholds = (assessment.thresholds[day] for day in coding)
+    unshown = (threshold.claim for threshold in thresholds if not threshold.is_shown)
+    return max(unshown, default=assessment.job.settings.target)

@@ -1,0 +1,1 @@
+"""What audits show: thresholds, how many more audits to ask for, and alarms."""

@@ -1,0 +1,1 @@
+"""Work by people: the sheets, what comes back in them, and the decisions that follow."""
