@@ -8,6 +8,7 @@
 key when columns are set. A batch may have other columns too, and these travel with it.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Generic, Self, TypeVar, overload
 
@@ -23,36 +24,46 @@ D = TypeVar("D", bound="Declaration[Any]")
 
 
 class Declaration(Generic[T]):
-    """A column's name and type. Its `default` stands in for nulls, and for a missing column."""
+    """A column's name and type. Its `default` stands in for nulls, and for a missing column.
 
-    def __init__(self, type: pa.DataType, default: object = None) -> None:
-        self.type, self.default = type, default
+    The column is named as the attribute is, unless a `name` is given.
+    """
+
+    def __init__(self, type: pa.DataType, default: object = None, name: str = "") -> None:
+        self.type, self.default, self.name = type, default, name
 
     def __set_name__(self, owner: object, name: str) -> None:
-        self.name = name
+        self.name = self.name or name
 
     @overload
     def __get__(self, rows: None, owner: object) -> Self: ...
     @overload
     def __get__(self, rows: "Declared", owner: object) -> T: ...
     def __get__(self, rows: "Declared | None", owner: object) -> Self | T:
-        if rows is None:
-            return self
-        is_present = self.name in rows.batch.schema.names
-        values = rows.batch[self.name] if is_present else pa.nulls(len(rows), self.type)
+        return self if rows is None else self._read(rows)
+
+    def _read(self, rows: "Declared") -> T:
+        raise NotImplementedError
+
+    def _filled(self, rows: "Declared") -> pa.Array:
+        values = rows.batch[self.name] if rows.has(self) else pa.nulls(len(rows), self.type)
         if values.null_count and self.default is not None:
             values = values.fill_null(self.default)
-        return self._converted(values)
-
-    def _converted(self, values: pa.Array) -> T:
-        raise NotImplementedError
+        return values
 
 
 class Column(Declaration[pa.Array]):
     """A column that is read as an Arrow array."""
 
-    def _converted(self, values: pa.Array) -> pa.Array:
-        return values
+    def _read(self, rows: "Declared") -> pa.Array:
+        return self._filled(rows)
+
+
+class OptionalColumn(Declaration[pa.Array | None]):
+    """A column whose absence matters, and which is then read as None."""
+
+    def _read(self, rows: "Declared") -> pa.Array | None:
+        return self._filled(rows) if rows.has(self) else None
 
 
 class Numbers(Declaration[Array]):
@@ -61,8 +72,42 @@ class Numbers(Declaration[Array]):
     def __init__(self, type: pa.DataType, default: float = 0) -> None:
         super().__init__(type, bool(default) if type == pa.bool_() else default)
 
-    def _converted(self, values: pa.Array) -> Array:
-        return np.asarray(values)
+    def _read(self, rows: "Declared") -> Array:
+        return np.asarray(self._filled(rows))
+
+
+class NumberedColumns:
+    """Any number of text columns of one role, named `text0`, `text1` and so on.
+
+    They are read as a dictionary of Arrow arrays by column name, in the batch's order.
+    """
+
+    def __init__(self, role: str) -> None:
+        self.role = role
+        self._pattern = re.compile(rf"{role}\d+")
+
+    @overload
+    def __get__(self, rows: None, owner: object) -> Self: ...
+    @overload
+    def __get__(self, rows: "Declared", owner: object) -> dict[str, pa.Array]: ...
+    def __get__(self, rows: "Declared | None", owner: object) -> Self | dict[str, pa.Array]:
+        if rows is None:
+            return self
+        return {name: rows.batch[name] for name in self.among(rows.batch.schema.names)}
+
+    def __getitem__(self, number: int) -> Column:
+        return Column(pa.string(), name=f"{self.role}{number}")
+
+    def __contains__(self, name: str) -> bool:
+        return self._pattern.fullmatch(name) is not None
+
+    def among(self, names: Iterable[str]) -> list[str]:
+        """Those of the column names that have this role."""
+        return [name for name in names if name in self]
+
+    def numbered(self, values: Iterable[T]) -> dict[str, T]:
+        """The values under this role's column names, from number 0."""
+        return {self[number].name: value for number, value in enumerate(values)}
 
 
 class Declared:
@@ -74,11 +119,16 @@ class Declared:
     def __len__(self) -> int:
         return len(self.batch)
 
+    def has(self, column: Declaration[Any]) -> bool:
+        """Whether the batch holds this column."""
+        return bool(self.batch.schema.get_field_index(column.name) >= 0)
+
     @classmethod
     def schema(cls) -> pa.Schema:
         """The declared columns, with those of base classes first."""
         attributes = (value for base in reversed(cls.__mro__) for value in vars(base).values())
-        return pa.schema({one.name: one.type for one in attributes if isinstance(one, Declaration)})
+        columns = (value for value in attributes if isinstance(value, Declaration))
+        return pa.schema({column.name: column.type for column in columns})
 
     @classmethod
     def of(cls, values: Mapping[D, object]) -> Self:
@@ -89,7 +139,7 @@ class Declared:
     @classmethod
     def concatenate(cls, pieces: Iterable["Declared"]) -> Self:
         """The rows of all pieces, with nulls where a piece lacks a column."""
-        return cls(stack([cls.schema().empty_table(), *(pa.table(one.batch) for one in pieces)]))
+        return cls(stack([cls.schema().empty_table(), *(pa.table(rows.batch) for rows in pieces)]))
 
     def having(self, values: Mapping[D, object]) -> Self:
         """The same rows with these columns set, each to an array or to a constant."""
@@ -112,6 +162,10 @@ class Declared:
     def take(self, rows: Array) -> Self:
         """Some of the rows, by their numbers or by a mask."""
         return type(self)(self.batch.filter(rows) if rows.dtype == bool else self.batch.take(rows))
+
+    def without(self, *columns: Declaration[Any]) -> Self:
+        """The same rows without these columns."""
+        return type(self)(self.batch.drop_columns([c.name for c in columns if self.has(c)]))
 
     def only(self, names: Iterable[str]) -> Self:
         """Those of the named columns that the rows have."""
