@@ -108,8 +108,8 @@ class EncoderMember:
         revised.probabilities[rows] = np.take_along_axis(probabilities, order, axis=1)
         revised.margin[rows] *= revised.classes[rows, 0] == answers.classes[rows, 0]
         confidence = revised.margin[rows] if self.by_margin else rounded(probabilities.max(axis=1))
-        revised.confidence[rows] = revised.standing[rows] = confidence
-        revised.trusted[rows] = True
+        revised.confidence[rows] = revised.score[rows] = confidence
+        revised.is_familiar[rows] = True
         similarity = np.full(len(answers.classes), self.usual_similarity, np.float32)
         similarity[rows] = opinion.similarity
         return revised._replace(features=np.column_stack([answers.features, similarity]))

@@ -21,9 +21,9 @@ class Answers(NamedTuple):
     known_share: Array  # (records,) of its terms that training saw; NaN if it has none
     features: Array  # (records, meta-features) of the answer
     stratum: Array  # (records,) its place in `STRATA`
-    trusted: Array  # (records,) whether it is enough like the training records to be judged
-    standing: Array  # (records,) what its stratum's threshold is applied to; 0 unless trusted
-    as_new: Array  # (records,) for a seen text, its standing when it was held out
+    is_familiar: Array  # (records,) whether it is enough like the training records to be judged
+    score: Array  # (records,) what its stratum's threshold is applied to; 0 unless trusted
+    held_out_score: Array  # (records,) for a seen text, its standing when it was held out
 
     @classmethod
     def of(
@@ -38,8 +38,10 @@ class Answers(NamedTuple):
     ) -> "Answers":
         """Answers that are all taken at face value, as those to new texts."""
         given = classes, probabilities, confidence, margin, known_share, features
-        stratum, as_new = np.full(len(classes), NEW), np.zeros(len(classes))
-        return cls(*given, stratum, classes[:, 0] >= 0, standing=confidence, as_new=as_new)
+        stratum, held_out_score = np.full(len(classes), NEW), np.zeros(len(classes))
+        return cls(
+            *given, stratum, classes[:, 0] >= 0, score=confidence, held_out_score=held_out_score
+        )
 
     @classmethod
     def concatenate(cls, pieces: Sequence["Answers"]) -> "Answers":
@@ -53,13 +55,29 @@ class Answers(NamedTuple):
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return Answers(*(column.take(rows, axis=0) for column in self))
 
-    def trusting(self, trusted: Array) -> "Answers":
-        """The answers, of which only the `trusted` ones keep their standing."""
-        return self._replace(trusted=self.trusted & trusted, standing=self.standing * trusted)
+    def restricted_to(self, is_familiar: Array) -> "Answers":
+        """The answers, of which only the `is_familiar` ones keep their standing."""
+        return self._replace(
+            is_familiar=self.is_familiar & is_familiar, score=self.score * is_familiar
+        )
+
+    @property
+    def standing(self) -> Array:
+        """The former name of score."""
+        return self.score
+
+    @property
+    def trusted(self) -> Array:
+        """The former name of is_familiar."""
+        return self.is_familiar
 
     def belief_in(self, classes: Array) -> Array:
+        """The former name of score_of."""
+        return self.score_of(classes)
+
+    def score_of(self, classes: Array) -> Array:
         """For one class of each record: its standing if it is the answer, and otherwise 0."""
-        return np.where(self.classes[:, 0] == classes, self.standing, 0)
+        return np.where(self.classes[:, 0] == classes, self.score, 0)
 
 
 def rounded(confidence: Array) -> Array:

@@ -41,7 +41,7 @@ class Outcomes(NamedTuple):
 class CalibrationSet:
     """How answers fared whose records neither the members nor the meta-classifier had seen."""
 
-    standing: Array  # (records,)
+    score: Array  # (records,)
     right: Array  # (records,)
     weights: Array  # (records,)
     units: Array  # (records,) the same for records that may be right or wrong together
@@ -57,7 +57,7 @@ class CalibrationSet:
         """`numbers` is classes x parts."""
         answers, depths = outcomes.answers, partial_codes.depths(outcomes.answers, numbers)
         return cls(
-            standing=answers.standing,
+            score=answers.score,
             right=answers.classes[:, 0] == outcomes.truth,
             weights=outcomes.weights.astype(np.float32),
             units=np.unique(outcomes.units, return_inverse=True)[1].astype(np.int32),
@@ -77,19 +77,19 @@ class CalibrationSet:
         None is below `least`. That is 0 where the standing is a margin, and no probability.
         """
 
-        def lowest(standing: Array, right: Array, is_probability: bool) -> float:
-            standing = standing * (standing >= least)
+        def lowest(score: Array, right: Array, is_probability: bool) -> float:
+            score = score * (score >= least)
             return bound.lowest_threshold(
-                standing, right, self.weights, self.units, target, is_probability=is_probability
+                score, right, self.weights, self.units, target, is_probability=is_probability
             )
 
-        whole = lowest(self.standing, self.right, least > 0)
+        whole = lowest(self.score, self.right, least > 0)
         confidence, right = self._partial(target)
-        return Thresholds(whole, lowest(confidence * (self.standing < whole), right, least > 0))
+        return Thresholds(whole, lowest(confidence * (self.score < whole), right, least > 0))
 
     def expectations(self, thresholds: Thresholds, target: float) -> dict[str, Any]:
         """The accuracy, and the shares that are coded at the thresholds."""
-        auto = self.standing >= thresholds.whole
+        auto = self.score >= thresholds.whole
         partial = ~auto & (self._partial(target)[0] >= thresholds.partial)
 
         def share(some: Array, among: Array | bool = True) -> float:
@@ -106,8 +106,13 @@ class CalibrationSet:
             "auto_share": share(auto),
             "auto_accuracy": share(self.right, among=auto),
             "partial_share": share(partial),
-            "unfamiliar_share": share(self.standing == 0),
+            "unfamiliar_share": share(self.score == 0),
         }
+
+    @property
+    def standing(self) -> Array:
+        """The former name of score."""
+        return self.score
 
     def _partial(self, target: float) -> tuple[Array, Array]:
         """The confidence of each record's partial answer, and whether that was right."""

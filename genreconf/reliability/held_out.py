@@ -8,7 +8,15 @@ from genreconf.arrays import Array
 from genreconf.columns import Declared, Numbers
 from genreconf.reliability.answers import Answers
 
-_PER_RECORD = "confidence", "margin", "known_share", "stratum", "trusted", "standing", "as_new"
+_PER_RECORD = (
+    "confidence",
+    "margin",
+    "known_share",
+    "stratum",
+    "is_familiar",
+    "score",
+    "held_out_score",
+)
 
 
 class HeldOutAnswer(Declared):

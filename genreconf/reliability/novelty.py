@@ -25,8 +25,9 @@ SHORTEST_SHARE = 0.003  # A text with fewer terms than all but this share of the
 LEAST_KNOWN_SHARE = 0.15  # So is one with a smaller share of known terms.
 
 NO_FLOOR: Final = -1e30
-OWN_SIGNS: Final = 2  # Those that come before the meta-features.
+CONFIDENCE_SIGNALS: Final = 2  # Those that come before the meta-features.
 
+OWN_SIGNS: Final = CONFIDENCE_SIGNALS  # Its former name.
 _LEAST_CHANCE: Final = 1e-6
 _SIMILARITY_SAY = 2  # Of all similarities together. The other three signs say much the same.
 _LEAST_SPREAD = 1e-4  # A sign that varies less than this says nothing.
@@ -60,7 +61,7 @@ class Novelty:
         is_similarity = np.array([name.endswith(".similarity") for name in names], bool)
         is_score = np.array([name == "member0.score" for name in names], bool)
         closeness = _SIMILARITY_SAY * is_similarity / max(is_similarity.sum(), 1)
-        shares = np.append(np.ones(OWN_SIGNS), is_score + closeness)
+        shares = np.append(np.ones(CONFIDENCE_SIGNALS), is_score + closeness)
         signs = _signs(answers)
         spreads = signs.std(axis=0) if len(signs) else 0 * shares
         weights = np.where(spreads > _LEAST_SPREAD, shares / spreads.clip(_LEAST_SPREAD), 0)
@@ -71,15 +72,15 @@ class Novelty:
             error = math.sqrt(REFUSED_SHARE * (1 - REFUSED_SHARE) / len(own))
             cuts[stratum] = _lowest((own * weights).sum(axis=1), REFUSED_SHARE + SAFETY * error)
             if "view0.terms" in names:
-                length = OWN_SIGNS + names.index("view0.terms")
+                length = CONFIDENCE_SIGNALS + names.index("view0.terms")
                 floors[stratum, length] = _lowest(own[:, length], SHORTEST_SHARE)
         return cls(weights, cuts, floors, tuple(required), denials=tuple(denials))
 
     @classmethod
     def without_evidence(cls, features: int) -> "Novelty":
         """That of a model which has no held-out answers, and so many meta-features."""
-        floors = np.full((len(STRATA), OWN_SIGNS + features), NO_FLOOR)
-        return cls(np.zeros(OWN_SIGNS + features), np.full(len(STRATA), NO_FLOOR), floors)
+        floors = np.full((len(STRATA), CONFIDENCE_SIGNALS + features), NO_FLOOR)
+        return cls(np.zeros(CONFIDENCE_SIGNALS + features), np.full(len(STRATA), NO_FLOOR), floors)
 
     def is_familiar(self, answers: Answers) -> Array:
         """Whether each answer is like enough to the held-out ones of its stratum."""
@@ -96,7 +97,7 @@ class Novelty:
         is_familiar = self.is_familiar(answers) & ~self._lacks_a_field(fields, strata)
         for denials in self.denials:
             is_familiar &= ~denials.has_unknown(fields)
-        return answers.trusting(is_familiar)
+        return answers.restricted_to(is_familiar)
 
     def _lacks_a_field(self, fields: Fields, strata: Array) -> Array:
         """Pages without text have a bound of their own, and need none."""

@@ -58,7 +58,7 @@ class PartialCodes:
 
         `numbers` is classes x parts.
         """
-        odds = (answers.probabilities * answers.trusted[:, None]).astype(np.float32, copy=False)
+        odds = (answers.probabilities * answers.is_familiar[:, None]).astype(np.float32, copy=False)
         return Depths(*_depths(answers.classes, odds, numbers, self.standalone, self.leading))
 
 

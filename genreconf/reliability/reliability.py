@@ -56,7 +56,9 @@ class Reliability:
         for number, name in enumerate(STRATA):
             own = seen if number == SEEN else outcomes.take(outcomes.answers.stratum == number)
             if len(own.truth):
-                answers = own.answers.trusting((codable & is_judged)[own.answers.classes[:, 0]])
+                answers = own.answers.restricted_to(
+                    (codable & is_judged)[own.answers.classes[:, 0]]
+                )
                 own = own._replace(answers=answers)
                 calibration[name] = CalibrationSet.of(own, partial_codes, numbers)
         unjudged = tuple(np.flatnonzero(~is_judged).tolist())
@@ -79,10 +81,10 @@ class Reliability:
         large = [
             name
             for name, held_out in self.calibration.items()
-            if np.count_nonzero(held_out.standing) >= fewest
+            if np.count_nonzero(held_out.score) >= fewest
         ]
         promising = [
-            name for name in large if (self.calibration[name].standing >= least).sum() >= fewest
+            name for name in large if (self.calibration[name].score >= least).sum() >= fewest
         ]
         if not self.bound.planned:
             return list(self.calibration)
@@ -108,11 +110,11 @@ class Reliability:
     def is_reliable(self, answers: Answers, strata: Array) -> Array:
         """Whether each whole answer meets the target. `strata` are theirs, were they not seen."""
         whole = np.array([one.whole for one in self.thresholds])
-        reliable = answers.standing >= whole[answers.stratum]
+        reliable = answers.score >= whole[answers.stratum]
         if whole[SEEN] == NEVER:
             # Too few texts repeat to bound the seen ones. One that passed when it was held out,
             # with the answer that its label gives too, is no less likely to be right for that.
-            reliable |= np.minimum(answers.as_new, answers.standing) >= whole[strata]
+            reliable |= np.minimum(answers.held_out_score, answers.score) >= whole[strata]
         return reliable
 
     def has_evidence(self, answers: Answers, strata: Array) -> Array:

@@ -93,14 +93,14 @@ class SeenTexts:
             classes, counts, priors = commonest_first(classes, counts, priors)
         probabilities = posterior(counts, priors, totals, self.strength)
         confidence = rounded(probabilities[:, 0])
-        standing = confidence * (counts[:, 0] > 0)
+        score = confidence * (counts[:, 0] > 0)
         margin = answers.margin[rows] * (classes[:, 0] == answers.classes[rows, 0])
         revised = Answers(*(column.copy() for column in answers))
         revised.classes[rows], revised.probabilities[rows] = classes, probabilities
         revised.confidence[rows] = margin if self.by_margin else confidence
-        revised.margin[rows], revised.standing[rows] = margin, standing
-        revised.stratum[rows], revised.trusted[rows] = SEEN, classes[:, 0] >= 0
-        revised.as_new[rows] = rounded(priors[:, 0] * (counts[:, 0] > 0))
+        revised.margin[rows], revised.score[rows] = margin, score
+        revised.stratum[rows], revised.is_familiar[rows] = SEEN, classes[:, 0] >= 0
+        revised.held_out_score[rows] = rounded(priors[:, 0] * (counts[:, 0] > 0))
         return revised
 
 

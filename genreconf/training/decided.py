@@ -29,7 +29,7 @@ def with_decided_texts(seen: SeenTexts, plan: Plan, held_out: HeldOut | None) ->
     classes, priors = plan.class_numbers(plan.decided), np.zeros(len(plan.decided))
     if held_out is not None:
         has_answer, answers = _held_out_answers(plan.decided, held_out)
-        priors[has_answer] = answers.belief_in(classes[has_answer])
+        priors[has_answer] = answers.score_of(classes[has_answer])
     return seen.plus(Fields(plan.decided).equality_keys(), classes, np.ones(len(classes)), priors)
 
 

@@ -26,7 +26,7 @@ def doubt_of(labels: pa.Array, answers: Answers, classes: pa.Array) -> Array:
     own = np.asarray(pc.index_in(labels, classes).fill_null(len(classes)))
     of_label = (answers.probabilities * (answers.classes == own[:, None])).sum(axis=1)
     lead = (answers.probabilities[:, 0] - of_label).astype(np.float64)
-    return lead.round(6) * answers.trusted
+    return lead.round(6) * answers.is_familiar
 
 
 class Doubts:

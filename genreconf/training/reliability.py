@@ -36,7 +36,7 @@ def fit_reliability(
     """
     new = judges.outcomes
     novelty = Novelty.fit(new.answers, features, plan.required, denials)
-    new = new._replace(answers=new.answers.trusting(novelty.is_familiar(new.answers)))
+    new = new._replace(answers=new.answers.restricted_to(novelty.is_familiar(new.answers)))
     splits = SplitEvidence.of(texts, plan)
     texts, only_guessed = splits.seen_counts(texts)
     seen_texts, seen = fit_seen_texts(texts, _priors(texts, held_out), plan, only_guessed)
@@ -58,4 +58,4 @@ def _priors(texts: pa.RecordBatch, held_out: HeldOut) -> Array:
     answered = combine_keys([held_out.rows["text_key"].to_numpy(), truth.view(np.uint64)])
     wanted = combine_keys([texts["text"].to_numpy(), texts["class"].to_numpy().view(np.uint64)])
     places = pc.index_in(pa.array(wanted), pa.array(answered))
-    return pa.array(answers.belief_in(truth)).take(places).fill_null(0).to_numpy()
+    return pa.array(answers.score_of(truth)).take(places).fill_null(0).to_numpy()
