@@ -123,6 +123,10 @@ class Declared:
         """Whether the batch holds this column."""
         return bool(self.batch.schema.get_field_index(column.name) >= 0)
 
+    def get(self, column: Declaration[T]) -> T:
+        """The values of a column that is chosen at run time."""
+        return column._read(self)
+
     @classmethod
     def schema(cls) -> pa.Schema:
         """The declared columns, with those of base classes first."""

@@ -61,6 +61,9 @@ class Record(Declared):
         return pc.replace_substring_regex(joined, r"[\x00-\x1f]+", " ")
 
 
+FILE_FACTS = Record.sha256, Record.bytes, Record.format, Record.pages, Record.duplicate_of
+
+
 def content_columns(names: Iterable[str]) -> list[str]:
     """Those of the column names that features come from, sorted."""
     return sorted(

@@ -10,8 +10,8 @@ import pytest
 from support import read_rows
 
 from genreconf.locations import Location
-from genreconf.model.answer_cache import AnswerCache
-from genreconf.model.model import Model
+from genreconf.prediction import scoring
+from genreconf.prediction.answer_cache import AnswerCache
 from genreconf.prediction.coder import Coder
 from genreconf.storage import models
 
@@ -37,13 +37,13 @@ def batch_of(texts, model):
 
 @pytest.fixture
 def scored(monkeypatch):
-    texts, answers = [], Model._answers
+    texts, answers = [], scoring.score
 
     def noting(model, batch):
         texts.extend(batch["text0"].fill_null("").to_pylist())
         return answers(model, batch)
 
-    monkeypatch.setattr(Model, "_answers", noting)
+    monkeypatch.setattr(scoring, "score", noting)
     return texts
 
 
@@ -51,9 +51,9 @@ def scored(monkeypatch):
 def test_a_cache_of_any_size_changes_no_answer_on_any_thread(loaded, batches, capacity):
     cache = AnswerCache(capacity)
     with ThreadPoolExecutor(4) as pool:
-        cached = list(pool.map(lambda batch: loaded.answers(batch, cache), batches))
+        cached = list(pool.map(lambda batch: scoring.answers_of(loaded, batch, cache), batches))
     for batch, found in zip(batches, cached, strict=True):
-        for column, expected in zip(found, loaded._answers(batch), strict=True):
+        for column, expected in zip(found, scoring.score(loaded, batch), strict=True):
             np.testing.assert_array_equal(column, expected, strict=True)
 
 
@@ -76,7 +76,9 @@ def test_a_coders_answers_are_neither_pickled_nor_passed_on_to_a_changed_one(
 
 
 def test_a_record_alone_gets_the_very_answer_that_it_gets_in_a_batch(loaded, batches):
-    together = loaded._answers(batches[2])
+    together = scoring.score(loaded, batches[2])
     for row in range(40):
-        for alone, column in zip(loaded._answers(batches[2][row : row + 1]), together, strict=True):
+        for alone, column in zip(
+            scoring.score(loaded, batches[2][row : row + 1]), together, strict=True
+        ):
             np.testing.assert_array_equal(alone[0], column[row])

@@ -16,6 +16,7 @@ from genreconf.encoder import progress
 from genreconf.encoder.references import References
 from genreconf.locations import Location
 from genreconf.model.encoder_member import read_texts
+from genreconf.prediction.scoring import answers_of
 from genreconf.storage import models
 
 STORED = ROOT / "tests" / "stored" / "v2-encoder"
@@ -41,16 +42,16 @@ def as_read(texts):
 def test_the_stored_answers_rest_on_the_encoder(loaded):
     texts = [row["text"] for row in read_rows(STORED / "expected.jsonl")]
     with_it, without = (
-        replace(loaded, encoder=encoder, reliability=None).answers(batch_of(texts)).confidence
+        answers_of(replace(loaded, encoder=encoder, reliability=None), batch_of(texts)).confidence
         for encoder in (loaded.encoder, None)
     )
     assert (abs(with_it - without) > 1e-3).sum() > 10
 
 
 def test_an_answer_does_not_depend_on_the_batch(loaded):
-    together = loaded.answers(batch_of(TEXTS[:200]))
+    together = answers_of(loaded, batch_of(TEXTS[:200]))
     for row in range(0, 200, 5):
-        alone = loaded.answers(batch_of([TEXTS[row]]))
+        alone = answers_of(loaded, batch_of([TEXTS[row]]))
         assert alone.probabilities.tobytes() == together.probabilities[row].tobytes()
         assert alone.classes[0].tolist() == together.classes[row].tolist()
 

@@ -24,6 +24,7 @@ from genreconf.encoder.runtime import Encoder
 from genreconf.estimator import GenreConfClassifier
 from genreconf.locations import Location
 from genreconf.model.encoder_member import read_texts
+from genreconf.prediction.scoring import answers_of
 from genreconf.storage import models
 
 pytestmark = pytest.mark.encoder
@@ -104,10 +105,10 @@ def test_it_is_fine_tuned_once_and_the_promise_rests_on_texts_that_it_never_saw(
 
 def test_only_open_texts_are_encoded_and_each_of_them_once(loaded, encoded):
     seen, nothing = [text for _, text, _ in TRAINING[:100]], [None, "", "???", INDEX[0][1]]
-    assert (loaded.answers(batch_of(seen + nothing)).classes[100:103] == -1).all()
+    assert (answers_of(loaded, batch_of(seen + nothing)).classes[100:103] == -1).all()
     assert encoded == []
-    plain = replace(loaded, encoder=None, reliability=None).answers(batch_of(TEXTS))
-    loaded.answers(batch_of(TEXTS * 2))
+    plain = answers_of(replace(loaded, encoder=None, reliability=None), batch_of(TEXTS))
+    answers_of(loaded, batch_of(TEXTS * 2))
     sure = {text for text, own in zip(TEXTS, plain.confidence, strict=True) if own > 0.95}
     assert len(sure) > 100 < len(encoded) < len(set(TEXTS) - sure)
     assert not set(encoded) & set(as_read(sorted(sure)))

@@ -11,18 +11,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.batches import with_columns
 from genreconf.coding.parts import Subclasses, Template
 from genreconf.engines.base import Records
 from genreconf.model.model import Model
 from genreconf.prediction.coder import Coded
 from genreconf.prediction.columns import AUTO, REVIEW, Prediction
+from genreconf.prediction.scoring import answers_of
+from genreconf.records import Record
 from genreconf.training.fit import fit
 from genreconf.training.plan import Plan
 from genreconf.training.statistics import dataset_stats
 
 _MARK = "="  # Before every value, because a part can be empty and a label cannot.
-_FIRST_CATEGORY = 1000
+_FIRST_CATEGORY = 1000  # Earlier parts become category columns, numbered past any of the user's.
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,15 @@ class PlainChain:
         order = [next(iter(step)) for step in learned]
         flat = replace(quick, hierarchy="flat", parts=None, order=None)
         steps = {}
-        for place, part in enumerate(order):
-            own = records.map(partial(_as_step, template, order[:place], part))
-            own_plan = Plan.of(
-                flat, dataset_stats(own, stats.numbered, stats.seed), None, plan.shard_folder
+        for position, part in enumerate(order):
+            step_records = records.map(partial(_as_step, template, order[:position], part))
+            step_plan = Plan.of(
+                flat,
+                dataset_stats(step_records, stats.numbered, stats.seed),
+                None,
+                plan.shard_folder,
             )
-            steps[part] = fit(own, own_plan, None, {}).model
+            steps[part] = fit(step_records, step_plan, None, {}).model
         return cls(template, frozenset(plan.classes), steps)
 
     @property
@@ -60,12 +64,12 @@ class PlainChain:
         """The merged codes. Their margin is the lowest of their steps'."""
         values, margin = {}, np.ones(len(batch))
         for part, model in self.steps.items():
-            answers = model.answers(batch)
+            answers = answers_of(model, batch)
             values[part] = np.array([*model.classes, _MARK], object)[answers.classes[:, 0]]
             margin = np.minimum(margin, answers.margin)
             batch = _with_value(batch, part, pa.array(values[part], pa.string()))
         by_record = zip(*(values[part] for part in sorted(values)), strict=True)
-        codes = [self._merge([value.removeprefix(_MARK) for value in own]) for own in by_record]
+        codes = [self._merge([value.removeprefix(_MARK) for value in parts]) for parts in by_record]
         is_valid = np.array([code in self.valid for code in codes], bool)
         rows = {
             Prediction.predicted: codes,
@@ -89,20 +93,19 @@ class PlainChain:
 def _as_step(
     template: Template, earlier: list[int], part: int, batch: pa.RecordBatch
 ) -> pa.RecordBatch:
-    labels = pc.unique(batch["label"])
-    values, places = (
-        Subclasses(template, labels.to_pylist()).values,
-        pc.index_in(batch["label"], labels),
-    )
+    records = Record(batch)
+    labels = pc.unique(records.label)
+    values = Subclasses(template, labels.to_pylist()).values
+    indices = pc.index_in(records.label, labels)
 
     def column(number: int) -> pa.Array:
-        return pa.array([_MARK + own[number] for own in values], pa.string()).take(places)
+        return pa.array([_MARK + parts[number] for parts in values], pa.string()).take(indices)
 
-    batch = with_columns(batch, label=column(part))
+    batch = records.having({Record.label: column(part)}).batch
     for number in earlier:
         batch = _with_value(batch, number, column(number))
     return batch
 
 
 def _with_value(batch: pa.RecordBatch, part: int, values: pa.Array) -> pa.RecordBatch:
-    return batch.append_column(f"category{_FIRST_CATEGORY + part}", values)
+    return Record(batch).having({Record.categories[_FIRST_CATEGORY + part]: values}).batch

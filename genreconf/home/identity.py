@@ -11,6 +11,7 @@ from genreconf.arrays import Array
 from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.features.spelling import Spelling
+from genreconf.records import Record
 
 
 def dedup_keys(content: pa.RecordBatch, attributes: dict[str, pa.Array]) -> Array:
@@ -21,7 +22,7 @@ def dedup_keys(content: pa.RecordBatch, attributes: dict[str, pa.Array]) -> Arra
     """
     keys = Fields(content, Spelling()).equality_keys()
     for name, values in attributes.items():
-        column = pa.record_batch({"text0": values.fill_null("")})
+        column = Record.of({Record.text: values.fill_null("")}).batch
         is_filled = np.asarray(pc.not_equal(folded(values), ""))
         salt = int(verbatim_keys(pa.array([name]))[0])
         keys += combine_keys([Fields(column, Spelling()).equality_keys()], salt) * is_filled

@@ -8,12 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.batches import roles_of
-from genreconf.coding.rules import CONDITION
 from genreconf.columns import Column, Declared, Numbers
-from genreconf.features.fields import content_columns
 from genreconf.home.identity import dedup_keys, record_keys
 from genreconf.inputs.records import Columns
+from genreconf.records import Record, content_columns
 
 KEPT = "kept:"  # Starts the stored name of a column that is known by the user's name for it.
 
@@ -44,26 +42,25 @@ class Layout:
     @cached_property
     def stored_names(self) -> dict[str, str]:
         """The stored name of each role. A kept column goes by name, as its place can change."""
-        schema = self.columns.empty().schema
-        by_name = {*roles_of(schema, "keep"), *roles_of(schema, CONDITION)}
-        roles = self.columns.names.items()
-        return {role: KEPT + name if role in by_name else role for role, name in roles}
+        return {
+            role: KEPT + name if role in Record.kept or role in Record.conditions else role
+            for role, name in self.columns.names.items()
+        }
 
     @cached_property
     def visible(self) -> dict[str, str]:
         """The user's name of each stored column that a coder sees, the id apart."""
-        schema, names = self.columns.empty().schema, self.columns.names
-        coded = {
-            role: names[role] for kind in ("text", "category") for role in roles_of(schema, kind)
-        }
-        hidden = {names["id"], *coded.values(), *self.unseen}
-        kept = (names[role] for role in roles_of(schema, "keep"))
+        names = self.columns.names
+        roles = *Record.texts.among(names), *Record.categories.among(names)
+        coded = {role: names[role] for role in roles}
+        hidden = {names[Record.id.name], *coded.values(), *self.unseen}
+        kept = (names[role] for role in Record.kept.among(names))
         return coded | {KEPT + name: name for name in kept if name not in hidden}
 
     @cached_property
     def content(self) -> list[str]:
         """The stored columns that models learn from."""
-        return content_columns(self.columns.empty().schema)
+        return content_columns(self.columns.names)
 
     def stored(self, day: int, is_numbered: bool, batch: pa.RecordBatch) -> pa.RecordBatch:
         """A batch of the inbox as a home keeps it."""
@@ -87,15 +84,15 @@ class Layout:
         stored = self.completed(records.batch)
         columns = dict(zip(stored.schema.names, stored.columns, strict=True))
         columns |= {role: stored[name] for role, name in self.stored_names.items()}
-        for name in set(content_columns(stored.schema)).symmetric_difference(content):
+        for name in set(content_columns(stored.schema.names)).symmetric_difference(content):
             if columns.pop(name, None) is None:
                 columns[name] = pa.nulls(len(stored), pa.string())
-        return pa.record_batch(columns | {"reason": records.reason})
+        return pa.record_batch(columns | {Record.reason.name: records.reason})
 
 
 def with_keys(records: StoredRecord, visible: Iterable[str]) -> StoredRecord:
     """Records that have their id, day and content, with the keys that follow from these."""
-    content = ["text0", "image"]
+    content = [Record.text.name, Record.image.name]
     attributes = {name: records.batch[name] for name in visible if name not in content}
     dedup = dedup_keys(records.batch.select(content), attributes)
     keys = record_keys(records.id, dedup, records.has_id, records.day)

@@ -7,20 +7,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.batches import roles_of
-from genreconf.coding.rules import CONDITION
 from genreconf.columns import Numbers, equals
 from genreconf.errors import UserError
-from genreconf.features.fields import Fields, content_columns
+from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.home.folder import Home
 from genreconf.home.layout import Layout
 from genreconf.home.registry import JobModel
 from genreconf.inputs.collection import columns_for, with_optional
-from genreconf.inputs.records import Columns
 from genreconf.locations import Location
 from genreconf.prediction.factory import predictor_for
 from genreconf.prediction.predictor import Predictor
+from genreconf.prediction.scoring import with_seen_records
+from genreconf.records import Record, content_columns
 from genreconf.review.codes import Codes
 from genreconf.review.decisions import Decision, Decisions
 from genreconf.review.intake import take_in
@@ -59,16 +58,16 @@ class Job:
     @cached_property
     def layout(self) -> Layout:
         """The inbox's columns. Without `rules` in the settings, the model's own rules apply."""
-        settings, trained = self.settings, Columns(self.current.model.columns)
+        settings, trained = self.settings, self.current.model.columns
         required = tuple(dict.fromkeys([*settings.keep, *settings.by]))
         columns = columns_for(replace(settings, keep=required), labelled=False)
-        added = {f"keep{place}": name for place, name in enumerate(self.kept)}
+        added = Record.kept.numbered(self.kept)
         added = {role: name for role, name in added.items() if role not in columns.names}
         columns = with_optional(columns, added)
         if not settings.rules:
-            conditions = roles_of(trained.empty().schema, CONDITION)
+            conditions = Record.conditions.among(trained)
             columns = replace(
-                columns, names=columns.names | {role: trained.names[role] for role in conditions}
+                columns, names=columns.names | {role: trained[role] for role in conditions}
             )
         domains = (name for name in settings.by if name not in settings.keep)
         return Layout(columns, unseen=tuple(filter(None, [*domains, settings.weight])))
@@ -92,7 +91,7 @@ class Job:
     @cached_property
     def model_content(self) -> list[str]:
         """The columns that the model reads. After a rollback they may not be the job's."""
-        return content_columns(Columns(self.current.model.columns).empty().schema)
+        return content_columns(self.current.model.columns)
 
     def take_in(self, sheets: dict[str, str]) -> Decisions:
         """Log what is new in the returned files with these checksums, and return all decisions."""
@@ -119,8 +118,8 @@ class Job:
         coder = self.predictor.coder
         if coder.codes.are_old or not is_new.any():
             return self.predictor
-        model = coder.model.recalling(self.as_input(examples.take(is_new)))
-        return replace(self.predictor, coder=replace(coder, model=model))
+        model = with_seen_records(coder.model, self.as_input(examples.take(is_new)))
+        return self.predictor.with_model(model)
 
     @cached_property
     def as_input(self) -> partial[pa.RecordBatch]:

@@ -1,4 +1,4 @@
-"""Keep the promise under rules that a model was not trained with.
+"""Keep the target accuracy under rules that a model was not trained with.
 
 New rules may take the easy records and leave the model the rest. A model holds no texts, but it
 has a key and the answer of each held-out record. A rule about one text is found by its key. One
@@ -17,6 +17,7 @@ from genreconf.coding.rules import Rules, text_keys
 from genreconf.features.fields import Fields
 from genreconf.features.spelling import Spelling
 from genreconf.model.model import Model
+from genreconf.records import Record
 from genreconf.reliability.strata import DESCRIPTIONS, NEW, SEEN, STRATA
 from genreconf.reliability.thresholds import NEVER
 
@@ -34,51 +35,55 @@ def for_new_texts(rules: Rules | None, seen: Array, spelling: Spelling) -> Rules
     if rules is None or not rules.is_verbatim.any():
         return rules
     texts = rules.texts.filter(rules.is_verbatim)
-    records = pa.record_batch({"text0": texts, "image": pa.nulls(len(texts), pa.binary())})
+    records = Record.of({Record.text: texts, Record.image: None}).batch
     is_seen = np.isin(Fields(records, spelling).equality_keys(), seen)
     return rules.take(~rules.is_verbatim) if is_seen.mean() >= _NEARLY_ALL else rules
 
 
-def least_standings(model: Model, rules: Rules, codes: CurrentCodes) -> tuple[float, ...]:
+def stratum_min_scores(model: Model, rules: Rules, codes: CurrentCodes) -> tuple[float, ...]:
     """For each stratum: a higher threshold if the records that rules leave miss the target, or 0.
 
-    A probability need not be higher than the target: such answers meet it however they are picked.
+    A threshold on probabilities is capped at the target, which any subset of such answers meets.
     """
-    least, reliability = [0.0] * len(STRATA), model.reliability
-    added = _added(rules, model.rules)
+    min_scores, reliability = [0.0] * len(STRATA), model.reliability
+    added = _new_rules(rules, model.rules)
     if reliability is None or added is None:
-        return tuple(least)
+        return tuple(min_scores)
     seen = model.seen_texts.keys if model.seen_texts else np.zeros(0, np.uint64)
     for_new = for_new_texts(added, seen, model.ensemble.spelling)
     for number, name in enumerate(STRATA):
-        own = added if number == SEEN else for_new
-        if own is None or name not in reliability.calibration:
+        applied = added if number == SEEN else for_new
+        if applied is None or name not in reliability.calibration:
             continue
         held_out = reliability.calibration[name]
-        is_named = np.asarray(pc.is_in(codes.answers, own.codes.filter(~own.is_verbatim)))
-        is_taken = np.isin(held_out.text_keys, text_keys(own.texts.filter(own.is_verbatim)))
-        left = held_out.take(~is_taken & ~is_named[held_out.classes])
-        is_auto = left.standing >= reliability.thresholds[number].whole
-        if left.weights[is_auto] @ (left.right[is_auto] - reliability.target) < 0:
-            least[number] = left.thresholds(reliability.stratum_bound, reliability.target, 0).whole
+        has_rule_code = np.asarray(
+            pc.is_in(codes.answers, applied.codes.filter(~applied.is_verbatim))
+        )
+        is_taken = np.isin(held_out.text_keys, text_keys(applied.texts.filter(applied.is_verbatim)))
+        remaining = held_out.take(~is_taken & ~has_rule_code[held_out.classes])
+        is_auto = remaining.standing >= reliability.thresholds[number].whole
+        if remaining.weights[is_auto] @ (remaining.right[is_auto] - reliability.target) < 0:
+            min_scores[number] = remaining.thresholds(
+                reliability.stratum_bound, reliability.target, 0
+            ).whole
             if number == SEEN or not reliability.by_margin:
-                least[number] = min(least[number], reliability.target)
+                min_scores[number] = min(min_scores[number], reliability.target)
             log.warning(
                 "The rules take easy records, so fewer of the other %s are coded automatically. "
                 "Train with these --rules to set the thresholds exactly.",
                 DESCRIPTIONS[name],
             )
     if reliability.thresholds[SEEN].whole == NEVER:  # Seen texts are then judged as new ones.
-        least[SEEN] = least[NEW]
-    return tuple(least)
+        min_scores[SEEN] = min_scores[NEW]
+    return tuple(min_scores)
 
 
-def _added(rules: Rules, trained_with: Rules | None) -> Rules | None:
+def _new_rules(rules: Rules, trained_with: Rules | None) -> Rules | None:
     if trained_with is None:
         return rules
     return rules.take(~np.asarray(pc.is_in(_whole_rows(rules), _whole_rows(trained_with))))
 
 
 def _whole_rows(rules: Rules) -> pa.Array:
-    cells = (one.cast(pa.string()) for one in (rules.texts, *rules.conditions.values()))
+    cells = (column.cast(pa.string()) for column in (rules.texts, *rules.conditions.values()))
     return pc.binary_join_element_wise(*cells, "\t")

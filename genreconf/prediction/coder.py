@@ -1,4 +1,4 @@
-"""From a batch of records to its rows of predictions."""
+"""The threshold step: from a model's answers to a status and a reason for each record."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,9 +12,12 @@ from genreconf.arrays import Array
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.crosswalk import NEW, Crosswalk
 from genreconf.coding.current_codes import CurrentCodes
-from genreconf.model.answer_cache import AnswerCache
+from genreconf.columns import equals
 from genreconf.model.model import Model
+from genreconf.prediction.answer_cache import AnswerCache
 from genreconf.prediction.columns import AUTO, PARTIAL, REJECTED, REVIEW, Prediction
+from genreconf.prediction.scoring import answers_of
+from genreconf.records import Record
 from genreconf.reliability.answers import Answers
 from genreconf.reliability.strata import STRATA, strata_of
 from genreconf.reliability.thresholds import NEVER
@@ -23,7 +26,7 @@ _UNSURE = "too_little_evidence", "low_confidence"  # Such an answer may be publi
 
 
 class Coded(NamedTuple):
-    """Predictions, and what lies behind the model's part in them.
+    """Predictions, and the model's answers and scores behind them.
 
     Attributes:
         scores: What a threshold applies to. It is 0 for an answer that can never be `auto`.
@@ -42,44 +45,49 @@ class Coder:
 
     Attributes:
         codebook: A newer code book than the model's, if any.
-        least_standings: A further threshold for each stratum, which new rules may call for.
+        stratum_min_scores: A further threshold for each stratum, which new rules may call for.
     """
 
     model: Model
     day: str
     codebook: Codebook | None = None
     crosswalk: Crosswalk | None = None
-    least_standings: tuple[float, ...] = (0,) * len(STRATA)
+    stratum_min_scores: tuple[float, ...] = (0,) * len(STRATA)
     _cache: AnswerCache = field(default_factory=AnswerCache, init=False, repr=False, compare=False)
 
     def answers(self, batch: pa.RecordBatch) -> Answers:
-        """The model's answers. A text that this coder has met is not scored again."""
-        return self.model.answers(batch, self._cache)
+        """The model's answers. A text that this coder has scored before is not scored again."""
+        return answers_of(self.model, batch, self._cache)
 
     def code(
-        self, batch: pa.RecordBatch, answers: Answers, least_scores: Array | None = None
+        self, batch: pa.RecordBatch, answers: Answers, min_scores: Array | None = None
     ) -> Coded:
-        """A row for each record. Any `least_scores` but NaN replace the model's thresholds."""
-        is_rejected = np.asarray(batch["reason"].is_valid())
-        obstacles, doubts = self._obstacles(answers), self._doubts(batch, answers)
-        reader_reason = batch["reason"]
-        if "caution" in batch.schema.names:  # A reader's reason why a person should look.
-            caution = pc.if_else(pc.equal(batch["caution"], ""), None, batch["caution"])
-            reader_reason = pc.coalesce(reader_reason, caution)
-        is_free = np.asarray(reader_reason.is_null()) & ~np.any(list(obstacles.values()), axis=0)
-        scores = answers.standing * is_free
-        passes = is_free & ~doubts["low_confidence"]
-        if least_scores is not None:
-            is_audited, is_below = ~np.isnan(least_scores), (scores < least_scores) | (scores == 0)
-            doubts = {
+        """A row for each record. `min_scores`, unless NaN, replace the model's thresholds."""
+        records = Record(batch)
+        is_rejected = np.asarray(records.reason.is_valid())
+        blocking, shortfalls = (
+            self._blocking_reasons(answers),
+            self._threshold_reasons(batch, answers),
+        )
+        reader_reason = records.reason
+        if (caution := records.caution) is not None:
+            reader_reason = pc.coalesce(
+                reader_reason, pc.if_else(equals(caution, ""), None, caution)
+            )
+        is_eligible = np.asarray(reader_reason.is_null()) & ~np.any(list(blocking.values()), axis=0)
+        scores = answers.standing * is_eligible
+        passes = is_eligible & ~shortfalls["low_confidence"]
+        if min_scores is not None:
+            is_audited, is_below = ~np.isnan(min_scores), (scores < min_scores) | (scores == 0)
+            shortfalls = {
                 "held_by_audits": is_audited & is_below & passes,
                 "too_little_evidence": np.where(
-                    is_audited, least_scores >= NEVER, doubts["too_little_evidence"]
+                    is_audited, min_scores >= NEVER, shortfalls["too_little_evidence"]
                 ),
-                "low_confidence": np.where(is_audited, is_below, doubts["low_confidence"]),
+                "low_confidence": np.where(is_audited, is_below, shortfalls["low_confidence"]),
             }
-        names = [*obstacles, *doubts, ""]
-        reasons = np.select([*obstacles.values(), *doubts.values()], range(len(names) - 1), -1)
+        names = [*blocking, *shortfalls, ""]
+        reasons = np.select([*blocking.values(), *shortfalls.values()], range(len(names) - 1), -1)
         reasons %= len(names)
 
         classes = (
@@ -88,11 +96,11 @@ class Coder:
             else answers.classes
         )
         best = np.where(classes[:, 0] < 0, len(self.model.classes), classes[:, 0])
-        is_unsure = is_free & np.isin(names, _UNSURE)[reasons] & ~self.codes.is_changed[best]
+        is_unsure = is_eligible & np.isin(names, _UNSURE)[reasons] & ~self.codes.is_changed[best]
         partial = self._partial(answers, is_unsure)
         statuses = {
             REJECTED: is_rejected,
-            AUTO: is_free & (reasons == names.index("")),
+            AUTO: is_eligible & (reasons == names.index("")),
             PARTIAL: np.asarray(pc.binary_length(partial)) > 0,
         }
         status_numbers = np.select(list(statuses.values()), range(len(statuses)), len(statuses))
@@ -101,7 +109,7 @@ class Coder:
             reason = pc.coalesce(reader_reason, reason)
         rows = Prediction.of(
             {
-                Prediction.id: batch["id"].fill_null(""),
+                Prediction.id: records.id.fill_null(""),
                 Prediction.predicted: self.codes.answers.take(best),
                 Prediction.confidence: np.where(classes[:, 0] < 0, 0, answers.confidence),
                 Prediction.status: pa.array([*statuses, REVIEW]).take(status_numbers),
@@ -122,7 +130,7 @@ class Coder:
 
     @cached_property
     def codes(self) -> CurrentCodes:
-        """What the model's classes stand for on that day."""
+        """The current code for each of the model's classes, on `day`."""
         model, crosswalk, book = self.model, self.crosswalk, self.codebook or self.model.codebook
         edition = NEW
         if crosswalk:
@@ -137,30 +145,28 @@ class Coder:
             model.classes, self.day, book, model.parts, crosswalk, edition, frozenset(unlisted)
         )
 
-    def _obstacles(self, answers: Answers) -> dict[str, Array]:
-        """The reasons why answers cannot be `auto` at any threshold, the weightiest first."""
+    def _blocking_reasons(self, answers: Answers) -> dict[str, Array]:
+        """The reasons why answers cannot be `auto` at any threshold, in order of precedence."""
         best, reliability = answers.classes[:, 0], self.model.reliability
-        obstacles = {"no_text": np.isnan(answers.known_share), "unknown_words": best < 0}
+        blocking = {"no_text": np.isnan(answers.known_share), "unknown_words": best < 0}
         if reliability:
-            obstacles["unknown_words"] |= (
-                answers.known_share < reliability.novelty.least_known_share
-            )
-            obstacles["unknown_words"] &= ~answers.trusted
-            obstacles["unfamiliar"] = ~answers.trusted
-        obstacles["unlisted_code"] = self.codes.is_unlisted[best]
-        obstacles["retired_code"] = self.codes.is_retired[best]
+            blocking["unknown_words"] |= answers.known_share < reliability.novelty.least_known_share
+            blocking["unknown_words"] &= ~answers.trusted
+            blocking["unfamiliar"] = ~answers.trusted
+        blocking["unlisted_code"] = self.codes.is_unlisted[best]
+        blocking["retired_code"] = self.codes.is_retired[best]
         if reliability:
-            obstacles["split_code"] = np.isin(best, reliability.unjudged)
-        return obstacles
+            blocking["split_code"] = np.isin(best, reliability.unjudged)
+        return blocking
 
-    def _doubts(self, batch: pa.RecordBatch, answers: Answers) -> dict[str, Array]:
-        """The answers that fall short of the model's own thresholds, and those that had none."""
+    def _threshold_reasons(self, batch: pa.RecordBatch, answers: Answers) -> dict[str, Array]:
+        """The answers below the model's thresholds, and those in a stratum without a threshold."""
         reliability = self.model.reliability
         if reliability is None:
             return dict.fromkeys(_UNSURE, np.zeros(len(batch), bool))
         strata = strata_of(batch)
         is_unsure = ~reliability.is_reliable(answers, strata)
-        is_too_low = answers.standing < np.take(self.least_standings, answers.stratum)
+        is_too_low = answers.standing < np.take(self.stratum_min_scores, answers.stratum)
         return {
             "too_little_evidence": is_unsure & ~reliability.has_evidence(answers, strata),
             "low_confidence": is_unsure | is_too_low,
@@ -175,7 +181,7 @@ class Coder:
         shown = reliability.reliable_parts(answers.take(rows), subclasses.numbers)
         shows_any = shown.any(axis=1)
         rows, shown = rows[shows_any], shown[shows_any]
-        places = np.full(len(is_unsure), len(rows))
-        places[rows] = np.arange(len(rows))
+        indices = np.full(len(is_unsure), len(rows))
+        indices[rows] = np.arange(len(rows))
         masked = subclasses.masked(answers.classes[rows, 0], shown)
-        return pa.concat_arrays([masked, pa.array([""])]).take(places)
+        return pa.concat_arrays([masked, pa.array([""])]).take(indices)

@@ -11,41 +11,41 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
-from genreconf.batches import with_columns
 from genreconf.columns import equals
 from genreconf.prediction.coder import Coder
 from genreconf.prediction.columns import AUTO
+from genreconf.records import Record
 
 REASON = "cover_sheet"
 
 
 def with_cover_cautions(
-    coder: Coder, batch: pa.RecordBatch, least_scores: Array | None = None
+    coder: Coder, batch: pa.RecordBatch, min_scores: Array | None = None
 ) -> pa.RecordBatch:
-    """Caution the records whose first leaf, taken alone, would be `auto` with another code."""
-    if not {"cover", "caution"} <= set(batch.schema.names):
+    """Add a caution to records whose first page, taken alone, would be `auto` with another code."""
+    records = Record(batch)
+    if records.cover is None or records.caution is None:
         return batch
-    is_covered = np.asarray(pc.not_equal(batch["cover"].fill_null(""), ""))
-    if not is_covered.any():
+    has_cover = np.asarray(pc.not_equal(records.cover.fill_null(""), ""))
+    if not has_cover.any():
         return batch
-    covered = batch.filter(is_covered)
-    least_scores = None if least_scores is None else least_scores[is_covered]
-    behind, front = (
-        coder.code(leaves, coder.answers(leaves), least_scores).rows
-        for leaves in (covered, _first_leaves(covered))
+    covered = records.take(has_cover)
+    min_scores = None if min_scores is None else min_scores[has_cover]
+    body, cover = (
+        coder.code(pages.batch, coder.answers(pages.batch), min_scores).rows
+        for pages in (covered, _cover_pages(covered, records.cover.filter(has_cover)))
     )
     is_disputed = np.zeros(len(batch), bool)
-    is_disputed[is_covered] = equals(front.status, AUTO) & ~equals(
-        front.predicted, behind.predicted
-    )
-    return with_columns(batch, caution=pc.if_else(is_disputed, REASON, batch["caution"]))
+    is_disputed[has_cover] = equals(cover.status, AUTO) & ~equals(cover.predicted, body.predicted)
+    return records.overwritten(is_disputed, {Record.caution: REASON}).batch
 
 
-def _first_leaves(batch: pa.RecordBatch) -> pa.RecordBatch:
-    leaves = [json.loads(cover) for cover in batch["cover"].to_pylist()]
-    return with_columns(
-        batch,
-        text0=pa.array([leaf["text"] for leaf in leaves], pa.string()),
-        image=pa.array([base64.b64decode(leaf["image"]) or None for leaf in leaves], pa.binary()),
-        evidence=pa.array([leaf["evidence"] for leaf in leaves], pa.string()),
+def _cover_pages(records: Record, covers: pa.Array) -> Record:
+    pages = [json.loads(cover) for cover in covers.to_pylist()]
+    return records.having(
+        {
+            Record.text: [page["text"] for page in pages],
+            Record.image: [base64.b64decode(page["image"]) or None for page in pages],
+            Record.evidence: [page["evidence"] for page in pages],
+        }
     )

@@ -1,4 +1,4 @@
-"""The evidence for answers: the nearest training records, and the weightiest words."""
+"""The evidence for answers: the nearest training records, and the most influential words."""
 
 import re
 
@@ -6,15 +6,15 @@ import numpy as np
 import pyarrow as pa
 
 from genreconf.arrays import Array
-from genreconf.batches import roles_of
 from genreconf.learners.base import IMPOSSIBLE
 from genreconf.learners.neighbours import Neighbours
 from genreconf.learners.search import ONE
 from genreconf.model.model import Model
+from genreconf.records import Record
 
 SHOWN = 3
 
-_MOST_WORDS = 300  # Of a long text, only the first so many different words are weighed.
+_MAX_WORDS = 300  # Of a long text, only the first so many distinct words are weighed.
 _WORD = re.compile(r"[^\s,;:()\[\]/\"]+")
 
 
@@ -29,12 +29,12 @@ def nearest_records(model: Model, batch: pa.RecordBatch) -> pa.Array:
                 hits.similarities, hits.classes, hits.names.to_pylist(), strict=True
             )
         ]
-        for row, own in enumerate(listed):
-            own += sorted(lines[hits.starts[row] : hits.starts[row + 1]], reverse=True)[:SHOWN]
+        for row, nearest in enumerate(listed):
+            nearest += sorted(lines[hits.starts[row] : hits.starts[row + 1]], reverse=True)[:SHOWN]
     return pa.array(listed, pa.list_(pa.string()))
 
 
-def weightiest_words(model: Model, batch: pa.RecordBatch, answers: Array) -> pa.Array:
+def most_influential_words(model: Model, batch: pa.RecordBatch, answers: Array) -> pa.Array:
     """For each record, the words that by themselves favour its answer most, like `2.41 nurse`.
 
     A word's weight is the score of the answer, less the mean score of all classes, by the first
@@ -48,26 +48,29 @@ def weightiest_words(model: Model, batch: pa.RecordBatch, answers: Array) -> pa.
 
     def weights_of(name: str, words: list[str], answer: int) -> Array:
         view = views.get(name, model.ensemble.views[0])
-        alone = _alone(batch, [(name, word) for word in ["", *words]])
-        vectors = view.featuriser.vectors(model.ensemble.fields(alone))
+        single = _single_words(batch, [(name, word) for word in ["", *words]])
+        vectors = view.featuriser.vectors(model.ensemble.fields(single))
         blank, scores = np.split(view.learners[0].scores(vectors.matrix)[0], [1])
         gains = np.where(np.minimum(scores, blank) > IMPOSSIBLE / 2, scores - blank, 0)
         return gains[:, answer] - gains.mean(axis=1)
 
-    texts = {name: batch[name].fill_null("").to_pylist() for name in roles_of(batch.schema, "text")}
+    texts = {name: text.fill_null("").to_pylist() for name, text in Record(batch).texts.items()}
     listed = []
     for row, answer in enumerate(answers):
         words: list[str] = []
         weights = np.zeros(0)
-        for name, own in texts.items() if answer >= 0 else ():
-            found = list(dict.fromkeys(_WORD.findall(own[row].lower())))[:_MOST_WORDS]
-            words, weights = words + found, np.append(weights, weights_of(name, found, answer))
+        for name, column in texts.items() if answer >= 0 else ():
+            distinct = list(dict.fromkeys(_WORD.findall(column[row].lower())))[:_MAX_WORDS]
+            words, weights = (
+                words + distinct,
+                np.append(weights, weights_of(name, distinct, answer)),
+            )
         best = np.argsort(-weights, kind="stable")[:SHOWN]
-        listed.append([f"{weights[at]:.2f} {words[at]}" for at in best if weights[at] > 0])
+        listed.append([f"{weights[i]:.2f} {words[i]}" for i in best if weights[i] > 0])
     return pa.array(listed, pa.list_(pa.string()))
 
 
-def _alone(batch: pa.RecordBatch, words: list[tuple[str, str]]) -> pa.RecordBatch:
+def _single_words(batch: pa.RecordBatch, words: list[tuple[str, str]]) -> pa.RecordBatch:
     """One record for each word, which has that word in its field and nothing else."""
     columns = [
         pa.array([word if name == field.name else None for name, word in words], field.type)

@@ -1,4 +1,4 @@
-"""Put a model to work under a run's settings, reading the files that these name."""
+"""Build a `Predictor` from a model and a run's settings, reading the files that these name."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from genreconf.inputs.codebook import codebook_of, crosswalk_of
 from genreconf.inputs.editions import Statements
 from genreconf.inputs.rules import rules_of
 from genreconf.model.model import Model
-from genreconf.prediction.changed_rules import least_standings
+from genreconf.prediction.changed_rules import stratum_min_scores
 from genreconf.prediction.coder import Coder
 from genreconf.prediction.predictor import Predictor
 from genreconf.settings import Settings
@@ -23,7 +23,7 @@ def predictor_for(model: Model, settings: Settings) -> Predictor:
         _refuse_reissued_codes(coder)
     rules = rules_of(settings, coder.codes, model.rules)
     if rules and settings.rules:
-        coder = replace(coder, least_standings=least_standings(model, rules, coder.codes))
+        coder = replace(coder, stratum_min_scores=stratum_min_scores(model, rules, coder.codes))
     return Predictor(coder, settings.keep, settings.explain, rules=rules)
 
 

@@ -1,4 +1,4 @@
-"""What became of the records that were coded."""
+"""Counts of a run's predictions, by status and reason."""
 
 import math
 from collections import Counter
@@ -9,10 +9,13 @@ import pyarrow.compute as pc
 
 from genreconf.analysis.counting import value_counts
 from genreconf.inputs.read_stats import ReadStats
+from genreconf.prediction.columns import AUTO, REJECTED, Prediction
 
-_UNLIKE = 2.0  # An intake is unlike training if this many times the expected share is unfamiliar,
-_FEWER_CODED = 0.75  # or if under this much of the expected share is coded automatically,
-_CLEARLY = 4.0  # by at least so many standard errors.
+# Records are unlike the training set if a share differs from the held-out one by both a factor and
+# a number of standard errors.
+_UNFAMILIAR_FACTOR = 2.0
+_COVERAGE_FACTOR = 0.75
+_STANDARD_ERRORS = 4.0
 
 
 class Outcome:
@@ -25,9 +28,10 @@ class Outcome:
 
     def add(self, predictions: pa.RecordBatch) -> None:
         """Count a batch."""
-        self.read_stats.add(predictions, pc.equal(predictions["status"], "rejected"))
-        self.statuses += value_counts(predictions["status"])
-        self.reasons += value_counts(predictions["reason"])
+        rows = Prediction(predictions)
+        self.read_stats.add(predictions, pc.equal(rows.status, REJECTED))
+        self.statuses += value_counts(rows.status)
+        self.reasons += value_counts(rows.reason)
 
     def merge(self, other: Self) -> Self:
         """Add the counts of other records."""
@@ -41,14 +45,14 @@ class Outcome:
         strata, reasons = expected.get("strata"), self.reasons
         unfamiliar = reasons["unfamiliar"] + reasons["unknown_words"]
         unsure = reasons["low_confidence"] + reasons["too_little_evidence"]
-        judged = self.statuses["auto"] + unfamiliar + unsure
-        if not strata or not judged:
+        scored = self.statuses[AUTO] + unfamiliar + unsure
+        if not strata or not scored:
             return None
-        usual = max(own["unfamiliar_share"] for own in strata.values())
-        noise = _CLEARLY * math.sqrt(0.25 / judged)
-        if unfamiliar / judged > max(_UNLIKE * usual, usual + noise):
-            return f"{unfamiliar / judged:.1%} are unfamiliar, against {usual:.1%} held out"
-        share, usual = self.statuses["auto"] / judged, expected["auto_share"]
-        if share < min(_FEWER_CODED * usual, usual - noise):
+        usual = max(stratum["unfamiliar_share"] for stratum in strata.values())
+        noise = _STANDARD_ERRORS * math.sqrt(0.25 / scored)
+        if unfamiliar / scored > max(_UNFAMILIAR_FACTOR * usual, usual + noise):
+            return f"{unfamiliar / scored:.1%} are unfamiliar, against {usual:.1%} held out"
+        share, usual = self.statuses[AUTO] / scored, expected["auto_share"]
+        if share < min(_COVERAGE_FACTOR * usual, usual - noise):
             return f"{share:.1%} are coded automatically, against {usual:.1%} held out"
         return None

@@ -11,7 +11,7 @@ from genreconf.prediction.columns import AUTO, PERSON, REJECTED, REVIEW, RULE, P
 
 
 class Overrides(Declared):
-    """What a nightly job knows of each record in a batch. Null stands for nothing."""
+    """What a nightly job knows of each record in a batch. Null means that nothing is known."""
 
     least_score = Numbers(pa.float64(), np.nan)  # A threshold from audits, in place of the model's.
     released_code = Column(pa.string())  # The code of the model or a rule in an earlier export.
@@ -35,7 +35,7 @@ def with_rules(
 
 
 def with_overrides(rows: Prediction, overrides: Overrides, codebook: Codebook | None) -> Prediction:
-    """The predictions, after exports and people have had their say. A rejected row stays so."""
+    """The predictions, overruled by exports and then by people. Rejected rows stay rejected."""
 
     def where_given(values: pa.Array) -> Array:
         return np.asarray(values.is_valid()) & ~equals(rows.status, REJECTED)

@@ -1,6 +1,9 @@
 """The prediction pipeline: from a batch of records to its output rows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,13 +12,13 @@ import pyarrow.compute as pc
 from genreconf.arrays import Array
 from genreconf.coding.rules import REVIEW, Rules
 from genreconf.errors import UserError
-from genreconf.model.document_columns import with_document_columns
 from genreconf.model.model import Model
 from genreconf.prediction.coder import Coded, Coder
 from genreconf.prediction.columns import COLUMNS, MODEL, Prediction
 from genreconf.prediction.covers import with_cover_cautions
-from genreconf.prediction.explanations import nearest_records, weightiest_words
+from genreconf.prediction.explanations import most_influential_words, nearest_records
 from genreconf.prediction.overrides import Overrides, with_overrides, with_rules
+from genreconf.records import FILE_FACTS, Record
 from genreconf.reliability.answers import Answers
 
 
@@ -29,11 +32,11 @@ class Predictor:
     rules: Rules | None = None
 
     def __post_init__(self) -> None:
-        taken = {*COLUMNS, "decided_by"} - {"id"}
+        taken = {*COLUMNS, Prediction.decided_by.name} - {Prediction.id.name}
         if self.explain:
             taken |= {"nearest", "words"}
         if self.coder.book:
-            taken.add("title")
+            taken.add(Prediction.title.name)
         if clashes := sorted(taken.intersection(self.keep)):
             raise UserError(f"--keep {clashes[0]} clashes with an output column. Rename it first.")
 
@@ -46,10 +49,21 @@ class Predictor:
         """The output rows."""
         return self.code(batch).rows.batch
 
-    def candidates(self, batch: pa.RecordBatch) -> tuple[Array, Array]:
-        """Records x candidates classes and probabilities, where a rule's code is the only one.
+    def with_model(self, model: Model) -> Self:
+        """The same pipeline around another model with the same classes."""
+        return replace(self, coder=replace(self.coder, model=model))
 
-        If that code is none of the model's classes, the record has no candidate.
+    def without_model(self) -> Callable[[Model], "Predictor"]:
+        """A function that builds this pipeline around its model, and is pickled without that."""
+        coder, target = self.coder, self.model.target
+        options = coder.day, coder.codebook, coder.crosswalk, coder.stratum_min_scores
+        build = partial(Predictor, keep=self.keep, explain=self.explain, rules=self.rules)
+        return lambda model: build(Coder(model.aiming_at(target) if target else model, *options))
+
+    def candidates(self, batch: pa.RecordBatch) -> tuple[Array, Array]:
+        """Classes and probabilities, each of shape (records, candidates).
+
+        A rule's code is a record's only candidate. If the model lacks that class, it has none.
         """
         answers = self.coder.answers(batch)
         classes, probabilities = answers.classes.copy(), answers.probabilities.copy()
@@ -70,16 +84,16 @@ class Predictor:
     ) -> Coded:
         """Run the pipeline. Give `answers` to use these in place of the model's."""
         answers = answers or self.coder.answers(batch)
-        least_scores = None if overrides is None else overrides.least_score
+        min_scores = None if overrides is None else overrides.least_score
         coded = self.coder.code(
-            with_cover_cautions(self.coder, batch, least_scores), answers, least_scores
+            with_cover_cautions(self.coder, batch, min_scores), answers, min_scores
         )
         rows = self._with_details(coded.rows, batch, answers).having({Prediction.decided_by: MODEL})
         if self.rules:
             rows = with_rules(rows, batch, self.rules, self.coder.book)
         if overrides is not None:
             rows = with_overrides(rows, overrides, self.coder.book)
-        return coded._replace(rows=Prediction(with_document_columns(rows.batch, batch)))
+        return coded._replace(rows=_with_document_columns(rows, Record(batch)))
 
     def _with_details(
         self, rows: Prediction, batch: pa.RecordBatch, answers: Answers
@@ -87,10 +101,23 @@ class Predictor:
         """The rows with any explanations, and the kept columns."""
         output = rows.batch
         if self.explain:
-            words = weightiest_words(self.model, batch, answers.classes[:, 0])
+            words = most_influential_words(self.model, batch, answers.classes[:, 0])
             output = output.append_column("nearest", nearest_records(self.model, batch))
             output = output.append_column("words", words)
-        for place, name in enumerate(self.keep):
-            if name not in output.schema.names:
-                output = output.append_column(name, batch[f"keep{place}"])
+        for role, name in Record.kept.numbered(self.keep).items():
+            if name not in output.schema.names:  # The id, or a column that is kept twice.
+                output = output.append_column(name, batch[role])
         return Prediction(output)
+
+
+def _with_document_columns(rows: Prediction, records: Record) -> Prediction:
+    """The predictions, with the file facts and the evidence of records that are documents."""
+    output = rows.batch
+    for column in (*FILE_FACTS, Record.evidence):
+        if (values := records.get(column)) is None or rows.has(column):
+            continue
+        if column in FILE_FACTS:
+            values = pc.if_else(pc.equal(values, ""), None, values)
+        is_number = column in (Record.bytes, Record.pages)
+        output = output.append_column(column.name, values.cast(pa.int64()) if is_number else values)
+    return Prediction(output)

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.batches import roles_of
 from genreconf.errors import UserError
 from genreconf.home.folder import Home, read_table
 from genreconf.home.layout import Layout, StoredRecord
 from genreconf.inputs.tables.base import REJECTED, Wanted
 from genreconf.inputs.tables.formats import open_table
 from genreconf.locations import Location
+from genreconf.records import Record
 from genreconf.review.log import FOREVER, Entry, SheetRow
 from genreconf.review.sheets import DECISION, EXCERPT, REF, headings
 
@@ -79,7 +79,7 @@ class ReturnedSheet:
 
     def _read(self) -> tuple[list[_Row], bool]:
         """The rows, and whether they are those of a table with the training set's columns."""
-        visible, id_column = self.layout.visible, self.layout.columns.names["id"]
+        visible, id_column = self.layout.visible, self.layout.columns.names[Record.id.name]
         ours = Wanted({REF: "", DECISION: ""}, tuple(self._compared.values()), self.encoding)
         needed = [*(visible[role] for role in self.layout.content if role in visible), self.label]
         optional = id_column, *(name for name in visible.values() if name not in needed)
@@ -109,12 +109,14 @@ class ReturnedSheet:
 
     def _of_plain_table(self, rows: list[_Row]) -> Entry:
         """A row without an id holds for every record with its deduplication key."""
-        names = {StoredRecord.id.name: self.layout.columns.names["id"]} | self.layout.visible
+        names = {
+            StoredRecord.id.name: self.layout.columns.names[Record.id.name]
+        } | self.layout.visible
         columns = {
             stored: pa.array([row.cells.get(name) for row in rows], pa.string())
             for stored, name in names.items()
         }
-        for role in roles_of(pa.record_batch(columns).schema, "category"):
+        for role in Record.categories.among(columns):
             columns[role] = pc.utf8_trim_whitespace(columns[role].fill_null(""))
         records = SheetRow(self.layout.stored(0, False, pa.record_batch(columns)))
         records = records.having(
@@ -180,7 +182,7 @@ class ReturnedSheet:
     @property
     def _compared(self) -> dict[str, str]:
         """The stored columns that tell which record a row shows, and their headings."""
-        texts = roles_of(self.layout.columns.empty().schema, "text")
+        texts = Record.texts.among(self.layout.columns.names)
         shown = headings(self.layout)
         return {column: shown[column] for column in (StoredRecord.id.name, *texts)}
 

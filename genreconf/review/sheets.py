@@ -12,6 +12,7 @@ from genreconf.coding.current_codes import SUGGESTIONS
 from genreconf.columns import Column, Numbers, equals
 from genreconf.home.layout import KEPT, Layout
 from genreconf.inputs.tables.base import plain_name
+from genreconf.records import Record
 from genreconf.review.log import SheetRow
 from genreconf.storage.pictures import show_documents
 from genreconf.storage.sheets import write_sheet
@@ -78,7 +79,7 @@ class Sheets:
         stored = self.layout.completed(rows.batch)
         columns = {heading: stored[column] for column, heading in headings(self.layout).items()}
         if rows.link.null_count < len(rows):
-            heading = headings(self.layout)["text0"]
+            heading = headings(self.layout)[Record.text.name]
             start = pc.utf8_slice_codeunits(columns[heading], 0, EXCERPT)
             columns[heading] = pc.replace_substring_regex(start, r"\s+", " ")
         return columns | {DECISION: pa.repeat("", len(rows))}

@@ -20,13 +20,13 @@ from genreconf.inputs.documents.workers import BYTES_PER_DOCUMENT, in_pieces, ma
 from genreconf.inputs.file_names import readable
 from genreconf.inputs.tables.base import BINARY, IMAGE, REJECTED, STAMP, THUMBNAIL, Wanted, batch_of
 from genreconf.locations import Location
-from genreconf.model.document_columns import FILE_FACTS
+from genreconf.records import FILE_FACTS, Record
 
 # The columns that only documents have, by role. Models use the findings, review sheets show the
 # previews, and the catalogue says which file a row is about.
-FINDINGS = {"evidence": "_evidence", "caution": "_caution", "cover": "_cover"}
-PREVIEWS = {"link": "_link", "thumbnail": THUMBNAIL}
-CATALOGUE = {role: f"_{role}" for role in (*FILE_FACTS, "filing_name")}
+FINDINGS = {c.name: f"_{c.name}" for c in (Record.evidence, Record.caution, Record.cover)}
+PREVIEWS = {Record.link.name: "_link", Record.thumbnail.name: THUMBNAIL}
+CATALOGUE = {c.name: f"_{c.name}" for c in (*FILE_FACTS, Record.filing_name)}
 
 _OTHER_COLUMNS = {"id": "id", "label": "label", "stamp": STAMP, "text": "text", "image": IMAGE}
 _COLUMNS = _OTHER_COLUMNS | FINDINGS | PREVIEWS | CATALOGUE | {"reason": REJECTED}

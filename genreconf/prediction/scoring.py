@@ -1,0 +1,64 @@
+"""A model's answers to records, before any threshold is applied."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from genreconf.features.fields import Fields
+from genreconf.model.model import Model
+from genreconf.model.shortlisting import DESCRIBED_AT_ONCE
+from genreconf.prediction.answer_cache import AnswerCache, score_distinct
+from genreconf.records import Record
+from genreconf.reliability.answers import Answers
+from genreconf.reliability.strata import strata_of
+
+
+def answers_of(model: Model, batch: pa.RecordBatch, cache: AnswerCache | None = None) -> Answers:
+    """Answer a batch of records. Equal records are scored once, and cached ones not at all."""
+    keys = Fields(batch).content_keys()
+    if Record(batch).evidence is not None:  # A text from OCR is judged apart from its typed twin.
+        keys += strata_of(batch).astype(np.uint64)
+    answer = cache.answers if cache else score_distinct
+    return answer(partial(_score_in_chunks, model), batch, keys)
+
+
+def score(model: Model, batch: pa.RecordBatch) -> Answers:
+    """Rank the codes for each record, screen for novelty, and revise the answers to seen texts."""
+    fields = model.ensemble.fields(batch)
+    candidates = model.ensemble.candidates(fields, model.ranker.features, order="F")
+    answers = model.ranker.answers(candidates)
+    if model.encoder and model.seen_texts:
+        starts, ends = model.seen_texts.entries(fields.equality_keys())
+        answers = model.encoder.revise(answers, fields, model.ensemble, seen=ends > starts)
+    if model.reliability:
+        answers = model.reliability.novelty.screen(answers, fields, strata_of(batch))
+    if model.seen_texts:
+        answers = model.seen_texts.revise(answers, fields.equality_keys())
+    return answers._replace(features=answers.features[:, :0])
+
+
+def with_seen_records(model: Model, labelled: pa.RecordBatch) -> Model:
+    """The model, with more labelled records among its seen texts. No learner is fitted again."""
+    numbers = pc.index_in(Record(labelled).label, pa.array(model.classes))
+    labelled, classes = labelled.filter(numbers.is_valid()), np.asarray(numbers.drop_null())
+    fields, exact = model.ensemble.fields(labelled), model.ensemble.exact
+    if len(labelled) and model.seen_texts:
+        priors = answers_of(model, labelled).belief_in(classes)
+        seen_texts = model.seen_texts.plus(
+            fields.equality_keys(), classes, np.ones(len(classes)), priors
+        )
+        return replace(model, seen_texts=seen_texts)
+    if len(labelled) and exact:
+        exact = exact.plus(fields.exact_keys(), classes)
+        return replace(model, ensemble=replace(model.ensemble, exact=exact))
+    return model
+
+
+def _score_in_chunks(model: Model, batch: pa.RecordBatch) -> Answers:
+    """Limit the memory that the meta-classifier's features take."""
+    size = DESCRIBED_AT_ONCE if model.ranker.meta else len(batch) + 1
+    chunks = (batch[start : start + size] for start in range(0, len(batch) or 1, size))
+    return Answers.concatenate([score(model, chunk) for chunk in chunks])
