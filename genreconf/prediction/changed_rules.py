@@ -61,7 +61,7 @@ def stratum_min_scores(model: Model, rules: Rules, codes: CurrentCodes) -> tuple
         )
         is_taken = np.isin(held_out.text_keys, text_keys(applied.texts.filter(applied.is_verbatim)))
         remaining = held_out.take(~is_taken & ~has_rule_code[held_out.classes])
-        is_auto = remaining.standing >= reliability.thresholds[number].whole
+        is_auto = remaining.score >= reliability.thresholds[number].whole
         if remaining.weights[is_auto] @ (remaining.right[is_auto] - reliability.target) < 0:
             min_scores[number] = remaining.thresholds(
                 reliability.stratum_bound, reliability.target, 0

@@ -75,7 +75,7 @@ class Coder:
                 reader_reason, pc.if_else(equals(caution, ""), None, caution)
             )
         is_eligible = np.asarray(reader_reason.is_null()) & ~np.any(list(blocking.values()), axis=0)
-        scores = answers.standing * is_eligible
+        scores = answers.score * is_eligible
         passes = is_eligible & ~shortfalls["low_confidence"]
         if min_scores is not None:
             is_audited, is_below = ~np.isnan(min_scores), (scores < min_scores) | (scores == 0)
@@ -151,8 +151,8 @@ class Coder:
         blocking = {"no_text": np.isnan(answers.known_share), "unknown_words": best < 0}
         if reliability:
             blocking["unknown_words"] |= answers.known_share < reliability.novelty.least_known_share
-            blocking["unknown_words"] &= ~answers.trusted
-            blocking["unfamiliar"] = ~answers.trusted
+            blocking["unknown_words"] &= ~answers.is_familiar
+            blocking["unfamiliar"] = ~answers.is_familiar
         blocking["unlisted_code"] = self.codes.is_unlisted[best]
         blocking["retired_code"] = self.codes.is_retired[best]
         if reliability:
@@ -166,7 +166,7 @@ class Coder:
             return dict.fromkeys(_UNSURE, np.zeros(len(batch), bool))
         strata = strata_of(batch)
         is_unsure = ~reliability.is_reliable(answers, strata)
-        is_too_low = answers.standing < np.take(self.stratum_min_scores, answers.stratum)
+        is_too_low = answers.score < np.take(self.stratum_min_scores, answers.stratum)
         return {
             "too_little_evidence": is_unsure & ~reliability.has_evidence(answers, strata),
             "low_confidence": is_unsure | is_too_low,

@@ -46,7 +46,7 @@ def with_seen_records(model: Model, labelled: pa.RecordBatch) -> Model:
     labelled, classes = labelled.filter(numbers.is_valid()), np.asarray(numbers.drop_null())
     fields, exact = model.ensemble.fields(labelled), model.ensemble.exact
     if len(labelled) and model.seen_texts:
-        priors = answers_of(model, labelled).belief_in(classes)
+        priors = answers_of(model, labelled).score_of(classes)
         seen_texts = model.seen_texts.plus(
             fields.equality_keys(), classes, np.ones(len(classes)), priors
         )
