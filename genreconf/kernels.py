@@ -1,5 +1,7 @@
 """What our Numba kernels are compiled with."""
 
+import os
+import tempfile
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -7,10 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
+from numba.core import caching
 from numba.extending import intrinsic, is_jitted
 
+SHIPPED = Path(__file__).with_name("kernels-are-shipped")  # Only Spark's archives have this file.
+
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
+_X86_64_V3 = "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -28,10 +34,40 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         )
         function.__qualname__ += f"_{zlib.crc32(repr(imported).encode(), _checksum(source)):08x}"
         try:
+            _use_shipped_kernels(source)
             return numba.njit(function, cache=True, **_OPTIONS)
-        except RuntimeError:  # There is nowhere to write.
+        except (RuntimeError, OSError):  # There is nowhere to write.
             pass
     return numba.njit(function, **_OPTIONS)
+
+
+def portable_cpu() -> str:
+    """A processor name that this machine shares with most others, for kernels that are shipped."""
+    features = binding.get_host_cpu_features()
+    return "x86-64-v3" if all(map(features.get, _X86_64_V3)) else "generic"
+
+
+@cache
+def _use_shipped_kernels(source: Path) -> None:
+    """Numba reads no cache in a folder that it cannot write. So it gets a folder of links."""
+    if SHIPPED.exists():
+        subfolder = caching.UserProvidedCacheLocator.get_suitable_cache_subpath(str(source))
+        folder = Path(_private_cache().name, subfolder)
+        folder.mkdir(exist_ok=True)
+        for file in source.absolute().parent.glob(f"__pycache__/{source.stem}.*.nb[ci]"):
+            (folder / file.name).symlink_to(file)
+
+
+@cache
+def _private_cache() -> tempfile.TemporaryDirectory[str]:
+    """Set Numba up as the archive was built. Spark kills its workers, but clears their folders."""
+    scratch = os.getenv("SPARK_LOCAL_DIRS", "").partition(",")[0]
+    folder = tempfile.TemporaryDirectory(
+        prefix="genreconf-kernels-", dir=scratch if os.access(scratch, os.W_OK) else None
+    )
+    numba.config.CACHE_DIR = folder.name
+    numba.config.CPU_NAME, numba.config.CPU_FEATURES = portable_cpu(), ""
+    return folder
 
 
 @cache

@@ -1,8 +1,12 @@
+import os
+import shutil
 import subprocess
 import sys
 import zipfile
 
 import pytest
+
+from genreconf import kernels
 
 HEAD = "from genreconf.kernels import kernel\n"
 OUTER = HEAD + "from inner import inner\n@kernel\ndef outer():\n    return inner()\n"
@@ -31,3 +35,26 @@ def test_kernels_run_from_a_zip_file(tmp_path, monkeypatch, home):
         archive.writestr("outer.py", OUTER)
         archive.writestr("inner.py", inner(3))
     assert answer(tmp_path, str(tmp_path / "code.zip")) == 3
+
+
+def test_shipped_kernels_load_on_another_processor_and_their_folder_is_not_written(tmp_path):
+    def log_of_run(cpu, **extra):
+        environment = {"NUMBA_DEBUG_CACHE": "1", "NUMBA_CPU_NAME": cpu, **extra}
+        command = [sys.executable, "-B", "-c", "import outer; outer.outer()"]
+        return subprocess.check_output(command, cwd=folder, env=os.environ | environment, text=True)
+
+    folder = tmp_path / "built"
+    (folder / "genreconf").mkdir(parents=True)
+    shutil.copy(kernels.__file__, folder / "genreconf")
+    (folder / "genreconf" / "__init__.py").touch()
+    (folder / "outer.py").write_text(OUTER)
+    (folder / "inner.py").write_text(inner(4))
+    assert "data saved" in log_of_run(kernels.portable_cpu(), NUMBA_CPU_FEATURES="")
+    (folder / "genreconf" / kernels.SHIPPED.name).touch()
+    folder = folder.rename(tmp_path / "unpacked")
+    os.utime(folder / "__pycache__", (0, 0))  # Numba's test of a folder would change this time.
+    log = log_of_run("nehalem")
+    assert ("data loaded" in log, "data saved" in log) == (True, False)
+    (folder / "outer.py").write_text(OUTER + "# A kernel that was not shipped.\n")
+    assert "data saved" in log_of_run("nehalem")
+    assert (folder / "__pycache__").stat().st_mtime == 0

@@ -4,9 +4,11 @@ import atexit
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from multiprocessing import Pipe
 from queue import Empty, SimpleQueue
 
+from genreconf.errors import UserError
 from genreconf.inputs.documents.base import File, Parsed
 
 TIME_LIMIT = 60.0  # Seconds for one file.
@@ -22,6 +24,11 @@ _TUNING = {
 
 class _Parser:
     def __init__(self) -> None:
+        if not find_spec("pypdfium2"):
+            raise UserError(
+                "The libraries that read documents are missing. On a cluster, ship "
+                "genreconf-env.tar.gz in place of genreconf-light.tar.gz."
+            )
         self.connection, child_end = Pipe()
         # Its path is this process's, which under Spark includes the shipped archives.
         environment = os.environ | _TUNING | {"PYTHONPATH": os.pathsep.join(sys.path)}
