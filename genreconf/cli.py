@@ -11,10 +11,12 @@ from typing import Any, NamedTuple, NoReturn
 
 from genreconf import __version__
 from genreconf.config import read_config
-from genreconf.errors import UserError, did_you_mean
+from genreconf.errors import StoreError, UserError, did_you_mean, exit_status_of
 from genreconf.settings import GRID, OPTIONS, Settings, flag
 
 log = logging.getLogger("genreconf")
+
+_FLAGS_ONLY = "config", "status_file"  # They act before a config file is read.
 
 
 class Command(NamedTuple):
@@ -83,26 +85,38 @@ def main(arguments: Sequence[str] | None = None, engine: str | None = None) -> i
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        return _run(sys.argv[1:] if arguments is None else arguments, engine)
-    except UserError as error:
+        return _run_with_status_file(sys.argv[1:] if arguments is None else arguments, engine)
+    except (UserError, StoreError, OSError) as error:
         log.error("genreconf: %s", error)
-        return 2
-    except OSError as error:
-        log.error("genreconf: %s", error)
-        return 1
+        return exit_status_of(error)
     except KeyboardInterrupt:
         return 1
     finally:
         log.removeHandler(handler)
 
 
-def _run(arguments: Sequence[str], engine: str | None) -> int:
+def _run_with_status_file(arguments: Sequence[str], engine: str | None) -> int:
+    """That option is read first, so that the file also tells of a mistake in the others."""
+    status_file = _status_parser().parse_known_args(arguments)[0].status_file
+    if not status_file:
+        return _run(arguments, engine)[0]
+    from genreconf.status_file import recording
+
+    with recording(status_file) as status:
+        exit_status, status.message = _run(arguments, engine)
+        status.exit_status = exit_status
+    return exit_status
+
+
+def _run(arguments: Sequence[str], engine: str | None) -> tuple[int, str]:
+    """The exit status, and the summary that was printed."""
     parsed, unknown = _parser().parse_known_args(arguments)
     given = {name: value for name, value in vars(parsed).items() if value not in (None, [])}
     name, config = given.pop("command"), given.pop("config", None)
+    status_file = given.pop("status_file", None)
     for word in unknown:
         if word.startswith("-"):
-            hint = did_you_mean(word.partition("=")[0], map(flag, [*OPTIONS, "config"]))
+            hint = did_you_mean(word.partition("=")[0], map(flag, [*OPTIONS, *_FLAGS_ONLY]))
             raise UserError(f"{word} is not an option.{hint} See genreconf {name} --help.")
         given.setdefault("inputs", []).append(word)
     for option in given:
@@ -115,10 +129,20 @@ def _run(arguments: Sequence[str], engine: str | None) -> int:
     module = import_module(f"genreconf.commands.{COMMANDS[name].module}")
     from genreconf.engines.choice import one_session
 
-    with one_session(name, settings) if name in OPTIONS["engine"].commands else nullcontext():
+    has_engine = name in OPTIONS["engine"].commands
+    with one_session(name, settings, status_file) if has_engine else nullcontext():
         result = getattr(module, name)(settings)
-    print(*module.summary(result, settings), sep="\n")
-    return getattr(result, "exit_status", 0)
+    summary = "\n".join(module.summary(result, settings))
+    print(summary)
+    return getattr(result, "exit_status", 0), summary
+
+
+def _status_parser() -> _Parser:
+    parser = _Parser(prog="genreconf", add_help=False, allow_abbrev=False)
+    parser.add_argument(
+        "--status-file", metavar="FILE", help="write how the job ended, as JSON, for a scheduler"
+    )
+    return parser
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -135,6 +159,7 @@ def _parser() -> argparse.ArgumentParser:
             help=command.help,
             description=command.help,
             usage=f"genreconf {name} {command.example} [options]",
+            parents=[_status_parser()],
             allow_abbrev=False,
         )
         own.add_argument("--config", metavar="FILE", help="a TOML file of options; flags win")

@@ -26,7 +26,7 @@ def open_engine(settings: Settings) -> Iterator[Engine]:
 
 
 @contextmanager
-def one_session(command: str, settings: Settings) -> Iterator[None]:
+def one_session(command: str, settings: Settings, status_file: str | None) -> Iterator[None]:
     """Start any Spark first, and keep it to the end: YARN waits 100 s for it, and allows one."""
     read = [*settings.inputs, *settings.index]
     written = [settings.out, settings.sort_into]
@@ -39,11 +39,11 @@ def one_session(command: str, settings: Settings) -> Iterator[None]:
         read.append(settings.night.inbox)  # It looks for inboxes that no night has read.
     with_tables = _has_tables(settings, [*read, *written])
     if with_tables or _asks_for_spark(settings):
-        from genreconf.engines.session import session
+        from genreconf.engines.session import has_remote_driver, session
 
         with session(settings.master, with_tables) as spark:
-            if spark.conf.get("spark.submit.deployMode", None) == "cluster":
-                _refuse_working_folder(written)
+            if has_remote_driver(spark):
+                _refuse_working_folder([*written, status_file])
             yield
     else:
         yield

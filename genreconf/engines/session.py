@@ -38,6 +38,14 @@ def session(master: str | None, with_tables: bool) -> Iterator[SparkSession]:
         spark.stop()
 
 
+def has_remote_driver(spark: SparkSession) -> bool:
+    """Whether the job runs in cluster mode, which a Kubernetes driver sees as client mode."""
+    return (
+        spark.conf.get("spark.submit.deployMode", None) == "cluster"
+        or spark.conf.get("spark.kubernetes.submitInDriver", None) == "true"
+    )
+
+
 def _launch(master: str | None, with_tables: bool) -> SparkSession:
     builder = SparkSession.builder
     if master.startswith("sc://") if master else "SPARK_REMOTE" in os.environ:
