@@ -6,7 +6,7 @@ WITH_TOOLS := . scripts/tools.sh &&
 DEMO := var/synthetic
 TORCH := 2.13.0
 
-.PHONY: demo test test-encoder test-plain test-cluster test-spark35 test-connect archive bench fuzz lock clean
+.PHONY: demo test test-encoder test-plain test-cluster test-hadoop test-spark35 test-connect archive bench fuzz lock clean
 
 demo: .venv/installed
 	$(BIN)/python examples/synthetic.py $(DEMO)
@@ -36,6 +36,11 @@ test-plain:
 test-cluster: .venv/with-test archive
 	$(WITH_TOOLS) $(BIN)/pytest --quiet -m cluster
 
+test-hadoop: .venv/with-test archive
+	$(WITH_TOOLS) need mvn maven && need krb5kdc krb5-kdc && need kinit krb5-user && \
+		mvn --batch-mode --quiet --file tests/hadoop/pom.xml -Djars=$(CURDIR)/.venv/jars package
+	$(WITH_TOOLS) $(BIN)/pytest --quiet -m hadoop
+
 test-spark35: .venv-spark35/installed
 	$(WITH_TOOLS) .venv-spark35/bin/pytest --quiet tests/test_engines.py tests/test_parts.py tests/test_ml.py
 
@@ -44,7 +49,7 @@ test-connect: .venv/with-test
 	$(WITH_TOOLS) TEST_SPARK_CONNECT=1 $(BIN)/pytest --quiet tests/test_engines.py tests/test_parts.py tests/test_ml.py
 
 archive: .venv/installed
-	$(BIN)/python scripts/archive.py dist/genreconf-env.tar.gz
+	$(BIN)/python scripts/archive.py dist
 
 bench: .venv/with-test .venv/with-encoder .venv/with-bench
 	$(WITH_TOOLS) $(BIN)/python benchmarks/run.py $(DATA) $(CASES)

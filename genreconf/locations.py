@@ -1,4 +1,4 @@
-"""Files and folders by path or URI, on any file system that Arrow reaches."""
+"""Files and folders by path or URI, on a disk, on HDFS or in a store that Arrow reaches."""
 
 import os
 import posixpath
@@ -18,6 +18,7 @@ from pyarrow import fs
 from genreconf.errors import UserError
 
 _TABLE = "table:"
+_HADOOP = ("hdfs:", "viewfs:")
 _URI = re.compile(
     r"(?P<scheme>[a-z][a-z0-9+.-]+):(//(?P<host>[^/?]*)|(?=/))(?P<path>[^?]*)(?P<query>\?.*)?",
     re.IGNORECASE,
@@ -82,11 +83,19 @@ class Location:
     @property
     def can_rename(self) -> bool:
         """Whether files show while they are written, and move in one step: not in object stores."""
-        return not self.root or self.root.startswith(("hdfs:", "viewfs:"))
+        return not self.root or self.root.startswith(_HADOOP)
 
     def info(self) -> fs.FileInfo:
         """Type, size and time."""
-        return self.files.get_file_info(self.path) if self.root else _local_info(self.path)
+        if not self.root:
+            return _local_info(self.path)
+        try:
+            return self.files.get_file_info(self.path)
+        except OSError:  # A role for `team/*` may list `team/`, but not ask for an object `team`.
+            inside = fs.FileSelector(self.path, allow_not_found=True)
+            if self.can_rename or not self.files.get_file_info(inside):
+                raise
+            return fs.FileInfo(self.path, fs.FileType.Directory)
 
     def exists(self) -> bool:
         """Whether a file or folder is here."""
@@ -142,16 +151,18 @@ class Location:
                 os.fsync(file.fileno())
 
     def make_folder(self) -> None:
-        """Make this folder and those above it, unless they are there."""
-        if self.root:
-            self.files.create_dir(self.path)
-        else:
+        """Make this folder and those above it, unless they are there.
+
+        An object store needs no folders, and Arrow would ask for rights on the whole bucket.
+        """
+        if not self.root:
             os.makedirs(self.path, exist_ok=True)
+        elif self.can_rename:
+            self.files.create_dir(self.path)
 
     def move(self, target: "Location") -> None:
         """Move within one file system, in place of any file that is there."""
-        if self.can_rename:
-            target.parent.make_folder()
+        target.parent.make_folder()
         if self.root:
             self.files.move(self.path, target.path)
         else:
@@ -162,7 +173,7 @@ class Location:
         with suppress(FileNotFoundError):
             if not self.root:
                 (shutil.rmtree if self.is_folder() else os.remove)(self.path)
-            elif self.exists():  # HDFS raises a plain OSError for a missing file.
+            elif self.exists():
                 (self.files.delete_dir if self.is_folder() else self.files.delete_file)(self.path)
 
 
@@ -211,6 +222,10 @@ def _connect(root: str) -> tuple[fs.FileSystem, str]:
     """A file system, and the prefix that its paths have, such as the bucket."""
     if not root:
         return fs.LocalFileSystem(), ""
+    if root.startswith(_HADOOP):
+        from genreconf import hdfs
+
+        return hdfs.connect(root), ""
     try:
         files, prefix = fs.FileSystem.from_uri(root)
     except (OSError, ValueError, pa.ArrowException) as error:

@@ -9,6 +9,12 @@ install_package() {
         apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$1" >/dev/null
 }
 
+# need PROGRAM PACKAGE
+need() {
+    PATH="$PATH:/usr/sbin" command -v "$1" >/dev/null || install_package "$2" ||
+        { echo "$1 is missing. Run: sudo apt-get install $2" >&2; return 2; }
+}
+
 if ! has_java; then
     conda=$(command -v micromamba || command -v mamba || command -v conda)
     if [ ! -d .venv/java ] && [ -n "$conda" ]; then

@@ -4,8 +4,6 @@ import sys
 import pytest
 import synthetic
 from hypothesis import HealthCheck, settings
-from like_hdfs import LikeHdfs
-from pyarrow import fs
 from support import ROOT, Command, write_csv
 
 from genreconf import locations
@@ -31,13 +29,22 @@ def run(capsys, tmp_path, monkeypatch):
     return Command(capsys)
 
 
+@pytest.fixture(scope="session")
+def hadoop(tmp_path_factory):
+    """Real HDFS, for tests with the mark `hadoop`."""
+    from hadoop_cluster import Hadoop
+
+    with Hadoop.running(tmp_path_factory.mktemp("hadoop")) as running:
+        yield running
+
+
 @pytest.fixture
-def hdfs(tmp_path, monkeypatch):
-    """Makes `hdfs:///` stand for the test's own folder."""
-    like_hdfs, connect = LikeHdfs(tmp_path), locations._connect
-    files = fs.PyFileSystem(like_hdfs), ""
-    monkeypatch.setattr(locations, "_connect", lambda root: files if root else connect(root))
-    return like_hdfs
+def hdfs(hadoop, tmp_path, monkeypatch):
+    """The URI of the test's own folder on HDFS."""
+    for name, value in hadoop.environment.items():
+        monkeypatch.setenv(name, value)
+    yield f"hdfs:///user/analyst/{tmp_path.name}"
+    locations._connect.cache_clear()
 
 
 @pytest.fixture(scope="session")

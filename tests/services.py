@@ -11,10 +11,24 @@ from pathlib import Path
 
 import psutil
 import pyspark
+from pyarrow import parquet
+
+from genreconf.locations import Location
 
 ROOT = Path(__file__).parent.parent
 SPARK_HOME = Path(pyspark.__file__).parent
 ARCHIVE = ROOT / "dist" / "genreconf-env.tar.gz"
+LIGHT_ARCHIVE = ROOT / "dist" / "genreconf-light.tar.gz"
+
+
+def upload(path, uri):
+    with Location.of(uri).create() as file:
+        file.write(Path(path).read_bytes())
+
+
+def rows_at(uri):
+    place = Location.of(uri)
+    return parquet.read_table(place.path, filesystem=place.files).to_pylist()
 
 
 def free_port():
@@ -24,15 +38,11 @@ def free_port():
 
 
 @contextmanager
-def server(command, port, environment):
-    process = psutil.Popen(
-        list(map(str, command)),
-        env=environment,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
+def server(command, port, environment, log=subprocess.DEVNULL):
+    process = psutil.Popen(list(map(str, command)), env=environment, stdout=log, stderr=log)
     try:
-        for _ in range(300):
+        for _ in range(600):
+            assert process.poll() is None, f"{command} has ended"
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", port)) == 0:
                     break
@@ -41,9 +51,10 @@ def server(command, port, environment):
             raise TimeoutError(f"{command} did not start")
         yield process
     finally:
-        for one in [*process.children(recursive=True), process]:
+        children = process.children(recursive=True) if process.poll() is None else []
+        for member in [process, *children]:
             with suppress(psutil.NoSuchProcess):
-                one.kill()
+                member.kill()
         process.wait()
 
 
@@ -64,13 +75,16 @@ def s3():
             aws_access_key_id="x",
             aws_secret_access_key="x",
         ).create_bucket(Bucket="bucket")
-        keys = dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "x")
-        yield keys | {
-            "AWS_ENDPOINT_URL": address,
-            "AWS_ENDPOINT_URL_S3": address,
-            "AWS_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
+        yield s3_environment(port)
+
+
+def s3_environment(port):
+    """Under which no client asks any address but that port."""
+    keys = dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "x")
+    addresses = dict.fromkeys(
+        ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"), f"http://127.0.0.1:{port}"
+    )
+    return keys | addresses | {"AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true"}
 
 
 class Cluster:
@@ -79,13 +93,13 @@ class Cluster:
     def __init__(self, url, python, workers):
         self.url, self.python, self.workers = url, python, workers
 
-    def command(self, job, *arguments, options=()):
+    def command(self, job, *arguments, options=(), archive=ARCHIVE):
         launcher = [SPARK_HOME / "bin" / "spark-submit", "--master", self.url]
         launcher += [
             "--properties-file",
             ROOT / "conf" / "standalone.properties",
             "--archives",
-            f"{ARCHIVE}#env",
+            f"{archive}#env",
         ]
         for name, value in {
             "spark.executor.cores": 1,

@@ -13,8 +13,7 @@ import pytest
 import services
 import synthetic
 from pages import write_pdf
-from pyarrow import parquet
-from services import SPARK_HOME
+from services import SPARK_HOME, rows_at, upload
 from support import read_json, read_rows, write_csv, write_table
 
 from genreconf import locations as places
@@ -37,17 +36,6 @@ def s3():
 def cluster(tmp_path_factory, s3):
     with services.Cluster.running(tmp_path_factory.mktemp("cluster"), **s3) as running:
         yield running
-
-
-def upload(path, uri):
-    place = Location.of(uri)
-    with place.files.open_output_stream(place.path, compression=None) as file:
-        file.write(Path(path).read_bytes())
-
-
-def rows_at(uri):
-    place = Location.of(uri)
-    return parquet.read_table(place.path, filesystem=place.files).to_pylist()
 
 
 def submit(command):
@@ -102,11 +90,16 @@ def test_only_a_local_driver_is_bound_to_loopback(tmp_path, monkeypatch, site, i
     assert ("SPARK_LOCAL_IP" in os.environ) == is_local
 
 
-def test_cluster_deploy_mode_refuses_an_output_that_would_be_lost(tmp_path, example, model):
+@pytest.mark.parametrize(
+    "setting", [("spark.submit.deployMode", "cluster"), ("spark.kubernetes.submitInDriver", "true")]
+)
+def test_cluster_deploy_mode_refuses_an_output_that_would_be_lost(
+    tmp_path, example, model, setting
+):
     launcher = [SPARK_HOME / "bin" / "spark-submit", "--conf", "spark.ui.enabled=false"]
     (tmp_path / "job.py").write_text(
         "import sys, pyspark, genreconf.cli\n"
-        "pyspark.SparkContext(conf=pyspark.SparkConf().set('spark.submit.deployMode', 'cluster'))\n"
+        f"pyspark.SparkContext(conf=pyspark.SparkConf().set{setting})\n"
         "sys.exit(genreconf.cli.main(sys.argv[1:], engine='spark'))"
     )
     job = ["job.py", "predict", example / "new.csv", "--model", model, "--out", "out/"]

@@ -22,7 +22,9 @@ from genreconf.outputs import parts
 from genreconf.storage import drafts, folder_swap, leases, ledger
 
 EARLIER, NEW = ([f"{name}{number}" for number in range(3)] for name in ("earlier", "new"))
-SWAPPED, IN_PLACE, HDFS, S3 = STORES = "swapped", "in place", "hdfs", "s3"
+SWAPPED, IN_PLACE, S3 = "swapped", "in place", "s3"
+HDFS = pytest.param("hdfs", marks=pytest.mark.hadoop)
+STORES = SWAPPED, IN_PLACE, HDFS, S3
 
 # Loads the program once, and runs each command in a fork that gets SIGKILL at a given step.
 KILLER = """
@@ -73,9 +75,8 @@ def out(request, run, monkeypatch, tmp_path):
             monkeypatch.setenv(name, value)
         options = f"endpoint_override={environment['AWS_ENDPOINT_URL']}&region=us-east-1"
         return f"s3://bucket/{tmp_path.name}/out/?{options}"
-    if request.param == HDFS:
-        request.getfixturevalue("hdfs")
-        return "hdfs:///out/"
+    if request.param == "hdfs":
+        return request.getfixturevalue("hdfs") + "/out/"
     if request.param == IN_PLACE:  # As on NFS.
         monkeypatch.setattr(folder_swap, "swap", lambda *_: False)
     return "out/"
@@ -103,7 +104,7 @@ def drafts_near(out):
     return [place for place, _ in listing if drafts.PREFIX in place.path]
 
 
-@pytest.mark.parametrize("out", [SWAPPED, IN_PLACE, S3], indirect=True)
+@pytest.mark.parametrize("out", STORES, indirect=True)
 def test_after_a_kill_at_any_step_the_next_run_heals_and_clears_drafts(run, out, request):
     store, outcomes = request.node.callspec.params["out"], []
     command = [sys.executable, "-c", KILLER, store, *featurise("new", out)]
@@ -170,8 +171,8 @@ def test_overlapping_runs_leave_the_result_of_one(run, out, monkeypatch):
         assert not drafts_near(out)
 
 
-@pytest.mark.parametrize("out", [S3], indirect=True)
-def test_one_part_replaces_another_in_one_step_on_an_object_store(run, out, monkeypatch):
+@pytest.mark.parametrize("out", [HDFS, S3], indirect=True)
+def test_one_part_replaces_another_in_one_step_on_a_remote_store(run, out, monkeypatch):
     run(*featurise("earlier/earlier0.csv", out))
     seen, move = [], Location.move
     monkeypatch.setattr(Location, "move", lambda *both: (move(*both), seen.append(ids_in(out))))
@@ -179,19 +180,20 @@ def test_one_part_replaces_another_in_one_step_on_an_object_store(run, out, monk
     assert seen == [["new0"], ["new0"]]
 
 
-@pytest.mark.parametrize("out", [S3], indirect=True)
+@pytest.mark.parametrize("out", [HDFS, S3], indirect=True)
 def test_a_run_on_another_machine_is_alive_while_it_renews_its_lease(run, out, monkeypatch):
     run(*featurise("earlier", out))
     monkeypatch.setattr(leases, "RENEWAL_SECONDS", 0.1)
     folder = Location.of(out)
     with drafts.shared_folder(folder) as live:
+        (live / "part").create().close()
         lease = folder / f"{live.name}.lease"
         os.remove(leases._lock_path(lease))
         created = lease.info().mtime
         while lease.info().mtime == created:
             threading.Event().wait(0.1)
         run(*featurise("new", out))
-        assert live.exists()
+        assert (live / "part").exists()
     for name in "silent", "silent.lease", "silent.in.turn":
         (folder / f"{drafts.PREFIX}{name}").create().close()
     monkeypatch.setattr(drafts, "DRAFT_TIMEOUT", 1)
@@ -213,7 +215,7 @@ def test_a_swap_keeps_links_modes_and_hidden_files(run, out):
     assert Path("real/.gitignore").read_text() == "*"
 
 
-@pytest.mark.parametrize("out", [SWAPPED, IN_PLACE, S3], indirect=True)
+@pytest.mark.parametrize("out", STORES, indirect=True)
 def test_parts_and_one_file_replace_each_other(run, out):
     one_file = out.replace("out/", "out")
     for target, source, ids in [(one_file, "earlier", EARLIER), (out, "new", NEW)] * 2:

@@ -18,7 +18,7 @@ from reading import read
 from support import QUICK, read_rows, write_csv
 
 from genreconf.locations import Location
-from genreconf.storage import publish, sheets, tables
+from genreconf.storage import sheets, tables
 
 pytestmark = pytest.mark.usefixtures("run")
 
@@ -174,20 +174,3 @@ def test_a_bare_c_locale():
     command = [sys.executable, "-m", "genreconf", "confusion", "é.csv", "--label", "rôle"]
     printed = subprocess.check_output([*command, "--out", "é"], env=os.environ | locale)
     assert "Café" in printed.decode()
-
-
-def test_hdfs_gets_whole_files_new_or_replaced(run, hdfs):
-    for rows in ROWS[:2], ROWS[1:]:
-        run.train(rows, *QUICK, model="hdfs://cluster/models/m")
-        run("predict", "train.csv", "--model", "hdfs:/models/m", "--out", "hdfs:///out/o.jsonl")
-        assert [row["predicted"] for row in read_rows("out/o.jsonl")] == [row[2] for row in rows]
-    with publish.new_folder(Location.of("hdfs:///results"), "last") as draft:
-        (draft / "first").touch()
-        (draft / "last").touch()
-    os.remove("results/last")
-    with publish.new_folder(Location.of("hdfs:///results"), "last") as draft:
-        (draft / "last").touch()
-        (draft / "first").touch()
-    assert sorted(os.listdir("results")) == [".genreconf", "first", "last"]
-    assert all(name.startswith(".genreconf-draft-") for name in hdfs.created)
-    assert not drafts()

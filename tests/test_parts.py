@@ -55,13 +55,11 @@ def test_parts_hold_the_rows_of_a_single_file_in_order(run, predict, spark):
         spark.read.parquet(os.path.abspath("out")).count()
 
 
-def test_parts_on_hdfs_and_from_a_config_file(run, predict, hdfs):
+def test_parts_from_a_config_file(run, predict):
     run(*predict("one.parquet"))
     Path("c.toml").write_text('out = "configured/"')
     run(*predict("")[:-2], "--config", "c.toml")
-    for _ in range(2):
-        run(*predict("hdfs:///deep/out/"))
-    assert read_rows("deep/out/") == read_rows("configured/") == read_rows("one.parquet")
+    assert read_rows("configured/") == read_rows("one.parquet")
 
 
 def test_no_records_give_one_part_with_the_columns(run, predict):

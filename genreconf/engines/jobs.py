@@ -19,10 +19,14 @@ from pyspark.sql import DataFrame, SparkSession
 
 from genreconf.engines import cells
 from genreconf.engines.shipping import ShippedValue
-from genreconf.errors import UserError
+from genreconf.errors import StoreError, UserError
 
 _POLL_SECONDS = 0.1
 _MISTAKE = re.compile(rf"{UserError.__module__}\.{UserError.__name__}: (.*)")
+_STORE_FAILURE = re.compile(
+    rf"(?m)^\s*(?:{StoreError.__module__}\.{StoreError.__name__}|PermissionError|OSError): (.*)"
+)
+_LOST_EXECUTOR = re.compile(r"most recent failure: .*ExecutorLostFailure .*Reason: (.*)")
 
 
 class Jobs:
@@ -43,7 +47,8 @@ class Jobs:
     @contextmanager
     def running(self, label: str) -> Iterator[None]:
         """Put this around an action. The label names its jobs and stages in Spark's UI."""
-        with (self._on_classic if self.context else self._on_connect)(f"genreconf: {label}"):
+        labelled = self._on_classic if self.context else self._on_connect
+        with _in_one_line(), labelled(f"genreconf: {label}"):
             yield
 
     @contextmanager
@@ -85,6 +90,22 @@ class Jobs:
             raise
         finally:
             self._spark.removeTag(label)
+
+
+@contextmanager
+def _in_one_line() -> Iterator[None]:
+    """If Spark gives up on a task because of the cluster, report the cause without tracebacks."""
+    try:
+        yield
+    except Exception as error:
+        if causes := _STORE_FAILURE.findall(str(error)):
+            raise StoreError(causes[-1]) from None
+        if lost := _LOST_EXECUTOR.search(str(error)):
+            raise OSError(
+                f"Spark lost the executor of every attempt at a task: {lost[1].rstrip('. ')}. "
+                "If memory ran out, raise spark.executor.memoryOverhead. Then run the job again."
+            ) from None
+        raise
 
 
 class _FirstMessage(AccumulatorParam[str]):

@@ -56,7 +56,7 @@ def staged(
 def _write_parts(
     stage: Location, rows: Rows[S], run: int, batches: Iterator[pa.RecordBatch]
 ) -> _Written[S]:
-    if not stage.exists():
+    if stage.can_rename and not stage.exists():
         raise UserError(
             f"An executor cannot reach {stage.parent}. Write to a URI, or to a mount that all "
             "machines share."

@@ -55,10 +55,12 @@ def draft_folder(folder: Location) -> Iterator[Path]:
 def shared_folder(folder: Location) -> Iterator[Location]:
     """An empty folder on the file system of `folder`, in which other machines can write too.
 
-    It is beside `folder` if that is new, and so must not show yet, or if it could be swapped.
+    It is beside `folder` if it could become that by a rename or a swap.
     """
     exists = folder.exists()
-    if not exists and not folder.root:
+    if not folder.can_rename:  # A role may have rights on this prefix alone.
+        parent = folder
+    elif not exists and not folder.root:
         parent = _nearest_existing(folder)
     else:
         parent = folder if exists and not _can_move_in_from_parent(folder) else folder.parent
@@ -80,11 +82,10 @@ def reserved(parent: Location) -> Iterator[Location]:
         with suppress(OSError):
             clear_stale(parent)
         try:
-            if parent.can_rename:
-                parent.make_folder()
+            parent.make_folder()
             stack.enter_context(leases.holding(parent / f"{draft.name}{_LEASE}"))
         except OSError as error:
-            if parent.root or error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if error.errno in (None, errno.ENOSPC, errno.EDQUOT):
                 raise
             message = f"Cannot write in {parent}: {error.strerror}. Choose another path."
             raise UserError(message) from None
@@ -110,8 +111,7 @@ def turn(folder: Location, beside: bool = False) -> Iterator[Location]:
             yield lease
             return
     for attempt in count():
-        if parent.can_rename:
-            parent.make_folder()
+        parent.make_folder()
         lease = parent / f"{PREFIX}{uuid.uuid4().hex}{ending}"
         with leases.holding(lease):
             rivals = [parent / name for name in parent.names() if name.endswith(ending)]

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
+from genreconf.errors import StoreError
 from genreconf.locations import Location
 
 RENEWAL_SECONDS = 10.0
@@ -90,7 +91,7 @@ def _renewed(lease: Location) -> Iterator[None]:
 
     def renew() -> None:
         while not stopped.wait(RENEWAL_SECONDS):
-            with suppress(OSError):
+            with suppress(OSError, StoreError):
                 if lease.exists():  # A lease that another run has removed stays lost.
                     lease.create().close()
 
