@@ -10,7 +10,7 @@ from genreconf.features.fields import Fields, with_terms
 from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.settings import Settings
 from genreconf.training.ensemble import fit_ensemble
-from genreconf.training.examples import Distinct
+from genreconf.training.examples import DistinctExamples
 from genreconf.training.folds import in_memory
 from genreconf.training.plan import Plan
 from genreconf.training.statistics import dataset_stats
@@ -19,7 +19,7 @@ from genreconf.training.statistics import dataset_stats
 @pytest.mark.parametrize("is_carried", [False, True])
 def test_equal_records_become_one_example_whatever_their_order_and_batches(is_carried):
     random = np.random.default_rng(0)
-    texts = [f"word{one} word{two}" for one, two in random.integers(30, size=(5000, 2))]
+    texts = [f"word{first} word{second}" for first, second in random.integers(30, size=(5000, 2))]
     labels = random.choice(["a", "b", "c"], len(texts)).tolist()
     ids = [f"{number:04}" for number in range(len(texts))]
     reasons = pa.nulls(len(ids), pa.string())
@@ -29,17 +29,19 @@ def test_equal_records_become_one_example_whatever_their_order_and_batches(is_ca
     featuriser = fit_ensemble(in_memory(batch), plan).ensemble.views[0].featuriser
     given = with_terms(plan.carried if is_carried else [], batch)
 
-    distinct = Distinct([given], plan)
+    distinct = DistinctExamples([given], plan)
     examples, places = distinct.examples(featuriser), list(map(int, distinct.names().to_pylist()))
     pairs = list(zip(texts, labels, strict=True))
     copies = Counter(pairs)
     assert sorted(places) == sorted(map(pairs.index, copies))
     assert examples.copies.tolist() == [copies[pairs[place]] for place in places]
     assert (examples.weights == examples.copies * WEIGHT_UNIT).all()
-    assert [plan.classes[one] for one in examples.classes] == [labels[one] for one in places]
+    assert [plan.classes[number] for number in examples.classes] == [
+        labels[first] for first in places
+    ]
     assert (examples.vectors != featuriser.vectors(Fields(batch.take(places))).matrix).nnz == 0
 
     shuffled = given.take(random.permutation(len(given)))
-    again = Distinct([shuffled[:7], shuffled[:0], shuffled[7:]], plan)
+    again = DistinctExamples([shuffled[:7], shuffled[:0], shuffled[7:]], plan)
     assert again.names() == distinct.names()
     assert (again.examples(featuriser).vectors != examples.vectors).nnz == 0

@@ -215,7 +215,7 @@ def test_wrong_labels_head_the_list_of_doubts(run):
 
 @pytest.mark.parametrize("largest_fold", [30_000, 40])
 def test_doubts_cover_the_folds_that_training_does_not_answer(run, monkeypatch, largest_fold):
-    monkeypatch.setattr(out_of_fold, "_ANSWERED", [(math.inf, 1)])
+    monkeypatch.setattr(out_of_fold, "_ANSWERED_FOLDS", [(math.inf, 1)])
     monkeypatch.setattr(out_of_fold, "LARGEST_FOLD", largest_fold)
     trades = ["nurse", "welder", "baker"]
     rows = [(n, f"{trades[n % 3]} grade {n}", trades[(n + (n < 20)) % 3]) for n in range(600)]

@@ -77,7 +77,9 @@ def _promise(model: Model, target: float, is_weighted: bool) -> Iterator[str]:
         yield f"Held-out accuracy: {with_interval(expected)} on {expected['records']:,} records."
         yield f"At a target accuracy of {target:.1%}{' by weight' * is_weighted}, expect:"
         header = "", "held out", "threshold", "auto", "right, of those", "partial"
-        yield from aligned([header, *(_stratum(name, own) for name, own in strata.items())])
+        yield from aligned(
+            [header, *(_stratum_row(name, stratum) for name, stratum in strata.items())]
+        )
     needed = Bound().fewest_records(target)
     if len(model.classes) == 1:
         yield (
@@ -91,7 +93,7 @@ def _promise(model: Model, target: float, is_weighted: bool) -> Iterator[str]:
             f"least {needed:,} confident ones, nearly all right. Code a random sample of about "
             f"{_SAMPLE_PER_NEEDED * needed:,} answers, and give it as INPUT."
         )
-    elif not any(own["auto_share"] for own in strata.values()):
+    elif not any(stratum["auto_share"] for stratum in strata.values()):
         yield (
             "Nothing will be coded automatically: there is too little evidence that any answers "
             f"reach {target:.1%}. That takes at least {needed:,} confident held-out answers, "
@@ -104,7 +106,7 @@ def _promise(model: Model, target: float, is_weighted: bool) -> Iterator[str]:
         )
 
 
-def _stratum(name: str, expected: dict[str, Any]) -> tuple[str, ...]:
+def _stratum_row(name: str, expected: dict[str, Any]) -> tuple[str, ...]:
     codes_some = expected["threshold"] != NEVER
     return (
         DESCRIPTIONS[name],

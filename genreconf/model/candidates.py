@@ -12,7 +12,7 @@ from genreconf.learners.base import IMPOSSIBLE, best_columns
 
 
 class MemberScores(NamedTuple):
-    """What one member of the ensemble makes of some records.
+    """One member's scores for some records.
 
     Arrays of candidates are stored by column, so that NumPy's inner loops run along the records.
     """
@@ -22,12 +22,12 @@ class MemberScores(NamedTuple):
     informed: Array  # (records,) whether it had any evidence
 
     def narrowed(self, classes: Array) -> "MemberScores":
-        """What it makes of the candidates alone."""
+        """The member's scores for the candidate classes alone."""
         similarities = None if self.similarities is None else _gather(self.similarities, classes)
         return MemberScores(_gather(self.scores, classes), similarities, self.informed)
 
     def gaps(self, classes: Array) -> Array:
-        """Its `narrowed` scores, counted down from the best of them."""
+        """How far each of the `narrowed` scores is below the record's best one."""
         scores = np.where(np.asfortranarray(classes < 0), IMPOSSIBLE, self.scores)
         return np.maximum(scores - scores.max(axis=1, keepdims=True), IMPOSSIBLE)
 
@@ -40,13 +40,13 @@ class MemberScores(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """Each record's few classes, and then -1. A record without any evidence has none."""
+    """The few classes considered for each record, padded with -1, and their meta-features."""
 
     classes: Array  # (records, candidates); for a single learner, in its own order
     scores: Array  # (records, candidates) of the first informed member
     features: Array  # (records, candidates, meta-features)
     settled: Array  # (records, candidates) whether it is the only code of an exact match
-    known_share: Array  # (records,) of its terms that training saw; NaN if it has none
+    known_share: Array  # (records,) the share of its terms that training saw; NaN if it has none
     by_kind: Array  # (records, candidates, kinds): each kind's first member's scores, or NaN
 
     def take(self, rows: Array | slice) -> "Candidates":
@@ -67,14 +67,14 @@ class Shortlist:
 
     Attributes:
         size: How many candidates a record gets.
-        first_say: What the first member counts for, beside each of the others.
-        tied_share: What is given to classes that tie with all the rest, and so were not chosen.
+        first_weight: The weight of the first member. Each other member has a weight of 1.
+        tied_share: The share of its gain that a class gets if it ties with all those after it.
         exact_merit: What an exact match gets: more than all members can give.
     """
 
     size: int = 10
     rank_offset: float = 2.0
-    first_say: float = 2.0
+    first_weight: float = 2.0
     tied_share: float = 0.1
     exact_merit: float = 100.0
 
@@ -88,12 +88,14 @@ class Shortlist:
             )
         records, width = members[0].scores.shape
         size = min(self.size, width)
-        named = np.empty((len(members), records, size), np.int64)
-        gains = np.zeros(named.shape)
+        top_classes = np.empty((len(members), records, size), np.int64)
+        gains = np.zeros(top_classes.shape)
         for place, (scores, _, informed) in enumerate(members):
-            by_rank = (1.0 if place else self.first_say) / (self.rank_offset + np.arange(size))
-            named[place] = best_columns(scores, size)
-            _fill_gains(gains[place], scores, named[place], informed, by_rank, self.tied_share)
+            by_rank = (1.0 if place else self.first_weight) / (self.rank_offset + np.arange(size))
+            top_classes[place] = best_columns(scores, size)
+            _fill_gains(
+                gains[place], scores, top_classes[place], informed, by_rank, self.tied_share
+            )
         starts, matched, weights = (
             np.zeros(records + 1, np.int32),
             np.zeros(0, np.int32),
@@ -101,7 +103,9 @@ class Shortlist:
         )
         if exact is not None:
             starts, matched, weights = exact.indptr, exact.indices, exact.data
-        return _fuse(named, gains, (starts, matched, self.exact_merit + np.log1p(weights)), width)
+        return _fuse(
+            top_classes, gains, (starts, matched, self.exact_merit + np.log1p(weights)), width
+        )
 
 
 @kernel
@@ -131,17 +135,17 @@ def _fill_gains(
 
 
 @kernel
-def _fuse(named: Array, gains: Array, exact: tuple[Array, ...], width: int) -> Array:
-    """Add up members x records x ranks gains, and rank the classes. Of equals the first wins."""
+def _fuse(top_classes: Array, gains: Array, exact: tuple[Array, ...], width: int) -> Array:
+    """Sum the members x records x ranks gains, and rank the classes. Ties go to the lower class."""
     starts, matched, matches_merits = exact
-    classes = np.full(named[0].shape, -1, np.int64)
+    classes = np.full(top_classes[0].shape, -1, np.int64)
     merits, is_listed = np.zeros(width, np.float32), np.zeros(width, np.bool_)
-    listed, own = np.empty(width + 1, np.int32), np.empty(width, np.float32)
+    listed, listed_merits = np.empty(width + 1, np.int32), np.empty(width, np.float32)
     for row in range(len(classes)):
         count = 0
-        for member in range(len(named)):
-            for place in range(named.shape[2]):
-                listed[count] = column = np.uint64(named[member, row, place])
+        for member in range(len(top_classes)):
+            for place in range(top_classes.shape[2]):
+                listed[count] = column = np.uint64(top_classes[member, row, place])
                 merits[column] += gains[member, row, place]
                 count += not is_listed[column]
                 is_listed[column] = True
@@ -151,13 +155,17 @@ def _fuse(named: Array, gains: Array, exact: tuple[Array, ...], width: int) -> A
             count += not is_listed[matched[entry]]
             is_listed[matched[entry]] = True
         for at in range(count):
-            own[at] = merits[listed[at]]
+            listed_merits[at] = merits[listed[at]]
             merits[listed[at]], is_listed[listed[at]] = 0, False
         for at in range(count):
             ahead = np.int32(0)
             for other in range(count):
-                is_tied_ahead = (own[other] == own[at]) & (listed[other] < listed[at])
-                ahead = np.int32(ahead + ((own[other] > own[at]) | is_tied_ahead))
-            if ahead < classes.shape[1] and own[at] > 0:
+                is_tied_ahead = (listed_merits[other] == listed_merits[at]) & (
+                    listed[other] < listed[at]
+                )
+                ahead = np.int32(
+                    ahead + ((listed_merits[other] > listed_merits[at]) | is_tied_ahead)
+                )
+            if ahead < classes.shape[1] and listed_merits[at] > 0:
                 classes[row, ahead] = listed[at]
     return classes

@@ -1,4 +1,4 @@
-"""The encoder's part in `auto`: a second opinion on the records that the ensemble leaves open.
+"""The encoder's part in `auto`: a second opinion on the records that the ensemble is unsure of.
 
 It is fine-tuned once, so only the records that were held out of that can teach how far to believe
 it. A second, small meta-classifier therefore weighs it against the first one's probabilities.
@@ -40,10 +40,10 @@ class Opinion(NamedTuple):
         """Each row's cosine to the nearest example of any of its candidates."""
         return self.features["nearest.similarity"].max(axis=1)
 
-    def take(self, some: Array) -> "Opinion":
+    def take(self, rows_wanted: Array) -> "Opinion":
         """Some of the rows."""
-        features = {name: values[some] for name, values in self.features.items()}
-        return Opinion(self.rows[some], self.classes[some], features)
+        features = {name: values[rows_wanted] for name, values in self.features.items()}
+        return Opinion(self.rows[rows_wanted], self.classes[rows_wanted], features)
 
     def stacked(self, names: Sequence[str]) -> Array:
         """Rows x candidates x the named meta-features."""
@@ -56,10 +56,10 @@ class EncoderMember:
 
     Attributes:
         columns: The text fields that it reads, in order.
-        meta: Without it, for want of held-out records, both opinions count alike.
+        meta: None if too few records were held out. The two opinions then have equal weight.
         usual_similarity: Stands in for the similarity of the records that it does not read.
         by_margin: Whether the confidence that is published stays the first learner's margin.
-        sure_from: An answer of this probability stands. The encoder hardly ever improves on it.
+        sure_from: An answer with this probability is kept. The encoder hardly ever improves it.
     """
 
     encoder: Encoder
@@ -73,17 +73,17 @@ class EncoderMember:
 
     def revise(self, answers: Answers, fields: Fields, ensemble: Ensemble, seen: Array) -> Answers:
         """The ensemble's answers, reconsidered. The texts `seen` in training need no encoder."""
-        opinion = self.opinion(answers, fields, ensemble, self.is_open(answers) & ~seen)
+        opinion = self.opinion(answers, fields, ensemble, self.is_uncertain(answers) & ~seen)
         return self.ranked(answers, opinion, self.probabilities(opinion))
 
-    def is_open(self, answers: Answers) -> Array:
-        """The records of which the ensemble is not sure."""
+    def is_uncertain(self, answers: Answers) -> Array:
+        """Whether the ensemble is unsure of each record."""
         return answers.probabilities[:, 0] < self.sure_from
 
     def opinion(
         self, answers: Answers, fields: Fields, ensemble: Ensemble, wanted: Array
     ) -> Opinion:
-        """Of the `wanted` records, those that have words and are not settled by the index."""
+        """Encode those `wanted` records that have words, and have no exact match in the index."""
         wanted = wanted & ~np.isnan(answers.known_share)
         if ensemble.exact:
             matches = ensemble.exact.look_up(fields.exact_keys(), len(ensemble.sizes))
@@ -120,16 +120,18 @@ class EncoderMember:
         """The classes that either side favours, and their meta-features."""
         references, scale = self.references, ensemble.scale
         head, centroid = references.of_classes(vectors)
-        first = np.zeros((len(vectors), len(ensemble.sizes) + 1), np.float32)  # The last is for -1.
-        np.put_along_axis(first, answers.classes, answers.probabilities, axis=1)
+        of_ensemble = np.zeros(
+            (len(vectors), len(ensemble.sizes) + 1), np.float32
+        )  # The last is for -1.
+        np.put_along_axis(of_ensemble, answers.classes, answers.probabilities, axis=1)
         odds = {
-            "ensemble": first[:, :-1],
+            "ensemble": of_ensemble[:, :-1],
             "head": softmax(references.sharpness * head),
             "centroid": softmax(references.sharpness * centroid),
         }
         merit = odds["ensemble"] + (odds["head"] + odds["centroid"]) / 2
         classes = best_columns(merit, answers.classes.shape[1])
-        odds = {name: np.take_along_axis(all_, classes, axis=1) for name, all_ in odds.items()}
+        odds = {name: np.take_along_axis(values, classes, axis=1) for name, values in odds.items()}
         nearest, neighbours = references.of_examples(vectors, classes)
         odds["neighbours"] = softmax(references.sharpness * neighbours)
 
@@ -141,9 +143,9 @@ class EncoderMember:
             "nearest.similarity": nearest,
             "nearest.similarity_gap": nearest - nearest.max(axis=1, keepdims=True),
         }
-        for name, own in odds.items():
-            features[f"{name}.odds"] = own
-            features[f"{name}.log_odds"] = np.log(own + scale.least_odds)
+        for name, values in odds.items():
+            features[f"{name}.odds"] = values
+            features[f"{name}.log_odds"] = np.log(values + scale.least_odds)
         for number, groups in enumerate(ensemble.groupings):
             for name in "ensemble", "centroid":
                 sums = support(groups[classes], odds[name])
@@ -159,6 +161,6 @@ def read_texts(
     for name in columns:
         start = pc.utf8_slice_codeunits(pc.utf8_ltrim_whitespace(batch[name]), 0, most_characters)
         cleaned.append(pc.replace_substring_regex(repair(start), r"\p{Cf}", "").to_pylist())
-    joined = ("; ".join(filter(None, own)) for own in zip(*cleaned, strict=True))
+    joined = ("; ".join(filter(None, values)) for values in zip(*cleaned, strict=True))
     plain = [" ".join(unicodedata.normalize("NFKC", text).lower().split()) for text in joined]
     return np.array(plain, object)

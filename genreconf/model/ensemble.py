@@ -64,8 +64,8 @@ class Ensemble:
     def learners(self, kind: type[L]) -> Iterator[tuple[Featuriser, L]]:
         """The learners of one kind, also those inside chains, each with its featuriser."""
         for view in self.views:
-            for outer in view.learners:
-                learner = outer.learner if isinstance(outer, Chain) else outer
+            for member in view.learners:
+                learner = member.learner if isinstance(member, Chain) else member
                 if isinstance(learner, kind):
                     yield view.featuriser, learner
 
@@ -76,11 +76,11 @@ class Ensemble:
     def candidates(
         self, fields: Fields, features: Sequence[str] = (), order: Literal["C", "F"] = "C"
     ) -> Candidates:
-        """Each record's candidates, with the named meta-features in one of NumPy's orders.
+        """Each record's candidates, with the named meta-features in NumPy's C or Fortran order.
 
-        They are made by column, which suits answering. Fitting takes them by record.
+        Fortran order needs no copy, and suits prediction. Fitting reads them record by record.
         """
-        pieces = (self._candidates(*some, features) for some in self._shortlisted(fields))
+        pieces = (self._candidates(*piece, features) for piece in self._shortlisted(fields))
         return Candidates.concatenate(
             [piece._replace(features=np.asarray(piece.features, order=order)) for piece in pieces]
         )
@@ -90,18 +90,18 @@ class Ensemble:
         vectors = [view.featuriser.vectors(fields) for view in self.views]
         exact = self.exact.look_up(fields.exact_keys(), len(self.sizes)) if self.exact else None
         members = [
-            (learner, own)
-            for view, own in zip(self.views, vectors, strict=True)
+            (learner, view_vectors)
+            for view, view_vectors in zip(self.views, vectors, strict=True)
             for learner in view.learners
         ]
-        for some in shortlisted(members, exact, self.shortlist, len(self.sizes)):
-            yield some, [own.rows(some.rows) for own in vectors]
+        for piece in shortlisted(members, exact, self.shortlist, len(self.sizes)):
+            yield piece, [view_vectors.rows(piece.rows) for view_vectors in vectors]
 
     def _candidates(
-        self, some: Shortlisted, vectors: list[Vectors], names: Sequence[str]
+        self, piece: Shortlisted, vectors: list[Vectors], names: Sequence[str]
     ) -> Candidates:
-        _, classes, members, matches = some
-        is_filled = np.any([own.terms.any(axis=1) for own in vectors], axis=0)
+        _, classes, members, matches = piece
+        is_filled = np.any([view_vectors.terms.any(axis=1) for view_vectors in vectors], axis=0)
         classes[~is_filled], matches[~is_filled] = -1, 0
         by_kind = self._scores_by_kind(members, classes)
         scores = np.zeros(classes.shape, np.float32)
@@ -113,7 +113,7 @@ class Ensemble:
         return Candidates(
             classes=classes,
             scores=scores,
-            features=stacked(self._features(some, vectors), names, classes.shape)
+            features=stacked(self._features(piece, vectors), names, classes.shape)
             if names
             else nothing,
             settled=settled,
@@ -124,18 +124,20 @@ class Ensemble:
     def _scores_by_kind(self, members: list[MemberScores], classes: Array) -> list[Array]:
         kinds = [view.kind for view in self.views for _ in view.learners]
         leaders = [members[kinds.index(kind)] for kind in dict.fromkeys(kinds)]
-        return [np.where(one.informed[:, None], one.gaps(classes), np.nan) for one in leaders]
+        return [
+            np.where(member.informed[:, None], member.gaps(classes), np.nan) for member in leaders
+        ]
 
     def _known_share(self, vectors: list[Vectors]) -> Array:
         shares = [
-            own.known.sum(axis=1) / own.terms.sum(axis=1).clip(1)
-            for view, own in zip(self.views, vectors, strict=True)
+            view_vectors.known.sum(axis=1) / view_vectors.terms.sum(axis=1).clip(1)
+            for view, view_vectors in zip(self.views, vectors, strict=True)
             if view.kind != "style"  # Its words are few by design.
         ]
         return np.max(shares, axis=0) if shares else np.minimum(vectors[0].known.sum(axis=1), 1.0)
 
-    def _features(self, some: Shortlisted, vectors: list[Vectors]) -> Named:
-        _, classes, members, matches = some
+    def _features(self, piece: Shortlisted, vectors: list[Vectors]) -> Named:
+        _, classes, members, matches = piece
         classes = np.asfortranarray(classes)
         groupings = [groups.astype(np.int32).take(classes.T).T for groups in self.groupings]
         yield "class_size", np.log1p(self.sizes).take(classes.T).T
@@ -146,6 +148,6 @@ class Ensemble:
         if self.exact:
             for name, values in meta_features.of_exact_matches(matches):
                 yield f"exact.{name}", values
-        for number, own in enumerate(vectors):
-            for name, values in meta_features.of_view(own):
+        for number, view_vectors in enumerate(vectors):
+            for name, values in meta_features.of_view(view_vectors):
                 yield f"view{number}.{name}", values

@@ -1,4 +1,4 @@
-"""The codes that an index or a code book gives to its very texts."""
+"""The codes that an index or a code book lists for exactly this text."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class ExactMatches:
 
     @classmethod
     def of(cls, keys: Array, classes: Array, weights: Array | None = None) -> "ExactMatches":
-        """From records' text keys, classes and weights (1)."""
+        """Collect records' text keys, classes and weights. The default weight is 1."""
         distinct, rows = np.unique(keys, return_inverse=True)
         cells, cell = np.unique(rows << 32 | classes, return_inverse=True)
         starts = np.searchsorted(cells >> 32, np.arange(len(distinct) + 1))
@@ -35,8 +35,10 @@ class ExactMatches:
 
     def look_up(self, keys: Array, classes: int) -> Matrix:
         """Records x classes, with the weights of equal texts."""
-        places = np.searchsorted(self.keys, keys)
+        positions = np.searchsorted(self.keys, keys)
         ends = np.searchsorted(self.keys, keys, side="right")
-        starts = np.concatenate([[0], np.cumsum(self.starts[ends] - self.starts[places])])
-        entries = np.arange(starts[-1]) + (self.starts[places] - starts[:-1])[row_numbers(starts)]
+        starts = np.concatenate([[0], np.cumsum(self.starts[ends] - self.starts[positions])])
+        entries = (
+            np.arange(starts[-1]) + (self.starts[positions] - starts[:-1])[row_numbers(starts)]
+        )
         return matrix(self.weights[entries], self.classes[entries], starts, classes)

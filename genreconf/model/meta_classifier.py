@@ -61,9 +61,16 @@ class MetaClassifier:
             The meta-classifier, and each record's probabilities from the network that did not
             learn from it.
         """
-        some = slice(None, None, len(features) // _SCALING_RECORDS + 1)
-        seen = features[some][present[some]] if present[some].any() else np.zeros((1, len(names)))
-        means, spreads = seen.mean(axis=0, dtype=np.float64), seen.std(axis=0, dtype=np.float64)
+        sample = slice(None, None, len(features) // _SCALING_RECORDS + 1)
+        sampled = (
+            features[sample][present[sample]]
+            if present[sample].any()
+            else np.zeros((1, len(names)))
+        )
+        means, spreads = (
+            sampled.mean(axis=0, dtype=np.float64),
+            sampled.std(axis=0, dtype=np.float64),
+        )
         scales = np.where(spreads > _LEAST_SPREAD, 1 / np.maximum(spreads, _LEAST_SPREAD), 0)
         networks = np.zeros((FOLDS, len(names) + 2, _HIDDEN + 1), np.float32)
         meta = cls(names, means.astype(np.float32), scales.astype(np.float32), networks)
@@ -74,14 +81,14 @@ class MetaClassifier:
             network, random = networks[fold], np.random.RandomState([seed, fold])
             network[:-2, :-1] = random.normal(0, len(names) ** -0.5, (len(names), _HIDDEN))
             rows = np.flatnonzero((folds != fold) & (records.counts > 0) & (weights > 0))
-            rest = np.flatnonzero(folds == fold)
+            in_fold = np.flatnonzero(folds == fold)
             space = meta.workspace(features)
             if len(rows):
                 steps = max(_FEWEST_STEPS, _EPOCHS * len(rows) // _BATCH)
                 chances = weights[rows] / weights[rows].sum()
                 batches = random.choice(rows, (steps, _BATCH), p=chances)
                 _train(network, records, right, batches, _PRIOR / len(rows), space)
-            held_out[rest] = _predict(networks[fold : fold + 1], records, rest, space)
+            held_out[in_fold] = _predict(networks[fold : fold + 1], records, in_fold, space)
 
         list(ordered_map(fit_fold, range(FOLDS), threads=FOLDS))
         return meta, held_out
@@ -92,12 +99,12 @@ class MetaClassifier:
         return _predict(self.networks, records, rows, self.workspace(features))
 
     def records(self, features: Array, present: Array) -> "_Records":
-        """Records as the kernels take them."""
+        """Bundle the features with their scaling, in the form that the kernels take."""
         counts = present.sum(axis=1)
         return _Records(features, counts, self.means, self.scales, np.float32(self.widest))
 
     def workspace(self, features: Array) -> "_Workspace":
-        """Room for one batch of such records."""
+        """Buffers for one batch of records with these features."""
         candidates, inputs = _BATCH * features.shape[1], features.shape[2] + 1
         return _Workspace(
             inputs=aligned_zeros(candidates, inputs),
@@ -121,7 +128,7 @@ class _Workspace(NamedTuple):
 
 
 @kernel
-def _standard(
+def _standardised(
     value: np.float32, mean: np.float32, scale: np.float32, widest: np.float32
 ) -> np.float32:
     return min(max((value - mean) * scale, -widest), widest)
@@ -137,7 +144,9 @@ def _load_transposed(records: _Records, batch: Array, transposed: Array) -> None
         for candidate in range(width):
             for at in range(np.uint64(len(batch))):
                 given = features[np.uint64(batch[at]), candidate, feature]
-                transposed[feature, at * width + candidate] = _standard(given, mean, scale, widest)
+                transposed[feature, at * width + candidate] = _standardised(
+                    given, mean, scale, widest
+                )
     transposed[-1] = 1
 
 
@@ -147,10 +156,10 @@ def _load(records: _Records, batch: Array, space: _Workspace) -> None:
     (features, _, means, scales, widest), (inputs, transposed, _) = records, space
     width = features.shape[1]
     for place in range(len(batch) * width):
-        given, own = features[batch[place // width], place % width], inputs[place]
+        given, standardised = features[batch[place // width], place % width], inputs[place]
         for at in range(len(given)):
-            own[at] = _standard(given[at], means[at], scales[at], widest)
-        own[-1] = 1
+            standardised[at] = _standardised(given[at], means[at], scales[at], widest)
+        standardised[-1] = 1
     for feature in range(len(transposed)):
         for place in range(len(inputs)):
             transposed[feature, place] = inputs[place, feature]
@@ -193,10 +202,10 @@ def _predict(networks: Array, records: _Records, rows: Array, space: _Workspace)
     """The networks' mean probabilities for some of the records."""
     sums = np.zeros((len(rows), records.features.shape[1]), np.float32)
     for first in range(0, len(rows), _BATCH):
-        batch, own = rows[first : first + _BATCH], sums[first : first + _BATCH]
+        batch, batch_sums = rows[first : first + _BATCH], sums[first : first + _BATCH]
         _load_transposed(records, batch, space.transposed)
         for network in networks:
-            own += _forward(network, records.counts[batch], space)
+            batch_sums += _forward(network, records.counts[batch], space)
     return sums / np.float32(len(networks))
 
 

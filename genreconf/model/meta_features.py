@@ -1,4 +1,4 @@
-"""What speaks for each candidate, by name. A meta-classifier stores the names that it takes.
+"""The named evidence for each candidate. A meta-classifier stores the names that it takes.
 
 Each meta-feature is records x candidates, or records x 1. To change one, give it a new name.
 """
@@ -61,7 +61,7 @@ def of_member(
 
 
 def of_exact_matches(matches: Array) -> Named:
-    """From the weight that each candidate has among the record's exact matches."""
+    """Meta-features from each candidate's weight among the record's exact matches."""
     totals = matches.sum(axis=1, keepdims=True)
     yield "weight", np.log1p(matches)
     yield "share", matches / np.where(totals > 0, totals, 1)
@@ -95,11 +95,11 @@ def support(groups: Array, probabilities: Array) -> Array:
 
 @kernel
 def _support(groups: Array, probabilities: Array) -> Array:
-    """The same of candidates x records arrays."""
+    """`support`, for arrays of candidates x records."""
     sums = np.zeros_like(probabilities)
-    for one in range(len(groups)):
+    for candidate in range(len(groups)):
         for other in range(len(groups)):
             for row in range(groups.shape[1]):
-                same = np.float32(groups[one, row] == groups[other, row])
-                sums[one, row] += same * probabilities[other, row]
+                same = np.float32(groups[candidate, row] == groups[other, row])
+                sums[candidate, row] += same * probabilities[other, row]
     return sums

@@ -18,7 +18,7 @@ class Ranker:
     Attributes:
         meta: Without it, or with `by_margin`, confidence is the learner's margin.
         tie_breaker: Decides close calls, if several kinds of feature are combined.
-        picks: Whether the meta-classifier chooses the answer, or only judges the learner's.
+        picks: Whether the meta-classifier chooses the answer, or only scores the learner's.
     """
 
     meta: MetaClassifier | None = None
@@ -59,7 +59,9 @@ class Ranker:
             classes, probabilities, scores = (
                 np.take_along_axis(column, order, 1) for column in (classes, probabilities, scores)
             )
-        margin *= scores[:, 0] == 0  # The learner gives no lead to an answer that is not its own.
+        margin *= (
+            scores[:, 0] == 0
+        )  # The margin is 0 unless the learner ranks the answer first too.
         return Answers.of(
             classes=classes,
             probabilities=probabilities,

@@ -1,4 +1,4 @@
-"""From the members' scores of all classes to those of the candidates, in bounded memory."""
+"""Narrow the members' scores of all classes down to the candidates, in bounded memory."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -40,26 +40,31 @@ def shortlisted(
     step = min(max(_SCORES_AT_ONCE // width, _FEWEST_AT_ONCE), DESCRIBED_AT_ONCE)
     pieces = [slice(at, at + step) for at in range(0, records or 1, step)]
     together = math.ceil(DESCRIBED_AT_ONCE / step)
-    scorers = [_scores(learner, own, pieces) for learner, own in members]
+    scorers = [_scores(learner, values, pieces) for learner, values in members]
     for at in range(0, len(pieces), together):
-        some = [_by_members(scorers, exact, rows, shortlist) for rows in pieces[at : at + together]]
-        by_member = zip(*(piece.members for piece in some), strict=True)
+        chunk = [
+            _by_members(scorers, exact, rows, shortlist) for rows in pieces[at : at + together]
+        ]
+        by_member = zip(*(piece.members for piece in chunk), strict=True)
         yield Shortlisted(
-            rows=slice(some[0].rows.start, some[-1].rows.stop),
-            classes=np.concatenate([piece.classes for piece in some]),
-            members=[MemberScores.concatenate(own) for own in by_member],
-            matches=np.concatenate([piece.matches for piece in some]),
+            rows=slice(chunk[0].rows.start, chunk[-1].rows.stop),
+            classes=np.concatenate([piece.classes for piece in chunk]),
+            members=[MemberScores.concatenate(values) for values in by_member],
+            matches=np.concatenate([piece.matches for piece in chunk]),
         )
 
 
 def _by_members(
     scorers: list[Iterator[MemberScores]], exact: Matrix | None, rows: slice, shortlist: Shortlist
 ) -> Shortlisted:
-    members, own = [next(scorer) for scorer in scorers], None if exact is None else exact[rows]
-    classes = shortlist.classes(members, own)
+    members, exact_rows = (
+        [next(scorer) for scorer in scorers],
+        None if exact is None else exact[rows],
+    )
+    classes = shortlist.classes(members, exact_rows)
     matches = np.zeros(classes.shape, np.float32)
-    if own is not None and own.nnz:
-        matches = np.take_along_axis(own.toarray(), classes, axis=1) * (classes >= 0)
+    if exact_rows is not None and exact_rows.nnz:
+        matches = np.take_along_axis(exact_rows.toarray(), classes, axis=1) * (classes >= 0)
     return Shortlisted(rows, classes, [member.narrowed(classes) for member in members], matches)
 
 

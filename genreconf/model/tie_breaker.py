@@ -25,7 +25,7 @@ class TieBreaker:
 
     @classmethod
     def fit(cls, candidates: Candidates, truth: Array) -> "TieBreaker":
-        """From each kind's own out-of-fold answers."""
+        """Fit to the out-of-fold answers that each kind of feature gives alone."""
         kinds = candidates.by_kind.shape[2]
         answers = np.take_along_axis(candidates.classes, candidates.by_kind.argmax(axis=1), axis=1)
         rows, kind = np.nonzero(np.isfinite(candidates.by_kind[:, 0]))
@@ -38,19 +38,23 @@ class TieBreaker:
         }
         summed = add_up(pa.table(counts | {"count": np.ones_like(rows)}))
         table = confusion_tables(summed)["lowest_confusion"]
-        named = [set(map(int, names.split(TIE))) for names in table["recommended"].to_pylist()]
-        recommended = np.array([[kind in own for kind in range(kinds)] for own in named], bool)
+        winners_by_pair = [
+            set(map(int, names.split(TIE))) for names in table["recommended"].to_pylist()
+        ]
+        recommended = np.array(
+            [[kind in winners for kind in range(kinds)] for winners in winners_by_pair], bool
+        )
         pairs = table["class_a"].to_numpy() << 32 | table["class_b"].to_numpy()
         return cls(pairs, recommended.reshape(len(pairs), kinds))
 
     def decide(self, candidates: Candidates, probabilities: Array) -> Array:
-        """The probabilities, with a close call's two swapped if those kinds prefer the second."""
+        """Swap the two best probabilities of a close call if the recommended kinds disagree."""
         if not len(self.pairs) or probabilities.shape[1] < 2:
             return probabilities
         rows = np.arange(len(probabilities))
         first, second = np.argsort(-probabilities, axis=1, kind="stable").T[:2]
-        one, other = candidates.classes[rows, first], candidates.classes[rows, second]
-        pairs = np.minimum(one, other) << 32 | np.maximum(one, other)
+        leader, runner_up = candidates.classes[rows, first], candidates.classes[rows, second]
+        pairs = np.minimum(leader, runner_up) << 32 | np.maximum(leader, runner_up)
         places = np.searchsorted(self.pairs, pairs).clip(max=len(self.pairs) - 1)
         leads = np.nan_to_num(candidates.by_kind[rows, first] - candidates.by_kind[rows, second])
         against = (np.sign(leads) * self.recommended[places]).sum(axis=1) < 0

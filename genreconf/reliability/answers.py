@@ -1,4 +1,4 @@
-"""What a model makes of some records."""
+"""A model's answers for a batch of records."""
 
 from collections.abc import Sequence
 from typing import Final, NamedTuple
@@ -12,18 +12,18 @@ _DECIMALS: Final = 6
 
 
 class Answers(NamedTuple):
-    """Each record's candidates with the answer first and -1 last, and how sure it is."""
+    """Each record's candidate classes, best first and padded with -1, and how sure the model is."""
 
     classes: Array  # (records, candidates)
     probabilities: Array  # (records, candidates)
-    confidence: Array  # (records,) as it is published
-    margin: Array  # (records,) the learner's own confidence, from the gap below its best score
-    known_share: Array  # (records,) of its terms that training saw; NaN if it has none
-    features: Array  # (records, meta-features) of the answer
+    confidence: Array  # (records,) the confidence that users see
+    margin: Array  # (records,) from the gap between the learner's two best scores
+    known_share: Array  # (records,) the share of its terms that training saw; NaN if it has none
+    features: Array  # (records, meta-features) those of the best candidate
     stratum: Array  # (records,) its place in `STRATA`
-    is_familiar: Array  # (records,) whether it is enough like the training records to be judged
-    score: Array  # (records,) what its stratum's threshold is applied to; 0 unless trusted
-    held_out_score: Array  # (records,) for a seen text, its standing when it was held out
+    is_familiar: Array  # (records,) whether it is enough like the training records to be `auto`
+    score: Array  # (records,) what is compared with the threshold; 0 if it is unfamiliar
+    held_out_score: Array  # (records,) for a seen text, its score when it was held out
 
     @classmethod
     def of(
@@ -36,7 +36,7 @@ class Answers(NamedTuple):
         known_share: Array,
         features: Array,
     ) -> "Answers":
-        """Answers that are all taken at face value, as those to new texts."""
+        """Answers to new texts, familiar if they have a candidate, and scored by confidence."""
         given = classes, probabilities, confidence, margin, known_share, features
         stratum, held_out_score = np.full(len(classes), NEW), np.zeros(len(classes))
         return cls(
@@ -56,7 +56,7 @@ class Answers(NamedTuple):
         return Answers(*(column.take(rows, axis=0) for column in self))
 
     def restricted_to(self, is_familiar: Array) -> "Answers":
-        """The answers, of which only the `is_familiar` ones keep their standing."""
+        """The answers, with a score of zero for every record that is not familiar."""
         return self._replace(
             is_familiar=self.is_familiar & is_familiar, score=self.score * is_familiar
         )
@@ -76,10 +76,10 @@ class Answers(NamedTuple):
         return self.score_of(classes)
 
     def score_of(self, classes: Array) -> Array:
-        """For one class of each record: its standing if it is the answer, and otherwise 0."""
+        """Given a class for each record, the record's score if that is its answer, or else 0."""
         return np.where(self.classes[:, 0] == classes, self.score, 0)
 
 
 def rounded(confidence: Array) -> Array:
-    """Confidence as it is published, so that thresholds apply to what users see."""
+    """Round confidences as they are published, so that thresholds apply to what users see."""
     return confidence.astype(np.float64).round(_DECIMALS).clip(0, 1)

@@ -1,4 +1,4 @@
-"""What one stratum's held-out answers promise."""
+"""One stratum's calibration set: the held-out answers from which its thresholds are set."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,88 +13,88 @@ from genreconf.reliability.thresholds import Bound
 
 
 class Thresholds(NamedTuple):
-    """The standing that whole and partial answers need."""
+    """The lowest score at which a whole answer, and a partial one, is accepted."""
 
     whole: float
     partial: float
 
 
 class Outcomes(NamedTuple):
-    """Answers to held-out records, and the truth."""
+    """Answers to held-out records, and their true classes."""
 
     answers: Answers
     truth: Array  # (records,)
     weights: Array  # (records,)
-    units: Array  # (records,) the same for records that may be right or wrong together
-    text_keys: Array  # (records,) by which rules find them
+    clusters: Array  # (records,) equal for records whose errors may be correlated
+    text_keys: Array  # (records,) the keys by which rules look their texts up
 
     def take(self, rows: Array) -> "Outcomes":
         """Some of the records."""
         return Outcomes(self.answers.take(rows), *(column[rows] for column in self[1:]))
 
-    def agreement(self, numbers: Array) -> Array:
+    def agreement(self, part_numbers: Array) -> Array:
         """Records x parts, given classes x parts: whether each part of the answer is right."""
-        return numbers[self.answers.classes[:, 0]] == numbers[self.truth]
+        return part_numbers[self.answers.classes[:, 0]] == part_numbers[self.truth]
 
 
 @dataclass(frozen=True)
 class CalibrationSet:
-    """How answers fared whose records neither the members nor the meta-classifier had seen."""
+    """The outcomes of records that neither the members nor the meta-classifier were fitted to."""
 
     score: Array  # (records,)
     right: Array  # (records,)
     weights: Array  # (records,)
-    units: Array  # (records,) the same for records that may be right or wrong together
+    clusters: Array  # (records,) equal for records whose errors may be correlated
     classes: Array  # (records,) the answers
-    text_keys: Array  # (records,) by which rules find them
+    text_keys: Array  # (records,) the keys by which rules look their texts up
     depth_confidence: Array  # (records, depths) of their partial codes
     depth_right: Array  # (records, depths)
 
     @classmethod
     def of(
-        cls, outcomes: Outcomes, partial_codes: PartialCodes, numbers: Array
+        cls, outcomes: Outcomes, partial_codes: PartialCodes, part_numbers: Array
     ) -> "CalibrationSet":
-        """`numbers` is classes x parts."""
-        answers, depths = outcomes.answers, partial_codes.depths(outcomes.answers, numbers)
+        """Keep what the thresholds need of some outcomes. `part_numbers` is classes x parts."""
+        answers, depths = outcomes.answers, partial_codes.depths(outcomes.answers, part_numbers)
         return cls(
             score=answers.score,
             right=answers.classes[:, 0] == outcomes.truth,
             weights=outcomes.weights.astype(np.float32),
-            units=np.unique(outcomes.units, return_inverse=True)[1].astype(np.int32),
+            clusters=np.unique(outcomes.clusters, return_inverse=True)[1].astype(np.int32),
             classes=answers.classes[:, 0].astype(np.int32),
             text_keys=outcomes.text_keys,
             depth_confidence=depths.confidence,
-            depth_right=depths.right(outcomes.agreement(numbers)),
+            depth_right=depths.right(outcomes.agreement(part_numbers)),
         )
 
     def take(self, rows: Array) -> "CalibrationSet":
         """Some of the records."""
         return CalibrationSet(*(column[rows] for column in vars(self).values()))
 
-    def thresholds(self, bound: Bound, target: float, least: float) -> Thresholds:
-        """The thresholds of whole answers, and of partial ones among those not coded whole.
+    def thresholds(self, bound: Bound, target: float, floor: float) -> Thresholds:
+        """The threshold for whole answers, and that for partial ones among the remaining records.
 
-        None is below `least`. That is 0 where the standing is a margin, and no probability.
+        No threshold is below `floor`. Pass 0 if the score is a margin rather than a probability.
         """
 
         def lowest(score: Array, right: Array, is_probability: bool) -> float:
-            score = score * (score >= least)
+            score = score * (score >= floor)
             return bound.lowest_threshold(
-                score, right, self.weights, self.units, target, is_probability=is_probability
+                score, right, self.weights, self.clusters, target, is_probability=is_probability
             )
 
-        whole = lowest(self.score, self.right, least > 0)
+        whole = lowest(self.score, self.right, floor > 0)
         confidence, right = self._partial(target)
-        return Thresholds(whole, lowest(confidence * (self.score < whole), right, least > 0))
+        return Thresholds(whole, lowest(confidence * (self.score < whole), right, floor > 0))
 
     def expectations(self, thresholds: Thresholds, target: float) -> dict[str, Any]:
         """The accuracy, and the shares that are coded at the thresholds."""
         auto = self.score >= thresholds.whole
         partial = ~auto & (self._partial(target)[0] >= thresholds.partial)
 
-        def share(some: Array, among: Array | bool = True) -> float:
+        def share(is_counted: Array, among: Array | bool = True) -> float:
             weights = self.weights.astype(float) * among
-            return float(ratio(weights[some].sum(), weights.sum()))
+            return float(ratio(weights[is_counted].sum(), weights.sum()))
 
         records, accuracy = len(self.right), share(self.right)
         return {

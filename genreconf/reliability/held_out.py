@@ -27,7 +27,7 @@ class HeldOutAnswer(Declared):
 
     @classmethod
     def from_answers(cls, keys: Array, answers: Answers) -> "HeldOutAnswer":
-        """Keep all but the runners-up."""
+        """The answers of the records with these keys, without the runners-up."""
         rows = cls.of({cls.key: keys, cls.best_class: answers.classes[:, 0]}).batch
         for name in _PER_RECORD:
             rows = rows.append_column(name, pa.array(getattr(answers, name)))
@@ -35,8 +35,11 @@ class HeldOutAnswer(Declared):
 
     def in_place_of(self, answers: Answers, keys: Array) -> Answers:
         """The answers, with the held-out ones for the keys that have one."""
-        places = pc.index_in(pa.array(keys), pa.array(self.key))
-        rows, held_out = np.asarray(places.is_valid()), self.take(np.asarray(places.drop_null()))
+        positions = pc.index_in(pa.array(keys), pa.array(self.key))
+        rows, held_out = (
+            np.asarray(positions.is_valid()),
+            self.take(np.asarray(positions.drop_null())),
+        )
         answers = Answers(*(column.copy() for column in answers))
         for name in _PER_RECORD if rows.any() else ():
             getattr(answers, name)[rows] = np.asarray(held_out.batch[name])

@@ -1,13 +1,13 @@
 """Refuse the records that are least like the held-out ones.
 
 Held-out answers say nothing of untrained classes, non-answers or another language, on which a
-classifier can be confidently wrong. Four signs tell such records, each a little: low confidence, a
-high chance that no candidate is right, a low score from the first member, and no near neighbour.
-Their standard scores are added up, and the sum is cut where that costs a few held-out records.
+classifier can be confidently wrong. Four weak signals mark such records: low confidence, a high
+chance that no candidate is right, a low score from the first member, and no near neighbour. Their
+z-scores are summed, and the cut-off for the sum is set so as to refuse a few held-out records.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Final
 
@@ -15,36 +15,37 @@ import numpy as np
 
 from genreconf.arrays import Array, utf8_buffers
 from genreconf.features.fields import Fields
+from genreconf.records import Record
 from genreconf.reliability.answers import Answers
 from genreconf.reliability.denials import KnownDenials
 from genreconf.reliability.strata import IMAGE, STRATA
 
 REFUSED_SHARE = 0.05  # Of held-out records.
-SAFETY = 1.5  # So many standard errors more are refused, since few records place a cut loosely.
+SAFETY = 1.5  # Standard errors added to that share, since few records set a cut-off loosely.
 SHORTEST_SHARE = 0.003  # A text with fewer terms than all but this share of them is refused too.
 LEAST_KNOWN_SHARE = 0.15  # So is one with a smaller share of known terms.
 
 NO_FLOOR: Final = -1e30
-CONFIDENCE_SIGNALS: Final = 2  # Those that come before the meta-features.
+CONFIDENCE_SIGNALS: Final = 2  # The number of signals that come before the meta-features.
 
 OWN_SIGNS: Final = CONFIDENCE_SIGNALS  # Its former name.
 _LEAST_CHANCE: Final = 1e-6
-_SIMILARITY_SAY = 2  # Of all similarities together. The other three signs say much the same.
-_LEAST_SPREAD = 1e-4  # A sign that varies less than this says nothing.
+_SIMILARITY_WEIGHT = 2  # Of all similarities together. The other three signals overlap.
+_LEAST_SPREAD = 1e-4  # A signal that varies less than this says nothing.
 
 
 @dataclass(frozen=True)
 class Novelty:
-    """A record is familiar if its weighted signs reach a cut, and each one reaches its floor.
+    """A record is familiar if its signals' weighted sum reaches a cut, and each reaches its floor.
 
     Attributes:
-        required: Fields that training hardly ever saw empty.
-        denials: For each field in which another denial is unfamiliar, those that training saw.
+        required: The fields that were hardly ever empty in training.
+        denials: The denials that training saw, for each field where an unknown one is unfamiliar.
     """
 
-    weights: Array  # (signs,)
+    weights: Array  # (signals,)
     cuts: Array  # (strata,)
-    floors: Array  # (strata, signs)
+    floors: Array  # (strata, signals)
     required: tuple[str, ...] = ()
     least_known_share: float = LEAST_KNOWN_SHARE
     denials: tuple[KnownDenials, ...] = ()
@@ -54,45 +55,48 @@ class Novelty:
         cls,
         answers: Answers,
         names: Sequence[str],
+        similarities: Container[str],
         required: Sequence[str],
         denials: Sequence[KnownDenials] = (),
     ) -> "Novelty":
-        """From held-out answers, whose meta-features have these names."""
-        is_similarity = np.array([name.endswith(".similarity") for name in names], bool)
+        """Fit to held-out answers whose meta-features have `names`, some of them `similarities`."""
+        is_similarity = np.array([name in similarities for name in names], bool)
         is_score = np.array([name == "member0.score" for name in names], bool)
-        closeness = _SIMILARITY_SAY * is_similarity / max(is_similarity.sum(), 1)
+        closeness = _SIMILARITY_WEIGHT * is_similarity / max(is_similarity.sum(), 1)
         shares = np.append(np.ones(CONFIDENCE_SIGNALS), is_score + closeness)
-        signs = _signs(answers)
-        spreads = signs.std(axis=0) if len(signs) else 0 * shares
+        signals = _signals(answers)
+        spreads = signals.std(axis=0) if len(signals) else 0 * shares
         weights = np.where(spreads > _LEAST_SPREAD, shares / spreads.clip(_LEAST_SPREAD), 0)
         cuts = np.full(len(STRATA), NO_FLOOR)
         floors = np.full((len(STRATA), len(weights)), NO_FLOOR)
         for stratum in np.unique(answers.stratum):
-            own = signs[answers.stratum == stratum]
-            error = math.sqrt(REFUSED_SHARE * (1 - REFUSED_SHARE) / len(own))
-            cuts[stratum] = _lowest((own * weights).sum(axis=1), REFUSED_SHARE + SAFETY * error)
+            in_stratum = signals[answers.stratum == stratum]
+            error = math.sqrt(REFUSED_SHARE * (1 - REFUSED_SHARE) / len(in_stratum))
+            cuts[stratum] = _lower_quantile(
+                (in_stratum * weights).sum(axis=1), REFUSED_SHARE + SAFETY * error
+            )
             if "view0.terms" in names:
                 length = CONFIDENCE_SIGNALS + names.index("view0.terms")
-                floors[stratum, length] = _lowest(own[:, length], SHORTEST_SHARE)
+                floors[stratum, length] = _lower_quantile(in_stratum[:, length], SHORTEST_SHARE)
         return cls(weights, cuts, floors, tuple(required), denials=tuple(denials))
 
     @classmethod
     def without_evidence(cls, features: int) -> "Novelty":
-        """That of a model which has no held-out answers, and so many meta-features."""
+        """The detector of a model that has no held-out answers. `features` counts meta-features."""
         floors = np.full((len(STRATA), CONFIDENCE_SIGNALS + features), NO_FLOOR)
         return cls(np.zeros(CONFIDENCE_SIGNALS + features), np.full(len(STRATA), NO_FLOOR), floors)
 
     def is_familiar(self, answers: Answers) -> Array:
         """Whether each answer is like enough to the held-out ones of its stratum."""
-        signs = _signs(answers)
+        signals = _signals(answers)
         return (
-            ((signs * self.weights).sum(axis=1) >= self.cuts[answers.stratum])
-            & (signs >= self.floors[answers.stratum]).all(axis=1)
+            ((signals * self.weights).sum(axis=1) >= self.cuts[answers.stratum])
+            & (signals >= self.floors[answers.stratum]).all(axis=1)
             & (answers.known_share >= self.least_known_share)
         )
 
     def screen(self, answers: Answers, fields: Fields, strata: Array) -> Answers:
-        """The answers in their strata, with no standing for the unfamiliar ones."""
+        """Give the answers their strata, and a score of zero where the record is unfamiliar."""
         answers = answers._replace(stratum=strata)
         is_familiar = self.is_familiar(answers) & ~self._lacks_a_field(fields, strata)
         for denials in self.denials:
@@ -100,18 +104,18 @@ class Novelty:
         return answers.restricted_to(is_familiar)
 
     def _lacks_a_field(self, fields: Fields, strata: Array) -> Array:
-        """Pages without text have a bound of their own, and need none."""
+        """Whether a required field is empty. Pages without text have a stratum, and need none."""
         lacking = np.zeros(len(strata), bool)
         for name in self.required:
-            if name.startswith("text"):
+            if name in Record.texts:
                 lacking |= (np.diff(fields.field(name).normalised.starts) == 0) & (strata != IMAGE)
             else:
                 lacking |= np.diff(utf8_buffers(fields.batch[name])[1]) == 0
         return lacking
 
 
-def _signs(answers: Answers) -> Array:
-    """Records x signs: the log odds of confidence, the surprisal of "none", the meta-features."""
+def _signals(answers: Answers) -> Array:
+    """Records x signals: the log odds of confidence, the surprisal of "none", meta-features."""
     confidence = answers.confidence.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
     of_none = (1 - answers.probabilities.sum(axis=1)).clip(_LEAST_CHANCE)
     return np.column_stack(
@@ -119,8 +123,8 @@ def _signs(answers: Answers) -> Array:
     )
 
 
-def _lowest(values: Array, share: float) -> float:
-    """The value that at most this share of them lie below, if they are enough to tell."""
+def _lower_quantile(values: Array, share: float) -> float:
+    """The value that at most this share of the values lie below, if there are enough to tell."""
     return (
         float(np.quantile(values, share, method="lower")) if share * len(values) >= 1 else NO_FLOOR
     )

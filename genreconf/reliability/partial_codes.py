@@ -30,7 +30,7 @@ class Depths(NamedTuple):
 
 @dataclass(frozen=True)
 class PartialCodes:
-    """Which parts can be shown."""
+    """Which parts of a code can be published without the others."""
 
     standalone: Array  # (parts,) the first part and the facets: these need no other
     leading: Array  # (parts,) those of them that top a tree: one of these is always shown
@@ -44,38 +44,41 @@ class PartialCodes:
         count, top = agree.shape[1], 0
         standalone, leading = np.arange(count) == 0, np.arange(count) == 0
         for part in range(1, count):
-            lost = ~agree[:, top]
-            errors_by_guessing = lost.sum() - np.bincount(true_parts[lost, part], minlength=1).max()
-            errors = (~agree[lost, part]).sum()
+            is_top_wrong = ~agree[:, top]
+            errors_by_guessing = (
+                is_top_wrong.sum() - np.bincount(true_parts[is_top_wrong, part], minlength=1).max()
+            )
+            errors = (~agree[is_top_wrong, part]).sum()
             if errors_by_guessing >= _FEWEST_ERRORS and errors < _FACET_ERRORS * errors_by_guessing:
                 standalone[part], top = True, part
             elif len(np.unique(true_parts[:, part])) > 1:
                 leading[top] = True
         return cls(standalone, leading)
 
-    def depths(self, answers: Answers, numbers: Array) -> Depths:
-        """Add the answer's parts one by one, each time the one that keeps it likeliest.
-
-        `numbers` is classes x parts.
-        """
-        odds = (answers.probabilities * answers.is_familiar[:, None]).astype(np.float32, copy=False)
-        return Depths(*_depths(answers.classes, odds, numbers, self.standalone, self.leading))
+    def depths(self, answers: Answers, part_numbers: Array) -> Depths:
+        """Reveal the answer's parts one by one, always the part that keeps the code likeliest."""
+        probabilities = (answers.probabilities * answers.is_familiar[:, None]).astype(
+            np.float32, copy=False
+        )
+        return Depths(
+            *_depths(answers.classes, probabilities, part_numbers, self.standalone, self.leading)
+        )
 
 
 @kernel
 def _depths(
-    classes: Array, odds: Array, numbers: Array, standalone: Array, leading: Array
+    classes: Array, probabilities: Array, part_numbers: Array, standalone: Array, leading: Array
 ) -> tuple[Array, Array]:
-    """Sets of parts are bits here. A candidate counts while it agrees on all that are shown."""
-    parts = numbers.shape[1]
+    """Sets of parts are bit masks. A candidate counts while it agrees on all the shown parts."""
+    parts = part_numbers.shape[1]
     order = np.zeros((len(classes), max(parts - 1, 0)), np.int64)
     confidence = np.zeros(order.shape, np.float32)
     agreeing = np.empty(classes.shape[1], np.int64)
     for row in range(len(classes)):
         for place in range(len(agreeing)):
-            own, answer, bits = classes[row, place], classes[row, 0], 0
+            candidate, answer, bits = classes[row, place], classes[row, 0], 0
             for part in range(parts):
-                bits |= (numbers[own, part] == numbers[answer, part]) << part
+                bits |= (part_numbers[candidate, part] == part_numbers[answer, part]) << part
             agreeing[place] = bits
         shown = 0
         for depth in range(order.shape[1]):
@@ -86,7 +89,7 @@ def _depths(
                     wanted, likelihood = shown | 1 << part, np.float32(0)
                     for place in range(len(agreeing)):
                         agrees = agreeing[place] & wanted == wanted
-                        likelihood += odds[row, place] * np.float32(agrees)
+                        likelihood += probabilities[row, place] * np.float32(agrees)
                     if likelihood > best:
                         best, order[row, depth] = likelihood, part
             confidence[row, depth] = best
@@ -95,5 +98,5 @@ def _depths(
 
 
 def choose_depths(confidence: Array, target: float) -> Array:
-    """Each record's greatest depth that is likely enough by itself, or else its first."""
+    """Each record's greatest depth whose confidence reaches the target, or else its first."""
     return np.maximum((confidence >= target).sum(axis=1) - 1, 0)

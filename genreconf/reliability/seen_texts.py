@@ -1,7 +1,7 @@
-"""How people coded the very texts that training saw.
+"""Answer a text that training saw from the codes that its training records had.
 
-The members have learned such a text by heart, so their confidence in it means nothing. What counts
-is how its own records were coded. With n(c) of its n records in class c, the next one is too with
+The members have memorised such a text, so their confidence in it means nothing. What counts is how
+that text's records were coded. With n(c) of its n records in class c, the next one is too with
 probability (n(c) + a p(c)) / (n + a). The prior p(c) is the confidence that c got while the text
 was held out, and its strength a is fitted to the texts that repeat.
 """
@@ -26,7 +26,7 @@ class SeenTexts:
     """An entry for each text and class, by rising key and then falling count.
 
     Attributes:
-        picks: Whether a text gets its own commonest class, or the learner's answer is only judged.
+        picks: Whether a text gets its commonest class. If not, the learner's answer is only scored.
         by_margin: Whether the confidence that is published stays the learner's margin.
     """
 
@@ -39,7 +39,7 @@ class SeenTexts:
     by_margin: bool
 
     def plus(self, keys: Array, classes: Array, counts: Array, priors: Array) -> "SeenTexts":
-        """These texts, and more records. A text that is here already keeps its priors."""
+        """Add more records. A text that is already listed keeps its priors."""
         priors = np.concatenate([self.priors, priors * ~np.isin(keys, self.keys)])
         counts = np.concatenate([self.counts, counts])
         keys, classes = np.append(self.keys, keys), np.append(self.classes, classes)
@@ -75,7 +75,7 @@ class SeenTexts:
         )
 
     def revise(self, answers: Answers, keys: Array) -> Answers:
-        """The answers, with those to seen texts judged by their own records."""
+        """Rescore the answers to seen texts from the codes of their training records."""
         firsts, ends = self.entries(keys)
         rows = np.flatnonzero((ends > firsts) & ~np.isnan(answers.known_share))
         if not len(rows):
@@ -84,11 +84,15 @@ class SeenTexts:
         if self.picks:
             classes = _including(classes, self.classes[firsts[rows]])
         counts, priors, totals = self.evidence(keys[rows], classes)
-        # What the priors leave goes to the codes that the text never had, as the members see them.
-        odds = np.where(classes == answers.classes[rows], answers.probabilities[rows], 0)
-        of_own_codes = (odds * (counts > 0)).sum(axis=1, keepdims=True)
-        left = (1 - priors.sum(axis=1, keepdims=True)).clip(0) / (1 - of_own_codes).clip(_TINY)
-        priors = np.where(counts > 0, priors, odds * left)
+        # The prior mass that remains is shared among unseen codes, as the model ranks them.
+        model_probabilities = np.where(
+            classes == answers.classes[rows], answers.probabilities[rows], 0
+        )
+        of_seen_codes = (model_probabilities * (counts > 0)).sum(axis=1, keepdims=True)
+        remainder = (1 - priors.sum(axis=1, keepdims=True)).clip(0) / (1 - of_seen_codes).clip(
+            _TINY
+        )
+        priors = np.where(counts > 0, priors, model_probabilities * remainder)
         if self.picks:
             classes, counts, priors = commonest_first(classes, counts, priors)
         probabilities = posterior(counts, priors, totals, self.strength)
@@ -105,7 +109,7 @@ class SeenTexts:
 
 
 def posterior(counts: Array, priors: Array, totals: Array, strength: float) -> Array:
-    """Records x candidates, from the same of counts and priors, and each text's total count."""
+    """Records x candidates probabilities, from counts and priors of that shape, and totals."""
     return ((counts + strength * priors) / (totals[:, None] + strength)).astype(np.float32)
 
 
@@ -113,13 +117,13 @@ def commonest_first(classes: Array, counts: Array, priors: Array) -> tuple[Array
     """Three records x candidates arrays, by falling count and then prior. Ties keep their order."""
     order = np.lexsort((-priors, -counts), axis=1)
     classes, counts, priors = (
-        np.take_along_axis(one, order, 1) for one in (classes, counts, priors)
+        np.take_along_axis(array, order, 1) for array in (classes, counts, priors)
     )
     return classes, counts, priors
 
 
 def _including(classes: Array, wanted: Array) -> Array:
-    """Each record's candidates, of which the last gives way if they lack the wanted class."""
+    """Each record's candidates, with the `wanted` class in last place if it was missing."""
     missing = ~(classes == wanted[:, None]).any(axis=1)
     classes[missing, -1] = wanted[missing]
     return classes
@@ -132,9 +136,9 @@ def _entries(listed: Array, buckets: Array, keys: Array) -> tuple[Array, Array]:
     for at, key in enumerate(keys):
         bucket = np.int64(key >> _TRAILING_BITS)
         start = buckets[bucket]
-        own = listed[start : buckets[bucket + 1]]
-        firsts[at] = start + np.searchsorted(own, key)
-        ends[at] = start + np.searchsorted(own, key, side="right")
+        bucket_keys = listed[start : buckets[bucket + 1]]
+        firsts[at] = start + np.searchsorted(bucket_keys, key)
+        ends[at] = start + np.searchsorted(bucket_keys, key, side="right")
     return firsts, ends
 
 
@@ -143,12 +147,15 @@ def _of_candidates(
     firsts: Array, ends: Array, candidates: Array, classes: Array, counts: Array, priors: Array
 ) -> tuple[Array, Array, Array]:
     """Each candidate's count and prior among its record's entries, and the sum of their counts."""
-    own_counts, own_priors = np.zeros(candidates.shape), np.zeros(candidates.shape)
+    candidate_counts, candidate_priors = np.zeros(candidates.shape), np.zeros(candidates.shape)
     totals = np.zeros(len(candidates))
     for row in range(len(candidates)):
         for entry in range(firsts[row], ends[row]):
             totals[row] += counts[entry]
             for place in range(candidates.shape[1]):
                 if candidates[row, place] == classes[entry]:
-                    own_counts[row, place], own_priors[row, place] = counts[entry], priors[entry]
-    return own_counts, own_priors, totals
+                    candidate_counts[row, place], candidate_priors[row, place] = (
+                        counts[entry],
+                        priors[entry],
+                    )
+    return candidate_counts, candidate_priors, totals

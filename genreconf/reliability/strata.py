@@ -1,6 +1,7 @@
-"""Kinds of record that differ so widely that each gets a bound of its own.
+"""Strata: kinds of record that differ so much that each gets its own thresholds.
 
-Their mix changes from training to use, so under one bound the easy ones would pay for the others.
+Their mix changes between training and use. Under one threshold, the accuracy of easy records would
+hide the errors of the others.
 """
 
 from typing import Final
@@ -10,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
+from genreconf.columns import equals
+from genreconf.records import Record
 
 STRATA: Final = "seen", "new", "ocr", "image"
 SEEN, NEW, OCR, IMAGE = range(len(STRATA))
@@ -23,14 +26,14 @@ DESCRIPTIONS = {
 
 
 def strata_of(batch: pa.RecordBatch) -> Array:
-    """Each record's stratum, unless it has been seen."""
-    strata = np.full(len(batch), NEW)
-    if "evidence" in batch.schema.names:
-        strata[np.asarray(pc.equal(batch["evidence"], "ocr").fill_null(False))] = OCR
-    if "image" in batch.schema.names and batch["image"].null_count < len(batch):
+    """Each record's stratum, supposing that training has not seen its text."""
+    records, strata = Record(batch), np.full(len(batch), NEW)
+    if records.evidence is not None:
+        strata[equals(records.evidence, "ocr")] = OCR
+    if records.has(Record.image) and records.image.null_count < len(batch):
         has_image, has_text = (
-            np.asarray(pc.binary_length(batch[name]).fill_null(0)) > 0
-            for name in ("image", "text0")
+            np.asarray(pc.binary_length(values).fill_null(0)) > 0
+            for values in (records.image, records.text)
         )
         strata[has_image & ~has_text] = IMAGE
     return strata

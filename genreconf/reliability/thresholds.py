@@ -9,7 +9,7 @@ import numpy as np
 from genreconf.arrays import Array
 
 NEVER: Final = 2.0  # A threshold that no confidence reaches.
-RISK: Final = 0.05  # That the promise is broken.
+RISK: Final = 0.05  # The chance that `auto` answers miss the target accuracy.
 
 # Stored models work out their thresholds when they are loaded, so these constants must not change.
 _MARGIN_IN_STANDARD_ERRORS: Final = 0.6
@@ -25,7 +25,7 @@ class Bound:
     Attributes:
         risk: The chance that a threshold is too low for the models that gave the answers. By
             default it leaves a part of `RISK` for the final model's being another than the folds'.
-        starts: Among how many cuts that risk is dealt out, unless one is known to be promising.
+        starts: The number of cuts that share the risk, unless one is known to be promising.
         cuts: How many cuts are tested at most.
         floor: No answer is accepted that is less likely than this to be right.
         planned: False in models of formats 1 and 2, which keep their thresholds. There each stratum
@@ -43,7 +43,7 @@ class Bound:
         return replace(self, risk=self.risk / max(strata, 1)) if self.planned else self
 
     def fewest_records(self, target: float, share: float = 1) -> int:
-        """How many answers, all of them right, show a target with this share of the risk."""
+        """The fewest answers, all right, that prove the target with this `share` of the risk."""
         tested = target + _LARGEST_MARGIN * (1 - target) * self.planned
         return math.ceil(math.log(self.risk * share) / math.log(tested))
 
@@ -52,19 +52,19 @@ class Bound:
         confidence: Array,
         right: Array,
         weights: Array,
-        units: Array,
+        clusters: Array,
         target: float,
         *,
         is_probability: bool = False,
     ) -> float:
         """The lowest confidence at and above which held-out answers are credibly on target.
 
-        Each cut, from the strictest down, gets a binomial test. Taking the best of many tests would
-        overspend the risk, so it is dealt out among a few starting cuts, which are chosen without
-        looking at `right`. A cut that passes hands its risk on to the next, and one that fails
-        loses it (Wiens's fallback procedure).
+        Each cut (candidate threshold), from the strictest down, gets a binomial test. Taking the
+        best of many tests would exceed the risk, so the risk is divided among a few starting cuts,
+        chosen without looking at `right`. A cut that passes hands its share on to the next, and a
+        cut that fails loses it (Wiens's fallback procedure).
 
-        Accuracy is by weight. Answers with the same number in `units` may be right or wrong
+        Accuracy is by weight. Answers with the same number in `clusters` may be right or wrong
         together. A confidence that `is_probability` tells which cut is likeliest to pass.
         """
         from scipy.special import betainc  # Slow to import.
@@ -76,7 +76,7 @@ class Bound:
         confidence, right, weights = confidence[order], right[order], weights[order].astype(float)
         ends = np.flatnonzero(np.diff(confidence, append=-1))  # A cut never parts equal answers.
         totals, hits = np.cumsum(weights)[ends], np.cumsum(weights * right)[ends]
-        sizes = _effective_sizes(weights, units[order])[ends]
+        sizes = _effective_sizes(weights, clusters[order])[ends]
         if self.planned:  # A cut that happens to lack the heavy records will meet them in use.
             sizes = np.minimum(sizes, totals / typical_weight)
         # Past the cut where right answers lead by most, more are wrong than right.
@@ -92,18 +92,18 @@ class Bound:
         amounts = totals / typical_weight if self.planned else totals
         if is_aimed:
             expected = np.cumsum(weights * confidence)[ends] / totals
-            fresh = self._aimed_shares(cuts, sizes, expected, target)
+            risk_shares = self._aimed_shares(cuts, sizes, expected, target)
         else:
             starts = _spread(cuts, amounts, self.starts + 1)[:-1]
-            fresh = np.bincount(starts, minlength=len(ends)) / self.starts
-        tested = np.union1d(_spread(cuts, amounts, self.cuts), np.flatnonzero(fresh))
+            risk_shares = np.bincount(starts, minlength=len(ends)) / self.starts
+        tested = np.union1d(_spread(cuts, amounts, self.cuts), np.flatnonzero(risk_shares))
         correct, sizes = (sizes * hits / totals)[tested], sizes[tested]
         needed = target + _margins(target, sizes) * self.planned
-        chances = np.where(correct > 0, betainc(correct, sizes - correct + 1, needed), 1)
+        p_values = np.where(correct > 0, betainc(correct, sizes - correct + 1, needed), 1)
         threshold, risk = NEVER, 0.0
-        for cut, chance in zip(tested, chances, strict=True):
-            risk += fresh[cut] * self.risk
-            if risk and chance <= risk:
+        for cut, p_value in zip(tested, p_values, strict=True):
+            risk += risk_shares[cut] * self.risk
+            if risk and p_value <= risk:
                 threshold = float(confidence[ends[cut]])
             else:
                 risk = 0.0
@@ -125,7 +125,7 @@ class Bound:
 
 
 def _spread(cuts: Array, amounts: Array, count: int) -> Array:
-    """So many of the cuts, whose amounts of answers rise by a constant factor."""
+    """`count` of the cuts, spaced so that their `amounts` of answers rise by a constant factor."""
     wanted = np.geomspace(amounts[cuts[0]], amounts[cuts[-1]], count).round()
     return cuts[np.searchsorted(amounts[cuts], wanted).clip(max=len(cuts) - 1)]
 
@@ -136,11 +136,13 @@ def _margins(target: float, sizes: Array) -> Array:
     return np.minimum(_MARGIN_IN_STANDARD_ERRORS * errors, _LARGEST_MARGIN * (1 - target))
 
 
-def _effective_sizes(weights: Array, units: Array) -> Array:
-    """How many independent answers the first 1, 2, 3... are worth: Kish's size, over the units."""
-    by_unit = np.argsort(units, kind="stable")
-    before = np.cumsum(weights[by_unit]) - weights[by_unit]
-    earlier_in_unit = np.empty_like(weights)
-    earlier_in_unit[by_unit] = before - before[np.searchsorted(units[by_unit], units[by_unit])]
-    squares = np.cumsum(weights * (weights + 2 * earlier_in_unit))
+def _effective_sizes(weights: Array, clusters: Array) -> Array:
+    """Kish's effective sample size of the first 1, 2, 3... answers, given their clusters."""
+    by_cluster = np.argsort(clusters, kind="stable")
+    before = np.cumsum(weights[by_cluster]) - weights[by_cluster]
+    earlier_in_cluster = np.empty_like(weights)
+    earlier_in_cluster[by_cluster] = (
+        before - before[np.searchsorted(clusters[by_cluster], clusters[by_cluster])]
+    )
+    squares = np.cumsum(weights * (weights + 2 * earlier_in_cluster))
     return np.cumsum(weights) ** 2 / squares

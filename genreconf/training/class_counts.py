@@ -1,4 +1,4 @@
-"""Bayes's pass: sum every term in every class, within a bound on memory."""
+"""Sum every term in every class for naive Bayes, within a bound on memory."""
 
 import logging
 from functools import partial
@@ -26,13 +26,13 @@ def count_terms(records: Records, plan: Plan, featuriser: Featuriser) -> Counts:
     passes = 1
     while True:
         total = None
-        for number in range(passes):
+        for pass_number in range(passes):
             # A pass over one class cannot be divided, and the vocabulary bounds it.
-            most = MAX_CELLS if passes < len(plan.classes) else featuriser.width
-            start = partial(_BoundedSums, featuriser.width, len(plan.classes), most)
-            add = partial(_add_classes, plan, featuriser, passes, number)
+            max_cells = MAX_CELLS if passes < len(plan.classes) else featuriser.width
+            start = partial(_BoundedSums, featuriser.width, len(plan.classes), max_cells)
+            add = partial(_add_classes, plan, featuriser, passes, pass_number)
             bounded = records.reduce(start, add)
-            add(bounded, plan.extra)
+            add(bounded, plan.extra_records)
             if bounded.sums is None:
                 break
             counts = bounded.sums.counts(MAX_CELLS // passes if passes > 1 else None)
@@ -45,11 +45,11 @@ def count_terms(records: Records, plan: Plan, featuriser: Featuriser) -> Counts:
 
 
 class _BoundedSums:
-    """Sums, or None once they have more than `most` cells."""
+    """Sums, or None once they have more than `max_cells` cells."""
 
-    def __init__(self, terms: int, classes: int, most: int) -> None:
+    def __init__(self, terms: int, classes: int, max_cells: int) -> None:
         self.sums: Sums | None = Sums(terms, classes)
-        self._most = most
+        self._max_cells = max_cells
 
     def merge(self, other: Self) -> Self:
         self.sums = self.sums.merge(other.sums) if self.sums and other.sums else None
@@ -57,7 +57,7 @@ class _BoundedSums:
         return self
 
     def check(self) -> None:
-        if self.sums and self.sums.cells > self._most:
+        if self.sums and self.sums.cells > self._max_cells:
             self.sums = None
 
 
@@ -65,7 +65,7 @@ def _add_classes(
     plan: Plan,
     featuriser: Featuriser,
     passes: int,
-    number: int,
+    pass_number: int,
     bounded: _BoundedSums,
     batch: pa.RecordBatch,
 ) -> None:
@@ -74,7 +74,7 @@ def _add_classes(
         return
     classes = plan.class_numbers(batch)
     if passes > 1:
-        own = classes % passes == number
-        batch, classes = batch.filter(own), classes[own]
+        is_in_pass = classes % passes == pass_number
+        batch, classes = batch.filter(is_in_pass), classes[is_in_pass]
     bounded.sums.add(featuriser.vectors(Fields(batch)).matrix, classes, plan.weights(batch))
     bounded.check()

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from genreconf.engines.base import Records
 from genreconf.features.fields import Fields
+from genreconf.records import Record
 from genreconf.reliability.denials import Cues, KnownDenials
 from genreconf.training.plan import Plan
 
@@ -22,20 +23,20 @@ ORDINARY_COUNT = 30
 
 
 def fit_denials(records: Records, plan: Plan, distinct_count: int) -> tuple[KnownDenials, ...]:
-    """The known denials of each field that is to be checked, from so many distinct texts."""
+    """The known denials of each field in which an unknown denial makes a record unfamiliar."""
     stats, cues = plan.stats, Cues.current()
     columns = sorted(
         column
         for column in {channel.column for channel in plan.channels if not channel.is_dense}
-        if column.startswith("text")
+        if column in Record.texts
         and stats.typical_bytes[column] <= NARRATIVE * stats.filled[column]
     )
-    if not columns or stats.filled["image"]:
+    if not columns or stats.filled[Record.image.name]:
         return ()
     denials = records.reduce(partial(_Denials, columns, cues))
     limit = max(ORDINARY_SHARE * distinct_count, ORDINARY_COUNT)
     checked = [column for column in columns if denials.texts_with_unique_denial(column) < limit]
-    denials.add(plan.extra)
+    denials.add(plan.extra_records)
     return tuple(
         KnownDenials(column, cues, np.array(sorted(denials.text_counts(column)), np.uint64))
         for column in checked

@@ -7,46 +7,52 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array
-from genreconf.batches import excerpts
+from genreconf.columns import Column, Declared, Numbers
 from genreconf.reliability.answers import Answers
+from genreconf.training.rows import ascending
 
 MOST_DOUBTS = 1000
 
-_COLUMNS = ("id", "text", "label", "predicted", "confidence", "doubt")
-_TIES = ("text", "label", "id")  # The id comes last, because it may be just a row's number.
 
+class Doubt(Declared):
+    """A row of the list of doubted labels."""
 
-def doubt_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """The part of some records that a list of doubts shows."""
-    return pa.record_batch({"id": batch["id"], "text": excerpts(batch), "label": batch["label"]})
+    id = Column(pa.string())
+    text = Column(pa.string())  # An excerpt. `evaluate` has it only with `--examples`.
+    label = Column(pa.string())
+    predicted = Column(pa.string())
+    confidence = Numbers(pa.float64())
+    doubt = Numbers(pa.float64())
 
 
 def doubt_of(labels: pa.Array, answers: Answers, classes: pa.Array) -> Array:
-    """By how much each record's answer is likelier than its label. Zero for a strange text."""
-    own = np.asarray(pc.index_in(labels, classes).fill_null(len(classes)))
-    of_label = (answers.probabilities * (answers.classes == own[:, None])).sum(axis=1)
+    """By how much each answer is likelier than the record's label. Zero if it is unfamiliar."""
+    label_classes = np.asarray(pc.index_in(labels, classes).fill_null(len(classes)))
+    of_label = (answers.probabilities * (answers.classes == label_classes[:, None])).sum(axis=1)
     lead = (answers.probabilities[:, 0] - of_label).astype(np.float64)
     return lead.round(6) * answers.is_familiar
 
 
 class Doubts:
-    """Records ranked by how much likelier the held-out answer is than their own label."""
+    """Records, ranked by how much likelier their held-out answer is than their label."""
 
     def __init__(self) -> None:
         self._tables: list[pa.Table] = []
 
-    def add(self, rows: pa.RecordBatch, answers: Answers, classes: pa.Array) -> None:
-        """Consider `doubt_rows` with their answers."""
+    def add(self, records: Doubt, answers: Answers, classes: pa.Array) -> None:
+        """Consider records that have an id, a text and a label, given their answers."""
         best = answers.classes[:, 0]
-        table = pa.table(rows)
-        table = table.append_column("predicted", classes.take(pa.array(best, mask=best < 0)))
-        table = table.append_column("confidence", [answers.confidence])
-        self.add_scored(table.append_column("doubt", [doubt_of(rows["label"], answers, classes)]))
+        scores = {
+            Doubt.predicted: classes.take(pa.array(best, mask=best < 0)),
+            Doubt.confidence: answers.confidence,
+            Doubt.doubt: doubt_of(records.label, answers, classes),
+        }
+        self.add_scored(pa.table(records.having(scores).batch))
 
     def add_scored(self, table: pa.Table) -> None:
         """Consider records that have their `predicted`, `confidence` and `doubt` already."""
-        table = table.select([name for name in _COLUMNS if name in table.column_names])
-        self._tables.append(table.filter(pc.greater(table["doubt"], 0)))
+        rows = Doubt(table).only(Doubt.schema().names)
+        self._tables.append(pa.table(rows.take(rows.doubt > 0).batch))
         if sum(map(len, self._tables)) > 4 * MOST_DOUBTS:
             self._tables = [self.table()]
 
@@ -60,6 +66,8 @@ class Doubts:
         """The `MOST_DOUBTS` most doubtful records, the worst first."""
         if not self._tables:
             return None
-        table = pa.concat_tables(self._tables)
-        ties = [(name, "ascending") for name in _TIES if name in table.column_names]
-        return table.take(pc.sort_indices(table, [("doubt", "descending"), *ties])[:MOST_DOUBTS])
+        rows = Doubt(pa.concat_tables(self._tables))
+        # The id breaks ties last, because it may be just a row number.
+        ties = ascending([key for key in (Doubt.text, Doubt.label, Doubt.id) if rows.has(key)])
+        order = pc.sort_indices(rows.batch, [(Doubt.doubt.name, "descending"), *ties])
+        return pa.table(rows.batch.take(order[:MOST_DOUBTS]))

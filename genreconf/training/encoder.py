@@ -1,4 +1,4 @@
-"""Fine-tune the encoder once, without some records, and learn from those how far to believe it."""
+"""Fine-tune the encoder without some records, and learn from those how much weight to give it."""
 
 import logging
 import threading
@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from genreconf.arrays import Array
-from genreconf.batches import roles_of
+from genreconf.batches import whole
+from genreconf.columns import Column, Declared, Numbers
 from genreconf.encoder import pretrained
 from genreconf.encoder.progress import Progress, log_from
 from genreconf.encoder.references import References
@@ -24,20 +25,22 @@ from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.model.encoder_member import EncoderMember, read_texts
 from genreconf.model.ensemble import Ensemble
 from genreconf.model.meta_classifier import FOLDS, MetaClassifier
+from genreconf.records import Record
 from genreconf.reliability.answers import Answers
 from genreconf.reliability.calibration import Outcomes
 from genreconf.reliability.strata import IMAGE
 from genreconf.reliability.thresholds import NEVER
 from genreconf.threads import ordered_map
-from genreconf.training.examples import group_keys, with_extra
-from genreconf.training.new_texts import FEWEST_TO_PICK, HeldOut
+from genreconf.training.examples import group_keys
 from genreconf.training.plan import CLASS_FLOOR, Plan
+from genreconf.training.ranking import FEWEST_TO_CHOOSE, HeldOut
+from genreconf.training.rows import ascending, summed
 from genreconf.training.views import is_short
 
 HELD_OUT_SHARE = 0.1
 FEWEST_HELD_OUT, MOST_HELD_OUT = 1500, 5000  # Fewer loosen the bound, and more hardly sharpen it.
 LARGEST_HELD_OUT_SHARE = 1 / 3
-EXAMPLES_PER_CLASS = 200  # That new texts are compared with.
+EXAMPLES_PER_CLASS = 200  # The examples that new texts are compared with.
 MOST_EXAMPLES = 100_000
 
 _TEXTS_AT_ONCE = 1024
@@ -45,34 +48,45 @@ _TEXTS_AT_ONCE = 1024
 _pytorch = threading.Lock()  # Its loading and export are not thread-safe, and it uses every core.
 
 
+class _TextExample(Declared):
+    """One text and one of its classes."""
+
+    text = Column(pa.large_string())
+    class_number = Numbers(pa.int64())
+    random_key = Numbers(pa.uint64())
+    is_held_out = Numbers(pa.bool_())
+    weight = Numbers(pa.int64())
+    rank = Numbers(pa.int64())  # Its position within its class, in order of the random keys.
+
+
 def check_encoder(records: Records, name: str) -> None:
     """Load the encoder where it will be fine-tuned, so that a wrong name is refused at once."""
     _as_one_task(records, partial(_try_loading, name), _no_records)
 
 
-def hold_out(held_out: HeldOut, texts: int) -> HeldOut:
-    """The out-of-fold records that the encoder will not see, as whole groups and texts.
+def _hold_out(held_out: HeldOut, distinct_count: int) -> HeldOut:
+    """The calibration rows that the encoder will not be trained on, as whole groups and texts.
 
-    Pages without text are all among them, since it could not read those anyway.
+    They include all pages without text, which the encoder could not read anyway.
     """
-    wanted = np.clip(HELD_OUT_SHARE * texts, FEWEST_HELD_OUT, MOST_HELD_OUT)
-    count = int(min(wanted, LARGEST_HELD_OUT_SHARE * texts))
-    units, is_image = held_out.outcomes.units, held_out.outcomes.answers.stratum == IMAGE
-    drawn = np.isin(units, np.sort(units[~is_image])[:count])
-    return held_out.take(np.flatnonzero(drawn | is_image))
+    wanted = np.clip(HELD_OUT_SHARE * distinct_count, FEWEST_HELD_OUT, MOST_HELD_OUT)
+    count = int(min(wanted, LARGEST_HELD_OUT_SHARE * distinct_count))
+    clusters, is_image = held_out.outcomes.clusters, held_out.outcomes.answers.stratum == IMAGE
+    drawn = np.isin(clusters, np.sort(clusters[~is_image])[:count])
+    return held_out.take(drawn | is_image)
 
 
 def fit_encoder(
-    records: Records, plan: Plan, ensemble: Ensemble, held_out: HeldOut
+    records: Records, plan: Plan, ensemble: Ensemble, calibration_rows: HeldOut, distinct_count: int
 ) -> tuple[EncoderMember, HeldOut]:
-    """The member, and the held-out records once it has revised their answers. It is one task."""
+    """The encoder, and the calibration rows that it was not trained on, with revised answers."""
+    held_out = _hold_out(calibration_rows, distinct_count)
     fit = partial(_fit, plan, replace(ensemble, views=()), held_out)
-    select = partial(_select, plan, np.asarray(held_out.rows["content"]))
-    return _as_one_task(records, fit, select)
+    return _as_one_task(records, fit, partial(_select, plan, held_out.rows.content_key))
 
 
 def fit_encoder_to_index(records: Records, plan: Plan) -> EncoderMember:
-    """The member of a model that has no record to hold out, and so no sure answer either."""
+    """The encoder of a model that has no records to hold out. It reconsiders every answer."""
     member = _as_one_task(records, partial(_fit_to_index, plan), plan.sample)
     return replace(member, by_margin=True, sure_from=NEVER)
 
@@ -107,82 +121,84 @@ def _select(plan: Plan, contents: Array, batch: pa.RecordBatch) -> pa.RecordBatc
 def _fit(
     plan: Plan, ensemble: Ensemble, held_out: HeldOut, table: pa.Table
 ) -> tuple[EncoderMember, HeldOut]:
-    batch = with_extra(table, plan.extra)
-    fields, groups = Fields(batch), np.asarray(held_out.rows["group_key"])
-    families, texts = plan.near_copies.family_keys, np.asarray(held_out.rows["text_key"])
+    batch = pa.concat_batches([whole(table), plan.extra_records])
+    fields, groups = Fields(batch), held_out.rows.group_key
+    families, texts = plan.near_copies.family_keys, held_out.rows.text_key
     is_held_out = np.isin(families(fields.equality_keys()), families(texts))
     is_held_out |= np.isin(group_keys(batch), groups[groups > 0])
-    member, blind = _members(_examples(batch, is_held_out, plan), plan)
-    own = batch.take(pc.index_in(held_out.rows["content"], pa.array(fields.content_keys())))
+    member, without_held_out = _members(_examples(batch, is_held_out, plan), plan)
+    held_out_records = batch.take(
+        pc.index_in(held_out.rows.content_key, pa.array(fields.content_keys()))
+    )
     outcomes = held_out.outcomes
-    blind, answers = _weighed(blind, ensemble.fields(own), ensemble, outcomes, plan.settings.seed)
-    revised = HeldOut(held_out.rows, outcomes._replace(answers=answers))
-    return replace(blind, references=member.references), revised
+    without_held_out, answers = _with_meta_classifier(
+        without_held_out, ensemble.fields(held_out_records), ensemble, outcomes, plan.settings.seed
+    )
+    return replace(without_held_out, references=member.references), held_out.answered(answers)
 
 
 def _fit_to_index(plan: Plan, table: pa.Table) -> EncoderMember:
-    batch = with_extra(table, plan.extra)
+    batch = pa.concat_batches([whole(table), plan.extra_records])
     return _members(_examples(batch, np.zeros(len(batch), bool), plan), plan)[0]
 
 
-def _members(examples: pa.Table, plan: Plan) -> tuple[EncoderMember, EncoderMember]:
+def _members(examples: _TextExample, plan: Plan) -> tuple[EncoderMember, EncoderMember]:
     """One encoder, with the held-out examples among its references, and without them."""
-    encoder, head = _fine_tuned(examples.filter(pc.invert(examples["is_held_out"])), plan)
-    kept = examples.filter(pc.less(examples["rank"], EXAMPLES_PER_CLASS))[:MOST_EXAMPLES]
-    vectors, classes = _vectors(encoder, kept["text"].to_pylist()), np.asarray(kept["class"])
+    encoder, head = _fine_tuned(examples.take(~examples.is_held_out), plan)
+    kept = examples.take(np.flatnonzero(examples.rank < EXAMPLES_PER_CLASS)[:MOST_EXAMPLES])
+    vectors, classes = _vectors(encoder, kept.text.to_pylist()), kept.class_number
     member = EncoderMember(
         encoder=encoder,
         references=References.of(head, vectors, classes),
-        columns=_columns(plan),
+        columns=_text_columns(plan),
         meta=None,
         usual_similarity=1.0,
         by_margin=plan.settings.reliability == "threshold",
     )
-    taught = ~np.asarray(kept["is_held_out"])
-    return member, replace(member, references=References.of(head, vectors[taught], classes[taught]))
+    is_trained_on = ~kept.is_held_out
+    return member, replace(
+        member, references=References.of(head, vectors[is_trained_on], classes[is_trained_on])
+    )
 
 
-def _columns(plan: Plan) -> tuple[str, ...]:
-    """The first text field and any other short ones. The short ones lead, as texts are cut."""
-    first, *others = roles_of(plan.stats.schema, "text")
+def _text_columns(plan: Plan) -> tuple[str, ...]:
+    """The first text field and any other short ones. Short ones come first, as texts are cut."""
+    first, *others = Record.texts.among(plan.stats.schema.names)
     short = [name for name in others if is_short(plan.stats, name)]
     return (first, *short) if is_short(plan.stats, first) else (*short, first)
 
 
-def _examples(batch: pa.RecordBatch, is_held_out: Array, plan: Plan) -> pa.Table:
-    """A row for each `text` and `class`, with its `weight` and its random `rank` in the class.
+def _examples(batch: pa.RecordBatch, is_held_out: Array, plan: Plan) -> _TextExample:
+    """The distinct pairs of a text and a class, ordered so that any first rows are a fair sample.
 
-    The order is random too, but that the first `CLASS_FLOOR` of every class come first. Any first
-    rows are therefore a fair sample.
+    The order is random, except that the first `CLASS_FLOOR` examples of every class come first.
     """
-    texts = pa.array(read_texts(batch, _columns(plan)), pa.large_string())
-    records = {
-        "text": texts,
-        "key": combine_keys([verbatim_keys(texts)], plan.settings.seed),
-        "class": plan.class_numbers(batch),
-        "is_held_out": is_held_out,
-        "weight": plan.weights(batch),
+    texts = pa.array(read_texts(batch, _text_columns(plan)), pa.large_string())
+    keys = {
+        _TextExample.class_number: plan.class_numbers(batch),
+        _TextExample.random_key: combine_keys([verbatim_keys(texts)], plan.settings.seed),
+        _TextExample.is_held_out: is_held_out,
+        _TextExample.text: texts,
     }
-    keys = ["class", "key", "is_held_out", "text"]
-    examples = pa.table(records).filter(pc.not_equal(texts, "")).group_by(keys)
-    examples = examples.aggregate([("weight", "sum")]).rename_columns({"weight_sum": "weight"})
-    examples = examples.sort_by([(name, "ascending") for name in keys])
-    classes = np.asarray(examples["class"])
-    ranks = np.arange(len(classes)) - np.searchsorted(classes, classes)
-    order = np.lexsort((examples["key"], ranks >= CLASS_FLOOR))
-    return examples.append_column("rank", pa.array(ranks)).take(order)
+    rows = _TextExample.of(keys).having({_TextExample.weight: plan.weights(batch)})
+    table = pa.table(rows.batch).filter(pc.not_equal(texts, ""))
+    rows = summed(_TextExample, table, list(keys), [_TextExample.weight])
+    rows = _TextExample(rows.batch.sort_by(ascending(list(keys))))
+    ranks = np.arange(len(rows)) - np.searchsorted(rows.class_number, rows.class_number)
+    order = np.lexsort((rows.random_key, ranks >= CLASS_FLOOR))
+    return rows.having({_TextExample.rank: ranks}).take(order)
 
 
-def _fine_tuned(examples: pa.Table, plan: Plan) -> tuple[Encoder, Array]:
+def _fine_tuned(examples: _TextExample, plan: Plan) -> tuple[Encoder, Array]:
     """Equal texts are one example, whose target is the share that each class has of its weight."""
     from genreconf.encoder.fine_tuning import fine_tune  # Only training may need PyTorch.
 
     if not len(examples):
         raise UserError("There is no text for --encoder to learn from. Leave that option out.")
-    texts = examples["text"].combine_chunks().dictionary_encode()
-    rows, weights = np.asarray(texts.indices), np.asarray(examples["weight"])
+    texts = examples.text.dictionary_encode()
+    rows, weights = np.asarray(texts.indices), examples.weight
     shares = sparse.csr_array(
-        (weights / np.bincount(rows, weights)[rows], (rows, np.asarray(examples["class"]))),
+        (weights / np.bincount(rows, weights)[rows], (rows, examples.class_number)),
         shape=(len(texts.dictionary), len(plan.classes)),
         dtype=np.float32,
     )
@@ -193,21 +209,21 @@ def _fine_tuned(examples: pa.Table, plan: Plan) -> tuple[Encoder, Array]:
 
 def _vectors(encoder: Encoder, texts: list[str]) -> Array:
     pieces = [texts[at : at + _TEXTS_AT_ONCE] for at in range(0, len(texts), _TEXTS_AT_ONCE)]
-    progress, found = Progress("Encoding the training texts", len(texts)), []
+    progress, encoded = Progress("Encoding the training texts", len(texts)), []
     for vectors in ordered_map(encoder.vectors, pieces, pa.cpu_count()):
-        found.append(vectors)
+        encoded.append(vectors)
         progress.advance(len(vectors))
-    return np.concatenate(found)
+    return np.concatenate(encoded)
 
 
-def _weighed(
+def _with_meta_classifier(
     member: EncoderMember, fields: Fields, ensemble: Ensemble, outcomes: Outcomes, seed: int
 ) -> tuple[EncoderMember, Answers]:
-    """The member with its meta-classifier, and answers from the parts of that which were blind."""
+    """The member with a fitted meta-classifier, and that meta-classifier's out-of-fold answers."""
     answers = outcomes.answers
     opinion = member.opinion(answers, fields, ensemble, np.ones(len(outcomes.truth), bool))
     right = opinion.classes == outcomes.truth[opinion.rows, None]
-    if right.sum() >= FEWEST_TO_PICK:
+    if right.sum() >= FEWEST_TO_CHOOSE:
         names = tuple(opinion.features)
         meta, probabilities = MetaClassifier.fit(
             names,
@@ -215,13 +231,13 @@ def _weighed(
             present=np.ones(right.shape, bool),
             right=right,
             weights=outcomes.weights[opinion.rows],
-            folds=outcomes.units[opinion.rows] % FOLDS,
+            folds=outcomes.clusters[opinion.rows] % FOLDS,
             seed=seed,
         )
         member = replace(member, meta=meta)
     else:
         probabilities = member.probabilities(opinion)
-    is_open = member.is_open(answers)[opinion.rows]
-    if not is_open.all():
-        member = replace(member, usual_similarity=float(opinion.similarity[~is_open].mean()))
-    return member, member.ranked(answers, opinion.take(is_open), probabilities[is_open])
+    is_uncertain = member.is_uncertain(answers)[opinion.rows]
+    if not is_uncertain.all():
+        member = replace(member, usual_similarity=float(opinion.similarity[~is_uncertain].mean()))
+    return member, member.ranked(answers, opinion.take(is_uncertain), probabilities[is_uncertain])

@@ -1,8 +1,8 @@
 """Fit an ensemble: one pass for the vocabulary, one for Bayes, and tasks for other members."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import pyarrow as pa
 
@@ -19,6 +19,7 @@ from genreconf.model.exact_matches import ExactMatches
 from genreconf.training.examples import examples_of
 from genreconf.training.members import MEMBERS, Recipe, ViewData
 from genreconf.training.plan import Plan
+from genreconf.training.rows import Example
 from genreconf.training.tuning import FEWEST_TO_TUNE, Tuning, is_tuned
 from genreconf.training.tuning_set import TuningSet
 
@@ -31,26 +32,29 @@ class Fitted(NamedTuple):
     tuning_limit: int
 
 
-def fit_ensemble(records: Records, plan: Plan, given: Sequence[Tuning] = ()) -> Fitted:
-    """Fit the plan's members to usable records, tuning them unless their tunings are `given`."""
-    tunes = is_tuned(plan) and not given
-    featurisers, sizes, tuning_set = _survey(records, plan, tunes)
-    tunings: list[Tuning] = []
+FitMembers: TypeAlias = Callable[[Records, Plan, Sequence[Tuning]], Fitted]
+
+
+def fit_ensemble(records: Records, plan: Plan, tunings: Sequence[Tuning] = ()) -> Fitted:
+    """Fit the plan's members to usable records. They are tuned unless `tunings` are given."""
+    needs_tuning = is_tuned(plan) and not tunings
+    featurisers, sizes, tuning_set = _fit_featurisers(records, plan, needs_tuning)
+    chosen: list[Tuning] = []
     recipes: list[Recipe] = []
     for view, featuriser in zip(plan.views, featurisers, strict=True):
         data = ViewData(records, plan, featuriser)
         for name in view.learners:
-            if tunes:
-                tunings.append(MEMBERS[name].tune(data, examples_of(tuning_set, featuriser)))
+            if needs_tuning:
+                chosen.append(MEMBERS[name].tune(data, examples_of(tuning_set, featuriser)))
             else:
-                tunings.append(given[len(tunings)] if given else Tuning())
-            recipes.append(MEMBERS[name].recipe(data, tunings[-1]))
+                chosen.append(tunings[len(chosen)] if tunings else Tuning())
+            recipes.append(MEMBERS[name].recipe(data, chosen[-1]))
 
     tasks = [task for recipe in recipes for task in recipe.tasks]
     results = iter(records.run_tasks(tasks) if tasks else ())
     learners = (
         _chained(recipe.finish(results), tuning, plan)
-        for recipe, tuning in zip(recipes, tunings, strict=True)
+        for recipe, tuning in zip(recipes, chosen, strict=True)
     )
     ensemble = Ensemble(
         views=tuple(
@@ -60,10 +64,10 @@ def fit_ensemble(records: Records, plan: Plan, given: Sequence[Tuning] = ()) -> 
         sizes=sizes,
         groupings=tuple(shared_groups(plan.part_numbers)),
         exact=_exact_matches(plan),
-        steps=next((tuning.steps for tuning in tunings if tuning.steps), ()),
+        steps=next((tuning.steps for tuning in chosen if tuning.steps), ()),
     )
-    limit = tuning_set["key"][-1].as_py() if len(tuning_set) >= FEWEST_TO_TUNE else 0
-    return Fitted(ensemble, tuple(tunings), limit)
+    limit = int(tuning_set.tuning_key[-1]) if len(tuning_set) >= FEWEST_TO_TUNE else 0
+    return Fitted(ensemble, tuple(chosen), limit)
 
 
 def _chained(learner: Learner, tuning: Tuning, plan: Plan) -> Learner:
@@ -78,28 +82,28 @@ def _exact_matches(plan: Plan) -> ExactMatches | None:
     return ExactMatches.of(Fields(plan.index).exact_keys(), plan.class_numbers(plan.index))
 
 
-def _survey(
-    records: Records, plan: Plan, tunes: bool
-) -> tuple[list[Featuriser], Array, pa.RecordBatch]:
+def _fit_featurisers(
+    records: Records, plan: Plan, needs_tuning: bool
+) -> tuple[list[Featuriser], Array, Example]:
     """Each view's featuriser, the sizes of the classes, and the tuning set."""
-    start = partial(_Survey, plan.channels, len(plan.classes))
-    survey = records.reduce(start, partial(_add_to_survey, plan, tunes))
-    counts = survey.counts
-    counts.add(Fields(plan.extra), plan.class_numbers(plan.extra))
+    start = partial(_VocabularyPass, plan.channels, len(plan.classes))
+    totals = records.reduce(start, partial(_add_to_pass, plan, needs_tuning))
+    counts = totals.counts
+    counts.add(Fields(plan.extra_records), plan.class_numbers(plan.extra_records))
     start_sums = partial(MeasureSums, counts.prolific_words())
     sums = start_sums()
     if any(channel.is_dense for channel in plan.channels):
-        sums.add(plan.extra)
+        sums.add(plan.extra_records)
         sums.merge(records.reduce(start_sums))
     featurisers = [
         fit_featuriser(view.channels, view.weighting, MEMBERS[view.learners[0]].form, counts, sums)
         for view in plan.views
     ]
-    return featurisers, counts.sizes, survey.tuning_set.condensed()
+    return featurisers, counts.sizes, totals.tuning_set.examples()
 
 
-class _Survey:
-    """What the first pass finds."""
+class _VocabularyPass:
+    """What one pass over the records collects: the term counts and the tuning set."""
 
     def __init__(self, channels: Sequence[Channel], classes: int) -> None:
         self.counts = TermCounts(channels, classes)
@@ -111,7 +115,9 @@ class _Survey:
         return self
 
 
-def _add_to_survey(plan: Plan, tunes: bool, survey: _Survey, batch: pa.RecordBatch) -> None:
+def _add_to_pass(
+    plan: Plan, needs_tuning: bool, totals: _VocabularyPass, batch: pa.RecordBatch
+) -> None:
     counted = plan.vocabulary_sample(batch)
-    survey.counts.add(Fields(counted), plan.class_numbers(counted))
-    survey.tuning_set.add(batch if tunes else batch[:0], plan)
+    totals.counts.add(Fields(counted), plan.class_numbers(counted))
+    totals.tuning_set.add(batch if needs_tuning else batch[:0], plan)

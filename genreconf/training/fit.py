@@ -1,13 +1,11 @@
-"""From labelled records to a model: statistics, plan, members, out-of-fold answers, reliability."""
+"""From labelled records to a model. Read `fit_collection`, and then `fit`, from top to bottom."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from genreconf.coding.codebook import Codebook
 from genreconf.engines.base import Records
@@ -21,6 +19,7 @@ from genreconf.model.encoder_member import NOVELTY_FEATURE
 from genreconf.model.model import Model
 from genreconf.model.ranker import Ranker
 from genreconf.prediction.changed_rules import for_new_texts
+from genreconf.records import Record
 from genreconf.reliability.reliability import Reliability
 from genreconf.settings import Settings
 from genreconf.training.decided import with_decided_texts
@@ -28,24 +27,26 @@ from genreconf.training.denials import fit_denials
 from genreconf.training.doubted_labels import doubted_labels
 from genreconf.training.doubts import Doubts
 from genreconf.training.editions import fit_with_guesses, in_new_edition, index_in_new_edition
-from genreconf.training.encoder import check_encoder, fit_encoder, fit_encoder_to_index, hold_out
+from genreconf.training.encoder import check_encoder, fit_encoder, fit_encoder_to_index
+from genreconf.training.ensemble import fit_ensemble
 from genreconf.training.index import read_index
 from genreconf.training.labels import warn_of_labels
 from genreconf.training.near_copies import find_near_copies
-from genreconf.training.new_texts import HeldOut, fit_ranker, only_new
-from genreconf.training.out_of_fold import AS_IT_IS, cross_fit, feature_names
+from genreconf.training.out_of_fold import ORIGINAL, cross_fit, feature_names
 from genreconf.training.plan import DecidedRecord, Plan, require_reliability_for_target
-from genreconf.training.reliability import fit_reliability
-from genreconf.training.seen_texts import fit_seen_texts
+from genreconf.training.ranking import HeldOut, fit_ranker, without_leaked_texts
+from genreconf.training.reliability import fit_novelty, fit_reliability, gather_evidence
+from genreconf.training.seen_texts import no_seen_texts
+from genreconf.training.split_evidence import gather_evidence_across_editions
 from genreconf.training.statistics import DatasetStats, dataset_stats, usable
-from genreconf.training.text_counts import TextCounts, rows_of
+from genreconf.training.text_counts import count_texts
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Trained:
-    """A model, and what its training found."""
+    """A model, with the statistics, doubted labels and out-of-fold answers of its training."""
 
     model: Model
     stats: DatasetStats
@@ -64,114 +65,120 @@ def fit_collection(
     require_reliability_for_target(settings)
     log.info("Reading the records")
     crosswalk = crosswalk_of(settings)
-    index = index_in_new_edition(read_index(settings, collection), crosswalk)
-    records = in_new_edition(collection.records, crosswalk).cache()
+    records, index = collection.records, read_index(settings, collection)
+    if crosswalk:
+        records, index = in_new_edition(records, crosswalk), index_in_new_edition(index, crosswalk)
+    records = records.cache()
     stats = dataset_stats(records, collection.numbered, settings.seed)
     plan = Plan.of(settings, stats, codebook, shard_folder, decided, index)
     rules = rules_for_training(settings, plan.classes, codebook)
     plan = replace(plan, rules=rules, crosswalk=crosswalk)
     warn_of_labels(plan, codebook)
     log.info("Fitting %s to %s records", settings.learner, f"{stats.records + len(plan.index):,}")
-    columns = collection.columns.names.items()
-    needed = {
-        role: name for role, name in columns if not role.startswith(("keep", "weight", "group"))
+    columns = {
+        role: name
+        for role, name in collection.columns.names.items()
+        if role not in Record.kept and role not in (Record.weight.name, Record.group.name)
     }
-    trained = fit(records.map(usable), plan, codebook, needed)
+    trained = fit(records.map(usable), plan, codebook, columns)
     return replace(trained, model=replace(trained.model, reading=collection.reading))
 
 
 def fit(
     records: Records, plan: Plan, codebook: Codebook | None, columns: dict[str, str]
 ) -> Trained:
-    """Fit a model to usable records."""
+    """Fit a model to usable records. `columns` has the user's name for each role."""
     settings = plan.settings
-    model = partial(
+    has_reliability = settings.reliability != "none"
+    make_model = partial(
         Model,
         classes=plan.classes,
+        ranker=Ranker(),
         parts=settings.parts,
         codebook=codebook,
         columns=columns,
         about=_about(plan),
         rules=plan.rules,
     )
+    # A crosswalk wraps two of the steps, so that they allow for codes that have been split.
+    fit_members = fit_with_guesses if plan.crosswalk else fit_ensemble
+    evidence_of = gather_evidence_across_editions if plan.crosswalk else gather_evidence
     if plan.encoder:
         check_encoder(records, plan.encoder)
 
+    # 1. Tokenise the texts. Caching the terms pays only if several folds will read them.
     records = records.map(partial(with_terms, plan.carried))
-    if settings.reliability == "none" and not plan.keep_exact_matches:
-        ensemble = fit_with_guesses(records, plan).ensemble
-        bare = model(ensemble=ensemble, ranker=Ranker(), seen_texts=None, reliability=None)
-        return Trained(bare, plan.stats)
-
-    # Terms are made once, for all folds and members. One fit alone would not repay keeping them.
+    if not has_reliability and not plan.keep_exact_matches:
+        ensemble = fit_members(records, plan, ()).ensemble
+        return Trained(make_model(ensemble=ensemble, seen_texts=None, reliability=None), plan.stats)
     if plan.carried:
         records = records.cache()
-    text_counts = records.map(partial(rows_of, plan)).reduce(TextCounts)
-    texts = text_counts.rows()
-    if not len(texts):
-        return Trained(_without_records(records, plan, texts, model), plan.stats)
 
-    # The members, and their answers to texts that they had not seen.
+    # 2. Count each text's codes. With only an index or a code book, nothing can be held out.
+    text_counts, distinct_count = count_texts(records, plan)
+    if not distinct_count:
+        unproven = Reliability.without_evidence(
+            settings.target, parts=plan.part_numbers.shape[1], features=1 if plan.encoder else 0
+        )
+        model = make_model(
+            ensemble=fit_members(records, plan, ()).ensemble,
+            encoder=fit_encoder_to_index(records, plan) if plan.encoder else None,
+            seen_texts=with_decided_texts(no_seen_texts(plan), plan, None),
+            reliability=unproven if has_reliability else None,
+        )
+        return Trained(model, plan.stats)
+
+    # 3. Fit the members to all records, and again without each fold, to answer that fold.
     plan = replace(plan, near_copies=find_near_copies(records, plan.stats.records))
-    different = len(texts) << text_counts.halvings
-    rules = for_new_texts(plan.rules, texts["text"].to_numpy(), CURRENT)
-    fitted, out_of_fold = cross_fit(records, replace(plan, rules=rules), different)
+    rules = for_new_texts(plan.rules, text_counts.text_key, CURRENT)
+    fold_plan = replace(plan, rules=rules)
+    fitted, out_of_fold = cross_fit(records, fold_plan, distinct_count, fit_members)
 
-    # The meta-classifier. Answers that tuned the members, or that rules decide, set no threshold.
+    # 4. Fit the meta-classifier to the out-of-fold answers.
     features = feature_names(fitted.ensemble, plan)
-    ranker, ranked = fit_ranker(only_new(out_of_fold, texts, plan), features, plan)
-    is_decided = ranked.rows["variant"].to_numpy() != AS_IT_IS
-    held_out, decided = (ranked.take(np.flatnonzero(rows)) for rows in (~is_decided, is_decided))
-    is_fresh = held_out.rows["tuning_key"].to_numpy() > np.uint64(fitted.tuning_limit)
-    judges = held_out.take(np.flatnonzero(is_fresh & np.asarray(held_out.rows["is_left"])))
+    out_of_fold = without_leaked_texts(out_of_fold, text_counts, plan)
+    ranker, ranked = fit_ranker(out_of_fold, features, plan)
 
-    # With an encoder, only the records that it never saw can show how the whole model fares.
+    # 5. Choose the calibration rows: those that no rule decides, and that tuned no member.
+    is_original = ranked.rows.variant == ORIGINAL
+    held_out = ranked.take(is_original)
+    was_tuned_on = held_out.rows.tuning_key <= np.uint64(fitted.tuning_limit)
+    calibration_rows = held_out.take(held_out.rows.is_left_to_model & ~was_tuned_on)
+
+    # 6. Fine-tune the encoder. Only the rows that it never saw remain calibration rows.
     encoder = None
     if plan.encoder:
-        encoder, judges = fit_encoder(records, plan, fitted.ensemble, hold_out(judges, different))
+        encoder, calibration_rows = fit_encoder(
+            records, plan, fitted.ensemble, calibration_rows, distinct_count
+        )
         features = *features, NOVELTY_FEATURE
 
-    seen_texts, reliability = fit_reliability(
-        plan,
-        codebook,
-        texts=texts,
-        held_out=held_out,
-        judges=judges,
-        features=features,
-        denials=fit_denials(records, plan, different),
-    )
-    whole = model(
+    # 7. Learn which records are unfamiliar, and how often answers to new and seen texts are right.
+    denials = fit_denials(records, plan, distinct_count)
+    novelty, calibration_rows = fit_novelty(calibration_rows, features, denials, plan)
+    evidence = evidence_of(text_counts, held_out, calibration_rows, plan)
+    reliability = fit_reliability(evidence, novelty, plan, codebook)
+
+    # 8. Add a nightly job's decisions to the seen texts.
+    seen_texts = evidence.seen_texts
+    if len(plan.decided):
+        seen_texts = with_decided_texts(seen_texts, plan, ranked.take(~is_original))
+
+    model = make_model(
         ensemble=fitted.ensemble,
         ranker=ranker,
         encoder=encoder,
-        seen_texts=with_decided_texts(seen_texts, plan, decided),
-        reliability=None if settings.reliability == "none" else reliability,
+        seen_texts=seen_texts,
+        reliability=reliability if has_reliability else None,
         about=_about(plan) | {"unknown_terms": _unknown_share(held_out)},
     )
-    if not settings.doubts:
-        return Trained(whole, plan.stats, held_out=ranked)
-    doubts = doubted_labels(
-        records, plan, texts=texts, held_out=held_out, ranker=ranker, tunings=fitted.tunings
-    )
-    return Trained(whole, plan.stats, doubts)
-
-
-def _without_records(
-    records: Records, plan: Plan, texts: pa.RecordBatch, model: Callable[..., Model]
-) -> Model:
-    """There is only an index or a code book, so nothing can be held out, or promised."""
-    unproven = Reliability.without_evidence(
-        plan.settings.target, parts=plan.part_numbers.shape[1], features=1 if plan.encoder else 0
-    )
-    return model(
-        ensemble=fit_with_guesses(records, plan).ensemble,
-        ranker=Ranker(),
-        encoder=fit_encoder_to_index(records, plan) if plan.encoder else None,
-        seen_texts=with_decided_texts(
-            fit_seen_texts(texts, np.zeros(0), plan, texts)[0], plan, None
-        ),
-        reliability=None if plan.settings.reliability == "none" else unproven,
-    )
+    doubts = Doubts()
+    if settings.doubts:
+        refit = partial(fit_members, plan=plan, tunings=fitted.tunings)
+        doubts = doubted_labels(
+            records, plan, text_counts=text_counts, held_out=held_out, ranker=ranker, refit=refit
+        )
+    return Trained(model, plan.stats, doubts, ranked)
 
 
 def _about(plan: Plan) -> dict[str, Any]:
@@ -181,13 +188,11 @@ def _about(plan: Plan) -> dict[str, Any]:
         about["encoder"] = plan.encoder
     if plan.crosswalk:
         about["crosswalk"] = plan.crosswalk.version
-    return about | {
-        "features": plan.features,
-        "records": plan.stats.records,
-        "index": len(plan.index),
-    }
+    counts = {"records": plan.stats.records, "index": len(plan.index)}
+    return about | {"features": plan.features} | counts
 
 
 def _unknown_share(held_out: HeldOut) -> float:
+    """The mean share of a held-out record's terms that its fold's training records lacked."""
     unknown = 1 - held_out.outcomes.answers.known_share
     return round(float(np.nansum(unknown)) / max(len(unknown), 1), 4)

@@ -1,4 +1,4 @@
-"""What is wrong with a training set's labels."""
+"""Check a training set's labels."""
 
 import logging
 
@@ -34,5 +34,5 @@ def _unlisted(plan: Plan, codebook: Codebook | None) -> list[str]:
 
 
 def codable(plan: Plan, codebook: Codebook | None) -> Array:
-    """The classes that can be `auto`. A lone class is right for any text, so it shows nothing."""
+    """Whether each class can be `auto`. A model with one class has shown nothing, so it cannot."""
     return ~np.isin(plan.classes, _unlisted(plan, codebook)) & (len(plan.classes) > 1)

@@ -22,7 +22,7 @@ from genreconf.learners.neighbours import Neighbours, Searchable, Shard
 from genreconf.learners.ridge import fit_ridge
 from genreconf.storage.models import StoredShard
 from genreconf.training.class_counts import count_terms
-from genreconf.training.examples import Distinct
+from genreconf.training.examples import DistinctExamples
 from genreconf.training.memory import release_freed
 from genreconf.training.plan import Plan
 from genreconf.training.tuning import Tuning, is_tuned, tune_bayes, tune_by_proxy, tune_neighbours
@@ -33,13 +33,13 @@ _INDEX_BYTES_PER_TERM = 12
 
 
 class Recipe(NamedTuple):
-    """Tasks for the workers, and what makes a learner of their results."""
+    """Tasks for the workers, and a function that assembles a learner from their results."""
 
     tasks: Sequence[Task[Any]]
     assemble: Callable[..., Learner]
 
     def finish(self, results: Iterator[Any]) -> Learner:
-        """Take this recipe's results from those of several, which ran side by side."""
+        """Assemble the learner, consuming this recipe's share of all recipes' results."""
         return self.assemble(*islice(results, len(self.tasks)))
 
 
@@ -66,15 +66,15 @@ class Member(Protocol):
 
     @property
     def form(self) -> str:
-        """The form of dense measures that suits it. `Scaler` lists them."""
+        """The form of dense measures that suits the learner. `Scaler` lists the forms."""
         return "split"
 
     def tune(self, data: ViewData, tuning_set: Examples) -> Tuning:
-        """Choose its settings. A slow learner takes those of Bayes."""
+        """Choose the learner's hyperparameters. By default it takes those of naive Bayes."""
         return tune_by_proxy(data.plan, data.counts, tuning_set)
 
     def recipe(self, data: ViewData, tuning: Tuning) -> Recipe:
-        """Make any passes that it needs, and say what is left for the workers."""
+        """Make any passes over the records, and return the tasks that are left for the workers."""
 
 
 @dataclass(frozen=True)
@@ -94,24 +94,22 @@ class _Bayes(Member):
 class _Neighbours(Member):
     def tune(self, data: ViewData, tuning_set: Examples) -> Tuning:
         data.shards = data.records.run_tasks(_shard_tasks(data))
-        return tune_neighbours(data.plan, self._of(data, Tuning(), *data.shards), tuning_set)
+        return tune_neighbours(data.plan, self._learner(data, Tuning(), *data.shards), tuning_set)
 
     def recipe(self, data: ViewData, tuning: Tuning) -> Recipe:
         tasks = [] if data.shards else _shard_tasks(data)
-        return Recipe(tasks, partial(self._of, data, tuning, *data.shards))
+        return Recipe(tasks, partial(self._learner, data, tuning, *data.shards))
 
-    def _of(self, data: ViewData, tuning: Tuning, *shards: Searchable) -> Neighbours:
+    def _learner(self, data: ViewData, tuning: Tuning, *shards: Searchable) -> Neighbours:
         return Neighbours(shards, tuning.targets(data.plan), data.plan.settings.neighbours)
 
 
-class _Linear(Member):
-    def recipe(self, data: ViewData, tuning: Tuning) -> Recipe:
-        return Recipe([data.task(Linear.fit, tuning.targets(data.plan))], lambda one: one)
+@dataclass(frozen=True)
+class _OneTask(Member):
+    fit: Callable[[Examples, Targets, int], Learner]
 
-
-class _Ridge(Member):
     def recipe(self, data: ViewData, tuning: Tuning) -> Recipe:
-        return Recipe([data.task(fit_ridge, tuning.targets(data.plan))], lambda one: one)
+        return Recipe([data.task(self.fit, tuning.targets(data.plan))], lambda learner: learner)
 
 
 class _LowRank(Member):
@@ -124,7 +122,7 @@ class _LowRank(Member):
             *chain.shared_groups(data.plan.part_numbers),
         ]
         targets = Targets.of([(groups, np.zeros_like(groups)) for groups in groupings])
-        return Recipe([data.task(LowRank.fit, targets)], lambda one: one)
+        return Recipe([data.task(LowRank.fit, targets)], lambda learner: learner)
 
 
 class _Forest(Member):
@@ -140,8 +138,8 @@ MEMBERS: dict[str, Member] = {
     "bayes": _Bayes(complement=False),
     "complement": _Bayes(complement=True),
     "neighbours": _Neighbours(),
-    "linear": _Linear(),
-    "ridge": _Ridge(),
+    "linear": _OneTask(Linear.fit),
+    "ridge": _OneTask(fit_ridge),
     "low_rank": _LowRank(),
     "forest": _Forest(),
 }
@@ -154,17 +152,19 @@ def _fit_to_examples(
     targets: T,
     table: pa.Table,
 ) -> Learner:
-    examples = Distinct([*table.to_batches(), plan.extra], plan).examples(featuriser)
+    examples = DistinctExamples([*table.to_batches(), plan.extra_records], plan).examples(
+        featuriser
+    )
     release_freed()
     return fit(examples, targets, plan.settings.seed)
 
 
 def _shard_tasks(data: ViewData) -> list[Task[Searchable]]:
     plan = data.plan
-    size = plan.terms * _INDEX_BYTES_PER_TERM / (plan.settings.shard_size << 20)
+    size = plan.term_count * _INDEX_BYTES_PER_TERM / (plan.settings.shard_size << 20)
     count = 1 if plan.settings.learner == "auto" else int(size) + 1
     build, select = (
-        partial(_shard, plan, data.featuriser, count),
+        partial(_build_shard, plan, data.featuriser, count),
         partial(_select_shard, plan, count),
     )
     return [Task(partial(build, number), partial(select, number)) for number in range(count)]
@@ -176,12 +176,16 @@ def _select_shard(plan: Plan, shards: int, number: int, batch: pa.RecordBatch) -
     return batch.filter(Fields(batch).content_keys() % np.uint64(shards) == number)
 
 
-def _shard(
+def _build_shard(
     plan: Plan, featuriser: Featuriser, shards: int, number: int, table: pa.Table
 ) -> Searchable:
-    extra = _select_shard(plan, shards, number, plan.extra) if shards > 1 else plan.extra
-    distinct = Distinct([*table.to_batches(), extra], plan)
-    # Tuning tells a record's own entry by its exact similarity, and measures cannot be pruned.
+    extra = (
+        _select_shard(plan, shards, number, plan.extra_records)
+        if shards > 1
+        else plan.extra_records
+    )
+    distinct = DistinctExamples([*table.to_batches(), extra], plan)
+    # Tuning needs exact similarities to leave a record out, and dense measures cannot be pruned.
     exact = plan.settings.learner != "auto" or is_tuned(plan)
     exact = exact or any(channel.is_dense for channel in featuriser.channels)
     shard = Shard.of(distinct.examples(featuriser), distinct.names(), exact)

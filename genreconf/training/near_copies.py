@@ -1,9 +1,9 @@
 """Find the texts that may be altered copies of each other, so that they can be held out together.
 
 A held-out record whose copy is in training looks easy. Two records are near copies if they have the
-same code and categories, and their outlines differ only by typos. Looser resemblances are usual
-among real answers too, so each of them counts only in a collection where it is common: the same
-addition at either end, any addition at the end, or a few other letters in one place.
+same code and categories, and their outlines (see `outlines.py`) differ only by typos. Real answers
+often have looser resemblances, so each of these counts only in a collection where it is common: the
+same addition at either end, any addition at the end, or a few other letters in one place.
 A family is a set of texts that are linked by near copies or by equal outlines.
 """
 
@@ -18,25 +18,46 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from genreconf.arrays import Array
-from genreconf.batches import roles_of, whole, with_columns
+from genreconf.columns import Column, Declared, Numbers
 from genreconf.engines.base import Records, Task
 from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
+from genreconf.records import Record
 from genreconf.training.outlines import MISTYPED, PATCHED, outlines_of, similar_pairs
 from genreconf.training.repeats import MOST_COPIES
+from genreconf.training.rows import ascending, summed
 
 TASK_RECORDS = 1_000_000  # A larger collection is divided among tasks of about this size.
 
-_SHARED_LETTERS = 4  # Outlines that start with the same so many letters go to the same task.
-_SAME_ADDITION_SHARE = 0.01  # One addition marks copies if it makes so many pairs per text.
+_SHARED_LETTERS = 4  # Outlines that share this many first letters go to the same task.
+_SAME_ADDITION_SHARE = 0.01  # An addition marks copies if it makes this many pairs per text.
 _LOOSE_SHARE = 0.2  # A loose resemblance marks copies if this share of the texts have it.
 _LARGEST_FAMILY = 0.02  # A larger share of the texts is a common answer, and no copied record.
-_IDENTITY = ["kind", "outline", "length", "text", "shape"]
+
+
+class _Outline(Declared):
+    """A distinct record that has letters."""
+
+    code_key = Numbers(pa.uint64())  # Of its label and categories.
+    outline = Column(pa.large_binary())
+    length = Numbers(pa.int64())  # Of the outline, before it was shortened.
+    text_key = Numbers(pa.uint64())
+    outline_key = Numbers(pa.uint64())  # Of its outline, length and categories.
+    copies = Numbers(pa.int64())
+
+
+_KEYS = (
+    _Outline.code_key,
+    _Outline.outline,
+    _Outline.length,
+    _Outline.text_key,
+    _Outline.outline_key,
+)
 
 
 @dataclass(frozen=True)
 class NearCopies:
-    """The texts that have near copies, by their rising equality keys, and the family of each."""
+    """The sorted equality keys of the texts that have near copies, and each one's family."""
 
     texts: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
     families: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
@@ -45,9 +66,9 @@ class NearCopies:
         """The key of each text's family. A text without near copies keeps its key by default."""
         keys = (texts if otherwise is None else otherwise).copy()
         if len(self.texts):
-            places = np.searchsorted(self.texts, texts).clip(max=len(self.texts) - 1)
-            is_listed = self.texts[places] == texts
-            keys[is_listed] = self.families[places[is_listed]]
+            positions = np.searchsorted(self.texts, texts).clip(max=len(self.texts) - 1)
+            is_listed = self.texts[positions] == texts
+            keys[is_listed] = self.families[positions[is_listed]]
         return keys
 
 
@@ -61,7 +82,7 @@ class _Pairs(NamedTuple):
 
 
 def find_near_copies(records: Records, count: int, most_repeats: float = math.inf) -> NearCopies:
-    """The families among `count` records, but for texts that have a code over `most_repeats` times.
+    """The families among `count` records, ignoring texts with one code over `most_repeats` times.
 
     A copy has the start or the end of its original, so outlines are sorted forwards and backwards,
     and each is compared with its neighbours.
@@ -93,57 +114,52 @@ def find_near_copies(records: Records, count: int, most_repeats: float = math.in
 
 
 def _outlined(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """A row for each different record that has letters.
-
-    Its `kind` is a key of its code and categories, and its `shape` of its outline and categories.
-    """
-    fields = Fields(batch)
+    fields, records = Fields(batch), Record(batch)
     outlines, lengths = outlines_of(fields)
-    categories = [verbatim_keys(batch[name]) for name in roles_of(batch.schema, "category")]
+    categories = [verbatim_keys(values) for values in records.categories.values()]
+    outline_keys = combine_keys([verbatim_keys(outlines), lengths.view(np.uint64), *categories])
     columns = {
-        "kind": combine_keys([verbatim_keys(batch["label"]), *categories]),
-        "shape": combine_keys([verbatim_keys(outlines), lengths.view(np.uint64), *categories]),
-        "outline": outlines,
-        "length": lengths,
-        "text": fields.equality_keys(),
-        "records": np.ones(len(batch), np.int64),
+        _Outline.code_key: combine_keys([verbatim_keys(records.label), *categories]),
+        _Outline.outline: outlines,
+        _Outline.length: lengths,
+        _Outline.text_key: fields.equality_keys(),
+        _Outline.outline_key: outline_keys,
+        _Outline.copies: 1,
     }
-    return _summed(pa.table(columns).filter(lengths > 0))
+    return _distinct(pa.table(_Outline.of(columns).take(lengths > 0).batch)).batch
 
 
-def _summed(rows: pa.Table) -> pa.RecordBatch:
-    sums = rows.group_by(_IDENTITY, use_threads=False).aggregate([("records", "sum")])
-    return whole(sums.rename_columns({"records_sum": "records"}))
+def _distinct(table: pa.Table) -> _Outline:
+    return summed(_Outline, table, _KEYS, [_Outline.copies])
 
 
-def _select(backwards: bool, part: int, parts: int, rows: pa.RecordBatch) -> pa.RecordBatch:
+def _select(backwards: bool, part: int, parts: int, batch: pa.RecordBatch) -> pa.RecordBatch:
+    rows = _Outline(batch)
     if backwards:
-        rows = with_columns(rows, outline=pc.binary_reverse(rows["outline"]))
-    starts = verbatim_keys(pc.binary_slice(rows["outline"], 0, _SHARED_LETTERS))
-    return rows.filter(combine_keys([rows["kind"].to_numpy(), starts]) % np.uint64(parts) == part)
+        rows = rows.having({_Outline.outline: pc.binary_reverse(rows.outline)})
+    starts = verbatim_keys(pc.binary_slice(rows.outline, 0, _SHARED_LETTERS))
+    return rows.take(combine_keys([rows.code_key, starts]) % np.uint64(parts) == part).batch
 
 
 def _pairs(most_repeats: float, table: pa.Table) -> _Pairs:
-    rows = _summed(table)
-    rows = rows.filter(rows["records"].to_numpy() <= most_repeats)
-    rows = rows.sort_by([(name, "ascending") for name in _IDENTITY])
-    lengths, kinds, texts = (rows[name].to_numpy() for name in ("length", "kind", "text"))
-    first, second, resemblances = similar_pairs(rows["outline"], lengths, kinds)
-    return _Pairs(texts[first], texts[second], resemblances, len(rows))
+    rows = _distinct(table)
+    rows = _Outline(rows.take(rows.copies <= most_repeats).batch.sort_by(ascending(_KEYS)))
+    first, second, resemblances = similar_pairs(rows.outline, rows.length, rows.code_key)
+    return _Pairs(rows.text_key[first], rows.text_key[second], resemblances, len(rows))
 
 
 def _select_equal(part: int, parts: int, rows: pa.RecordBatch) -> pa.RecordBatch:
-    return rows.filter(rows["shape"].to_numpy() % np.uint64(parts) == part)
+    return rows.filter(_Outline(rows).outline_key % np.uint64(parts) == part)
 
 
 def _equal_pairs(most_repeats: float, table: pa.Table) -> _Pairs:
     """Texts with equal outlines belong together whatever their codes, as equal texts do."""
-    rows = _summed(table)
-    shapes, texts, records = (rows[name].to_numpy() for name in ("shape", "text", "records"))
-    order = np.lexsort((texts, shapes))
-    order = order[~np.isin(texts[order], texts[records > most_repeats])]
-    shapes, texts = shapes[order], texts[order]
-    is_pair = (shapes[1:] == shapes[:-1]) & (texts[1:] != texts[:-1])
+    rows = _distinct(table)
+    outlines, texts, copies = rows.outline_key, rows.text_key, rows.copies
+    order = np.lexsort((texts, outlines))
+    order = order[~np.isin(texts[order], texts[copies > most_repeats])]
+    outlines, texts = outlines[order], texts[order]
+    is_pair = (outlines[1:] == outlines[:-1]) & (texts[1:] != texts[:-1])
     first, second = texts[:-1][is_pair], texts[1:][is_pair]
     return _Pairs(first, second, np.full(len(first), MISTYPED), len(rows))
 

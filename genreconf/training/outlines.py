@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.arrays import Array, utf8_buffers
-from genreconf.batches import roles_of
 from genreconf.features.fields import Fields
 from genreconf.features.folding import GAP, SPACELESS
 from genreconf.features.keys import EMPTY, extend
 from genreconf.kernels import kernel
+from genreconf.records import Record
 
-END_LETTERS: Final = 128  # Of a long text, the outline keeps so many letters from each end.
-NEIGHBOURS: Final = 16  # In sorted order, an outline is compared with so many before it.
+END_LETTERS: Final = 128  # Of a long text, the outline keeps this many letters from each end.
+NEIGHBOURS: Final = 16  # In sorted order, an outline is compared with this many before it.
 
 # How two outlines resemble each other. Any other value is the key of an addition at the end.
 MISTYPED: Final = np.uint64(0)  # By one edit, or by several that are scattered.
@@ -23,13 +23,13 @@ PATCHED: Final = np.uint64(1)  # By a few edits in one place, which often make a
 _PATCH_LETTERS: Final = 3
 _MOST_EDITS: Final = 24
 _ZERO: Final = ord("0")
-_SPACELESS_LETTERS: Final = 3  # A Chinese character says about as much as so many letters.
+_SPACELESS_LETTERS: Final = 3  # A Chinese character says about as much as this many do.
 
 
 def outlines_of(fields: Fields) -> tuple[pa.Array, Array]:
     """Each record's outline, over all its text fields, and its length before it was shortened."""
     parts = []
-    for name in roles_of(fields.batch.schema, "text"):
+    for name in Record(fields.batch).texts:
         letters, starts = _letters(*fields.field(name).normalised)
         buffers = [None, pa.py_buffer(starts), pa.py_buffer(letters)]
         parts.append(pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, buffers))
@@ -40,7 +40,7 @@ def outlines_of(fields: Fields) -> tuple[pa.Array, Array]:
 
 
 def similar_pairs(outlines: pa.Array, lengths: Array, kinds: Array) -> tuple[Array, Array, Array]:
-    """The pairs among neighbours of one kind, which must be sorted by kind and outline.
+    """The similar pairs among neighbouring rows of equal `kinds`. Sort by kind and outline first.
 
     Returns the two row numbers of each pair, and its resemblance: `MISTYPED`, `PATCHED` or, if the
     second outline is the first with more letters at its end, a key of those letters.

@@ -15,10 +15,11 @@ from genreconf.coding.parts import Subclasses, Template
 from genreconf.coding.rules import Rules
 from genreconf.columns import Column, Declared, Numbers
 from genreconf.errors import UserError
-from genreconf.features.fields import content_columns, with_terms, without_terms
+from genreconf.features.fields import with_terms, without_terms
 from genreconf.features.kinds import KINDS, Channel, Dense
 from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.locations import Location
+from genreconf.records import Record, content_columns
 from genreconf.settings import FEATURES, Settings
 from genreconf.training.near_copies import NearCopies
 from genreconf.training.statistics import DatasetStats, record_keys
@@ -32,7 +33,7 @@ CLASS_FLOOR = 20  # A sample keeps about this many records of every class that h
 CARRIED_TERMS = 8_000_000  # Up to this many terms are made once, and kept beside their records.
 
 _TERMS_PER_RECORD = 8  # What a record takes in memory apart from its terms.
-_MOST_LONE_CLASSES = 5000  # Of one record each. Every record would be compared with all of them.
+_MOST_SINGLETONS = 5000  # Classes with one record. Every record is compared with them all.
 # A field is required if under this share, and this number, of the records lack it.
 _RARELY_EMPTY = 0.01, 100
 
@@ -81,31 +82,35 @@ class Plan:
         decisions: DecidedRecord | None = None,
         index: pa.RecordBatch | None = None,
     ) -> "Plan":
-        """Choose, or refuse records that nothing can be learned from.
+        """Make a plan, or refuse records that nothing can be learned from.
 
-        A nightly job gives people's `decisions`, even while there are none: its
-        models keep the codes of known texts, to which later decisions are added.
+        A nightly job always passes `decisions`, even if there are none yet. Its models then keep
+        the codes of seen texts, so that later decisions can be added to them.
         """
         template = Template(settings.parts) if settings.parts else None
-        everything = DatasetStats(stats.numbered, stats.seed)
-        everything.add(index := _as_records(index, stats))
-        everything.merge(stats)
-        titles = _as_records(_titles(everything, codebook, template), stats)
-        if not everything.records:
-            everything.add(titles)
-        _require_learnable(stats, everything)
+        with_index = DatasetStats(stats.numbered, stats.seed)
+        with_index.add(index := _as_records(index, stats))
+        with_index.merge(stats)
+        titles = _as_records(_titles(with_index, codebook, template), stats)
+        if not with_index.records:
+            with_index.add(titles)
+        _require_learnable(stats, with_index)
         if template:
-            Subclasses(template, sorted(everything.sizes)).require_fit()
+            Subclasses(template, sorted(with_index.sizes)).require_fit()
             template.positions(settings.order.split(",") if settings.order else [])
         keep_exact_matches = settings.learner == "auto" or decisions is not None
         decisions = decisions or DecidedRecord.concatenate([])
         decided = _as_records(decisions.batch, stats)
-        labels = {*everything.sizes, *titles["label"].to_pylist(), *decided["label"].to_pylist()}
+        labels = {
+            *with_index.sizes,
+            *Record(titles).label.to_pylist(),
+            *decisions.label.to_pylist(),
+        }
         return cls(
             settings=settings,
             stats=stats,
             classes=tuple(sorted(labels)),
-            views=choose_views(settings, everything),
+            views=choose_views(settings, with_index),
             index=pa.concat_batches([index, titles]),
             decided=decided,
             is_audit=decisions.is_sample,
@@ -114,17 +119,18 @@ class Plan:
         )
 
     @cached_property
-    def extra(self) -> pa.RecordBatch:
-        """The records that every fold learns from too."""
+    def extra_records(self) -> pa.RecordBatch:
+        """The index and the decisions, which every fold learns from beside its training records."""
         return with_terms(self.carried, pa.concat_batches([self.index, self.decided]))
 
     @cached_property
     def carried(self) -> list[Channel]:
-        """The channels whose terms are made once. Many terms are quicker made again than kept."""
-        index_bytes = sum(self.index[name].nbytes for name in content_columns(self.index.schema))
-        of_texts = [channel for channel in self.channels if channel.kind != "image"]
-        per_byte = sum(KINDS[channel.kind].terms_per_byte for channel in of_texts)
-        return of_texts if self.terms + index_bytes * per_byte <= CARRIED_TERMS else []
+        """The channels whose terms are cached beside the records: none, if there are too many."""
+        columns = content_columns(self.index.schema.names)
+        index_bytes = sum(self.index[name].nbytes for name in columns)
+        text_channels = [channel for channel in self.channels if channel.kind != "image"]
+        per_byte = sum(KINDS[channel.kind].terms_per_byte for channel in text_channels)
+        return text_channels if self.term_count + index_bytes * per_byte <= CARRIED_TERMS else []
 
     @property
     def encoder(self) -> str | None:
@@ -132,7 +138,7 @@ class Plan:
         return self.settings.encoder if self.settings.learner == "auto" else None
 
     @property
-    def required(self) -> list[str]:
+    def required_fields(self) -> list[str]:
         """The fields that the features come from, and that hardly any record lacks."""
         share, number = _RARELY_EMPTY
         fewest = self.stats.records - min(share * self.stats.records, number)
@@ -162,7 +168,7 @@ class Plan:
         return "+".join(sorted(set(kinds), key=FEATURES.index))
 
     @cached_property
-    def terms(self) -> int:
+    def term_count(self) -> int:
         """About how many terms the records have in the largest view."""
         return int(max(sum(map(self._terms_of, view.channels)) for view in self.views)) + (
             _TERMS_PER_RECORD * self.stats.records
@@ -170,32 +176,32 @@ class Plan:
 
     def fits_a_worker(self, share: float = 1) -> bool:
         """Whether one task can hold this share of the records."""
-        return self.terms * share <= WORKER_TERMS
+        return self.term_count * share <= WORKER_TERMS
 
-    def class_numbers(self, batch: pa.RecordBatch | pa.Table) -> Array:
+    def class_numbers(self, batch: pa.RecordBatch) -> Array:
         """Each record's place in `classes`."""
-        return np.asarray(pc.index_in(batch["label"], self._labels)).astype(np.int64)
+        return np.asarray(pc.index_in(Record(batch).label, self._labels)).astype(np.int64)
 
-    def weights(self, batch: pa.RecordBatch | pa.Table) -> Array:
+    def weights(self, batch: pa.RecordBatch) -> Array:
         """Record weights as integers, with `WEIGHT_UNIT` for the mean."""
-        if "weight" not in batch.schema.names:
+        if (weights := Record(batch).weight) is None:
             return np.full(len(batch), WEIGHT_UNIT, np.int64)
-        scaled = np.asarray(batch["weight"]) * (WEIGHT_UNIT / self.stats.mean_weight)
+        scaled = np.asarray(weights) * (WEIGHT_UNIT / self.stats.mean_weight)
         return np.maximum(scaled.round(), 1).astype(np.int64)
 
     def left_to_model(self, batch: pa.RecordBatch) -> Array:
-        """The records that the promise is about: those that no rule decides, and nobody chose."""
+        """Whether each record may set a threshold: no rule decides it, and nobody picked it."""
         is_left = self.rules.undecided(batch) if self.rules else np.ones(len(batch), bool)
-        are_decisions = DecidedRecord.is_sample.name in batch.schema.names
-        return is_left & DecidedRecord(batch).is_sample if are_decisions else is_left
+        rows = DecidedRecord(batch)  # Without a training set, a nightly job trains on decisions.
+        return is_left & rows.is_sample if rows.has(DecidedRecord.is_sample) else is_left
 
     def sample(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """As many records as fit a worker: the same share of each class, but some of every one."""
-        return self._draw(batch, WORKER_TERMS)
+        return self._sample_up_to(batch, WORKER_TERMS)
 
     def vocabulary_sample(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The records whose terms make up the vocabulary: a larger sample of the same kind."""
-        return self._draw(batch, VOCABULARY_TERMS)
+        return self._sample_up_to(batch, VOCABULARY_TERMS)
 
     def _terms_of(self, channel: Channel) -> float:
         kind = KINDS[channel.kind]
@@ -204,12 +210,12 @@ class Plan:
             self.stats.bytes[channel.column] * kind.terms_per_byte + self.stats.records * per_record
         )
 
-    def _draw(self, batch: pa.RecordBatch, terms: int) -> pa.RecordBatch:
-        if self.terms <= terms:
+    def _sample_up_to(self, batch: pa.RecordBatch, terms: int) -> pa.RecordBatch:
+        if self.term_count <= terms:
             return batch
         keys = record_keys(batch, self.stats.numbered, self.stats.seed)
         floors = self._class_floors[self.class_numbers(batch)]
-        return batch.filter((keys < np.uint64((terms << 64) // self.terms)) | (keys <= floors))
+        return batch.filter((keys < np.uint64((terms << 64) // self.term_count)) | (keys <= floors))
 
     @cached_property
     def _labels(self) -> pa.Array:
@@ -217,7 +223,7 @@ class Plan:
 
     @cached_property
     def _class_floors(self) -> Array:
-        """For each class, a key that about `CLASS_FLOOR` of its records lie below, never none."""
+        """For each class, the key below which lie about `CLASS_FLOOR` records, and at least one."""
         floors = []
         for code in self.classes:
             even = (CLASS_FLOOR << 64) // max(self.stats.sizes[code], 1)
@@ -234,8 +240,8 @@ def require_reliability_for_target(settings: Settings) -> None:
         )
 
 
-def _require_learnable(stats: DatasetStats, everything: DatasetStats) -> None:
-    if not everything.records or (stats.read_stats.read and not stats.records):
+def _require_learnable(stats: DatasetStats, with_index: DatasetStats) -> None:
+    if not with_index.records or (stats.read_stats.read and not stats.records):
         report = stats.report()
         raise UserError(
             f"The training set is empty: of {report['read']:,} records, "
@@ -243,17 +249,17 @@ def _require_learnable(stats: DatasetStats, everything: DatasetStats) -> None:
             f"{report['without_label_or_weight']:,} have no label, or a weight of zero. "
             "Check the input and --label."
         )
-    if not any(count for name, count in everything.filled.items() if "category" not in name):
+    if not any(count for name, count in with_index.filled.items() if name not in Record.categories):
         raise UserError("All the training texts are empty. Check --text.")
-    if len(everything.sizes) > MAX_CLASSES:
+    if len(with_index.sizes) > MAX_CLASSES:
         raise UserError(
-            f"There are {len(everything.sizes):,} different labels, and the limit is "
+            f"There are {len(with_index.sizes):,} different labels, and the limit is "
             f"{MAX_CLASSES:,}. Check that --label names the column of codes."
         )
-    lone = sum(size == 1 for size in stats.sizes.values())
-    if lone > max(_MOST_LONE_CLASSES, stats.records / 2):
+    singletons = sum(size == 1 for size in stats.sizes.values())
+    if singletons > max(_MOST_SINGLETONS, stats.records / 2):
         raise UserError(
-            f"{lone:,} of the {stats.records:,} records are alone in their class, so no "
+            f"{singletons:,} of the {stats.records:,} records are alone in their class, so no "
             "held-out record could be coded right. Check that --label names the column of codes. "
             "Give a list of codes and their titles as --codebook or --index."
         )
@@ -262,28 +268,24 @@ def _require_learnable(stats: DatasetStats, everything: DatasetStats) -> None:
 def _titles(
     stats: DatasetStats, codebook: Codebook | None, template: Template | None
 ) -> pa.RecordBatch:
-    """Titles resemble short answers. Among documents only a code without records needs its own."""
+    """The code book's titles as records. Among documents, only codes without records get one."""
     codes = codebook.classes(stats.sizes, template) if codebook else []
-    if not is_short(stats, "text0"):
+    if not is_short(stats, Record.text.name):
         codes = [code for code in codes if code not in stats.sizes]
     titled = {code: codebook.title(code) for code in codes if codebook and codebook.title(code)}
-    columns = {
-        "id": ["code book"] * len(titled),
-        "label": list(titled),
-        "text0": list(titled.values()),
-    }
-    return pa.record_batch(columns)
+    rows = Record.of({Record.label: list(titled), Record.text: list(titled.values())})
+    return rows.having({Record.id: "code book"}).batch
 
 
 def _as_records(given: pa.RecordBatch | None, stats: DatasetStats) -> pa.RecordBatch:
-    """With the training records' columns, and the mean weight."""
+    """Give rows the columns of the training records: the mean weight, and otherwise nulls."""
     empty = without_terms(whole(stats.schema.empty_table()))
     if given is None:
         return empty
     columns = [
         given[name]
         if name in given.schema.names
-        else pa.repeat(stats.mean_weight if name == "weight" else None, len(given))
+        else pa.repeat(stats.mean_weight if name == Record.weight.name else None, len(given))
         for name in empty.schema.names
     ]
     return pa.record_batch(columns, empty.schema.names).cast(empty.schema)

@@ -1,6 +1,7 @@
-"""How far a model's answers can be trusted: to new texts, and to seen ones."""
+"""Learn from held-out answers how far the model's answers to new and seen texts can be trusted."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,54 +9,67 @@ import pyarrow.compute as pc
 
 from genreconf.arrays import Array
 from genreconf.coding.codebook import Codebook
-from genreconf.features.keys import combine_keys
+from genreconf.model.encoder_member import NOVELTY_FEATURE
+from genreconf.reliability.calibration import Outcomes
 from genreconf.reliability.denials import KnownDenials
 from genreconf.reliability.novelty import Novelty
 from genreconf.reliability.reliability import Reliability
 from genreconf.reliability.seen_texts import SeenTexts
 from genreconf.training.labels import codable
-from genreconf.training.new_texts import HeldOut
 from genreconf.training.plan import Plan
+from genreconf.training.ranking import HeldOut
+from genreconf.training.rows import TextCount
 from genreconf.training.seen_texts import fit_seen_texts
-from genreconf.training.split_evidence import SplitEvidence
+from genreconf.training.text_counts import pair_keys
+
+
+class Evidence(NamedTuple):
+    """Everything that the thresholds are set from."""
+
+    seen_texts: SeenTexts
+    seen: Outcomes  # Of records that were predicted from the other records of their text.
+    new: Outcomes  # Of the calibration rows.
+    is_verifiable: Array  # (classes,) whether the labels can show how often the class is right
+
+
+def fit_novelty(
+    calibration_rows: HeldOut, features: Sequence[str], denials: Sequence[KnownDenials], plan: Plan
+) -> tuple[Novelty, HeldOut]:
+    """The novelty detector, and the calibration rows with a score of zero where it refuses them."""
+    answers, members = calibration_rows.outcomes.answers, sum(len(v.learners) for v in plan.views)
+    similarities = {NOVELTY_FEATURE, *(f"member{number}.similarity" for number in range(members))}
+    novelty = Novelty.fit(answers, features, similarities, plan.required_fields, denials)
+    return novelty, calibration_rows.answered(answers.restricted_to(novelty.is_familiar(answers)))
+
+
+def gather_evidence(
+    text_counts: TextCount, held_out: HeldOut, calibration_rows: HeldOut, plan: Plan
+) -> Evidence:
+    """The seen texts, and the outcomes for both seen and new texts."""
+    seen_texts, seen = fit_seen_texts(text_counts, _priors(text_counts, held_out), plan)
+    return Evidence(seen_texts, seen, calibration_rows.outcomes, np.ones(len(plan.classes), bool))
 
 
 def fit_reliability(
-    plan: Plan,
-    codebook: Codebook | None,
-    *,
-    texts: pa.RecordBatch,
-    held_out: HeldOut,
-    judges: HeldOut,
-    features: Sequence[str],
-    denials: Sequence[KnownDenials],
-) -> tuple[SeenTexts, Reliability]:
-    """From the rows of `TextCounts`, and the held-out answers, of which the `judges` set the bound.
-
-    `features` names the meta-features of the judges' answers.
-    """
-    new = judges.outcomes
-    novelty = Novelty.fit(new.answers, features, plan.required, denials)
-    new = new._replace(answers=new.answers.restricted_to(novelty.is_familiar(new.answers)))
-    splits = SplitEvidence.of(texts, plan)
-    texts, only_guessed = splits.seen_counts(texts)
-    seen_texts, seen = fit_seen_texts(texts, _priors(texts, held_out), plan, only_guessed)
-    return seen_texts, Reliability.fit(
-        splits.fair(new, judges.rows["split"].to_numpy()),
+    evidence: Evidence, novelty: Novelty, plan: Plan, codebook: Codebook | None
+) -> Reliability:
+    """The calibration set of each stratum, from which its thresholds follow."""
+    return Reliability.fit(
+        evidence.new,
         novelty,
-        seen=splits.fair(seen),
-        numbers=plan.part_numbers,
+        seen=evidence.seen,
+        part_numbers=plan.part_numbers,
         codable=codable(plan, codebook),
-        is_judged=splits.is_judged,
+        is_verifiable=evidence.is_verifiable,
         target=plan.settings.target,
         by_margin=plan.settings.reliability != "meta",
     )
 
 
-def _priors(texts: pa.RecordBatch, held_out: HeldOut) -> Array:
-    """For each row of the text counts: its standing when held out, if its class was the answer."""
-    answers, truth = held_out.outcomes[:2]
-    answered = combine_keys([held_out.rows["text_key"].to_numpy(), truth.view(np.uint64)])
-    wanted = combine_keys([texts["text"].to_numpy(), texts["class"].to_numpy().view(np.uint64)])
-    places = pc.index_in(pa.array(wanted), pa.array(answered))
-    return pa.array(answers.score_of(truth)).take(places).fill_null(0).to_numpy()
+def _priors(text_counts: TextCount, held_out: HeldOut) -> Array:
+    """For each text and class, the text's held-out score if that class was the answer, or 0."""
+    wanted = pair_keys(text_counts.text_key, text_counts.class_number)
+    answered = pair_keys(held_out.rows.text_key, held_out.outcomes.truth)
+    positions = pc.index_in(pa.array(wanted), pa.array(answered))
+    scores = held_out.outcomes.answers.score_of(held_out.outcomes.truth)
+    return pa.array(scores).take(positions).fill_null(0).to_numpy()

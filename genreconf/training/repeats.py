@@ -1,4 +1,4 @@
-"""Tell records that were copied from answers that people gave again."""
+"""Distinguish records that were copied from answers that several people really gave."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -8,13 +8,11 @@ import numpy as np
 from genreconf.arrays import Array, run_starts
 from genreconf.inputs.read_stats import KeySample
 
-_LABEL_BITS = 16  # Of a key of a text and a label, the lowest so many are the label's.
+_LABEL_BITS = 16  # This many low bits of a text-and-label key come from the label.
 _OTHER_PER_SAME = 4  # In an index, a text comes again with another code this much more often.
 _NEARLY_ALL = 0.9
 _FEWEST_IN_EXCESS = 25  # Texts. A smaller excess may be chance.
-_FEWEST_IN_EXCESS_IF_COMMON = (
-    100  # The same past `MOST_COPIES`, where there are many counts to try.
-)
+_FEWEST_IN_EXCESS_IF_COMMON = 100  # Above `MOST_COPIES`, where many counts are tried.
 _LEAST_EXCESS_SHARE = 0.25  # Of the texts with that many records.
 _OPEN_ENDED = 1 / 3  # Among answers in people's words, at least this share of the texts occur once.
 
@@ -46,7 +44,7 @@ class Repeats:
 
 
 class RepeatCounts:
-    """Samples of the keys of texts with their labels, and of the same with their ids."""
+    """Samples of two kinds of key: of a text and its label, and of those and the record's id."""
 
     def __init__(self, numbered: bool) -> None:
         self._numbered, self._pairs, self._records = numbered, KeySample(), KeySample()
@@ -64,7 +62,7 @@ class RepeatCounts:
         self._records.merge(other._records)
 
     def repeats(self) -> Repeats:
-        """What the samples show."""
+        """How the records repeat, as estimated from the samples."""
         pairs, sizes = self._pairs.distinct()
         same_code = int(sizes.sum()) - len(pairs)
         texts = run_starts(pairs >> np.uint64(_LABEL_BITS))

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 
 from genreconf.arrays import Array, utf8_buffers
 from genreconf.engines.base import Records
-from genreconf.features.fields import Fields, content_columns
+from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.inputs.read_stats import ReadStats
+from genreconf.records import Record, content_columns
 from genreconf.training.repeats import RepeatCounts, Repeats
-
-KNOWN = -1  # In place of a split's number: the label is the record's code, and no stand-in.
+from genreconf.training.rows import NOT_SPLIT
 
 _NO_LABEL = pa.scalar("")
 _FRACTION = 1 << 30  # Weights are summed exactly, in whole multiples of one over this.
@@ -29,36 +29,39 @@ _MANGLED = re.compile(
 
 def usable(batch: pa.RecordBatch) -> pa.RecordBatch:
     """The records that were read, have a label, and weigh something."""
-    good = pc.and_(batch["reason"].is_null(), pc.not_equal(batch["label"], _NO_LABEL))
-    if "weight" in batch.schema.names:
-        good = pc.and_(good, pc.greater(batch["weight"], 0))
-    return batch if good.true_count == len(batch) else batch.filter(good)
+    rows = Record(batch)
+    is_usable = pc.and_(rows.reason.is_null(), pc.not_equal(rows.label, _NO_LABEL))
+    if rows.weight is not None:
+        is_usable = pc.and_(is_usable, pc.greater(rows.weight, 0))
+    return batch if is_usable.true_count == len(batch) else batch.filter(is_usable)
 
 
 def split_numbers(batch: pa.RecordBatch) -> Array:
-    """For each record, the number of the split that its old code went through, or `KNOWN`."""
-    if "split" in batch.schema.names:
-        return np.asarray(batch["split"].fill_null(KNOWN))
-    return np.full(len(batch), KNOWN, np.int32)
+    """For each record, the number of the split that its old code went through, or `NOT_SPLIT`."""
+    if (splits := Record(batch).split) is not None:
+        return np.asarray(splits.fill_null(NOT_SPLIT))
+    return np.full(len(batch), NOT_SPLIT, np.int32)
 
 
 def record_keys(batch: pa.RecordBatch, numbered: bool, seed: int) -> Array:
     """Random keys for drawing samples. A record's number is not used: it depends on row order."""
-    content, labels = Fields(batch).content_keys(), verbatim_keys(batch["label"])
+    content, labels = Fields(batch).content_keys(), verbatim_keys(Record(batch).label)
     return _record_keys(batch, numbered, seed, content, labels)
 
 
 def _record_keys(
     batch: pa.RecordBatch, numbered: bool, seed: int, content: Array, labels: Array
 ) -> Array:
-    ids = [] if numbered else [verbatim_keys(batch["id"])]
+    ids = [] if numbered else [verbatim_keys(Record(batch).id)]
     return combine_keys([content, labels, *ids], seed)
 
 
 class DatasetStats:
-    """The classes and the sizes of the usable records.
+    """The classes of the usable records, and the sizes of their fields.
 
-    `lowest_keys` has each class's lowest record key, so that a sample can be sure to include it.
+    `sizes` and `lowest_keys` are by label. A sample can be sure to include a class's lowest record
+    key. `bytes`, `typical_bytes` and `filled`, the number of values that are not empty, are by
+    column.
     """
 
     def __init__(self, numbered: bool, seed: int) -> None:
@@ -87,7 +90,7 @@ class DatasetStats:
         """Count a batch, in `repeats` too if that is given."""
         self.read_stats.add(batch)
         self.schema, batch = batch.schema, usable(batch)
-        content, encoded = Fields(batch).content_keys(), batch["label"].dictionary_encode()
+        content, encoded = Fields(batch).content_keys(), Record(batch).label.dictionary_encode()
         classes, labels = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
         label_keys = verbatim_keys(encoded.dictionary)[classes]
         keys = _record_keys(batch, self.numbered, self.seed, content, label_keys)
@@ -96,14 +99,14 @@ class DatasetStats:
         lowest = np.full(len(labels), 2**64 - 1, np.uint64)
         np.minimum.at(lowest, classes, keys)
         self.sizes.update(dict(zip(labels, np.bincount(classes).tolist(), strict=True)))
-        self._lower(dict(zip(labels, lowest.tolist(), strict=True)))
-        for name in content_columns(batch.schema):
+        self._keep_lowest_keys(dict(zip(labels, lowest.tolist(), strict=True)))
+        for name in content_columns(batch.schema.names):
             lengths = np.diff(utf8_buffers(batch[name])[1])
             self.bytes[name] += int(lengths.sum())
             self.typical_bytes[name] += int(lengths.clip(max=_LONGEST_TYPICAL).sum())
             self.filled[name] += int(np.count_nonzero(lengths))
-        if "weight" in batch.schema.names:
-            fraction, whole = np.modf(batch["weight"].to_numpy())
+        if (weights := Record(batch).weight) is not None:
+            fraction, whole = np.modf(weights.to_numpy())
             self._weight += int(whole.astype(np.int64).sum()) * _FRACTION
             self._weight += int(np.ceil(fraction * _FRACTION).astype(np.int64).sum())
 
@@ -115,7 +118,7 @@ class DatasetStats:
         self.typical_bytes += other.typical_bytes
         self.filled += other.filled
         self._weight += other._weight
-        self._lower(other.lowest_keys)
+        self._keep_lowest_keys(other.lowest_keys)
         return self
 
     def report(self) -> dict[str, Any]:
@@ -137,17 +140,17 @@ class DatasetStats:
             damaged += [label for label in self.sizes if re.fullmatch(r"\d+\.0", label)]
         return sorted(damaged)
 
-    def _lower(self, keys: dict[str, int]) -> None:
+    def _keep_lowest_keys(self, keys: dict[str, int]) -> None:
         for label, key in keys.items():
             if key < self.lowest_keys.get(label, 2**64):
                 self.lowest_keys[label] = key
 
 
 def dataset_stats(records: Records, numbered: bool, seed: int) -> DatasetStats:
-    """The first pass."""
-    found = records.reduce(partial(_FirstPass, numbered, seed))
-    found.stats.repeats = found.repeats.repeats()
-    return found.stats
+    """Count the records. They are `numbered` if their ids are only row numbers."""
+    totals = records.reduce(partial(_FirstPass, numbered, seed))
+    totals.stats.repeats = totals.repeats.repeats()
+    return totals.stats
 
 
 class _FirstPass:

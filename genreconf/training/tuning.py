@@ -1,4 +1,4 @@
-"""What is chosen on held-out records: smoothing, and a chain's order and weights."""
+"""Choose smoothing, and a chain's order and stage weights, on the tuning set."""
 
 from typing import NamedTuple
 
@@ -17,14 +17,17 @@ _STAGE_PRIOR = 0.1  # What a chain's earlier stages count for, until held-out re
 
 
 class Tuning(NamedTuple):
-    """`steps` has each step's accuracy by part, the chosen part first. Flat learners have none."""
+    """A learner's hyperparameters.
+
+    For each step of a chain, `steps` has the accuracy of every part, with the chosen part first.
+    """
 
     smoothing: float = bayes.USUAL_SMOOTHING
     steps: tuple[dict[int, float], ...] = ()
     weights: Array | None = None
 
     def targets(self, plan: Plan) -> Targets:
-        """What the learner scores."""
+        """What the learner scores: the classes, or the stages of a chain."""
         if not self.steps:
             return Targets.flat(len(plan.classes))
         return chain.chain_targets(plan.part_numbers, [next(iter(step)) for step in self.steps])
@@ -37,19 +40,21 @@ def is_tuned(plan: Plan) -> bool:
 
 def tune_bayes(plan: Plan, counts: bayes.Counts, tuning_set: Examples, complement: bool) -> Tuning:
     """Subtract the tuning set from the counts, and score it."""
-    rest = counts.without(tuning_set)
+    training_counts = counts.without(tuning_set)
     smoothing = bayes.USUAL_COMPLEMENT_SMOOTHING if complement else bayes.USUAL_SMOOTHING
     if len(tuning_set.classes) >= FEWEST_TO_TUNE:
-        smoothing = bayes.choose_smoothing(rest, tuning_set, smoothing, complement)
+        smoothing = bayes.choose_smoothing(training_counts, tuning_set, smoothing, complement)
 
     def held_out(targets: Targets) -> Array:
-        return bayes.held_out_scores(rest.grouped(targets), tuning_set, smoothing, complement)
+        return bayes.held_out_scores(
+            training_counts.grouped(targets), tuning_set, smoothing, complement
+        )
 
     return _tune_chain(plan, tuning_set, held_out)._replace(smoothing=smoothing)
 
 
 def tune_neighbours(plan: Plan, learner: neighbours.Neighbours, tuning_set: Examples) -> Tuning:
-    """Search for the tuning set once, leaving each record's own entry out."""
+    """Find the tuning set's neighbours once, leaving each record itself out."""
     hits = learner.nearest(tuning_set.vectors, learner.count * learner.chain_pool + 1)
     hits = neighbours.without_self(hits, tuning_set)
     return _tune_chain(plan, tuning_set, lambda targets: learner.votes(hits, targets)[0])

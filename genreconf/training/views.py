@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from genreconf.batches import roles_of
 from genreconf.errors import UserError
 from genreconf.features.kinds import Channel
 from genreconf.learners import ridge
+from genreconf.records import Record
 from genreconf.settings import Settings
 from genreconf.training.statistics import DatasetStats
 
@@ -28,49 +28,55 @@ class ViewPlan(NamedTuple):
 def is_short(stats: DatasetStats, column: str) -> bool:
     """Whether a field holds short answers rather than documents."""
     return (
-        not stats.filled["image"]
+        not stats.filled[Record.image.name]
         and stats.typical_bytes[column] <= SHORT_TEXT * stats.filled[column]
     )
 
 
 def _are_scans(stats: DatasetStats) -> bool:
     """Whether the records are pages with about as little text as OCR takes."""
-    texts = stats.filled["text0"]
-    return bool(stats.filled["image"]) and 0 < stats.typical_bytes["text0"] <= SCAN_TEXT * texts
+    texts = stats.filled[Record.text.name]
+    return (
+        bool(stats.filled[Record.image.name])
+        and 0 < stats.typical_bytes[Record.text.name] <= SCAN_TEXT * texts
+    )
 
 
 def choose_views(settings: Settings, stats: DatasetStats) -> tuple[ViewPlan, ...]:
     """One view for a single learner, and several for `auto`."""
-    texts = roles_of(stats.schema, "text")
-    has_images, has_texts = stats.filled["image"], max(stats.filled[name] for name in texts)
-    named = list(dict.fromkeys(settings.features.split("+"))) if settings.features else []
-    if "image" in named and not has_images:
+    texts = Record.texts.among(stats.schema.names)
+    has_images, has_texts = (
+        stats.filled[Record.image.name],
+        max(stats.filled[name] for name in texts),
+    )
+    requested = list(dict.fromkeys(settings.features.split("+"))) if settings.features else []
+    if "image" in requested and not has_images:
         raise UserError("--features image needs PDFs or page images, and the input has none.")
-    if set(named) - {"image"} and not has_texts:
+    if set(requested) - {"image"} and not has_texts:
         raise UserError("The documents have no text. Use --features image, or run OCR on them.")
 
     if settings.learner != "auto":
-        long = named or ["image" if 2 * has_texts < has_images else "words"]
-        channels = _channels(stats, texts, named or _SHORT_KINDS, long)
+        long = requested or ["image" if 2 * has_texts < has_images else "words"]
+        channels = _channels(stats, texts, requested or _SHORT_KINDS, long)
         return (ViewPlan(channels, settings.weighting, (settings.learner,)),)
 
-    if not named and _are_scans(stats):
+    if not requested and _are_scans(stats):
         # OCR gives a few lines with misread letters: too little for style, and best seen as grams.
-        fitted = "ridge" if len(stats.sizes) <= ridge.MOST_CLASSES else "linear"
+        learner = "ridge" if len(stats.sizes) <= ridge.MOST_CLASSES else "linear"
         grams = _channels(stats, texts, [], ["words", "chars"])
         return (
-            ViewPlan(grams, settings.weighting, (fitted, "neighbours")),
-            ViewPlan(_channels(stats, texts, [], ["image"]), settings.weighting, (fitted,)),
+            ViewPlan(grams, settings.weighting, (learner, "neighbours")),
+            ViewPlan(_channels(stats, texts, [], ["image"]), settings.weighting, (learner,)),
         )
     views = []
-    terms = [kind for kind in named if kind not in _MEASURED]
-    if terms or (has_texts and not named):
+    terms = [kind for kind in requested if kind not in _MEASURED]
+    if terms or (has_texts and not requested):
         for columns in _field_groups(stats, texts):
             views += _term_views(stats, columns, terms, settings.weighting)
-    measured = [kind for kind in named if kind in _MEASURED]
-    if has_images and not named:
+    measured = [kind for kind in requested if kind in _MEASURED]
+    if has_images and not requested:
         measured = list(_MEASURED) if has_texts else ["image"]
-    elif not named and not any(is_short(stats, column) for column in texts):
+    elif not requested and not any(is_short(stats, column) for column in texts):
         style = _channels(stats, texts, [], ["style"])
         views.append(ViewPlan(style, settings.weighting, ("linear",)))
     for kind in measured:
@@ -83,9 +89,9 @@ def choose_views(settings: Settings, stats: DatasetStats) -> tuple[ViewPlan, ...
 def _field_groups(stats: DatasetStats, texts: list[str]) -> list[list[str]]:
     """The fields that share members: the first alone, all short ones, and the other long ones.
 
-    In one vector a field without information drowns the others. With members of their own, the
-    meta-classifier learns what each is worth. Short fields often complete one another, as a title
-    and an industry do, so they are also read together.
+    In a shared vector, an uninformative field drowns the others. With separate members, the
+    meta-classifier learns what each field is worth. Short fields often complete one another, as a
+    job title and an industry do, so they are also read together.
     """
     first, *others = [column for column in texts if stats.filled[column]] or texts
     short = [column for column in (first, *others) if is_short(stats, column)]
@@ -94,31 +100,32 @@ def _field_groups(stats: DatasetStats, texts: list[str]) -> list[list[str]]:
 
 
 def _term_views(
-    stats: DatasetStats, columns: list[str], named: Sequence[str], weighting: str
+    stats: DatasetStats, columns: list[str], requested: Sequence[str], weighting: str
 ) -> list[ViewPlan]:
-    kinds = named or _SHORT_KINDS
+    kinds = requested or _SHORT_KINDS
     coarse = [kind for kind in kinds if kind != "chars"] or kinds
-    whole = _channels(stats, columns, kinds, named or ["words"])
+    all_channels = _channels(stats, columns, kinds, requested or ["words"])
     views = [
         ViewPlan(_channels(stats, columns, coarse, coarse), weighting, ("linear",)),
-        ViewPlan(whole, weighting, ("bayes", "neighbours")),
+        ViewPlan(all_channels, weighting, ("bayes", "neighbours")),
     ]
     if is_short(stats, columns[0]):
         # In short answers the commonest words often settle a subclass, and idf would mute them.
-        views.insert(0, ViewPlan(whole, "mild", ("low_rank",)))
+        views.insert(0, ViewPlan(all_channels, "mild", ("low_rank",)))
     return views
 
 
 def _channels(
     stats: DatasetStats, columns: list[str], short: Sequence[str], long: Sequence[str]
 ) -> tuple[Channel, ...]:
-    """Those of the given kinds for `short` and `long` fields, and of all categories."""
-    own = [
+    """The channels of the `short` or `long` kinds for each text field, and one per category."""
+    channels = [
         Channel(column, kind)
         for column in columns
         for kind in (short if is_short(stats, column) else long)
         if kind != "image"
     ]
     if "image" in long:
-        own.append(Channel("image", "image"))
-    return *own, *(Channel(name, "category") for name in roles_of(stats.schema, "category"))
+        channels.append(Channel(Record.image.name, "image"))
+    categories = Record.categories.among(stats.schema.names)
+    return *channels, *(Channel(name, "category") for name in categories)
