@@ -13,7 +13,7 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = sparse.csr_array
 
 _LARGE = pa.large_string(), pa.large_binary()
-_BLOCK = 128  # Bytes that `places_of` looks at together.
+_BLOCK = 128  # Bytes that `places_of` tests together.
 
 
 def matrix(values: Array, columns: Array, starts: Array, width: int) -> Matrix:
@@ -28,7 +28,7 @@ def one_hot(columns: Array, width: int, dtype: type = np.float32) -> Matrix:
 
 
 def row_numbers(starts: Array) -> Array:
-    """The row of each entry of a ragged array."""
+    """The row of each entry of a ragged array, given its row offsets (a CSR `indptr`)."""
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
@@ -51,26 +51,30 @@ def occurrences(numbers: Array, width: int) -> Array:
 
 @kernel
 def places_of(data: Array, lowest: int, highest: int) -> Array:
-    """Where the bytes of a range are. Vector instructions pass over the blocks that have none."""
-    base, most = np.uint8(lowest), np.uint8(highest - lowest)
+    """The positions of the bytes from `lowest` to `highest`, inclusive.
+
+    A first pass counts such bytes in each block, with vector instructions. The second pass then
+    skips the blocks that have none.
+    """
+    base, spread = np.uint8(lowest), np.uint8(highest - lowest)
     counts = np.zeros(len(data) // _BLOCK + 1, np.uint8)
     for block in range(len(counts) - 1):
         count = np.uint8(0)
-        for at in range(_BLOCK):
-            count = np.uint8(count + (np.uint8(data[block * _BLOCK + at] - base) <= most))
+        for position in range(_BLOCK):
+            count = np.uint8(count + (np.uint8(data[block * _BLOCK + position] - base) <= spread))
         counts[block] = count
-    counts[-1] = _BLOCK  # At most.
-    places, found = np.empty(counts.sum() + 1, np.int64), np.int64(0)
+    counts[-1] = _BLOCK  # An upper bound for the last, partial block.
+    positions, match_count = np.empty(counts.sum() + 1, np.int64), np.int64(0)
     for block in range(len(counts)):
         if counts[block]:
-            for at in range(block * _BLOCK, min((block + 1) * _BLOCK, len(data))):
-                places[np.uint64(found)] = at
-                found += np.uint8(data[np.uint64(at)] - base) <= most
-    return places[:found]
+            for position in range(block * _BLOCK, min((block + 1) * _BLOCK, len(data))):
+                positions[np.uint64(match_count)] = position
+                match_count += np.uint8(data[np.uint64(position)] - base) <= spread
+    return positions[:match_count]
 
 
 def softmax(scores: Array) -> Array:
-    """Each row of log scores as probabilities."""
+    """Turn log scores into probabilities. Both have the shape (records, classes)."""
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)
     return odds

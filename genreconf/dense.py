@@ -8,40 +8,42 @@ import numpy as np
 from genreconf.arrays import Array
 from genreconf.kernels import kernel
 
-LINE: Final = 16  # The floats in a cache line.
+LINE: Final = 16  # The number of float32 values in a cache line.
 
 
 def aligned_zeros(*shape: int) -> Array:
-    """Floats that start a cache line. Vector instructions take half as long again on others."""
-    spare = np.zeros(math.prod(shape) + LINE, np.float32)
-    return spare[-spare.ctypes.data // spare.itemsize % LINE :][: math.prod(shape)].reshape(shape)
+    """Zeros that start on a cache line. Vector instructions take 50% longer on unaligned data."""
+    buffer = np.zeros(math.prod(shape) + LINE, np.float32)
+    return buffer[-buffer.ctypes.data // buffer.itemsize % LINE :][: math.prod(shape)].reshape(
+        shape
+    )
 
 
 @kernel
 def add_product(totals: Array, left: Array, right: Array) -> None:
     """`totals += left @ right`, four rows by four terms at a time, to spare loads and stores."""
-    spare = np.zeros((3, totals.shape[1]), np.float32) if len(totals) % 4 else totals
+    discarded = np.zeros((3, totals.shape[1]), np.float32) if len(totals) % 4 else totals
     last = len(right) - 1
     for term in range(0, len(right), 4):
         w, x = right[term], right[min(term + 1, last)]
         y, z = right[min(term + 2, last)], right[min(term + 3, last)]
         for row in range(0, len(totals), 4):
-            a, b = _four(left, row, term), _four(left, row + 1, term)
-            c, d = _four(left, row + 2, term), _four(left, row + 3, term)
+            a, b = _four_values(left, row, term), _four_values(left, row + 1, term)
+            c, d = _four_values(left, row + 2, term), _four_values(left, row + 3, term)
             first = totals[row]
-            second = totals[row + 1] if row + 1 < len(totals) else spare[0]
-            third = totals[row + 2] if row + 2 < len(totals) else spare[1]
-            fourth = totals[row + 3] if row + 3 < len(totals) else spare[2]
-            for at in range(len(first)):
-                column = w[at], x[at], y[at], z[at]
-                first[at] += _dot(a, column)
-                second[at] += _dot(b, column)
-                third[at] += _dot(c, column)
-                fourth[at] += _dot(d, column)
+            second = totals[row + 1] if row + 1 < len(totals) else discarded[0]
+            third = totals[row + 2] if row + 2 < len(totals) else discarded[1]
+            fourth = totals[row + 3] if row + 3 < len(totals) else discarded[2]
+            for column in range(len(first)):
+                factors = w[column], x[column], y[column], z[column]
+                first[column] += _dot(a, factors)
+                second[column] += _dot(b, factors)
+                third[column] += _dot(c, factors)
+                fourth[column] += _dot(d, factors)
 
 
 @kernel
-def _four(values: Array, row: int, first: int) -> tuple[np.float32, ...]:
+def _four_values(values: Array, row: int, first: int) -> tuple[np.float32, ...]:
     """Four consecutive values, with zeros past the edges."""
     filled, zero = values.shape[1] - first if row < len(values) else 0, np.float32(0)
     return (

@@ -10,7 +10,7 @@ R = TypeVar("R")
 
 
 def ordered_map(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """Like `Executor.map`, but only a few items ahead of the consumer."""
+    """Like `Executor.map`, but it reads only a few items ahead of the consumer."""
     if threads == 1:
         yield from map(work, items)
         return

@@ -17,7 +17,7 @@ _DENSE_CELLS = 1 << 24
 
 
 def count_pairs(first: pa.Array, second: pa.Array) -> tuple[pa.Array, pa.Array, Array]:
-    """Each pair that occurs, and how often. Values may be of any one type, or null."""
+    """The distinct pairs of values, as two columns, and their counts. Nulls count as values."""
     (rows, row_values), (columns, column_values) = ordered_map(_numbered, (first, second), 2)
     width = len(column_values)
     if len(row_values) * width <= _DENSE_CELLS:
@@ -36,7 +36,7 @@ def count_pairs(first: pa.Array, second: pa.Array) -> tuple[pa.Array, pa.Array, 
 
 
 def _numbered(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
-    """Each row's place in a list of values."""
+    """Dictionary-encode a column: return each row's index, and the values that are indexed."""
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if pa.types.is_integer(column.type) and len(column) and not column.null_count:
         numbers = column.to_numpy()
@@ -45,15 +45,17 @@ def _numbered(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
     if not pa.types.is_dictionary(column.type):
         column = pc.dictionary_encode(column)
     values = pa.concat_arrays([column.dictionary, pa.nulls(1, column.dictionary.type)])
-    places = column.indices.cast(pa.int32())
-    return (places.fill_null(len(values) - 1) if places.null_count else places).to_numpy(), values
+    indices = column.indices.cast(pa.int32())
+    return (
+        indices.fill_null(len(values) - 1) if indices.null_count else indices
+    ).to_numpy(), values
 
 
 @kernel
 def _count(rows: Array, columns: Array, height: int, width: int) -> Array:
     counts = np.zeros(height * width, np.int64)
-    for at in range(len(rows)):
-        counts[np.uint64(np.int64(rows[at]) * width + np.int64(columns[at]))] += 1
+    for index in range(len(rows)):
+        counts[np.uint64(np.int64(rows[index]) * width + np.int64(columns[index]))] += 1
     return counts
 
 

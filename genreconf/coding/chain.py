@@ -20,12 +20,12 @@ from genreconf.learners.base import IMPOSSIBLE, Learner, Targets, best_columns, 
 
 BEAM = 32
 
-_RIVALS = 24  # Stage weights are fitted on this many classes per record.
-_DETAILED = 0.7  # Groups nearly as many as the classes teach a joint model nothing new.
-_WIDEST_GAP = 50  # A rival further than this behind the true class counts as this far.
+_CANDIDATES = 24  # Stage weights are fitted on this many classes per record.
+_MAX_GROUP_RATIO = 0.7  # A grouping with more groups per class than this adds no information.
+_WIDEST_GAP = 50  # A candidate's score is clipped at this far below the true class's.
 _LABEL_NOISE = 1e-3  # The least likelihood of a label, so that a wrong one cannot rule the fit.
-_PRIOR = 10  # How strongly stage weights are held to where they start.
-_STEPS = 0.4, 0.2, 0.1, 0.05, 0.025  # Of the coordinate search for those weights.
+_PRIOR = 10  # The L2 penalty on moving the stage weights from their starting values.
+_STEP_SIZES = 0.4, 0.2, 0.1, 0.05, 0.025  # Of the coordinate search for those weights.
 _LEAST_FIRST_WEIGHT = 0.05  # The others are divided by it.
 
 HeldOutScores = Callable[[Targets], Array]
@@ -35,7 +35,8 @@ HeldOutScores = Callable[[Targets], Array]
 def chain_targets(numbers: Array, order: Sequence[int]) -> Targets:
     """The stages of a chain: the steps from last to first, then each later subclass alone.
 
-    The last step comes first because its targets are the classes themselves.
+    `numbers` is `Subclasses.numbers`, of shape (classes, parts). The last step comes first because
+    its targets are the classes themselves.
     """
     prefixes = [groups_of(numbers, order[:step]) for step in range(len(order))]
     prefixes.append(np.arange(len(numbers)))
@@ -48,11 +49,11 @@ def shared_groups(numbers: Array) -> list[Array]:
     parts = range(1, numbers.shape[1])
     groupings = [groups_of(numbers, range(part)) for part in parts]
     groupings += [numbers[:, part] for part in parts]
-    return [groups for groups in groupings if 0 < groups.max() < _DETAILED * len(numbers)]
+    return [groups for groups in groupings if 0 < groups.max() < _MAX_GROUP_RATIO * len(numbers)]
 
 
 def learn_order(
-    numbers: Array, truth: Array, held_out: HeldOutScores, fixed: Sequence[int] = ()
+    numbers: Array, true_classes: Array, held_out: HeldOutScores, fixed: Sequence[int] = ()
 ) -> list[dict[int, float]]:
     """For each step, the accuracy of every remaining part given the true values before it.
 
@@ -68,19 +69,26 @@ def learn_order(
             if part not in order:
                 groups = groups_of(numbers, [*order, part])
                 targets = Targets.of([(groups, earlier)])
-                allowed = targets.contests == earlier[truth, None]
+                allowed = targets.contests == earlier[true_classes, None]
                 answers = np.where(allowed, held_out(targets), -np.inf).argmax(axis=1)
-                accuracy[part] = float((answers == groups[truth]).sum() / max(len(truth), 1))
+                accuracy[part] = float(
+                    (answers == groups[true_classes]).sum() / max(len(true_classes), 1)
+                )
         steps.append(dict(sorted(accuracy.items(), key=lambda item: -item[1])))
         order.append(next(iter(steps[-1])))
     return steps
 
 
-def fit_stage_weights(scores: Array, targets: Targets, truth: Array, start: Array) -> Array:
-    """The weights under which held-out records' true classes are likeliest, none negative."""
-    rivals = best_columns(scores[:, targets.paths] @ start, _RIVALS)
-    stages = scores[np.arange(len(truth))[:, None, None], targets.paths[rivals]].astype(np.float64)
-    is_true = rivals == truth[:, None]
+def fit_stage_weights(scores: Array, targets: Targets, true_classes: Array, start: Array) -> Array:
+    """Non-negative stage weights that maximise the likelihood of held-out records' classes.
+
+    `scores` has the shape (records, targets). `start` and the result have the shape (stages,).
+    """
+    candidates = best_columns(scores[:, targets.paths] @ start, _CANDIDATES)
+    stages = scores[np.arange(len(true_classes))[:, None, None], targets.paths[candidates]].astype(
+        np.float64
+    )
+    is_true = candidates == true_classes[:, None]
     usable = (is_true & (stages.min(axis=2) > IMPOSSIBLE / 2)).any(axis=1)
     if not usable.any():
         return start
@@ -94,14 +102,14 @@ def fit_stage_weights(scores: Array, targets: Targets, truth: Array, start: Arra
 
     weights = start.astype(np.float64)
     best = loss(weights)
-    for change in _STEPS:
+    for change in _STEP_SIZES:
         for stage in range(len(weights)):
             for sign in (1, -1):
-                tried = weights.copy()
+                trial = weights.copy()
                 least = _LEAST_FIRST_WEIGHT if stage == 0 else 0.0
-                tried[stage] = max(weights[stage] + sign * change, least)
-                if (tried_loss := loss(tried)) < best:
-                    weights, best = tried, tried_loss
+                trial[stage] = max(weights[stage] + sign * change, least)
+                if (trial_loss := loss(trial)) < best:
+                    weights, best = trial, trial_loss
                     break
     return (weights / weights[0]).astype(np.float32)
 
@@ -116,40 +124,50 @@ class Chain:
     beam: int = BEAM
 
     def scores(self, vectors: Matrix) -> tuple[Array, ...]:
-        """Each class's score, impossible off the beam, and any similarities to the classes."""
+        """(records, classes) scores, `IMPOSSIBLE` outside the beam, and any similarities."""
         return self.decode(*self.learner.scores(vectors))
 
     def decode(self, scores: Array, *similarities: Array) -> tuple[Array, ...]:
-        """`scores`, from what the learner says of the targets."""
+        """Turn the learner's (records, targets) arrays into those that `scores` returns."""
         classes, stages = self.targets.paths.shape
-        decoded = _beam(scores, *self._tree, classes, (stages + 1) // 2, self.beam)
-        return decoded, *(one[:, :classes] for one in similarities)
+        decoded = _beam_search(scores, *self._tree, classes, (stages + 1) // 2, self.beam)
+        return decoded, *(similarity[:, :classes] for similarity in similarities)
 
     @cached_property
     def _tree(self) -> tuple[Array, ...]:
-        """Each target's children, with the root last; its pooled twin; and the weights of both."""
+        """The tree of prefixes, as `_beam_search` takes it. The root is the last node.
+
+        The children of node n are `children[starts[n]:starts[n + 1]]`. `pooled_targets` has each
+        target's subclass value regardless of the prefix. `weights` is (targets, 2), for those two
+        scores.
+        """
         paths, root = self.targets.paths, self.targets.width
         steps = (paths.shape[1] + 1) // 2
-        parents, twins = np.full(root, root + 1), np.arange(root)
+        parents, pooled_targets = np.full(root, root + 1), np.arange(root)
         weights = np.zeros((root, 2), np.float32)
         for step in range(steps):
-            own = steps - 1 - step
-            targets = paths[:, own]
-            parents[targets] = paths[:, own + 1] if step else root
-            weights[targets, 0] = self.weights[own]
+            stage = steps - 1 - step
+            targets = paths[:, stage]
+            parents[targets] = paths[:, stage + 1] if step else root
+            weights[targets, 0] = self.weights[stage]
             if step:
-                twins[targets] = paths[:, steps + step - 1]
+                pooled_targets[targets] = paths[:, steps + step - 1]
                 weights[targets, 1] = self.weights[steps + step - 1]
         children = np.argsort(parents, kind="stable")
-        return np.searchsorted(parents[children], np.arange(root + 2)), children, twins, weights
+        return (
+            np.searchsorted(parents[children], np.arange(root + 2)),
+            children,
+            pooled_targets,
+            weights,
+        )
 
 
 @kernel
-def _beam(
+def _beam_search(
     scores: Array,
     starts: Array,
     children: Array,
-    twins: Array,
+    pooled_targets: Array,
     weights: Array,
     classes: int,
     steps: int,
@@ -159,19 +177,19 @@ def _beam(
     reached, reached_totals = np.empty(classes, np.int64), np.empty(classes, np.float32)
     best = np.empty(width, np.int64)
     for row in range(len(scores)):
-        reached[0], reached_totals[0], count = len(twins), 0, 1
+        reached[0], reached_totals[0], count = len(pooled_targets), 0, 1
         for _ in range(steps):
             kept = best[: min(count, width)]
             keep_best(reached_totals[:count], kept)
             beam, beam_totals, count = reached[kept], reached_totals[kept], 0
-            for place, prefix in enumerate(beam):
+            for index, prefix in enumerate(beam):
                 for child in children[starts[prefix] : starts[prefix + 1]]:
                     if scores[row, child] > IMPOSSIBLE / 2:
-                        own = weights[child, 0] * scores[row, child]
-                        pooled = weights[child, 1] * scores[row, twins[child]]
+                        conditional = weights[child, 0] * scores[row, child]
+                        pooled = weights[child, 1] * scores[row, pooled_targets[child]]
                         reached[count] = child
-                        reached_totals[count] = beam_totals[place] + own + pooled
+                        reached_totals[count] = beam_totals[index] + conditional + pooled
                         count += 1
-        for place in range(count):
-            totals[row, reached[place]] = reached_totals[place]
+        for index in range(count):
+            totals[row, reached[index]] = reached_totals[index]
     return totals

@@ -15,7 +15,7 @@ _RANGE = re.compile(r"(\d+)\s*[-\u2013]\s*(\d+)")
 
 
 class Entry(NamedTuple):
-    """One row. Dates are ISO text, and empty where there is no limit."""
+    """One row of a code book. Dates are ISO text, and empty where there is no limit."""
 
     title: str
     valid_from: str = ""
@@ -56,22 +56,24 @@ class Codebook:
 
     def successors(self, code: str, day: str) -> tuple[str, ...]:
         """The codes that stand for `code` on that day: itself, or all its replacements."""
-        found = [code]
-        for one in found:  # It grows as replacements are met, each once, so a circle ends.
-            if self.is_retired(one, day):
-                found += [new for new in self._replacements(one, day) if new not in found]
-        return tuple(one for one in found if not self.is_retired(one, day))
+        reached = [code]
+        for candidate in reached:  # Each replacement is appended once, so a cycle ends.
+            if self.is_retired(candidate, day):
+                reached += [new for new in self._replacements(candidate, day) if new not in reached]
+        return tuple(candidate for candidate in reached if not self.is_retired(candidate, day))
 
     def valid_codes(self, day: str, template: Template | None) -> set[str]:
-        """All that a person or a rule may give on that day, the higher levels included.
+        """The codes that a person or a rule may give on that day, the higher levels included.
 
         A level such as 110 is left out if the book has a code 0110, which a spreadsheet may have
         turned into it.
         """
         current = {code for code in self.entries if not self.is_retired(code, day)}
         lowest = current.intersection(self.classes((), template))
-        heads = {head for code in lowest for head in _heads(code, template)} - self.entries.keys()
-        unlisted = {head for head in heads if template or self._range_of(head)}
+        ancestors = {
+            ancestor for code in lowest for ancestor in _ancestors(code, template)
+        } - self.entries.keys()
+        unlisted = {ancestor for ancestor in ancestors if template or self._range_of(ancestor)}
         without_zeros = {code.lstrip("0") for code in lowest} - lowest
         return (current | unlisted) - without_zeros | {UNCODABLE}
 
@@ -87,19 +89,21 @@ class Codebook:
         if template is None and len(named) > len(self.entries) / 2:
             return list(self.entries)
         known = {*self.entries, *labels}
-        heads = {head for code in known for head in _heads(code, template)}
+        ancestors = {ancestor for code in known for ancestor in _ancestors(code, template)}
         shapes = {_shape(label, template) for label in labels if label != UNCODABLE}
         if not shapes:
-            lowest = Counter(_shape(code, template) for code in self.entries if code not in heads)
+            lowest = Counter(
+                _shape(code, template) for code in self.entries if code not in ancestors
+            )
             shapes = {shape for shape, _ in lowest.most_common(1)}
         return [
             code
             for code in self.entries
-            if code in labels or (code not in heads and _shape(code, template) in shapes)
+            if code in labels or (code not in ancestors and _shape(code, template) in shapes)
         ]
 
     def _replacements(self, code: str, day: str) -> list[str]:
-        """Those of the code's latest spell before that day. Earlier ones are history."""
+        """The replacements from the code's latest period of validity that began by that day."""
         begun = [entry for entry in self.entries[code] if entry.valid_from <= day]
         latest = max((entry.valid_from for entry in begun), default="")
         named = (entry.replaced_by for entry in begun if entry.valid_from in ("", latest))
@@ -130,7 +134,7 @@ def _shape(code: str, template: Template | None) -> object:
     return tuple(map(bool, parts)) if parts else code
 
 
-def _heads(code: str, template: Template | None) -> list[str]:
+def _ancestors(code: str, template: Template | None) -> list[str]:
     """The higher levels above a code."""
     parts = template.split(code) if template else None
     if template is None or parts is None:

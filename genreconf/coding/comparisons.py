@@ -37,8 +37,8 @@ class Comparisons:
     """The cells of one column that compare numbers.
 
     Attributes:
-        rules: The place of each such cell in the column.
-        bounds: Comparisons x 2: the least and the greatest number that meets each.
+        rules: The index of each such cell in the column.
+        bounds: (comparisons, 2): the least and the greatest number that meets each comparison.
     """
 
     rules: Array
@@ -46,16 +46,16 @@ class Comparisons:
 
     @classmethod
     def of(cls, cells: Sequence[str]) -> "Comparisons":
-        """A comparison with two readings, such as `>1,000`, is left out."""
+        """Parse a column's cells. An ambiguous comparison, such as `>1,000`, is left out."""
         readings = {cell: [interval(cell, mark) for mark in DECIMAL_MARKS] for cell in set(cells)}
-        clear = {cell: first for cell, (first, second) in readings.items() if first == second}
-        rules = [rule for rule, cell in enumerate(cells) if clear.get(cell)]
-        bounds = np.array([clear[cells[rule]] for rule in rules], np.float64).reshape(-1, 2)
+        unambiguous = {cell: first for cell, (first, second) in readings.items() if first == second}
+        rules = [rule for rule, cell in enumerate(cells) if unambiguous.get(cell)]
+        bounds = np.array([unambiguous[cells[rule]] for rule in rules], np.float64).reshape(-1, 2)
         return cls(np.array(rules, np.int64), bounds)
 
 
 def numbers_within(numbers: Array, bounds: Array, columns: Array, width: int) -> Matrix:
-    """Numbers x `width`, with an entry in `columns[i]` for each number within `bounds[i]`."""
+    """A (numbers, width) matrix, true in `columns[i]` for each number within `bounds[i]`."""
     order = np.argsort(numbers)  # NaN comes last, and so is in no interval.
     firsts = np.searchsorted(numbers[order], bounds[:, 0], "left")
     sizes = (np.searchsorted(numbers[order], bounds[:, 1], "right") - firsts).clip(min=0)
@@ -67,7 +67,7 @@ def numbers_within(numbers: Array, bounds: Array, columns: Array, width: int) ->
 
 
 def numbers_in(values: pa.Array, decimal_mark: str) -> Array:
-    """The `number` in each value."""
+    """Parse each value as `number` does. Arrow parses the plain ones, which is faster."""
     is_plain = pc.match_substring_regex(values, _PLAIN_NUMBER)
     numbers = np.array(pc.if_else(is_plain, values, "nan").cast(pa.float64()))
     others = np.flatnonzero(pc.invert(is_plain))

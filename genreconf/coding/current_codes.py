@@ -25,9 +25,9 @@ class CurrentCodes:
 
     Attributes:
         book: The code book in force.
-        crosswalk: Leads to the edition in force.
-        edition: That of the classes. It is unstated only if none of them is a reused code.
-        unlisted: Classes that the model's own book lacked. They are suggested all the same.
+        crosswalk: The conversion to the edition in force.
+        edition: The edition of the classes. It is unstated only if no class is a reused code.
+        unlisted: Classes that the model's code book lacked. They are suggested all the same.
     """
 
     classes: Sequence[str]
@@ -40,19 +40,21 @@ class CurrentCodes:
 
     def of_class(self, code: str) -> tuple[str, ...]:
         """The codes that stand for one of the model's classes."""
-        return self._in_book((code,) if self.edition == NEW else self._carried(code))
+        return self._in_book((code,) if self.edition == NEW else self._converted(code))
 
     def of_rule(self, code: str, edition: str) -> tuple[str, ...]:
         """The valid codes that stand for the code of a rule, which is in that edition."""
         if edition != OLD and code in self._valid:
             return (code,)
-        successors = self._in_book((code,) if edition == NEW else self._carried(code))
+        successors = self._in_book((code,) if edition == NEW else self._converted(code))
         return successors if self._valid.issuperset(successors) else ()
 
     @property
     def are_old(self) -> bool:
         """Whether the crosswalk changes any of the classes."""
-        return self.edition != NEW and any(self._carried(code) != (code,) for code in self.classes)
+        return self.edition != NEW and any(
+            self._converted(code) != (code,) for code in self.classes
+        )
 
     @cached_property
     def answers(self) -> pa.Array:
@@ -69,8 +71,8 @@ class CurrentCodes:
     @cached_property
     def is_retired(self) -> Array:
         """The classes that no single valid code stands for."""
-        carried = (len(new) == 1 and new[0] in self._valid for new in self._successors)
-        return ~np.array([*carried, True])
+        has_successor = (len(new) == 1 and new[0] in self._valid for new in self._successors)
+        return ~np.array([*has_successor, True])
 
     @cached_property
     def is_unlisted(self) -> Array:
@@ -84,12 +86,12 @@ class CurrentCodes:
         return np.array([*(new != (code,) for code, new in pairs), False])
 
     def suggestions(self, ranked: Array) -> pa.Array:
-        """For records x candidates: the best distinct codes that stand for these classes."""
+        """The best distinct current codes for `ranked` classes of shape (records, candidates)."""
         codes, successors = self._successor_numbers
         offsets, numbers = _first_distinct(ranked, successors)
         return pa.ListArray.from_arrays(offsets, codes.take(numbers))
 
-    def _carried(self, code: str) -> tuple[str, ...]:
+    def _converted(self, code: str) -> tuple[str, ...]:
         return self.crosswalk.successors(code) if self.crosswalk else (code,)
 
     def _in_book(self, codes: tuple[str, ...]) -> tuple[str, ...]:
@@ -101,8 +103,8 @@ class CurrentCodes:
             for code in codes
             if code in self._valid or code in self.book.entries or code in self.unlisted
         )
-        found = (new for code in listed for new in self.book.successors(code, self.day))
-        return tuple(dict.fromkeys(found))
+        successors = (new for code in listed for new in self.book.successors(code, self.day))
+        return tuple(dict.fromkeys(successors))
 
     @cached_property
     def _valid(self) -> set[str]:
@@ -118,14 +120,14 @@ class CurrentCodes:
 
     @cached_property
     def _successor_numbers(self) -> tuple[pa.Array, Array]:
-        """Codes, and classes x successors as places among them, padded with -1."""
-        places: dict[str, int] = {}
+        """The distinct successors, and (classes + 1, width) indices into them, padded with -1."""
+        code_numbers: dict[str, int] = {}
         width = min(max(1, *map(len, self._successors)), SUGGESTIONS)
         numbers = np.full((len(self.classes) + 1, width), -1, np.int32)
         for row, successors in enumerate(self._successors):
             for column, code in enumerate(successors[:width]):
-                numbers[row, column] = places.setdefault(code, len(places))
-        return pa.array(list(places), pa.string()), numbers
+                numbers[row, column] = code_numbers.setdefault(code, len(code_numbers))
+        return pa.array(list(code_numbers), pa.string()), numbers
 
 
 @kernel
@@ -135,12 +137,12 @@ def _first_distinct(ranked: Array, successors: Array) -> tuple[Array, Array]:
     numbers, end = np.empty(len(ranked) * SUGGESTIONS, np.int32), 0
     for row in range(len(ranked)):
         first = end
-        for place in range(ranked.shape[1]):
+        for rank in range(ranked.shape[1]):
             for column in range(successors.shape[1]):
-                number = successors[ranked[row, place], column]
+                number = successors[ranked[row, rank], column]
                 is_wanted = number >= 0 and end - first < SUGGESTIONS
-                for at in range(first, end if is_wanted else first):
-                    is_wanted &= numbers[at] != number
+                for earlier in range(first, end if is_wanted else first):
+                    is_wanted &= numbers[earlier] != number
                 if is_wanted:
                     numbers[end] = number
                     end += 1

@@ -59,7 +59,7 @@ class Template:
         return [*pieces[:-1], pieces[-1] and pieces[-1] + closing]
 
     def positions(self, names: Sequence[str]) -> tuple[int, ...]:
-        """The places of the named parts, followed by those of the others."""
+        """The indices of the named parts, followed by those of the other parts."""
         for name in names:
             if name not in self.names:
                 raise UserError(
@@ -84,19 +84,19 @@ class Template:
         separators = "".join(re.findall(r"\W", "".join(self._pieces[::3])))
         fixed = f"[^{re.escape(separators)}]" if separators else r"(?:(?!^-).)"
         pattern = literals[-1]
-        for place, width in reversed(list(enumerate(self.widths))):
-            after = literals[place + 1]
+        for index, width in reversed(list(enumerate(self.widths))):
+            after = literals[index + 1]
             free = f"(?:(?!{after}).)+" if after else ".+"
             value = f"{fixed}{{{width}}}" if width else free
-            pattern = f"{literals[place]}({value}){pattern}"
-            if place:
+            pattern = f"{literals[index]}({value}){pattern}"
+            if index:
                 pattern = f"(?:{pattern})?"
         return re.compile(pattern, re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Subclasses:
-    """The parts of some codes. A special code, which does not fit, is whole in every part."""
+    """The parts of some codes. Each part of a `special` code, which does not fit, is that code."""
 
     template: Template
     codes: Sequence[str]
@@ -114,7 +114,7 @@ class Subclasses:
 
     @cached_property
     def numbers(self) -> Array:
-        """Codes x parts, with each part's values numbered from 0."""
+        """An array of shape (codes, parts), with each part's values numbered from 0."""
         special = set(self.special)
         marks = np.array(["!" if code in special else " " for code in self.codes], object)
         columns = (marks + np.array(column, object) for column in zip(*self.values, strict=True))
@@ -131,10 +131,13 @@ class Subclasses:
     def masked(self, codes: Array, shown: Array) -> pa.Array:
         """Codes with `?` for each character of a hidden part, or one `?` if its width varies.
 
-        `shown` is codes x parts. A special code becomes "".
+        `shown` is a mask of shape (codes, parts). A special code becomes "".
         """
-        places = 2 * codes + np.ascontiguousarray(shown.T)
-        pieces = (texts.take(own) for texts, own in zip(self._written, places, strict=True))
+        indices = 2 * codes + np.ascontiguousarray(shown.T)
+        pieces = (
+            texts.take(part_indices)
+            for texts, part_indices in zip(self._written, indices, strict=True)
+        )
         return pc.binary_join_element_wise(*pieces, "")
 
     @cached_property

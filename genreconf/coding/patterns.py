@@ -1,7 +1,7 @@
 """Find which of many patterns each text matches, without trying them all.
 
-A pattern without a wildcard is looked up by its key. Each of the others is filed under the rarest
-gram of its fixed characters, and is tried only on the texts in which that gram occurs.
+A pattern without a wildcard is looked up by its key. Each of the others is indexed by the rarest
+n-gram of its fixed characters, and is tried only on the texts in which that n-gram occurs.
 """
 
 from dataclasses import dataclass
@@ -19,52 +19,52 @@ ANY_CHARACTERS: Final = -1
 ANY_WORDS: Final = -2  # Whole words, each with its gap.
 
 _LONGEST_GRAM = 5  # Longer grams are rarer, but each length costs a step at every character.
-_BITS_PER_PATTERN = 128  # Of the sieve: it then stops over 99% of the grams that are not filed.
+_BITS_PER_PATTERN = 128  # The Bloom filter then rejects over 99% of the n-grams not in the index.
 
 
 class _GramIndex(NamedTuple):
-    """The `patterns` filed under the rising `grams`. `sieve` has a bit for the low part of each."""
+    """Sorted n-gram keys, the pattern of each, and a one-hash Bloom filter of the keys."""
 
     grams: Array
     patterns: Array
-    sieve: Array
+    bloom_filter: Array
 
 
 @dataclass(frozen=True)
 class Patterns:
-    """Some patterns, of which equal ones go by the number of the first.
+    """An index of patterns. Equal patterns share the number of the first of them.
 
     Attributes:
-        keys: Those of the distinct patterns, rising.
+        keys: The sorted keys of the distinct patterns.
         numbers: The pattern that has each of the keys.
         catch_all: The patterns that have wildcards only.
     """
 
-    given: Normalised
+    patterns: Normalised
     keys: Array
     numbers: Array
     index: _GramIndex
     catch_all: Array
 
     @classmethod
-    def of(cls, given: Normalised) -> tuple["Patterns", Array]:
-        """Index some patterns, and give the number that each goes by."""
-        keys, numbers, equal = np.unique(normalised_keys(given), True, True)
-        fixed, wildcards = count_points(given)
+    def of(cls, patterns: Normalised) -> tuple["Patterns", Array]:
+        """Return the index of some patterns, and each pattern's number in it."""
+        keys, numbers, equal = np.unique(normalised_keys(patterns), True, True)
+        fixed, wildcards = count_points(patterns)
         wild = np.sort(numbers[wildcards[numbers] > 0])
-        index = _file_by_gram(given, wild)
-        return cls(given, keys, numbers, index, wild[fixed[wild] == 0]), numbers[equal]
+        index = _index_by_gram(patterns, wild)
+        return cls(patterns, keys, numbers, index, wild[fixed[wild] == 0]), numbers[equal]
 
     def __len__(self) -> int:
-        return len(self.given.starts) - 1
+        return len(self.patterns.starts) - 1
 
     def matches(self, texts: Normalised) -> Matrix:
-        """Texts x patterns, with an entry for each match."""
+        """A (texts, patterns) matrix, with an entry for each match."""
         keys = normalised_keys(texts)
-        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        exact = np.where(self.keys[places] == keys, self.numbers[places], -1)
-        found, starts = _search(texts, self.given, self.index, exact, self.catch_all)
-        return matrix(np.ones(len(found), bool), found, starts, len(self))
+        indices = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        exact = np.where(self.keys[indices] == keys, self.numbers[indices], -1)
+        matched, starts = _search(texts, self.patterns, self.index, exact, self.catch_all)
+        return matrix(np.ones(len(matched), bool), matched, starts, len(self))
 
 
 def count_points(patterns: Normalised) -> tuple[Array, Array]:
@@ -73,15 +73,15 @@ def count_points(patterns: Normalised) -> tuple[Array, Array]:
     return np.diff(patterns.starts) - wildcards, wildcards
 
 
-def _file_by_gram(patterns: Normalised, chosen: Array) -> _GramIndex:
+def _index_by_gram(patterns: Normalised, chosen: Array) -> _GramIndex:
     grams, lengths, owners = _grams(*patterns, chosen)
     _, gram, frequency = np.unique(grams, return_inverse=True, return_counts=True)
     ranked = np.lexsort((-lengths, frequency[gram], owners))
     rarest = ranked[np.unique(owners[ranked], return_index=True)[1]]
-    filed = rarest[np.argsort(grams[rarest], kind="stable")]
-    sieve = np.zeros(max(1 << (_BITS_PER_PATTERN * len(filed)).bit_length(), 8), bool)
-    sieve[grams[filed] & np.uint64(len(sieve) - 1)] = True
-    return _GramIndex(grams[filed], owners[filed], np.packbits(sieve, bitorder="little"))
+    indexed = rarest[np.argsort(grams[rarest], kind="stable")]
+    bloom_filter = np.zeros(max(1 << (_BITS_PER_PATTERN * len(indexed)).bit_length(), 8), bool)
+    bloom_filter[grams[indexed] & np.uint64(len(bloom_filter) - 1)] = True
+    return _GramIndex(grams[indexed], owners[indexed], np.packbits(bloom_filter, bitorder="little"))
 
 
 @kernel
@@ -110,46 +110,47 @@ def _search(
     texts: Normalised, patterns: Normalised, index: _GramIndex, exact: Array, catch_all: Array
 ) -> tuple[Array, Array]:
     """The patterns that match each text, and where each text's begin."""
-    found = [np.int64(0) for _ in range(0)]  # Numba needs the type of an empty list.
+    matched = [np.int64(0) for _ in range(0)]  # Numba needs the type of an empty list.
     starts = np.zeros(len(texts.starts), np.int64)
     last_tried = np.full(len(patterns.starts), -1)
     grams = np.empty(_LONGEST_GRAM * len(texts.points) + 1, np.uint64)
     for row in range(len(exact)):
         if exact[row] >= 0:
-            found.append(exact[row])
-        found.extend(catch_all)
+            matched.append(exact[row])
+        matched.extend(catch_all)
         text = texts.points[texts.starts[row] : texts.starts[row + 1]]
-        for gram in grams[: _sift(text, index.sieve, grams) if len(index.grams) else 0]:
+        for gram in grams[
+            : _filter_grams(text, index.bloom_filter, grams) if len(index.grams) else 0
+        ]:
             entry = np.searchsorted(index.grams, gram)
             while entry < len(index.grams) and index.grams[entry] == gram:
-                one, entry = index.patterns[entry], entry + 1
-                if last_tried[one] != row:
-                    last_tried[one] = row
-                    if _fits(
-                        patterns.points[patterns.starts[one] : patterns.starts[one + 1]], text
-                    ):
-                        found.append(one)
-        starts[row + 1] = len(found)
-    return np.array(found), starts
+                number, entry = index.patterns[entry], entry + 1
+                if last_tried[number] != row:
+                    last_tried[number] = row
+                    pattern = patterns.points[patterns.starts[number] : patterns.starts[number + 1]]
+                    if _glob_matches(pattern, text):
+                        matched.append(number)
+        starts[row + 1] = len(matched)
+    return np.array(matched), starts
 
 
 @kernel
-def _sift(text: Array, sieve: Array, grams: Array) -> int:
-    """Write the text's grams that pass the sieve into `grams`, and count them."""
-    count, mask = 0, np.uint64(8 * len(sieve) - 1)
+def _filter_grams(text: Array, bloom_filter: Array, grams: Array) -> int:
+    """Write the text's n-grams that pass the filter into `grams`, and return their number."""
+    count, mask = 0, np.uint64(8 * len(bloom_filter) - 1)
     for first in range(len(text)):
         key = EMPTY
-        for at in range(first, min(first + _LONGEST_GRAM, len(text))):
+        for position in range(first, min(first + _LONGEST_GRAM, len(text))):
             # Unsigned indices spare Numba its check for negative ones.
-            key = extend(key, text[np.uint64(at)])
+            key = extend(key, text[np.uint64(position)])
             bit = key & mask
             grams[np.uint64(count)] = key
-            count += int(sieve[bit >> np.uint64(3)] >> (bit & np.uint64(7))) & 1
+            count += int(bloom_filter[bit >> np.uint64(3)] >> (bit & np.uint64(7))) & 1
     return count
 
 
 @kernel
-def _fits(pattern: Array, text: Array) -> bool:
+def _glob_matches(pattern: Array, text: Array) -> bool:
     """Match from the left. At a mismatch, the last wildcard takes one more character or word."""
     in_pattern = in_text = resume = 0
     wildcard = -1

@@ -13,16 +13,16 @@ from genreconf.features.measures import Scaler
 from genreconf.features.vocabulary import Vocabulary
 from genreconf.kernels import kernel
 
-CATEGORY_SHARE = 0.15  # Of a vector's squared length, relative to one whole text field.
+CATEGORY_SHARE = 0.15  # A category's part of a vector's squared length, relative to a text field's.
 
 
 class Vectors(NamedTuple):
-    """Unit vectors, and records x channels counts of all terms and of the known ones.
+    """Unit vectors, with each record's number of `terms` and of those `known` from training.
 
-    Categories are not among those channels: alone they are no evidence.
+    The counts leave out category channels, because a category alone is no evidence of a class.
     """
 
-    matrix: Matrix
+    matrix: Matrix  # (records, features)
     terms: Array  # (records, channels)
     known: Array  # (records, channels)
 
@@ -37,7 +37,7 @@ class Vectors(NamedTuple):
 
 @dataclass(frozen=True)
 class Featuriser:
-    """Channels side by side, each scaled to its share of the vector."""
+    """Concatenates the channels' features, each scaled to its share of the squared length."""
 
     channels: tuple[Channel, ...]
     encoders: tuple[Vocabulary | Scaler, ...]
@@ -50,7 +50,7 @@ class Featuriser:
 
     def vectors(self, fields: Fields) -> Vectors:
         """Featurise a batch. Terms that training never saw are left out."""
-        blocks, counts, squares = [], [], np.zeros(len(fields.batch))
+        blocks, counts, squared_norms = [], [], np.zeros(len(fields.batch))
         for channel, encoder, share in zip(self.channels, self.encoders, self.shares, strict=True):
             if isinstance(encoder, Scaler):
                 values, present, total, known = fields.measures(channel, encoder.words)
@@ -61,28 +61,32 @@ class Featuriser:
                 block = encoder.weigh(counted, share**0.5)
                 total, known = counted.terms, counted.known
             blocks.append(block)
-            squares += share * (np.diff(block.indptr) > 0)
+            squared_norms += share * (np.diff(block.indptr) > 0)
             if channel.kind != "category":
                 counts.append((total, known))
         joined = blocks[0]
         if len(blocks) > 1:
-            joined = _side_by_side(blocks)
-            _rescale(joined.indptr, joined.data, squares)
+            joined = _hstack(blocks)
+            _rescale(joined.indptr, joined.data, squared_norms)
         return Vectors(joined, *map(np.column_stack, zip(*counts, strict=True)))
 
 
 def channel_shares(channels: Sequence[Channel]) -> Array:
     """Each channel's part of a vector's squared length."""
-    own = [channel for channel in channels if channel.kind != "category"]
-    per_field = sum(KINDS[one.kind].share for one in own) / len({one.column for one in own})
+    content_channels = [channel for channel in channels if channel.kind != "category"]
+    field_count = len({channel.column for channel in content_channels})
+    per_field = sum(KINDS[channel.kind].share for channel in content_channels) / field_count
     shares = np.array(
-        [KINDS[one.kind].share if one in own else CATEGORY_SHARE * per_field for one in channels]
+        [
+            KINDS[channel.kind].share if channel in content_channels else CATEGORY_SHARE * per_field
+            for channel in channels
+        ]
     )
     return shares / shares.sum()
 
 
 def stack(blocks: Iterable[Matrix], width: int) -> Matrix:
-    """Vectors one below the other. The arrays grow in place, so only one block is held twice."""
+    """Like `scipy.sparse.vstack`, but the arrays grow in place, so only one block is held twice."""
     values, columns, starts = np.zeros(0, np.float32), np.zeros(0, np.int32), [np.zeros(1, int)]
     for block in blocks:
         end = len(values)
@@ -93,35 +97,35 @@ def stack(blocks: Iterable[Matrix], width: int) -> Matrix:
     return matrix(values, columns, np.concatenate(starts), width)
 
 
-def _side_by_side(blocks: Sequence[Matrix]) -> Matrix:
+def _hstack(blocks: Sequence[Matrix]) -> Matrix:
     """`scipy.sparse.hstack`, with one copy of the entries."""
     starts = np.sum([block.indptr for block in blocks], axis=0)
     values, columns = np.empty(starts[-1], np.float32), np.empty(starts[-1], np.int32)
     ends, width = starts[:-1].copy(), 0
     for block in blocks:
-        _append((block.data, block.indices, block.indptr), width, values, columns, ends)
+        _append_block((block.data, block.indices, block.indptr), width, values, columns, ends)
         width += block.shape[1]
     return matrix(values, columns, starts, width)
 
 
 @kernel
-def _append(
+def _append_block(
     block: tuple[Array, Array, Array], first_column: int, values: Array, columns: Array, ends: Array
 ) -> None:
-    """Put each row of a block after the `ends` of the rows so far, and move those on."""
-    own_values, own_columns, starts = block
+    """Copy each row of a CSR block to `ends[row]` of `values` and `columns`, and advance `ends`."""
+    block_values, block_columns, starts = block
     for row in range(len(ends)):
         source, target = np.uint64(starts[row]), np.uint64(ends[row])
         for step in range(np.uint64(starts[row + 1] - starts[row])):
-            values[target + step] = own_values[source + step]
-            columns[target + step] = own_columns[source + step] + first_column
+            values[target + step] = block_values[source + step]
+            columns[target + step] = block_columns[source + step] + first_column
         ends[row] += starts[row + 1] - starts[row]
 
 
 @kernel
-def _rescale(starts: Array, values: Array, squares: Array) -> None:
-    """Give unit length also to the records that lack a channel."""
-    for row in range(len(squares)):
-        if squares[row] < 0.999999:
-            for at in range(starts[row], starts[row + 1]):
-                values[at] /= np.sqrt(squares[row])
+def _rescale(starts: Array, values: Array, squared_norms: Array) -> None:
+    """Restore unit length to the vectors of records that lack a channel."""
+    for row in range(len(squared_norms)):
+        if squared_norms[row] < 0.999999:
+            for entry in range(starts[row], starts[row + 1]):
+                values[entry] /= np.sqrt(squared_norms[row])

@@ -1,4 +1,4 @@
-"""Stable 64-bit keys of texts and records. Stored models and nightly homes hold them."""
+"""Stable 64-bit hashes, called keys, of texts and records. Models and nightly homes store them."""
 
 from collections.abc import Iterable
 from typing import Final
@@ -14,7 +14,7 @@ from genreconf.kernels import kernel
 EMPTY: Final = np.uint64(0xCBF29CE484222325)
 ODD: Final = np.uint64(0x9E3779B97F4A7C15)
 
-_LONG_VALUE = 256  # Bytes.
+_LONG_VALUE = 256  # From this many bytes, a fingerprint is hashed 8 bytes at a time.
 
 
 def verbatim_keys(values: pa.Array) -> Array:
@@ -28,22 +28,22 @@ def fingerprints(values: pa.Array) -> Array:
 
 
 def visible_keys(texts: pa.Array) -> Array:
-    """One key for each text, blind to spacing and to how its characters are encoded."""
-    foreign = pc.invert(pc.string_is_ascii(texts)).fill_null(False)
-    if foreign.true_count:
+    """One key for each text, ignoring the amount of white space and the Unicode normal form."""
+    non_ascii = pc.invert(pc.string_is_ascii(texts)).fill_null(False)
+    if non_ascii.true_count:
         texts = pc.replace_with_mask(
-            texts, foreign, pc.utf8_normalize(texts.filter(foreign), "NFKD")
+            texts, non_ascii, pc.utf8_normalize(texts.filter(non_ascii), "NFKD")
         )
     return _hash_visible(*utf8_buffers(texts))
 
 
 def normalised_keys(texts: Normalised) -> Array:
-    """One key for each text, blind to case, spacing and punctuation."""
+    """One key for each text, ignoring case, spacing and punctuation."""
     return _hash_rows(*texts)
 
 
 def combine_keys(columns: Iterable[Array], seed: int = 0) -> Array:
-    """One evenly spread key for each row of several columns of keys."""
+    """Hash several columns of keys into one uniformly distributed key for each row."""
     combined = np.array([seed % 2**64], np.uint64) ^ EMPTY
     for keys in columns:
         combined = combined * ODD + keys
@@ -53,28 +53,28 @@ def combine_keys(columns: Iterable[Array], seed: int = 0) -> Array:
 
 @kernel
 def extend(key: np.uint64, value: np.uint64) -> np.uint64:
-    """The key of a sequence, from that of all but its last value."""
+    """One step of the hash: the key of a sequence after `value` is appended to it."""
     key = (key ^ np.uint64(value)) * ODD
     return key ^ key >> np.uint64(29)
 
 
 @kernel
 def _mix(keys: Array) -> None:
-    for at in range(len(keys)):
+    for index in range(len(keys)):
         for _ in range(2):
-            keys[at] = (keys[at] ^ keys[at] >> np.uint64(32)) * ODD
+            keys[index] = (keys[index] ^ keys[index] >> np.uint64(32)) * ODD
 
 
 @kernel
 def _hash(values: Array, start: int, stop: int) -> np.uint64:
     """Four interleaved hashes, since one chain of multiplications would stall."""
     a = b = c = d = EMPTY + np.uint64(stop - start)
-    rest = stop - (stop - start) % 4
-    for at in range(start, rest, 4):
-        a, b = extend(a, values[np.uint64(at)]), extend(b, values[np.uint64(at + 1)])
-        c, d = extend(c, values[np.uint64(at + 2)]), extend(d, values[np.uint64(at + 3)])
-    for at in range(rest, stop):
-        a = extend(a, values[np.uint64(at)])
+    tail_start = stop - (stop - start) % 4
+    for index in range(start, tail_start, 4):
+        a, b = extend(a, values[np.uint64(index)]), extend(b, values[np.uint64(index + 1)])
+        c, d = extend(c, values[np.uint64(index + 2)]), extend(d, values[np.uint64(index + 3)])
+    for index in range(tail_start, stop):
+        a = extend(a, values[np.uint64(index)])
     return extend(extend(extend(extend(EMPTY, a), b), c), d)
 
 
@@ -91,11 +91,11 @@ def _fingerprint_rows(data: Array, starts: Array) -> Array:
     keys = np.empty(len(starts) - 1, np.uint64)
     for row in range(len(keys)):
         first, last = starts[row], starts[row + 1]
-        rest = last - (last - first) % 8 if last - first >= _LONG_VALUE else first
-        keys[row] = _hash(data, rest, last)
-        if rest > first:
-            eights = data[first:rest].view(np.uint64)
-            keys[row] = extend(keys[row], _hash(eights, 0, len(eights)))
+        tail_start = last - (last - first) % 8 if last - first >= _LONG_VALUE else first
+        keys[row] = _hash(data, tail_start, last)
+        if tail_start > first:
+            chunks = data[first:tail_start].view(np.uint64)
+            keys[row] = extend(keys[row], _hash(chunks, 0, len(chunks)))
     return keys
 
 

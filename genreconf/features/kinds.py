@@ -16,8 +16,8 @@ from genreconf.arrays import Array, utf8_buffers
 from genreconf.features import keys, style, terms
 from genreconf.features.spelling import Normalised, Spelling, normalise
 
-GRID_BYTES: Final = 3844  # Of what `layout.describe` gives.
-IMAGE_BYTES: Final = 4932
+GRID_BYTES: Final = 3844  # The leading part of a page's descriptor: its grid of inked cells.
+IMAGE_BYTES: Final = 4932  # The whole descriptor, as `layout.describe` returns it.
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,15 @@ class Channel:
 
     @property
     def is_dense(self) -> bool:
-        """Whether it has a fixed list of measures, rather than terms."""
+        """Whether the channel has a fixed list of measures, rather than terms."""
         return isinstance(KINDS[self.kind], Dense)
 
 
 @dataclass(frozen=True)
 class Field:
-    """One column of a batch, and what several kinds need of it.
+    """One column of a batch, with the intermediate results that several kinds of feature share.
 
-    What an earlier pass has made of it is taken from `carried`, which has it by name.
+    `carried` holds, by name, the results that an earlier pass has already computed.
     """
 
     values: pa.Array
@@ -47,26 +47,26 @@ class Field:
 
     @cached_property
     def normalised(self) -> Normalised:
-        """Its texts, folded and split."""
+        """The column's texts, case-folded and split into words."""
         return normalise(self.values, self.spelling)
 
     @cached_property
     def words(self) -> terms.Terms:
-        """Their words."""
+        """The keys of each text's words."""
         if "words" in self.carried:
             return terms.Terms.of(self.carried["words"])
         return terms.words(self.normalised)
 
     @property
     def shape(self) -> Array:
-        """Records x the measures of style that need no prolific words."""
+        """The style measures that need no fitting, of shape (records, `style.SHAPE_MEASURES`)."""
         if "style" in self.carried:
             return np.asarray(self.carried["style"].flatten()).reshape(-1, style.SHAPE_MEASURES)
         return style.shape_measures(self.values, self.words)
 
     @property
     def equality_keys(self) -> Array:
-        """A key for each text that is blind to case, spacing and punctuation."""
+        """A deduplication key for each text, which ignores case, spacing and punctuation."""
         if "keys" in self.carried:
             return np.array(self.carried["keys"])
         return keys.normalised_keys(self.normalised)
@@ -76,19 +76,19 @@ class Measured(NamedTuple):
     """A dense kind's measures."""
 
     values: Array  # (present records, measures), as bytes
-    present: Array  # (records,)
-    terms: Array  # (records,) how much there was to measure
-    known: Array  # (records,) how much of that training has seen
+    present: Array  # (records,) whether the record has anything to measure
+    terms: Array  # (records,) the number of words, or 1 for a page image
+    known: Array  # (records,) the number of those that are known from training
 
 
 @dataclass(frozen=True)
 class Sparse:
-    """A kind that has terms.
+    """A kind of feature that turns a field into terms.
 
     Attributes:
         share: Its part of a vector's squared length, before that is scaled to 1.
         terms_per_byte: About how many terms it makes, for planning memory.
-        most_idf_power: Limits how much more a rare term counts.
+        most_idf_power: The highest exponent of the inverse document frequency in a term's weight.
     """
 
     terms: Callable[[Field, Channel], terms.Terms]
@@ -99,11 +99,12 @@ class Sparse:
 
 @dataclass(frozen=True)
 class Dense:
-    """A kind that has measures. Its function also takes the prolific words, if it has any.
+    """A kind of feature with a fixed list of measures.
 
     Attributes:
-        terms_per_record: What it takes in memory however short the field is.
-        muted: So many of the first measures count for little.
+        measures: Computes them from a field and the prolific words (see `style.py`).
+        terms_per_record: The memory that even an empty field takes, counted in terms.
+        muted: The number of leading measures that get a low weight.
     """
 
     measures: Callable[[Field, Array], Measured]
@@ -114,9 +115,9 @@ class Dense:
 
 
 def _style(field: Field, prolific: Array) -> Measured:
-    of_words, known = style.word_measures(field.words, prolific)
-    values, words = np.hstack([of_words, field.shape]), np.diff(field.words.starts)
-    return Measured(values[words > 0], words > 0, words, known)
+    word_frequencies, known = style.word_measures(field.words, prolific)
+    values, word_counts = np.hstack([word_frequencies, field.shape]), np.diff(field.words.starts)
+    return Measured(values[word_counts > 0], word_counts > 0, word_counts, known)
 
 
 def _image(field: Field, _: Array) -> Measured:

@@ -16,7 +16,7 @@ SIDE = 744  # Pixels on the longer side of the page: about 65 to the inch.
 GRID = 62  # The grid of inked cells is GRID x GRID, and comes first.
 
 _GRAIN = 0.08  # Shades this near the paper's are its grain, or the scanner's noise.
-_INKED = 48  # Of 255.
+_INKED = 48  # A pixel with more ink than this, out of 255, counts as inked.
 _SKEWS = np.array(sorted(np.arange(-5, 5.25, 0.5), key=abs))  # Degrees.
 _STRIP = 32  # Pixels.
 _RUN_BINS = 10
@@ -31,7 +31,7 @@ def describe(page: Image.Image) -> bytes | None:
         return None
     ink = _upright(ink)
     grid = _pool((ink > _INKED) * np.uint8(255), GRID, GRID) > 0.02
-    measures = np.concatenate([np.ravel(one) for one in _measures(ink)])
+    measures = np.concatenate([np.ravel(measure) for measure in _measures(ink)])
     # Most measures are small shares, and the root spreads those over the byte.
     levels = (255 * np.sqrt(measures.clip(0, 1))).round().astype(np.uint8)
     return (grid * np.uint8(255)).tobytes() + levels.tobytes()
@@ -61,9 +61,9 @@ def _upright(ink: Pixels) -> Pixels:
 
 def _strips(ink: Pixels) -> Pixels:
     """The mean ink of each row of pixels, in columns about half an inch wide."""
-    spare = ink.shape[1] % _STRIP
-    whole = ink[:, spare // 2 :][:, : ink.shape[1] - spare].reshape(len(ink), -1, _STRIP)
-    return np.einsum("rsp->rs", whole, dtype=np.uint16) / np.float32(_STRIP)
+    leftover = ink.shape[1] % _STRIP
+    strips = ink[:, leftover // 2 :][:, : ink.shape[1] - leftover].reshape(len(ink), -1, _STRIP)
+    return np.einsum("rsp->rs", strips, dtype=np.uint16) / np.float32(_STRIP)
 
 
 def _skew(ink: Pixels) -> float:
@@ -72,15 +72,15 @@ def _skew(ink: Pixels) -> float:
     strips = np.arange(len(edges))
     offsets = (strips - strips.mean()) * ink.shape[1] / len(strips)
     shifts = np.round(np.tan(np.radians(_SKEWS))[:, None] * offsets).astype(int)
-    reach = abs(shifts).max()
-    padded = np.pad(edges, ((0, 0), (2 * reach, 2 * reach)))
-    windows = sliding_window_view(padded, edges.shape[1] + 2 * reach, axis=1)
-    sharpness = (windows[strips, reach + shifts].sum(axis=1) ** 2).sum(axis=1)
+    max_shift = abs(shifts).max()
+    padded = np.pad(edges, ((0, 0), (2 * max_shift, 2 * max_shift)))
+    windows = sliding_window_view(padded, edges.shape[1] + 2 * max_shift, axis=1)
+    sharpness = (windows[strips, max_shift + shifts].sum(axis=1) ** 2).sum(axis=1)
     return float(_SKEWS[sharpness.argmax()])
 
 
 def _right_way_up(ink: Pixels) -> float:
-    """Three votes, each of which changes sign when the page is turned over.
+    """Positive if the page is upright: a sum of three cues that change sign when it is inverted.
 
     Lines start flush and end ragged, a line's ink fades in at its top but stops at its baseline,
     and pages fill from the top.
@@ -92,12 +92,14 @@ def _right_way_up(ink: Pixels) -> float:
     strips = _strips(ink)
     roots = np.sqrt(strips)
     fade = (strips[1:] * roots[:-1] - strips[:-1] * roots[1:]).sum() / ((strips * roots).sum() + 1)
-    high = filled @ np.linspace(1, -1, len(filled)) / max(len(rows), 1)
-    return float(2.3 * np.tanh(30 * flush) + 3.6 * np.tanh(115 * fade) + 0.5 * np.tanh(20 * high))
+    top_heaviness = filled @ np.linspace(1, -1, len(filled)) / max(len(rows), 1)
+    return float(
+        2.3 * np.tanh(30 * flush) + 3.6 * np.tanh(115 * fade) + 0.5 * np.tanh(20 * top_heaviness)
+    )
 
 
 def _measures(ink: Pixels) -> Iterator[Any]:
-    """Shares from 0 to 1."""
+    """Measures of a page's ink, edges, margins, lines and texture, each from 0 to 1."""
     height, width = ink.shape
     inked = ink > _INKED
     yield width / (width + height)
@@ -105,8 +107,10 @@ def _measures(ink: Pixels) -> Iterator[Any]:
     edges = [abs(np.diff(signed, axis=axis)).astype(np.uint8) for axis in (0, 1)]
     for layer in ink, *edges:
         fine = _pool(layer, 120, 24)
-        for high, wide in (1, 1), (3, 3), (10, 8), (40, 1), (1, 24):
-            yield fine.reshape(high, 120 // high, wide, 24 // wide).mean(axis=(1, 3))
+        for cell_rows, cell_columns in (1, 1), (3, 3), (10, 8), (40, 1), (1, 24):
+            yield fine.reshape(cell_rows, 120 // cell_rows, cell_columns, 24 // cell_columns).mean(
+                axis=(1, 3)
+            )
     profiles = [inked.view(np.uint8).sum(axis, np.uint16) / inked.shape[axis] for axis in (1, 0)]
     rows, columns = (np.flatnonzero(profile > 0.005) for profile in profiles)
     for used, size in (rows, height), (columns, width):
@@ -134,18 +138,18 @@ def _line_ends(inked: Pixels) -> Iterator[Pixels]:
     """Where rows of ink start and end, and how wide they are."""
     rows, width = inked[inked.any(axis=1)], inked.shape[1]
     starts, ends = rows.argmax(axis=1), width - 1 - rows[:, ::-1].argmax(axis=1)
-    for places in starts, ends, ends - starts, (starts + ends) // 2:
-        yield np.bincount(places * 10 // width, minlength=10) / max(len(rows), 1)
+    for positions in starts, ends, ends - starts, (starts + ends) // 2:
+        yield np.bincount(positions * 10 // width, minlength=10) / max(len(rows), 1)
 
 
 def _runs(inked: Pixels) -> Pixels:
     """The share of runs of paper and of ink along the rows, by the logarithm of their length."""
     starts = np.ones(inked.shape, bool)
     starts[:, 1:] = inked[:, 1:] != inked[:, :-1]
-    places = np.flatnonzero(starts)
-    sizes = np.minimum(np.ceil(np.log2(np.diff(places, append=inked.size))), _RUN_BINS - 1)
-    bins = sizes.astype(int) + _RUN_BINS * inked.ravel()[places]
-    return np.bincount(bins, minlength=2 * _RUN_BINS) / len(places)
+    positions = np.flatnonzero(starts)
+    sizes = np.minimum(np.ceil(np.log2(np.diff(positions, append=inked.size))), _RUN_BINS - 1)
+    bins = sizes.astype(int) + _RUN_BINS * inked.ravel()[positions]
+    return np.bincount(bins, minlength=2 * _RUN_BINS) / len(positions)
 
 
 def _patterns(inked: Pixels) -> Pixels:

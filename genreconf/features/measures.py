@@ -9,9 +9,9 @@ from genreconf.arrays import Array, Matrix, matrix
 
 BIN_EDGES = -0.8, -0.25, 0.25, 0.8  # In standard deviations: about a fifth of the records each.
 
-_WIDEST = 3.0  # Standard scores are clipped at this.
-_MUTED_SHARE = 0.1  # What the muted measures count for together, beside all the others.
-_LEAST_SPREAD = 2  # Of 255, so that a measure that hardly varies is not blown up.
+_MAX_Z_SCORE = 3.0  # Standard scores are clipped at this.
+_MUTED_SHARE = 0.1  # The total weight of the muted measures, relative to all the others.
+_MIN_DEVIATION = 2  # Out of 255. Keeps a nearly constant measure from being magnified.
 
 
 class Moments:
@@ -22,11 +22,13 @@ class Moments:
         self.sums: Array | int = 0
 
     def add(self, values: Array) -> None:
-        """Add records x measures."""
+        """Add bytes of shape (records, measures)."""
         if len(values):
             squares = values.astype(np.uint16) ** 2
             self.records += len(values)
-            self.sums += np.array([one.sum(axis=0, dtype=np.int64) for one in (values, squares)])
+            self.sums += np.array(
+                [power.sum(axis=0, dtype=np.int64) for power in (values, squares)]
+            )
 
     def merge(self, other: Self) -> Self:
         """Add the sums of other records."""
@@ -43,7 +45,8 @@ class Scaler:
     - `bins`: a column for each range of scores. Multinomial Bayes on these is categorical Bayes.
     - `plain`: the measures as they are, for trees.
 
-    `emphasis` weighs the measures in the first two. `words` are the prolific words, for style.
+    `spreads` are standard deviations, and standard scores are clipped at `widest`. `emphasis`
+    weights the measures in the first two forms. `words` are the prolific words, for style.
     """
 
     means: Array
@@ -52,14 +55,14 @@ class Scaler:
     form: str
     words: Array
     bin_edges: tuple[float, ...] = BIN_EDGES
-    widest: float = _WIDEST
+    widest: float = _MAX_Z_SCORE
 
     @classmethod
     def fit(cls, moments: Moments, form: str, words: Array, muted: int = 0) -> "Scaler":
-        """The first `muted` measures count for little."""
+        """Fit means and standard deviations. The first `muted` measures get a low weight."""
         sums = moments.sums if moments.records else np.zeros((2, 0))
         means, squares = np.divide(sums, max(moments.records, 1))
-        spreads = np.sqrt(np.maximum(squares - means**2, _LEAST_SPREAD**2))
+        spreads = np.sqrt(np.maximum(squares - means**2, _MIN_DEVIATION**2))
         emphasis = np.ones(len(means), np.float32)
         emphasis[:muted] = np.sqrt(_MUTED_SHARE * abs(len(means) - muted) / max(muted, 1))
         return cls(means.astype(np.float32), spreads.astype(np.float32), emphasis, form, words)
@@ -72,21 +75,30 @@ class Scaler:
         )
 
     def vectors(self, values: Array, present: Array, length: float) -> Matrix:
-        """A row for each record, from the `values` of those that are `present`."""
-        count = len(self.means)
-        values = values[:, :count].reshape(len(values), count)
-        scores = ((values - self.means) / self.spreads).clip(-self.widest, self.widest)
+        """A (records, width) matrix, whose rows have the Euclidean `length` unless they are `plain`.
+
+        `values` has the shape (present records, measures). Records that are not `present` get
+        zeros.
+        """
+        measure_count = len(self.means)
+        values = values[:, :measure_count].reshape(len(values), measure_count)
+        z_scores = ((values - self.means) / self.spreads).clip(-self.widest, self.widest)
         if self.form == "plain":
-            entries, parts = values / np.float32(255), np.zeros(values.shape, np.int32)
+            entries, bins = values / np.float32(255), np.zeros(values.shape, np.int32)
         else:
             binned = self.form == "bins"
-            parts = np.sum([scores > edge for edge in (self.bin_edges if binned else (0,))], axis=0)
-            entries = self.emphasis * (np.ones_like(scores) if binned else abs(scores))
+            bins = np.sum(
+                [z_scores > edge for edge in (self.bin_edges if binned else (0,))], axis=0
+            )
+            entries = self.emphasis * (np.ones_like(z_scores) if binned else abs(z_scores))
             norms = np.sqrt((entries**2).sum(axis=1, keepdims=True))
             entries *= np.float32(length) / norms.clip(1e-9)
-        starts = np.concatenate([[0], np.cumsum(present * count)])
+        starts = np.concatenate([[0], np.cumsum(present * measure_count)])
         vectors = matrix(
-            entries.ravel(), (parts * count + np.arange(count)).ravel(), starts, self.width
+            entries.ravel(),
+            (bins * measure_count + np.arange(measure_count)).ravel(),
+            starts,
+            self.width,
         )
         vectors.eliminate_zeros()
         return vectors

@@ -46,18 +46,18 @@ _MOJIBAKE: Final = re.compile(f"[\xc2-\xdf]{_SIGN}|[\xe0-\xf4]{_SIGN}{{2}}")
 def repair(texts: pa.Array) -> pa.Array:
     """The texts as their writers saw them. A null is an empty text."""
     utf8 = Utf8(*utf8_buffers(texts))
-    for first_byte, find, mend in (
+    for first_byte, find_spans, repair_span in (
         (_ACCENTED, _garbled_texts, _decode_again),
         (_AMPERSAND, _entities, _unescape),
         (_LESS_THAN, _tags, _without_tags),
     ):
-        places = places_of(utf8.data, first_byte, first_byte)
-        utf8 = rewritten(utf8, find(*utf8, places), mend)
+        positions = places_of(utf8.data, first_byte, first_byte)
+        utf8 = rewritten(utf8, find_spans(*utf8, positions), repair_span)
     return utf8.array()
 
 
 def _decode_again(text: str) -> str:
-    if not _MOJIBAKE.search(text):  # Czech áš is sound, and ftfy would take long to say so.
+    if not _MOJIBAKE.search(text):  # Czech áš is valid, and ftfy would take long to say so.
         return text
     import ftfy  # Slow to import, and seldom needed.
 
@@ -69,62 +69,62 @@ def _unescape(text: str) -> str:
 
 
 def _without_tags(text: str) -> str:
-    """A tag such as `<b>` may stand inside a word. One such as `<br>` parts two."""
+    """Remove tags. An inline tag such as `<b>` leaves nothing, and `<br>` leaves a space."""
     return _ANY_TAG.sub(lambda tag: "" if tag[1] else " ", text)
 
 
 @kernel
-def _garbled_texts(data: Array, offsets: Array, places: Array) -> Array:
+def _garbled_texts(data: Array, offsets: Array, positions: Array) -> Array:
     """The spans of the whole texts in which a sign follows an accented letter."""
-    spans, found, row, end = np.empty((len(places), 2), np.int64), 0, 0, 0
-    for at in places:
-        if at >= end and at + 2 < len(data) and _STARTS_SIGN[data[at + 2]]:
-            while offsets[row + 1] <= at:
+    spans, span_count, row, end = np.empty((len(positions), 2), np.int64), 0, 0, 0
+    for position in positions:
+        if position >= end and position + 2 < len(data) and _STARTS_SIGN[data[position + 2]]:
+            while offsets[row + 1] <= position:
                 row += 1
-            if at + 2 < offsets[row + 1]:
+            if position + 2 < offsets[row + 1]:
                 end = offsets[row + 1]
-                spans[found], found = (offsets[row], end), found + 1
-    return spans[:found]
+                spans[span_count], span_count = (offsets[row], end), span_count + 1
+    return spans[:span_count]
 
 
 @kernel
-def _entities(data: Array, offsets: Array, places: Array) -> Array:
+def _entities(data: Array, offsets: Array, positions: Array) -> Array:
     """The spans from an ampersand to the semicolon after its name, or after a second name."""
-    spans, found, row, end = np.empty((len(places), 2), np.int64), 0, 0, 0
-    for at in places:
-        if at >= end:
-            while offsets[row + 1] <= at:
+    spans, span_count, row, end = np.empty((len(positions), 2), np.int64), 0, 0, 0
+    for position in positions:
+        if position >= end:
+            while offsets[row + 1] <= position:
                 row += 1
-            end = at + 1
+            end = position + 1
             for _ in range(2):
-                after = _name_end(data, end, offsets[row + 1])
-                if after < offsets[row + 1] and data[after] == _SEMICOLON:
-                    end = after + 1
-            if end > at + 1:
-                spans[found], found = (at, end), found + 1
-    return spans[:found]
+                name_end = _name_end(data, end, offsets[row + 1])
+                if name_end < offsets[row + 1] and data[name_end] == _SEMICOLON:
+                    end = name_end + 1
+            if end > position + 1:
+                spans[span_count], span_count = (position, end), span_count + 1
+    return spans[:span_count]
 
 
 @kernel
-def _tags(data: Array, offsets: Array, places: Array) -> Array:
+def _tags(data: Array, offsets: Array, positions: Array) -> Array:
     """The spans in angle brackets that start with a short name."""
-    spans, found, row = np.empty((len(places), 2), np.int64), 0, 0
-    for at in places:
-        while offsets[row + 1] <= at:
+    spans, span_count, row = np.empty((len(positions), 2), np.int64), 0, 0
+    for position in positions:
+        while offsets[row + 1] <= position:
             row += 1
         stop = offsets[row + 1]
-        end = _name_end(data, at + 1, stop)
+        end = _name_end(data, position + 1, stop)
         if end < stop and _ENDS_TAG_NAME[data[end]]:
             while end < stop and data[end] != _LESS_THAN and data[end] != _GREATER_THAN:
                 end += 1
             if end < stop and data[end] == _GREATER_THAN:
-                spans[found], found = (at, end + 1), found + 1
-    return spans[:found]
+                spans[span_count], span_count = (position, end + 1), span_count + 1
+    return spans[:span_count]
 
 
 @kernel
 def _name_end(data: Array, start: int, stop: int) -> int:
-    """Where the short name at `start` ends. Without one, that is `stop`."""
+    """The end of the short tag or entity name at `start`, or `stop` if there is no name."""
     if start >= stop or not _STARTS_NAME[data[start]]:
         return stop
     end = start + 1

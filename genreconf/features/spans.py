@@ -17,24 +17,25 @@ class Utf8(NamedTuple):
     offsets: Array
 
     def array(self) -> pa.Array:
-        """As a column, without a copy."""
+        """The texts as an Arrow column, without a copy."""
         buffers = pa.py_buffer(self.offsets), pa.py_buffer(self.data)
         return pa.LargeStringArray.from_buffers(len(self.offsets) - 1, *buffers)
 
 
 def rewritten(texts: Utf8, spans: Array, rewrite: Callable[[str], str]) -> Utf8:
-    """The texts with some spans rewritten, each distinct one once.
+    """The texts with some spans rewritten. `rewrite` is called once for each distinct span.
 
-    `spans` has a start and an end in each row. They rise, and each lies within one text.
+    `spans` has the shape (spans, 2): a start and an end in bytes. The spans are in ascending order,
+    and each lies within one text.
     """
     if not len(spans):
         return texts
     old = Utf8(*_gathered(texts.data, spans)).array().dictionary_encode()
     originals = old.dictionary.to_pylist()
-    distinct = [rewrite(one) for one in originals]
-    if distinct == originals:
+    replacements = [rewrite(original) for original in originals]
+    if replacements == originals:
         return texts
-    new, new_starts = utf8_buffers(pa.array(distinct, pa.large_string()).take(old.indices))
+    new, new_starts = utf8_buffers(pa.array(replacements, pa.large_string()).take(old.indices))
     data = _spliced(texts.data, spans, new, new_starts)
     data.flags.writeable = False  # As Arrow's are, so that kernels are compiled for one type.
     growth = new_starts - np.concatenate([[0], np.cumsum(spans[:, 1] - spans[:, 0])])
@@ -55,17 +56,17 @@ def _gathered(data: Array, spans: Array) -> tuple[Array, Array]:
 @kernel
 def _spliced(data: Array, spans: Array, new: Array, new_starts: Array) -> Array:
     """The bytes with a piece of `new` in place of each span."""
-    spliced, end, done = np.empty(len(data) + len(new), np.uint8), 0, 0
+    spliced, end, copied_to = np.empty(len(data) + len(new), np.uint8), 0, 0
     for span in range(len(spans)):
-        end = _copy(data, done, spans[span, 0], spliced, end)
+        end = _copy(data, copied_to, spans[span, 0], spliced, end)
         end = _copy(new, new_starts[span], new_starts[span + 1], spliced, end)
-        done = spans[span, 1]
-    return spliced[: _copy(data, done, len(data), spliced, end)]
+        copied_to = spans[span, 1]
+    return spliced[: _copy(data, copied_to, len(data), spliced, end)]
 
 
 @kernel
 def _copy(source: Array, start: int, stop: int, target: Array, end: int) -> int:
-    """Put `source[start:stop]` at the `end` of `target`, and give the new end."""
+    """Copy `source[start:stop]` to `target[end:]`, and return the new end."""
     for step in range(np.uint64(stop - start)):
         target[np.uint64(end) + step] = source[np.uint64(start) + step]
     return end + stop - start

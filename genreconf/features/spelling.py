@@ -1,7 +1,7 @@
 """Normalise text in any script and mark where its words end.
 
 A *normalised* text is its folded code points, with one `GAP` after each word. Most code points
-fold on their own, through a table that is filled as they are met. The few that do not (combining
+fold in isolation, through a table that is filled on demand. The contextual ones (combining
 marks, ligatures, ß) send their word through Python's full Unicode normalisation first.
 """
 
@@ -24,7 +24,7 @@ from genreconf.features.folding import (
     INVISIBLE,
     IS_E,
     LETTER,
-    MET,
+    FILLED,
     POINT_SHIFT,
     SEPARATOR,
     SPACELESS,
@@ -81,7 +81,7 @@ class Spelling:
     joins_initials: bool = False
 
     def fold(self, text: str) -> str:
-        """A text in its one form: NFKC, without case, and with the replacements made."""
+        """A text in its canonical form: NFKC, case-folded, and with the replacements made."""
         folded = unicodedata.normalize("NFKC", text).casefold()
         # Case folding turns İ into an i with a second dot.
         folded = unicodedata.normalize("NFKC", folded.replace("i\u0307", "i"))
@@ -106,29 +106,29 @@ CURRENT = Spelling(
 def normalise(texts: pa.Array, spelling: Spelling = CURRENT) -> Normalised:
     """Fold and split a column of strings. A null is an empty text."""
     utf8 = Utf8(*utf8_buffers(repair(texts) if spelling.repairs else texts))
-    if len(places := _contextual_places(utf8.data, spelling)):
-        utf8 = _fold_words(utf8, _spans_around(*utf8, places), spelling)
+    if len(positions := _contextual_positions(utf8.data, spelling)):
+        utf8 = _fold_words(utf8, _spans_around(*utf8, positions), spelling)
     return Normalised(*fold_points(*utf8, _table(spelling), spelling.short_word))
 
 
 @cache
 def _table(spelling: Spelling) -> Array:
-    """An entry for each code point that has been met."""
+    """The table that `folding.py` reads, indexed by code point. An entry is 0 until it is needed."""
     table = np.zeros(sys.maxunicode + 1, np.int64)
     table[:0x80] = [_entry(chr(point), spelling) for point in range(0x80)]
     return table
 
 
-def _contextual_places(data: Array, spelling: Spelling) -> Array:
+def _contextual_positions(data: Array, spelling: Spelling) -> Array:
     """Enter any new code points in the table, and list where the contextual ones start."""
     table = _table(spelling)
-    places, points = _unusual(data, places_of(data, 0xC0, 0xFF), table)
-    _meet(set(points[table[points] == 0].tolist()), spelling)
-    return places[table[points] & CONTEXTUAL != 0]
+    positions, points = _contextual_or_new(data, places_of(data, 0xC0, 0xFF), table)
+    _fill_entries(set(points[table[points] == 0].tolist()), spelling)
+    return positions[table[points] & CONTEXTUAL != 0]
 
 
 def _fold_words(texts: Utf8, spans: Array, spelling: Spelling) -> Utf8:
-    """The texts with some spans folded. That may bring new code points."""
+    """The texts with some spans folded. Any new code points are entered in the table."""
     folded: list[str] = []
 
     def fold(word: str) -> str:
@@ -136,11 +136,11 @@ def _fold_words(texts: Utf8, spans: Array, spelling: Spelling) -> Utf8:
         return folded[-1]
 
     texts = rewritten(texts, spans, fold)
-    _meet(map(ord, set("".join(folded))), spelling)
+    _fill_entries(map(ord, set("".join(folded))), spelling)
     return texts
 
 
-def _meet(points: Iterable[int], spelling: Spelling) -> None:
+def _fill_entries(points: Iterable[int], spelling: Spelling) -> None:
     table = _table(spelling)
     for point in points:
         if not table[point]:
@@ -151,8 +151,8 @@ def _entry(character: str, spelling: Spelling) -> int:
     folded, category = spelling.fold(character), unicodedata.category(character)
     name = unicodedata.name(character, "")
     if (category == "Cf" and character != "\u200b") or name.startswith("VARIATION SELECTOR"):
-        return MET | INVISIBLE
-    entry = MET
+        return FILLED | INVISIBLE
+    entry = FILLED
     if len(folded) != 1 or category[0] == "M" or "HANGUL J" in name:
         entry, folded = entry | CONTEXTUAL, character
     elif folded != character:
@@ -174,29 +174,29 @@ def _entry(character: str, spelling: Spelling) -> int:
 
 
 @kernel
-def _unusual(data: Array, places: Array, table: Array) -> tuple[Array, Array]:
-    """Those of `places` whose code point is contextual or not met yet, and those points."""
-    points, found = np.empty(len(places), np.int32), 0
-    for at in places:
-        point = decode(data, at)[0]
-        if table[point] & (MET | CONTEXTUAL) != MET:
-            places[found], points[found] = at, point
-            found += 1
-    return places[:found], points[:found]
+def _contextual_or_new(data: Array, positions: Array, table: Array) -> tuple[Array, Array]:
+    """The `positions` whose code point is contextual or not in the table, and those code points."""
+    points, count = np.empty(len(positions), np.int32), 0
+    for position in positions:
+        point = decode(data, position)[0]
+        if table[point] & (FILLED | CONTEXTUAL) != FILLED:
+            positions[count], points[count] = position, point
+            count += 1
+    return positions[:count], points[:count]
 
 
 @kernel
-def _spans_around(data: Array, offsets: Array, places: Array) -> Array:
-    """The stretches between white space that hold the places. Folding never reaches past them."""
-    spans, found, row, end = np.empty((len(places), 2), np.int64), 0, 0, 0
-    for at in places:
-        if at >= end:
-            while offsets[row + 1] <= at:
+def _spans_around(data: Array, offsets: Array, positions: Array) -> Array:
+    """The spans between white space that contain the positions. Folding never crosses them."""
+    spans, span_count, row, end = np.empty((len(positions), 2), np.int64), 0, 0, 0
+    for position in positions:
+        if position >= end:
+            while offsets[row + 1] <= position:
                 row += 1
-            start = end = at
+            start = end = position
             while start > offsets[row] and data[start - 1] > _SPACE:
                 start -= 1
             while end < offsets[row + 1] and data[end] > _SPACE:
                 end += 1
-            spans[found], found = (start, end), found + 1
-    return spans[:found]
+            spans[span_count], span_count = (start, end), span_count + 1
+    return spans[:span_count]

@@ -1,4 +1,4 @@
-"""What featurisers learn from the training records, in sums that merge."""
+"""The statistics that featurisers are fitted from, as sums that merge across workers."""
 
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -17,15 +17,15 @@ from genreconf.tally import RowTally
 
 
 class TermCounts:
-    """The first pass: how many records each class has, and how many hold each term."""
+    """The first pass over the training set: class sizes, and each term's document frequency."""
 
     def __init__(self, channels: Iterable[Channel], classes: int) -> None:
         self.sizes = np.zeros(classes, np.int64)
         self._tallies = {channel: RowTally() for channel in channels}
-        self._with_words = {
+        self._sizes_with_words = {
             channel: self.sizes.copy() for channel in channels if channel.kind == "style"
         }
-        self._items: dict[Channel, tuple[Array, Array]] = {}
+        self._frequencies: dict[Channel, tuple[Array, Array]] = {}
 
     def add(self, fields: Fields, classes: Array) -> None:
         """Count one more batch."""
@@ -34,7 +34,7 @@ class TermCounts:
             if channel.kind == "style":
                 words = fields.field(channel.column).words
                 style.count_by_class(tally, words, classes)
-                np.add.at(self._with_words[channel], classes, np.diff(words.starts) > 0)
+                np.add.at(self._sizes_with_words[channel], classes, np.diff(words.starts) > 0)
             elif not channel.is_dense:
                 tally.add_rows(*fields.terms(channel))
 
@@ -43,14 +43,14 @@ class TermCounts:
         self.sizes += other.sizes
         for channel, tally in self._tallies.items():
             tally.merge(other._tallies[channel])
-        for channel, sizes in self._with_words.items():
-            sizes += other._with_words[channel]
+        for channel, sizes in self._sizes_with_words.items():
+            sizes += other._sizes_with_words[channel]
         return self
 
     def prolific_words(self) -> dict[Channel, Array]:
-        """The words of each measured channel: none for a page image."""
+        """The keys of each dense channel's prolific words. A page image has none."""
         return {
-            channel: style.prolific_words(tally, self._with_words.get(channel, self.sizes))
+            channel: style.prolific_words(tally, self._sizes_with_words.get(channel, self.sizes))
             for channel, tally in self._tallies.items()
             if channel.is_dense
         }
@@ -60,13 +60,13 @@ class TermCounts:
         kind = KINDS[channel.kind]
         assert isinstance(kind, Sparse)
         idf_power = min(IDF_POWERS[weighting], kind.most_idf_power)
-        if channel not in self._items:
-            self._items[channel] = self._tallies[channel].items()
-        return Vocabulary.fit(*self._items[channel], int(self.sizes.sum()), idf_power)
+        if channel not in self._frequencies:
+            self._frequencies[channel] = self._tallies[channel].items()
+        return Vocabulary.fit(*self._frequencies[channel], int(self.sizes.sum()), idf_power)
 
 
 class MeasureSums:
-    """The second pass, if any channel is measured: the moments of its measures."""
+    """The second pass, needed only for dense channels: the moments of their measures."""
 
     def __init__(self, words: dict[Channel, Array]) -> None:
         self._words = words
@@ -85,7 +85,7 @@ class MeasureSums:
         return self
 
     def scaler(self, channel: Channel, form: str) -> Scaler:
-        """The scaler of a measured channel."""
+        """The scaler of a dense channel."""
         kind = KINDS[channel.kind]
         assert isinstance(kind, Dense)
         return Scaler.fit(self._moments[channel], form, self._words[channel], kind.muted)

@@ -1,4 +1,7 @@
-"""Style: how often a text uses the words that some genre nearly always uses, and its shape."""
+"""Style: the frequencies of prolific words, and the shape of a text's characters and lines.
+
+A word is prolific (Kim and Ross's term) if it occurs in most documents of at least one class.
+"""
 
 import string
 from collections.abc import Iterator
@@ -28,31 +31,31 @@ SHAPE_MEASURES: Final = 3 + 3 * _KINDS + _LINE_BINS
 
 
 def count_by_class(tally: RowTally, words: Terms, classes: Array) -> None:
-    """Add to each word and class the number of its records that hold the word."""
-    own = np.repeat(classes, np.diff(words.starts)).view(np.uint64)
-    tally.add_rows(words.keys >> _CLASS_BITS << _CLASS_BITS | own, words.starts)
+    """Count, for each pair of a word and a class, the records that contain the word."""
+    word_classes = np.repeat(classes, np.diff(words.starts)).view(np.uint64)
+    tally.add_rows(words.keys >> _CLASS_BITS << _CLASS_BITS | word_classes, words.starts)
 
 
 def prolific_words(tally: RowTally, class_sizes: Array) -> Array:
-    """The rising keys of the words in at least `PROLIFIC_SHARE` of some class's records."""
+    """The sorted keys of the words in at least `PROLIFIC_SHARE` of some class's records."""
     keys, document_frequency = tally.items()
-    words, word = np.unique(keys >> _CLASS_BITS, return_inverse=True)
+    words, word_numbers = np.unique(keys >> _CLASS_BITS, return_inverse=True)
     sizes = class_sizes[keys & (np.uint64(1) << _CLASS_BITS) - np.uint64(1)]
-    prolific = np.unique(word[document_frequency >= PROLIFIC_SHARE * sizes])
-    records = np.bincount(word, document_frequency)[prolific]
+    prolific = np.unique(word_numbers[document_frequency >= PROLIFIC_SHARE * sizes])
+    records = np.bincount(word_numbers, document_frequency)[prolific]
     commonest = np.argsort(-records, kind="stable")[:MAX_WORDS]
     return words[np.sort(prolific[commonest])]
 
 
 def word_measures(words: Terms, prolific: Array) -> tuple[Array, Array]:
-    """Records x prolific words as bytes, and how many of each record's words are prolific ones."""
+    """Word frequencies as (records, prolific words) bytes, and each record's total count of them."""
     numbers = look_up(numbered_slots(prolific), words.keys >> _CLASS_BITS)
     counts = _count_words(numbers, words.starts, len(prolific))
     return _as_bytes(8 * counts / np.diff(words.starts)[:, None].clip(1)), counts.sum(axis=1)
 
 
 def shape_measures(texts: pa.Array, words: Terms) -> Array:
-    """Records x `SHAPE_MEASURES` as bytes. Nothing about them is fitted."""
+    """Bytes of shape (records, `SHAPE_MEASURES`). These measures need no fitting."""
     return _as_bytes(np.column_stack([*_shape(texts, np.diff(words.starts)[:, None].clip(1))]))
 
 
@@ -62,31 +65,31 @@ def _as_bytes(shares: Array) -> Array:
 
 def _shape(texts: pa.Array, words: Array) -> Iterator[Array]:
     """Length, punctuation and lines, each scaled to lie between 0 and 1 for most texts."""
-    kinds, lengths, firsts, lasts = _count_bytes(*utf8_buffers(texts), _KIND)
+    kinds, lengths, line_starts, line_ends = _count_bytes(*utf8_buffers(texts), _KIND)
     size, lines = kinds.sum(axis=1, keepdims=True), lengths.sum(axis=1, keepdims=True).clip(1)
     yield (np.log1p(np.hstack([size, lines])) / 16) ** 2
     yield size / words / 20
     yield kinds / size.clip(1) * np.where(np.arange(_KINDS) > _NEWLINE, 8, 1)
-    yield from (counts / lines for counts in (lengths, firsts, lasts))
+    yield from (counts / lines for counts in (lengths, line_starts, line_ends))
 
 
 @kernel
-def _count_words(numbers: Array, starts: Array, listed: int) -> Array:
-    """Records x listed words. `numbers` count from 1, and are 0 for other words."""
-    counts = np.zeros((len(starts) - 1, listed + 1), np.int64)
+def _count_words(numbers: Array, starts: Array, prolific_count: int) -> Array:
+    """Counts of shape (records, prolific words). `numbers` start at 1, and are 0 for other words."""
+    counts = np.zeros((len(starts) - 1, prolific_count + 1), np.int64)
     for row in range(len(counts)):
-        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            counts[row, np.uint32(numbers[at])] += 1
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            counts[row, np.uint32(numbers[entry])] += 1
     return counts[:, 1:]
 
 
 @kernel
 def _count_bytes(data: Array, offsets: Array, kind_of: Array) -> tuple[Array, Array, Array, Array]:
-    """Each text's kinds of byte; and its lines by length, by first byte and by last byte.
+    """For each text, count its bytes by kind, and its lines by length, first and last byte.
 
-    White space counts for nothing in a line.
+    Spaces and tabs are ignored within a line. Each result has one row for each text.
     """
-    kinds, firsts, lasts = np.zeros((3, len(offsets) - 1, _KINDS), np.int64)
+    kinds, line_starts, line_ends = np.zeros((3, len(offsets) - 1, _KINDS), np.int64)
     lengths = np.zeros((len(kinds), _LINE_BINS), np.int64)
     for row in range(len(kinds)):
         start, stop = offsets[row], offsets[row + 1]
@@ -99,15 +102,15 @@ def _count_bytes(data: Array, offsets: Array, kind_of: Array) -> tuple[Array, Ar
             length = end - start - (kinds[row, _SPACE] + kinds[row, _TAB] - blanks)
             if length:
                 lengths[row, min(int(np.sqrt(length / 2)), _LINE_BINS - 1)] += 1
-                firsts[row, _first_ink(data, kind_of, start, 1)] += 1
-                lasts[row, _first_ink(data, kind_of, end - 1, -1)] += 1
+                line_starts[row, _first_visible_kind(data, kind_of, start, 1)] += 1
+                line_ends[row, _first_visible_kind(data, kind_of, end - 1, -1)] += 1
             start = end + 1
-    return kinds, lengths, firsts, lasts
+    return kinds, lengths, line_starts, line_ends
 
 
 @kernel
-def _first_ink(data: Array, kind_of: Array, at: int, step: int) -> int:
-    """The kind of the first byte from `at` that is no blank, forwards or backwards."""
-    while kind_of[data[at]] == _SPACE or kind_of[data[at]] == _TAB:
-        at += step
-    return int(kind_of[data[at]])
+def _first_visible_kind(data: Array, kind_of: Array, position: int, step: int) -> int:
+    """The kind of the first byte from `position` that is not blank, in the direction of `step`."""
+    while kind_of[data[position]] == _SPACE or kind_of[data[position]] == _TAB:
+        position += step
+    return int(kind_of[data[position]])

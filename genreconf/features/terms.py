@@ -16,9 +16,11 @@ from genreconf.kernels import kernel
 
 GRAM_LENGTHS = 3, 5  # The shortest and the longest.
 
-_BLOCK: Final = 1024  # Points that are hashed together, within the nearest cache.
-_POWERS: Final = np.array([pow(int(ODD), at, 2**64) for at in range(_BLOCK + 1)], np.uint64)
-_INVERSES: Final = np.array([pow(int(ODD), -at - 1, 2**64) for at in range(_BLOCK)], np.uint64)
+_BLOCK: Final = 1024  # Code points that are hashed together, so that they fit in the L1 cache.
+_POWERS: Final = np.array([pow(int(ODD), index, 2**64) for index in range(_BLOCK + 1)], np.uint64)
+_INVERSES: Final = np.array(
+    [pow(int(ODD), -index - 1, 2**64) for index in range(_BLOCK)], np.uint64
+)
 
 
 class Terms(NamedTuple):
@@ -29,17 +31,17 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, lists: pa.Array) -> "Terms":
-        """From a column of lists of keys."""
+        """Read terms from an Arrow column of lists of keys."""
         starts = lists.offsets.to_numpy()
         return cls(np.array(lists.flatten()), starts - starts[0])
 
     def lists(self) -> pa.Array:
-        """As a column of lists. The copy leaves behind the spare room that kernels allot."""
+        """The terms as an Arrow column of lists. The copy frees the kernels' spare capacity."""
         return pa.LargeListArray.from_arrays(self.starts, self.keys.copy())
 
 
 def words(texts: Normalised) -> Terms:
-    """Words. In scripts without spaces: each character, and each two adjacent ones."""
+    """The words of each text. In scripts without spaces: each character and each character pair."""
     points = texts.points
     word_starts, has_spaceless = _gaps_before(*texts)
     if has_spaceless:
@@ -49,17 +51,17 @@ def words(texts: Normalised) -> Terms:
 
 
 def pairs(words: Terms) -> Terms:
-    """Each two adjacent words. The first and the last word also pair with the text's edge."""
-    return Terms(*_pairs(*words))
+    """Word bigrams. The first and the last word also pair with the text's edge."""
+    return Terms(*_bigram_keys(*words))
 
 
 def chars(texts: Normalised, lengths: tuple[int, int] = GRAM_LENGTHS) -> Terms:
     """Character n-grams of each word, with a gap on either side of it."""
-    return Terms(*_grams(*texts, *lengths))
+    return Terms(*_ngram_keys(*texts, *lengths))
 
 
 def category(values: pa.Array) -> Terms:
-    """One term for each value as it stands, and none for an empty one."""
+    """One term for each value, taken verbatim, and none for an empty value."""
     filled = np.diff(utf8_buffers(values)[1]) > 0
     return Terms(verbatim_keys(values)[filled], np.concatenate([[0], np.cumsum(filled)]))
 
@@ -72,8 +74,8 @@ def _spaced(points: Array, starts: Array) -> tuple[Array, Array]:
     end = 0
     for row in range(len(starts) - 1):
         previous = GAP
-        for at in range(starts[row], starts[row + 1]):
-            point = points[np.uint64(at)]
+        for index in range(starts[row], starts[row + 1]):
+            point = points[np.uint64(index)]
             if point & SPACELESS:
                 if previous & SPACELESS:
                     spaced[end], spaced[end + 1] = previous, point
@@ -94,44 +96,44 @@ def _spaced(points: Array, starts: Array) -> tuple[Array, Array]:
 @kernel
 def _gaps_before(points: Array, starts: Array) -> tuple[Array, bool]:
     """The number of gaps before each text, and whether any point is of a script without spaces."""
-    before, bits = np.zeros(len(starts), np.int64), np.int32(0)
+    gap_counts, bits = np.zeros(len(starts), np.int64), np.int32(0)
     for row in range(len(starts) - 1):
         gaps = np.int32(0)
-        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            gaps, bits = np.int32(gaps + (points[at] == GAP)), np.int32(bits | points[at])
-        before[row + 1] = before[row] + gaps
-    return before, bits & SPACELESS != 0
+        for index in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            gaps, bits = np.int32(gaps + (points[index] == GAP)), np.int32(bits | points[index])
+        gap_counts[row + 1] = gap_counts[row] + gaps
+    return gap_counts, bits & SPACELESS != 0
 
 
 @kernel
-def _word_keys(points: Array, words: int) -> Array:
-    """Each word's points as the digits of a number in base `ODD`, modulo 2^64, and then mixed.
+def _word_keys(points: Array, word_count: int) -> Array:
+    """Hash each word: its code points are digits in base `ODD`, modulo 2^64, and are then mixed.
 
-    By Horner's rule each multiplication would wait for the last. So each point is divided by the
-    power of its place and added to a running sum. A word is then the difference between the sums
-    at two gaps, times the power of the second gap's place.
+    By Horner's rule each multiplication would wait for the last. So each code point is divided by
+    `ODD` to the power of its position, and added to a running sum. A word's hash is then the
+    difference between the sums at two gaps, times `ODD` to the power of the second gap's position.
     """
-    keys = np.empty(words, np.uint64)
-    sums, places = np.empty(_BLOCK + 1, np.uint64), np.empty(_BLOCK + 1, np.uint64)
+    keys = np.empty(word_count, np.uint64)
+    sums, gap_positions = np.empty(_BLOCK + 1, np.uint64), np.empty(_BLOCK + 1, np.uint64)
     end, total = 0, np.uint64(0)
     for start in range(0, len(points), _BLOCK):
-        gaps, earlier = 0, np.uint64(0)
-        for at in range(min(_BLOCK, len(points) - start)):
-            point = np.uint64(points[np.uint64(start + at)])
-            total += point * _INVERSES[at]
-            sums[np.uint64(gaps)], places[np.uint64(gaps)] = total, at
+        gaps, previous_sum = 0, np.uint64(0)
+        for index in range(min(_BLOCK, len(points) - start)):
+            point = np.uint64(points[np.uint64(start + index)])
+            total += point * _INVERSES[index]
+            sums[np.uint64(gaps)], gap_positions[np.uint64(gaps)] = total, index
             gaps += point == GAP
         for gap in range(gaps):
-            keys[np.uint64(end + gap)] = (sums[gap] - earlier) * _POWERS[places[gap]]
-            earlier = sums[gap]
-        end, total = end + gaps, (total - earlier) * _POWERS[_BLOCK]  # A word may go on.
-    for at in range(words):
-        keys[at] = extend(EMPTY, keys[at])
+            keys[np.uint64(end + gap)] = (sums[gap] - previous_sum) * _POWERS[gap_positions[gap]]
+            previous_sum = sums[gap]
+        end, total = end + gaps, (total - previous_sum) * _POWERS[_BLOCK]  # A word may go on.
+    for index in range(word_count):
+        keys[index] = extend(EMPTY, keys[index])
     return keys
 
 
 @kernel
-def _pairs(word_keys: Array, starts: Array) -> tuple[Array, Array]:
+def _bigram_keys(word_keys: Array, starts: Array) -> tuple[Array, Array]:
     keys = np.empty(len(word_keys) + len(starts), np.uint64)
     key_starts = np.zeros(len(starts), np.int64)
     end = 0
@@ -148,7 +150,7 @@ def _pairs(word_keys: Array, starts: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _grams(points: Array, starts: Array, shortest: int, longest: int) -> tuple[Array, Array]:
+def _ngram_keys(points: Array, starts: Array, shortest: int, longest: int) -> tuple[Array, Array]:
     keys = np.empty((longest - shortest + 1) * len(points) + 1, np.uint64)
     key_starts = np.zeros(len(starts), np.int64)
     end = 0

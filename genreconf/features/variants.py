@@ -19,7 +19,8 @@ def _without_accents(first: int, last: int) -> _Pairs:
     letters = (letter for letter in map(chr, range(first, last + 1)) if letter.islower())
     bases = {letter: unicodedata.normalize("NFD", letter)[0].casefold() for letter in letters}
     plain = dict(_STROKED + UMLAUTS)
-    return tuple((one, plain.get(base, base)) for one, base in bases.items() if base != one)
+    accented = {letter: base for letter, base in bases.items() if base != letter}
+    return tuple((letter, plain.get(base, base)) for letter, base in accented.items())
 
 
 SAME_LETTER: Final = (
@@ -30,7 +31,7 @@ SAME_LETTER: Final = (
     *_dropped(0x64B, 0x670),  # Arabic vowel marks.
     *_dropped(0x591, 0x5C7),  # Hebrew points.
 )
-"""Variants that make no other word."""
+"""Variants that never change which word is meant."""
 
 UMLAUTS: Final = _pairs("äöüæøœ", "aouaoo")
 """Letters that are also typed as a vowel and an e, each with that vowel."""

@@ -17,18 +17,18 @@ IDF_POWERS = {"tf": 0.0, "mild": 0.3, "tfidf": 1.0}
 
 
 class Counted(NamedTuple):
-    """Each row's different known terms, in the order in which they first occur."""
+    """Counts of each row's distinct known terms, in CSR form and in order of first occurrence."""
 
     columns: Array  # (entries,)
     counts: Array  # (entries,)
     starts: Array  # (rows + 1,) into the entries
     known: Array  # (rows,) how many terms were known, repeats included
-    terms: Array  # (rows,) how many there were
+    terms: Array  # (rows,) how many terms there were, known or not
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Term keys, the commonest first, and the factor by which each term's frequency counts."""
+    """Term keys, the commonest first, and their idf `factors`. A `sublinear` tf is 1 + log(tf)."""
 
     keys: Array
     factors: Array
@@ -38,7 +38,7 @@ class Vocabulary:
     def fit(
         cls, keys: Array, document_frequency: Array, records: int, idf_power: float
     ) -> "Vocabulary":
-        """Keep the `MAX_TERMS` commonest of the rising `keys`."""
+        """Keep the `MAX_TERMS` commonest of the sorted `keys`, with factors of idf ** `idf_power`."""
         kept = np.argsort(-document_frequency, kind="stable")[:MAX_TERMS]
         idf = 1 + np.log((1 + records) / (1 + document_frequency[kept]))
         factors = idf**idf_power
@@ -51,7 +51,7 @@ class Vocabulary:
 
     @cached_property
     def digest(self) -> bytes:
-        """The same for vocabularies that differ only in their weights, and so count alike."""
+        """A hash of the terms alone. Vocabularies with equal digests can share their counts."""
         return hashlib.sha256(self.keys.tobytes()).digest()
 
     def count(self, terms: Terms) -> Counted:
@@ -61,7 +61,7 @@ class Vocabulary:
         return Counted(columns, counts, starts, known, np.diff(terms.starts))
 
     def weigh(self, counted: Counted, length: float = 1.0) -> Matrix:
-        """Rows of the given Euclidean length."""
+        """The tf-idf matrix of shape (rows, terms), with rows of the given Euclidean length."""
         columns, counts, starts, _, _ = counted
         values = _weigh(columns, counts, starts, self.factors, self.sublinear, length)
         # SciPy may sort a matrix in place, and other views share what was counted.
@@ -77,29 +77,29 @@ class Vocabulary:
         return numbered_slots(self.keys)
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Travel without the look-up table, which is larger, and quick to build."""
+        """Pickle without the look-up table, which is large and quick to rebuild."""
         return type(self), (self.keys, self.factors, self.sublinear)
 
 
 @kernel
 def _count(numbers: Array, starts: Array, width: int) -> tuple[Array, Array, Array, Array]:
-    """`numbers` are columns plus one, and 0 for unknown terms."""
+    """The first four fields of `Counted`. `numbers` are columns plus 1, and 0 for unknown terms."""
     columns, counts = np.empty(len(numbers) + 1, np.int32), np.empty(len(numbers), np.int32)
     row_starts = np.zeros(len(starts), np.int32)
     known = np.empty(len(starts) - 1, np.int64)
-    in_row = np.zeros(width + 1, np.int32)
+    row_counts = np.zeros(width + 1, np.int32)
     end = 0
     for row in range(len(known)):
-        in_row[0] = 1  # So that unknown terms never look new.
-        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            number = np.uint32(numbers[at])
-            count = in_row[number]
-            in_row[number], columns[np.uint64(end)] = count + 1, number - 1
+        row_counts[0] = 1  # So that unknown terms never look new.
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            number = np.uint32(numbers[entry])
+            count = row_counts[number]
+            row_counts[number], columns[np.uint64(end)] = count + 1, number - 1
             end += count == 0
-        known[row] = starts[row + 1] - starts[row] - (in_row[0] - 1)
-        for at in range(np.uint64(row_starts[row]), np.uint64(end)):
-            number = np.uint32(columns[at] + 1)
-            counts[at], in_row[number] = in_row[number], 0
+        known[row] = starts[row + 1] - starts[row] - (row_counts[0] - 1)
+        for entry in range(np.uint64(row_starts[row]), np.uint64(end)):
+            number = np.uint32(columns[entry] + 1)
+            counts[entry], row_counts[number] = row_counts[number], 0
         row_starts[row + 1] = end
     return columns[:end], counts[:end], row_starts, known
 
@@ -109,18 +109,22 @@ def _weigh(
     columns: Array, counts: Array, starts: Array, factors: Array, sublinear: bool, length: float
 ) -> Array:
     values = np.empty(len(columns), np.float32)
-    damped = 1 + np.log(np.arange(1, 65))
-    for at in range(len(values)):
-        count = counts[at]
+    sublinear_table = 1 + np.log(np.arange(1, 65))
+    for entry in range(len(values)):
+        count = counts[entry]
         frequency = float(count)
         if sublinear:
-            frequency = damped[np.uint32(count - 1)] if count <= len(damped) else 1 + np.log(count)
-        values[at] = frequency * factors[np.uint32(columns[at])]
+            frequency = (
+                sublinear_table[np.uint32(count - 1)]
+                if count <= len(sublinear_table)
+                else 1 + np.log(count)
+            )
+        values[entry] = frequency * factors[np.uint32(columns[entry])]
     for row in range(len(starts) - 1):
-        first, end, squares = np.uint64(starts[row]), np.uint64(starts[row + 1]), 0.0
-        for at in range(first, end):
-            squares += float(values[at]) ** 2
-        scale = np.float32(length / np.sqrt(squares))
-        for at in range(first, end):
-            values[at] *= scale
+        first, end, squared_norm = np.uint64(starts[row]), np.uint64(starts[row + 1]), 0.0
+        for entry in range(first, end):
+            squared_norm += float(values[entry]) ** 2
+        scale = np.float32(length / np.sqrt(squared_norm))
+        for entry in range(first, end):
+            values[entry] *= scale
     return values

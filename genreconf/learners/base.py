@@ -1,4 +1,7 @@
-"""What all learners take and give."""
+"""What all learners take and return.
+
+A *target* is a column of a learner's scores: a class, or a group of classes that share subclasses.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +12,7 @@ import numpy as np
 from genreconf.arrays import Array, Matrix, matrix
 from genreconf.kernels import kernel
 
-WEIGHT_UNIT: Final = 1 << 10  # Record weights are integers, and this is the mean one.
+WEIGHT_UNIT: Final = 1 << 10  # Record weights are integers, scaled to have this mean.
 IMPOSSIBLE: Final = np.float32(-1e6)  # The score of a class that cannot be the answer.
 
 _GROUPS = 64
@@ -19,7 +22,7 @@ class Learner(Protocol):
     """A fitted classifier."""
 
     def scores(self, vectors: Matrix) -> tuple[Array, ...]:
-        """Records x targets arrays: log-scale scores and, if it has them, similarities."""
+        """Log-scale scores and, from some learners, similarities: each (records, targets)."""
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,10 @@ class Examples:
     An example stands for `copies` equal records, whose weights add up to `weights`.
     """
 
-    vectors: Matrix
-    classes: Array
-    weights: Array
-    copies: Array
+    vectors: Matrix  # (examples, features)
+    classes: Array  # (examples,)
+    weights: Array  # (examples,) in multiples of 1 / `WEIGHT_UNIT`
+    copies: Array  # (examples,)
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,8 @@ class Targets:
     are each other's alternatives: the values of one subclass, after the same earlier values.
     """
 
-    paths: Array
-    contests: Array
+    paths: Array  # (classes, stages)
+    contests: Array  # (targets,)
 
     @classmethod
     def flat(cls, classes: int) -> "Targets":
@@ -53,13 +56,15 @@ class Targets:
 
     @classmethod
     def of(cls, stages: Sequence[tuple[Array, Array]]) -> "Targets":
-        """From each class's group at each stage and that group's contest, numbered from 0."""
+        """Build targets from two (classes,) arrays for each stage: groups and contests, from 0."""
         paths, contests = [], np.zeros(0, np.uint32)
-        for groups, within in stages:
+        for groups, class_contests in stages:
             paths.append(groups + len(contests))
-            own = np.zeros(groups.max() + 1, np.uint32)
-            own[groups] = within + (int(contests.max()) + 1 if len(contests) else 0)
-            contests = np.concatenate([contests, own])
+            stage_contests = np.zeros(groups.max() + 1, np.uint32)
+            stage_contests[groups] = class_contests + (
+                int(contests.max()) + 1 if len(contests) else 0
+            )
+            contests = np.concatenate([contests, stage_contests])
         return cls(np.column_stack(paths).astype(np.uint32), contests)
 
     @property
@@ -68,7 +73,7 @@ class Targets:
         return len(self.contests)
 
     def membership(self, dtype: type) -> Matrix:
-        """Classes x targets, with a 1 where the class belongs to the target."""
+        """A (classes, targets) matrix, with a 1 where the class belongs to the target."""
         classes, stages = self.paths.shape
         ones: Array = np.ones(self.paths.size, dtype)
         return matrix(ones, self.paths.ravel(), np.arange(classes + 1) * stages, self.width)
@@ -76,83 +81,90 @@ class Targets:
 
 @kernel
 def best_columns(scores: Array, count: int) -> Array:
-    """The `count` best columns of each row, best first. Of equal scores the first column wins.
+    """The top `count` columns of each row, best first. Of equal scores the first column wins.
 
-    The columns are dealt round some lanes, and those round a few groups. The best `count` all reach
-    the `count`-th highest of the groups' peaks, and few others do, so only those are sorted.
+    With n lanes, column c belongs to lane c % n, and lanes belong to groups in the same way. The
+    `count`-th largest of the groups' maxima is a cutoff that all the top columns reach and few
+    others do. Only the lanes that reach it are scanned, and only the columns that reach it are
+    sorted.
     """
     width = scores.shape[1]
     best = np.empty((len(scores), min(count, width)), np.int64)
     lanes_per_group = max(round(np.sqrt(width / _GROUPS) / 2), 1)  # Balances the scans of both.
-    peaks = np.empty(min(lanes_per_group * _GROUPS, width), scores.dtype)
-    groups = peaks if lanes_per_group == 1 else np.empty(_GROUPS, scores.dtype)
-    lanes = np.empty(len(peaks) + 1, np.int64)
+    maxima = np.empty(min(lanes_per_group * _GROUPS, width), scores.dtype)
+    group_maxima = maxima if lanes_per_group == 1 else np.empty(_GROUPS, scores.dtype)
+    lanes = np.empty(len(maxima) + 1, np.int64)
     columns, values = np.empty(width + 1, np.int64), np.empty(width + 1, scores.dtype)
     for row in range(len(scores)):
-        _fill_peaks(scores[row], peaks)
+        _strided_maxima(scores[row], maxima)
         if lanes_per_group > 1:
-            _fill_peaks(peaks, groups)
-        floor, found = _highest(groups, count), 0
-        high = _lanes_reaching(floor, peaks, lanes)
-        for first in range(0, width, len(peaks)):
-            if found >= count and high > 2 * count:  # Many columns tie, and later ones cannot win.
-                floor = np.nextafter(floor, scores.dtype.type(np.inf))
-                high = _lanes_reaching(floor, peaks, lanes)
-            for at in range(high):
-                column = first + lanes[at]
+            _strided_maxima(maxima, group_maxima)
+        cutoff, candidate_count = _kth_largest(group_maxima, count), 0
+        lane_count = _lanes_reaching(cutoff, maxima, lanes)
+        for first in range(0, width, len(maxima)):
+            if (
+                candidate_count >= count and lane_count > 2 * count
+            ):  # Many columns tie, and later ones cannot win.
+                cutoff = np.nextafter(cutoff, scores.dtype.type(np.inf))
+                lane_count = _lanes_reaching(cutoff, maxima, lanes)
+            for index in range(lane_count):
+                column = first + lanes[index]
                 if column < width:
                     score = scores[row, np.uint64(column)]
-                    columns[np.uint64(found)], values[np.uint64(found)] = column, score
-                    found += not score < floor
-        keep_best(values[:found], best[row])
-        for place in range(best.shape[1]):
-            best[row, place] = columns[best[row, place]]
+                    columns[np.uint64(candidate_count)], values[np.uint64(candidate_count)] = (
+                        column,
+                        score,
+                    )
+                    candidate_count += not score < cutoff
+        keep_best(values[:candidate_count], best[row])
+        for rank in range(best.shape[1]):
+            best[row, rank] = columns[best[row, rank]]
     return best
 
 
 @kernel
-def _lanes_reaching(floor: float, peaks: Array, lanes: Array) -> int:
-    """List the lanes whose peaks reach the floor. Returns how many."""
-    high = 0
-    for lane in range(len(peaks)):
-        lanes[np.uint64(high)] = lane
-        high += peaks[lane] >= floor
-    return high
+def _lanes_reaching(cutoff: float, maxima: Array, lanes: Array) -> int:
+    """Write the lanes whose maxima reach the cutoff into `lanes`, and return their number."""
+    lane_count = 0
+    for lane in range(len(maxima)):
+        lanes[np.uint64(lane_count)] = lane
+        lane_count += maxima[lane] >= cutoff
+    return lane_count
 
 
 @kernel
-def _fill_peaks(scores: Array, peaks: Array) -> None:
-    """Deal the scores round the `peaks`, each of which keeps its highest."""
-    peaks[:] = -np.inf
-    for first in range(0, len(scores), len(peaks)):
-        for lane in range(np.uint64(min(len(peaks), len(scores) - first))):
+def _strided_maxima(scores: Array, maxima: Array) -> None:
+    """Set `maxima[i]` to the maximum of `scores[i::len(maxima)]`."""
+    maxima[:] = -np.inf
+    for first in range(0, len(scores), len(maxima)):
+        for lane in range(np.uint64(min(len(maxima), len(scores) - first))):
             score = scores[np.uint64(first) + lane]
-            peaks[lane] = score if score > peaks[lane] else peaks[lane]
+            maxima[lane] = score if score > maxima[lane] else maxima[lane]
 
 
 @kernel
-def _highest(peaks: Array, count: int) -> float:
+def _kth_largest(maxima: Array, count: int) -> float:
     """The `count`-th highest of a few values, without a branch."""
-    floor = peaks.dtype.type(-np.inf)
-    for peak in peaks:
+    cutoff = maxima.dtype.type(-np.inf)
+    for value in maxima:
         reaching = np.int32(0)
-        for other in range(len(peaks)):
-            reaching = np.int32(reaching + (peaks[other] >= peak))
-        floor = max(floor, peak if reaching >= count else floor)
-    return floor
+        for other in range(len(maxima)):
+            reaching = np.int32(reaching + (maxima[other] >= value))
+        cutoff = max(cutoff, value if reaching >= count else cutoff)
+    return cutoff
 
 
 @kernel
 def keep_best(scores: Array, best: Array) -> None:
-    """Fill `best` with the places of the highest scores, in order."""
+    """Fill `best` with the indices of the highest scores, best first, by insertion sort."""
     last = len(best) - 1
-    bar = -np.inf
+    cutoff = -np.inf
     for column in range(len(scores)):
-        if scores[column] > bar or column <= last:
-            place = min(column, last)
-            while place > 0 and scores[best[place - 1]] < scores[column]:
-                best[place] = best[place - 1]
-                place -= 1
-            best[place] = column
+        if scores[column] > cutoff or column <= last:
+            rank = min(column, last)
+            while rank > 0 and scores[best[rank - 1]] < scores[column]:
+                best[rank] = best[rank - 1]
+                rank -= 1
+            best[rank] = column
             if column >= last:
-                bar = scores[best[last]]
+                cutoff = scores[best[last]]

@@ -4,7 +4,7 @@ With n(t,c) the sum of term t in class c, N(c) that of all its terms and V terms
 
     log P(t|c) = log(1 + n(t,c)/a) - log(1 + N(c)/(aV)) + a constant.
 
-The first part is zero wherever a term and a class never met, and the second is one number per
+The first part is zero wherever a term never occurs in a class, and the second is one number per
 class, so no dense classes x terms table is needed. The complement form splits likewise.
 """
 
@@ -27,10 +27,10 @@ USUAL_SMOOTHING, USUAL_COMPLEMENT_SMOOTHING = 3e-3, 0.3
 
 @dataclass(frozen=True)
 class Counts:
-    """Integer sums: terms x classes of weighted feature values, and each class's weight."""
+    """Integer sums of the weighted feature values by term and class, and of each class's weight."""
 
-    terms: Matrix
-    classes: Array
+    terms: Matrix  # (terms, classes)
+    classes: Array  # (classes,)
 
     def without(self, examples: Examples) -> "Counts":
         """The counts as they would be had these examples never been added."""
@@ -43,7 +43,7 @@ class Counts:
         return Counts(terms, self.classes - part.classes)
 
     def plus(self, other: "Counts") -> "Counts":
-        """The counts of both."""
+        """The sum of these counts and the other ones."""
         return Counts(self.terms + other.terms, self.classes + other.classes)
 
     def grouped(self, targets: Targets) -> "Counts":
@@ -53,7 +53,7 @@ class Counts:
 
 
 class Sums:
-    """Counts being added up, in any order and on any number of workers."""
+    """Accumulates `Counts`, in any order and on any number of workers."""
 
     def __init__(self, terms: int, classes: int) -> None:
         self._terms = terms
@@ -77,7 +77,7 @@ class Sums:
         return self._cells.size
 
     def counts(self, most: int | None = None) -> Counts:
-        """The sums so far, or the `most` largest of them."""
+        """The counts so far. With `most`, only that many of the largest cells are kept."""
         cells, sums = self._cells.items()
         if most is not None and len(cells) > most:
             kept = np.sort(np.argsort(-sums, kind="stable")[:most])
@@ -102,22 +102,22 @@ class Bayes:
         """Multinomial naive Bayes, or the complement form of Rennie and others (2003)."""
         table = counts.terms.astype(np.float64)
         table.data /= VALUE_UNIT * WEIGHT_UNIT
-        totals, spread = table.sum(axis=0), smoothing * max(table.shape[0], 1)
-        seen = counts.classes > 0
+        class_totals, total_smoothing = table.sum(axis=0), smoothing * max(table.shape[0], 1)
+        has_examples = counts.classes > 0
         if complement:
-            everywhere = table.sum(axis=1)[row_numbers(table.indptr)]
-            table.data = -np.log1p(-table.data / (everywhere + smoothing))
-            slopes = np.log1p(-totals / (totals.sum() + spread))
-            priors = np.zeros(len(seen))
+            term_totals = table.sum(axis=1)[row_numbers(table.indptr)]
+            table.data = -np.log1p(-table.data / (term_totals + smoothing))
+            slopes = np.log1p(-class_totals / (class_totals.sum() + total_smoothing))
+            priors = np.zeros(len(has_examples))
         else:
             table.data = np.log1p(table.data / smoothing)
-            slopes = -np.log1p(totals / spread)
+            slopes = -np.log1p(class_totals / total_smoothing)
             priors = np.log(np.maximum(counts.classes, 1) / max(counts.classes.sum(), 1))
-        priors = np.where(seen, priors, IMPOSSIBLE).astype(np.float32)
+        priors = np.where(has_examples, priors, IMPOSSIBLE).astype(np.float32)
         return cls(Postings.of(table), slopes.astype(np.float32), priors, smoothing)
 
     def scores(self, vectors: Matrix) -> tuple[Array]:
-        """The log of each class's probability, up to a constant per record."""
+        """Log probabilities of shape (records, targets), up to a constant for each record."""
         entries = vectors.indptr, vectors.indices, vectors.data
         return (_scores(*entries, self.weights.arrays, self.slopes, self.priors),)
 
@@ -125,51 +125,59 @@ class Bayes:
 def held_out_scores(
     counts: Counts, tuning_set: Examples, smoothing: float, complement: bool
 ) -> Array:
-    """Score the tuning set with counts that lack it, on the terms that those counts know."""
+    """Score a tuning set that `counts` exclude, ignoring the terms that they lack."""
     vectors = tuning_set.vectors.copy()
     vectors.data *= (np.diff(counts.terms.indptr) > 0)[vectors.indices]
     return Bayes.fit(counts, smoothing, complement).scores(vectors)[0]
 
 
 def choose_smoothing(counts: Counts, tuning_set: Examples, start: float, complement: bool) -> float:
-    """Climb `SMOOTHINGS` to the best mean reciprocal rank of a set that `counts` lack."""
-    place = SMOOTHINGS.index(start)
+    """Hill-climb `SMOOTHINGS` on the mean reciprocal rank of a tuning set that `counts` exclude."""
+    index = SMOOTHINGS.index(start)
 
     @cache
-    def merit(place: int) -> float:
-        scores = held_out_scores(counts, tuning_set, SMOOTHINGS[place], complement)
-        own = np.take_along_axis(scores, tuning_set.classes[:, None], axis=1)
-        return float(np.mean(1 / (scores >= own).sum(axis=1)))
+    def mean_reciprocal_rank(index: int) -> float:
+        scores = held_out_scores(counts, tuning_set, SMOOTHINGS[index], complement)
+        true_scores = np.take_along_axis(scores, tuning_set.classes[:, None], axis=1)
+        return float(np.mean(1 / (scores >= true_scores).sum(axis=1)))
 
     for step in (1, -1):
-        while 0 <= place + step < len(SMOOTHINGS) and merit(place + step) > merit(place):
-            place += step
-    return SMOOTHINGS[place]
+        while 0 <= index + step < len(SMOOTHINGS):
+            if mean_reciprocal_rank(index + step) <= mean_reciprocal_rank(index):
+                break
+            index += step
+    return SMOOTHINGS[index]
 
 
 @kernel
 def _cells(
-    rows: Array, terms: Array, values: Array, classes: Array, weights: Array
+    indptr: Array, terms: Array, values: Array, classes: Array, weights: Array
 ) -> tuple[Array, Array]:
+    """For each entry of a CSR matrix: a key of its term and class, and its weighted integer value."""
     cells, amounts = np.empty(len(terms), np.uint64), np.empty(len(terms), np.uint64)
-    for row in range(len(rows) - 1):
-        for at in range(np.uint64(rows[row]), np.uint64(rows[row + 1])):
-            cells[at] = np.int64(terms[at]) << 32 | classes[row]
-            amounts[at] = np.int64(values[at] * VALUE_UNIT + 0.5) * weights[row]
+    for row in range(len(indptr) - 1):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            cells[entry] = np.int64(terms[entry]) << 32 | classes[row]
+            amounts[entry] = np.int64(values[entry] * VALUE_UNIT + 0.5) * weights[row]
     return cells, amounts
 
 
 @kernel
 def _scores(
-    rows: Array, terms: Array, values: Array, table: tuple[Array, ...], slopes: Array, priors: Array
+    indptr: Array,
+    terms: Array,
+    values: Array,
+    table: tuple[Array, ...],
+    slopes: Array,
+    priors: Array,
 ) -> Array:
-    """A record is finished while its scores are in the processor's cache."""
-    scores = np.empty((len(rows) - 1, len(priors)), np.float32)
+    """Score one record at a time, so that its scores stay in the processor's cache."""
+    scores = np.empty((len(indptr) - 1, len(priors)), np.float32)
     for row in range(len(scores)):
-        own, sums = slice(rows[row], rows[row + 1]), scores[row]
+        entries, sums = slice(indptr[row], indptr[row + 1]), scores[row]
         sums[:] = 0
-        accumulate(terms[own], values[own], table, sums)
-        total = values[own].sum()
+        accumulate(terms[entries], values[entries], table, sums)
+        total = values[entries].sum()
         for column in range(len(sums)):
             sums[column] += total * slopes[column] + priors[column]
     return scores

@@ -1,4 +1,4 @@
-"""What the learners that descend a softmax loss have in common."""
+"""What the learners that fit a softmax loss by stochastic gradient descent have in common."""
 
 import numpy as np
 
@@ -6,63 +6,66 @@ from genreconf.arrays import Array
 from genreconf.kernels import kernel
 from genreconf.learners.base import WEIGHT_UNIT, Targets
 
-GROUP_WEIGHT = 0.4  # How much a group of classes counts, beside the class's own target.
+GROUP_WEIGHT = 0.4  # The weight of a group's score in a class's score. The class itself has 1.
 
-_MOST_EPOCHS = 10
-_HEAVIEST = 16  # No example counts for more than this many records.
+_MAX_EPOCHS = 10
+_MAX_WEIGHT = 16  # No example counts for more than this many records.
 _NEGLIGIBLE = 0.003  # Classes less likely than this are not pushed down.
 
 
 def stage_weights(targets: Targets) -> Array:
-    """What each stage counts for in a class's score. The first stage is the class itself."""
+    """The weight of each stage in a class's score. The first stage is the class itself."""
     return np.array([1] + [GROUP_WEIGHT] * (targets.paths.shape[1] - 1), np.float32)
 
 
 def schedule(weights: Array, epochs: int, visits: int, seed: int) -> tuple[Array, Array]:
-    """The examples to visit, and a step for each that falls from 1 to 0.
+    """The order in which examples are visited, and step sizes that decay linearly to 0.
 
-    A heavy example is visited more often. A small set gets more epochs, up to about `visits`.
+    An example with a high weight is visited more often. A small set gets more than `epochs` epochs,
+    up to about `visits` visits in all.
     """
-    mass = np.minimum(weights / WEIGHT_UNIT, _HEAVIEST)
+    mass = np.minimum(weights / WEIGHT_UNIT, _MAX_WEIGHT)
     repeats = np.ceil(mass).astype(np.int64)
     epoch = np.repeat(np.arange(len(weights)), repeats)
-    epochs = int(np.clip(round(visits / max(len(epoch), 1)), epochs, _MOST_EPOCHS))
+    epochs = int(np.clip(round(visits / max(len(epoch), 1)), epochs, _MAX_EPOCHS))
     random = np.random.RandomState(seed)  # Its stream is frozen across NumPy versions.
     order = np.concatenate([random.permutation(epoch) for _ in range(epochs)])
     return order, np.linspace(1, 0, len(order), endpoint=False) * (mass / repeats)[order]
 
 
 @kernel
-def pulls(scores: Array, truth: int, margin: float, rivals: Array) -> Array:
-    """The true class and its likely rivals. Their scores become the loss's downhill slopes.
+def negative_gradient(scores: Array, true_class: int, margin: float, candidates: Array) -> Array:
+    """Return the true and the likely classes, and set their `scores` to the negative gradient.
 
-    The true class is handicapped by `margin`, so that training goes on until it leads by that.
+    `margin` is subtracted from the true class's score, so that training goes on until it leads by
+    that much. The result is a slice of the buffer `candidates`, and is empty if no other class is
+    likely.
     """
-    scores[truth] -= margin
-    best = _highest(scores)
-    floor = best + np.float32(np.log(_NEGLIGIBLE))
+    scores[true_class] -= margin
+    best = _maximum(scores)
+    cutoff = best + np.float32(np.log(_NEGLIGIBLE))
     count = 0
     for column in range(len(scores)):
-        rivals[np.uint64(count)] = column
-        count += (scores[column] > floor) | (column == truth)
+        candidates[np.uint64(count)] = column
+        count += (scores[column] > cutoff) | (column == true_class)
     total = 0.0
-    for rival in rivals[:count]:
-        scores[rival] = np.exp(scores[rival] - best)
-        total += scores[rival]
-    floor, kept, total = min(_NEGLIGIBLE * total, 1.0), 0, 0.0
-    for rival in rivals[:count]:
-        if scores[rival] >= floor or rival == truth:
-            rivals[kept] = rival
-            kept, total = kept + 1, total + scores[rival]
-    for rival in rivals[:kept]:
-        scores[rival] = (rival == truth) - scores[rival] / total
-    return rivals[: kept if kept > 1 else 0]
+    for candidate in candidates[:count]:
+        scores[candidate] = np.exp(scores[candidate] - best)
+        total += scores[candidate]
+    cutoff, kept, total = min(_NEGLIGIBLE * total, 1.0), 0, 0.0
+    for candidate in candidates[:count]:
+        if scores[candidate] >= cutoff or candidate == true_class:
+            candidates[kept] = candidate
+            kept, total = kept + 1, total + scores[candidate]
+    for candidate in candidates[:kept]:
+        scores[candidate] = (candidate == true_class) - scores[candidate] / total
+    return candidates[: kept if kept > 1 else 0]
 
 
 @kernel
-def _highest(scores: Array) -> np.float32:
+def _maximum(scores: Array) -> np.float32:
     """The maximum. Positive floats compare like their bits, and an integer maximum vectorises."""
     bits, highest = scores.view(np.int32), np.int32(0)
-    for at in range(len(bits)):
-        highest = max(highest, bits[at])
+    for index in range(len(bits)):
+        highest = max(highest, bits[index])
     return np.int32(highest).view(np.float32) if highest else scores.max()

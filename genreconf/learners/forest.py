@@ -13,7 +13,7 @@ from genreconf.learners.trees import Sample, Tree, grow
 TREES = 16, 64  # The fewest and the most: large problems get fewer.
 MAX_COLUMNS = 1 << 14  # Only the commonest terms are split on.
 
-_WORK = 50_000_000  # Trees x examples x classes.
+_WORK_BUDGET = 50_000_000  # Trees times examples times classes. It sets the number of trees.
 _NO_VOTES = 0.01  # Added to every target's share, so that the logarithm is finite.
 _SCALE = 2.0  # Puts log shares on about the other learners' scale.
 
@@ -23,8 +23,8 @@ class Forest:
     """The nodes of all trees.
 
     A record goes from node n to `lefts[n]` if its value in `columns[n]` is at most
-    `thresholds[n]`, and otherwise to `rights[n]`. A leaf has no left, and votes for the slice
-    `starts[n]:starts[n + 1]` of `targets` with those `shares`.
+    `thresholds[n]`, and otherwise to `rights[n]`. A leaf has -1 in `lefts`, and votes for the
+    slice `starts[n]:starts[n + 1]` of `targets` with the same slice of `shares`.
     """
 
     roots: Array
@@ -41,21 +41,28 @@ class Forest:
 
     @classmethod
     def fit(cls, examples: Examples, groups: Array, seed: int) -> "Forest":
-        """Learn the group of each example's class."""
-        filled = np.flatnonzero(np.diff(examples.vectors.indptr))
-        truth, width = groups[examples.classes[filled]], int(groups.max()) + 1
-        offsets = np.where(np.bincount(truth, minlength=width) > 0, 0, IMPOSSIBLE).astype("f4")
-        if not len(filled):
-            none = np.zeros(0, np.int32)
-            nodes = none, none.astype("f8"), none, none
-            return cls(none, *nodes, np.zeros(1, np.int32), none, none.astype("f4"), offsets)
+        """Learn to predict `groups[c]` for the examples of class c."""
+        non_empty = np.flatnonzero(np.diff(examples.vectors.indptr))
+        true_targets, width = groups[examples.classes[non_empty]], int(groups.max()) + 1
+        offsets = np.where(np.bincount(true_targets, minlength=width) > 0, 0, IMPOSSIBLE).astype(
+            "f4"
+        )
+        if not len(non_empty):
+            empty = np.zeros(0, np.int32)
+            nodes = empty, empty.astype("f8"), empty, empty
+            return cls(empty, *nodes, np.zeros(1, np.int32), empty, empty.astype("f4"), offsets)
         document_frequency = occurrences(examples.vectors.indices, examples.vectors.shape[1])
         commonest = np.argsort(-document_frequency, kind="stable")[:MAX_COLUMNS]
-        used = np.sort(commonest[document_frequency[commonest] > 0])
-        sample = Sample.of(examples.vectors[:, used][filled], truth, examples.weights[filled])
-        count = int(np.clip(_WORK // (len(filled) * len(np.unique(truth))), *TREES))
+        used_columns = np.sort(commonest[document_frequency[commonest] > 0])
+        sample = Sample.of(
+            examples.vectors[:, used_columns][non_empty], true_targets, examples.weights[non_empty]
+        )
+        tree_count = int(
+            np.clip(_WORK_BUDGET // (len(non_empty) * len(np.unique(true_targets))), *TREES)
+        )
         trees = [
-            grow(sample, own) for own in np.random.RandomState(seed).randint(2**31, size=count)
+            grow(sample, tree_seed)
+            for tree_seed in np.random.RandomState(seed).randint(2**31, size=tree_count)
         ]
         joined = Tree(*map(np.concatenate, zip(*trees, strict=True)))
         sizes = [len(tree.columns) for tree in trees]
@@ -63,13 +70,13 @@ class Forest:
         shifts = np.repeat(roots, sizes)
         return cls(
             roots=roots,
-            columns=used.astype(np.int32)[joined.columns],
+            columns=used_columns.astype(np.int32)[joined.columns],
             thresholds=joined.thresholds,
             lefts=np.where(joined.lefts < 0, -1, joined.lefts + shifts),
             rights=np.where(joined.rights < 0, -1, joined.rights + shifts),
             starts=np.append(0, np.cumsum(joined.votes)).astype(np.int32),
             targets=joined.targets,
-            shares=(joined.shares / count).astype(np.float32),
+            shares=(joined.shares / tree_count).astype(np.float32),
             offsets=offsets,
         )
 
@@ -85,7 +92,7 @@ class Forest:
 
 @dataclass(frozen=True)
 class SideBySide:
-    """Learners of consecutive targets, as one: a chain has a forest for each stage."""
+    """Concatenates the scores of several learners. A chain has one forest for each stage."""
 
     learners: Sequence[Learner]
 
@@ -96,7 +103,7 @@ class SideBySide:
 
 @kernel
 def _vote(
-    rows: Array,
+    indptr: Array,
     terms: Array,
     values: Array,
     width: int,
@@ -105,16 +112,17 @@ def _vote(
     leaves: tuple[Array, ...],
     votes: Array,
 ) -> None:
+    """Send each CSR row down every tree, and add its leaves' shares to `votes` (records, targets)."""
     columns, thresholds, lefts, rights = nodes
     starts, targets, shares = leaves
     record = np.zeros(width, np.float32)
     for row in range(len(votes)):
-        for at in range(rows[row], rows[row + 1]):
-            record[terms[at]] = values[at]
+        for entry in range(indptr[row], indptr[row + 1]):
+            record[terms[entry]] = values[entry]
         for node in roots:
             while lefts[node] >= 0:
                 node = lefts[node] if record[columns[node]] <= thresholds[node] else rights[node]
-            for at in range(starts[node], starts[node + 1]):
-                votes[row, targets[at]] += shares[at]
-        for at in range(rows[row], rows[row + 1]):
-            record[terms[at]] = 0
+            for entry in range(starts[node], starts[node + 1]):
+                votes[row, targets[entry]] += shares[entry]
+        for entry in range(indptr[row], indptr[row + 1]):
+            record[terms[entry]] = 0

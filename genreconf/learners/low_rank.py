@@ -1,8 +1,9 @@
-"""A softmax classifier whose weights are the product of two thin matrices.
+"""A softmax classifier whose weight matrix is the product of two thin matrices, as in fastText.
 
-Terms and classes are points in one small space, so a term can speak for a class that it never met,
-through the terms that it keeps company with. A class's point is the weighted sum of its own and of
-its groups'. `auto` uses it beside the sparse linear learner, whose errors are different.
+Terms and classes are embedded in one small space, so a term can be evidence for a class that it
+never occurs with, through the terms that it does occur with. A class's embedding is the weighted
+sum of those of its targets. `auto` uses this learner beside the sparse linear one, whose errors
+differ.
 """
 
 from dataclasses import dataclass
@@ -15,77 +16,79 @@ from genreconf.arrays import Array, Matrix, occurrences
 from genreconf.dense import LINE, add_product, aligned_zeros
 from genreconf.kernels import kernel, prefetch
 from genreconf.learners.base import IMPOSSIBLE, Examples, Targets
-from genreconf.learners.descent import pulls, schedule, stage_weights
+from genreconf.learners.descent import negative_gradient, schedule, stage_weights
 
 RANK = 128
-MAX_TERMS = 1 << 17  # Only the commonest terms get a point.
+MAX_TERMS = 1 << 17  # Only the commonest terms get an embedding.
 
-_MARGIN = 5.0  # The lead, in log odds, up to which an example goes on teaching.
+_MARGIN = 5.0  # An example causes updates until its class leads by this, in log odds.
 _TERM_RATE, _CLASS_RATE = 3.0, 0.01  # First step sizes. A class is moved by many more examples.
 _EPOCHS, _VISITS = 4, 80_000  # The fewest epochs; small sets get more, up to so many visits.
-_KEPT = 0.5  # Each visit sees this share of an example's terms, which regularises and saves time.
-_TOGETHER = 4  # Records scored at once, so that the classes' points are fetched less often.
-_SETTLE = 256  # Classes' points move once in this many visits, or sooner if classes are few.
-_FURTHEST = 0.3  # How far a point moves at once. Without a limit, common classes' points diverge.
+_KEEP_PROBABILITY = 0.5  # Dropout of an example's terms regularises, and saves time.
+_BATCH_SIZE = 4  # Records scored at once, so that class embeddings are fetched less often.
+_UPDATE_INTERVAL = 256  # Visits between updates of the classes, or fewer if classes are few.
+_MAX_UPDATE_NORM = (
+    0.3  # How far a point updates at once. Without a limit, common classes' embeddings diverge.
+)
 _TINY = 1e-20
-_AHEAD = 12  # A term's point is fetched this many terms early.
+_PREFETCH_DISTANCE = 12  # A term's embedding is fetched this many terms early.
 _MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's, for random numbers and keys.
 
 
 @dataclass(frozen=True)
 class LowRank:
-    """Term t is the point `scales[t] * terms[rows[t]]`, unless its row is -1."""
+    """The embedding of term t is `scales[t] * terms[rows[t]]`, or zero if its row is -1."""
 
     rows: Array  # (terms,)
     scales: Array  # (terms,)
-    terms: Array  # (points, rank) in bytes
+    terms: Array  # (embeddings, rank) quantised to int8
     classes: Array  # (rank, classes)
     offsets: Array  # (classes,)
 
     @classmethod
     def fit(cls, examples: Examples, targets: Targets, seed: int) -> "LowRank":
         """Fit on one core. The result depends on the examples and the seed alone."""
-        vectors, count = examples.vectors, len(targets.paths)
-        rows, shares = _shared_points(vectors)
-        seen = np.bincount(examples.classes, minlength=count) > 0
-        offsets = np.where(seen, 0, IMPOSSIBLE).astype(np.float32)
+        vectors, class_count = examples.vectors, len(targets.paths)
+        rows, shares = _shared_embeddings(vectors)
+        has_examples = np.bincount(examples.classes, minlength=class_count) > 0
+        offsets = np.where(has_examples, 0, IMPOSSIBLE).astype(np.float32)
         terms = aligned_zeros(rows.max(initial=0) + 1, RANK)
-        classes, padded = _pad(np.zeros((RANK, count)), offsets)
+        classes, padded_offsets = _pad(np.zeros((RANK, class_count)), offsets)
         groups = aligned_zeros(targets.width, RANK)
         groups[:] = np.random.RandomState(seed).normal(0, RANK**-0.5, groups.shape)
         values = vectors.data * shares[vectors.indices]
-        _descend(
+        _run_sgd(
             (vectors.indptr, rows[vectors.indices], values, examples.classes),
             *schedule(examples.weights, _EPOCHS, _VISITS, seed + 1),
-            _Points(terms, classes, padded),
+            _Embeddings(terms, classes, padded_offsets),
             _Groups(groups, targets.paths, stage_weights(targets)),
             _Workspace(
-                by_class=aligned_zeros(count, RANK),
-                moves=aligned_zeros(count, RANK),
-                points=aligned_zeros(_TOGETHER, RANK),
-                slopes=aligned_zeros(_TOGETHER, RANK),
-                scores=aligned_zeros(_TOGETHER, len(padded)),
+                class_rows=aligned_zeros(class_count, RANK),
+                updates=aligned_zeros(class_count, RANK),
+                embeddings=aligned_zeros(_BATCH_SIZE, RANK),
+                gradients=aligned_zeros(_BATCH_SIZE, RANK),
+                scores=aligned_zeros(_BATCH_SIZE, len(padded_offsets)),
             ),
         )
         steps = np.maximum(terms.max(axis=1), -terms.min(axis=1)).clip(_TINY) / 127
         terms /= steps[:, None]
-        in_bytes = np.rint(terms, out=terms).astype(np.int8)
-        return cls(rows, shares * steps[rows], in_bytes, classes[:, :count].copy(), offsets)
+        quantised = np.rint(terms, out=terms).astype(np.int8)
+        return cls(rows, shares * steps[rows], quantised, classes[:, :class_count].copy(), offsets)
 
     def scores(self, vectors: Matrix) -> tuple[Array]:
-        """Each class's score."""
+        """Scores of shape (records, classes)."""
         values = vectors.data * self.scales.take(vectors.indices)
         entries = vectors.indptr, self.rows.take(vectors.indices), values
         rank, width = self._padded.classes.shape
-        points, scores = aligned_zeros(_TOGETHER, rank), aligned_zeros(_TOGETHER, width)
-        return (_scores(entries, self._padded, points, scores, len(self.offsets)),)
+        embeddings, scores = aligned_zeros(_BATCH_SIZE, rank), aligned_zeros(_BATCH_SIZE, width)
+        return (_scores(entries, self._padded, embeddings, scores, len(self.offsets)),)
 
     @cached_property
-    def _padded(self) -> "_Points":
-        return _Points(self.terms, *_pad(self.classes, self.offsets))
+    def _padded(self) -> "_Embeddings":
+        return _Embeddings(self.terms, *_pad(self.classes, self.offsets))
 
 
-class _Points(NamedTuple):
+class _Embeddings(NamedTuple):
     """The model as kernels take it."""
 
     terms: Array  # (terms, rank)
@@ -94,19 +97,19 @@ class _Points(NamedTuple):
 
 
 class _Groups(NamedTuple):
-    """A class's point is the weighted sum of those on its path."""
+    """A class's embedding is the weighted sum of those of the targets on its path."""
 
-    points: Array  # (targets, rank)
+    embeddings: Array  # (targets, rank)
     paths: Array  # (classes, stages)
     weights: Array  # (stages,)
 
 
 class _Workspace(NamedTuple):
-    by_class: Array  # (classes, rank): the classes' points again, by row
-    moves: Array  # (classes, rank): what they are to move when next settled
-    points: Array  # (together, rank): of the records in hand
-    slopes: Array  # (together, rank): their gradients
-    scores: Array  # (together, padded classes)
+    class_rows: Array  # (classes, rank): the class embeddings, transposed
+    updates: Array  # (classes, rank): their pending updates
+    embeddings: Array  # (batch, rank): the embeddings of the current records
+    gradients: Array  # (batch, rank): their gradients
+    scores: Array  # (batch, padded classes)
 
 
 def _pad(classes: Array, offsets: Array) -> tuple[Array, Array]:
@@ -117,69 +120,79 @@ def _pad(classes: Array, offsets: Array) -> tuple[Array, Array]:
     return padded, offsets
 
 
-def _shared_points(vectors: Matrix) -> tuple[Array, Array]:
-    """Each term's row, or -1 for all but the commonest, and the multiple of it that is its point.
+def _shared_embeddings(vectors: Matrix) -> tuple[Array, Array]:
+    """Each term's row among the embeddings, or -1 for a rare term, and its factor for that row.
 
-    Terms that occur in just the same examples, as the n-grams of a rare word do, would learn the
-    same but for chance. They share a row, with multiples whose squares add up to 1: so a step
-    moves their sum as far as if each had its own.
+    Terms that occur in exactly the same examples, as the n-grams of a rare word do, would learn
+    nearly the same embedding. They share a row, with factors whose squares add up to 1, so that a
+    step moves their sum as far as if each had a separate row.
     """
     document_frequency = occurrences(vectors.indices, vectors.shape[1])
     common = np.argsort(-document_frequency, kind="stable")[:MAX_TERMS]
-    company, squares = _columns(vectors.indptr, vectors.indices, vectors.data, vectors.shape[1])
-    _, shared = np.unique(company[common], return_inverse=True)
-    rows, shares = np.full(len(company), -1, np.int32), np.zeros(len(company), np.float32)
+    signatures, squares = _term_signatures(
+        vectors.indptr, vectors.indices, vectors.data, vectors.shape[1]
+    )
+    _, shared = np.unique(signatures[common], return_inverse=True)
+    rows, shares = np.full(len(signatures), -1, np.int32), np.zeros(len(signatures), np.float32)
     totals = np.bincount(shared, squares[common])[shared]
     rows[common], shares[common] = shared, np.sqrt(squares[common] / totals.clip(_TINY))
     return rows, shares
 
 
 @kernel
-def _columns(starts: Array, terms: Array, values: Array, width: int) -> tuple[Array, Array]:
-    """For each term, a key of the examples that it occurs in, and the sum of its squares."""
+def _term_signatures(starts: Array, terms: Array, values: Array, width: int) -> tuple[Array, Array]:
+    """For each term, a hash of the examples that it occurs in, and the sum of its squared values."""
     keys, squares = np.zeros(width, np.uint64), np.zeros(width)
     for example in range(len(starts) - 1):
-        for at in range(starts[example], starts[example + 1]):
-            key = (keys[terms[at]] + np.uint64(example + 1)) * _MULTIPLIER
-            keys[terms[at]] = key ^ key >> np.uint64(32)
-            squares[terms[at]] += values[at] ** 2
+        for entry in range(starts[example], starts[example + 1]):
+            key = (keys[terms[entry]] + np.uint64(example + 1)) * _MULTIPLIER
+            keys[terms[entry]] = key ^ key >> np.uint64(32)
+            squares[terms[entry]] += values[entry] ** 2
     return keys, squares
 
 
 @kernel
-def _add(totals: Array, row: int, factor: float, addends: Array, other_row: int) -> None:
-    """Add a multiple of one point to another. Taking rows as views would cost more than the sum."""
+def _add_row(totals: Array, row: int, factor: float, addends: Array, other_row: int) -> None:
+    """`totals[row] += factor * addends[other_row]`, without the cost of making views."""
     for axis in range(RANK):
         totals[np.uint64(row), axis] += np.float32(factor) * addends[np.uint64(other_row), axis]
 
 
 @kernel
-def _multiply(points: Array, classes: Array, offsets: Array, scores: Array) -> None:
-    """`scores = points @ classes + offsets`."""
-    for row in range(len(points)):
-        for at in range(len(offsets)):
-            scores[row, at] = offsets[at]
-    add_product(scores, points, classes)
+def _multiply(embeddings: Array, classes: Array, offsets: Array, scores: Array) -> None:
+    """`scores = embeddings @ classes + offsets`."""
+    for row in range(len(embeddings)):
+        for column in range(len(offsets)):
+            scores[row, column] = offsets[column]
+    add_product(scores, embeddings, classes)
 
 
 @kernel
 def _scores(
-    entries: tuple[Array, ...], model: _Points, points: Array, padded: Array, width: int
+    csr: tuple[Array, ...], model: _Embeddings, embeddings: Array, padded: Array, width: int
 ) -> Array:
-    (starts, rows, values), (terms, classes, offsets) = entries, model
+    (starts, rows, values), (terms, classes, offsets) = csr, model
     scores = np.empty((len(starts) - 1, width), np.float32)
-    for first in range(0, len(scores), _TOGETHER):
-        records = range(first, min(first + _TOGETHER, len(scores)))
-        points[:] = 0
+    for first in range(0, len(scores), _BATCH_SIZE):
+        records = range(first, min(first + _BATCH_SIZE, len(scores)))
+        embeddings[:] = 0
         for record in records:
-            for at in range(starts[record], starts[record + 1]):
+            for entry in range(starts[record], starts[record + 1]):
                 for line in range(0, terms.shape[1], 64):
-                    prefetch(terms, rows[min(at + _AHEAD, len(rows) - 1)] * terms.shape[1] + line)
-                if rows[at] >= 0:
-                    own, row, value = np.uint64(record - first), np.uint64(rows[at]), values[at]
+                    prefetch(
+                        terms,
+                        rows[min(entry + _PREFETCH_DISTANCE, len(rows) - 1)] * terms.shape[1]
+                        + line,
+                    )
+                if rows[entry] >= 0:
+                    slot, row, value = (
+                        np.uint64(record - first),
+                        np.uint64(rows[entry]),
+                        values[entry],
+                    )
                     for axis in range(np.uint64(terms.shape[1])):
-                        points[own, axis] += value * np.float32(terms[row, axis])
-        _multiply(points, classes, offsets, padded)
+                        embeddings[slot, axis] += value * np.float32(terms[row, axis])
+        _multiply(embeddings, classes, offsets, padded)
         for record in records:
             for column in range(width):
                 scores[record, column] = padded[record - first, column]
@@ -187,67 +200,78 @@ def _scores(
 
 
 @kernel
-def _settle(groups: _Groups, moves: Array, by_class: Array, classes: Array) -> None:
-    """Pass the classes' moves on to their groups, and add up the classes' points afresh."""
-    points, paths, weights = groups
+def _update_classes(groups: _Groups, updates: Array, class_rows: Array, classes: Array) -> None:
+    """Apply the pending updates to the targets' embeddings, and recompute the class embeddings."""
+    embeddings, paths, weights = groups
     for column in range(len(paths)):
         squares = np.float32(0)
-        for axis in range(moves.shape[1]):
-            squares += moves[column, axis] ** 2
-        share = min(_FURTHEST / np.sqrt(squares), 1.0)
+        for axis in range(updates.shape[1]):
+            squares += updates[column, axis] ** 2
+        share = min(_MAX_UPDATE_NORM / np.sqrt(squares), 1.0)
         for stage in range(len(weights) if squares else 0):
-            _add(points, paths[column, stage], share * weights[stage], moves, column)
-    moves[:], by_class[:] = 0, 0
+            _add_row(embeddings, paths[column, stage], share * weights[stage], updates, column)
+    updates[:], class_rows[:] = 0, 0
     for column in range(len(paths)):
         for stage in range(len(weights)):
-            _add(by_class, column, weights[stage], points, paths[column, stage])
+            _add_row(class_rows, column, weights[stage], embeddings, paths[column, stage])
     for axis in range(len(classes)):
         for column in range(len(paths)):
-            classes[axis, column] = by_class[column, axis]
+            classes[axis, column] = class_rows[column, axis]
 
 
 @kernel
-def _thin(first: int, last: int, rows: Array, visit: int, kept: Array) -> int:
-    """List a random `_KEPT` of the entries from `first` to `last`. Returns how many."""
+def _dropout(first: int, last: int, rows: Array, visit: int, kept: Array) -> int:
+    """Write a random sample of the entries from `first` to `last` into `kept`. Returns its size."""
     state, count = np.uint64(visit) * _MULTIPLIER, 0
-    for at in range(first, last):
+    for entry in range(first, last):
         state = state * _MULTIPLIER + np.uint64(1)
-        kept[count] = at
-        count += (rows[at] >= 0) & (state >> np.uint64(40) < _KEPT * 2**24)
+        kept[count] = entry
+        count += (rows[entry] >= 0) & (state >> np.uint64(40) < _KEEP_PROBABILITY * 2**24)
     return count
 
 
 @kernel
-def _descend(
+def _run_sgd(
     examples: tuple[Array, ...],
     visits: Array,
     steps: Array,
-    model: _Points,
+    model: _Embeddings,
     groups: _Groups,
-    space: _Workspace,
+    workspace: _Workspace,
 ) -> None:
-    starts, rows, values, truths = examples
+    """Fit `model` in place, with one step of minibatch gradient descent for each few `visits`."""
+    starts, rows, values, true_classes = examples
     terms, classes, offsets = model
-    by_class, moves, points, slopes, scores = space
-    rivals = np.empty(len(offsets) + 1, np.int64)
+    class_rows, updates, embeddings, gradients, scores = workspace
+    candidates = np.empty(len(offsets) + 1, np.int64)
     longest = np.diff(starts).max() if len(visits) else 0
-    kept, counts = np.empty((_TOGETHER, longest + 1), np.int32), np.empty(_TOGETHER, np.int64)
-    interval = min(_SETTLE, (len(moves) // 4 + 1) * _TOGETHER)
-    for first in range(0, len(visits), _TOGETHER):
+    kept, counts = np.empty((_BATCH_SIZE, longest + 1), np.int32), np.empty(_BATCH_SIZE, np.int64)
+    interval = min(_UPDATE_INTERVAL, (len(updates) // 4 + 1) * _BATCH_SIZE)
+    for first in range(0, len(visits), _BATCH_SIZE):
         if first % interval == 0:
-            _settle(groups, moves, by_class, classes)
-        points[:], slopes[:] = 0, 0
-        some = visits[first : first + _TOGETHER]
-        for one, example in enumerate(some):
-            counts[one] = _thin(starts[example], starts[example + 1], rows, first + one, kept[one])
-            for at in kept[one, : counts[one]]:
-                _add(points, one, values[at] / _KEPT, terms, rows[at])
-        _multiply(points, classes, offsets, scores)
-        for one, example in enumerate(some):
-            for rival in pulls(scores[one], truths[example], _MARGIN, rivals):
-                pull = steps[first + one] * scores[one, rival]
-                _add(slopes, one, pull, by_class, rival)
-                _add(moves, rival, pull * _CLASS_RATE, points, one)
-            for at in kept[one, : counts[one]]:
-                _add(terms, rows[at], values[at] * _TERM_RATE / _KEPT, slopes, one)
-    _settle(groups, moves, by_class, classes)
+            _update_classes(groups, updates, class_rows, classes)
+        embeddings[:], gradients[:] = 0, 0
+        batch = visits[first : first + _BATCH_SIZE]
+        for slot, example in enumerate(batch):
+            counts[slot] = _dropout(
+                starts[example], starts[example + 1], rows, first + slot, kept[slot]
+            )
+            for entry in kept[slot, : counts[slot]]:
+                _add_row(embeddings, slot, values[entry] / _KEEP_PROBABILITY, terms, rows[entry])
+        _multiply(embeddings, classes, offsets, scores)
+        for slot, example in enumerate(batch):
+            for candidate in negative_gradient(
+                scores[slot], true_classes[example], _MARGIN, candidates
+            ):
+                update = steps[first + slot] * scores[slot, candidate]
+                _add_row(gradients, slot, update, class_rows, candidate)
+                _add_row(updates, candidate, update * _CLASS_RATE, embeddings, slot)
+            for entry in kept[slot, : counts[slot]]:
+                _add_row(
+                    terms,
+                    rows[entry],
+                    values[entry] * _TERM_RATE / _KEEP_PROBABILITY,
+                    gradients,
+                    slot,
+                )
+    _update_classes(groups, updates, class_rows, classes)

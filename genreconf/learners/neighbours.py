@@ -1,4 +1,4 @@
-"""Nearest neighbours: the most similar training records vote, the nearest most."""
+"""k nearest neighbours: the most similar training records vote, weighted by their similarity."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from genreconf.arrays import Array, Matrix, row_numbers
 from genreconf.kernels import kernel
 from genreconf.learners.base import WEIGHT_UNIT, Examples, Targets
 from genreconf.learners.pruned_search import PrunedIndex
-from genreconf.learners.search import ONE, Index, cut
+from genreconf.learners.search import ONE, Index, top_with_ties
 
 CHAIN_POOL = 3  # A chain draws its voters from this many times the usual number of neighbours.
 
@@ -21,7 +21,7 @@ _VOTE_UNIT: Final = 1 << 16
 
 
 class Hits(NamedTuple):
-    """The neighbours of query q are `starts[q]:starts[q + 1]` of the rest, the nearest first."""
+    """Query q's neighbours, nearest first, are `starts[q]:starts[q + 1]` of the other fields."""
 
     starts: Array
     similarities: Array
@@ -55,9 +55,9 @@ class Shard:
 
     def nearest(self, queries: Matrix, count: int) -> Hits:
         """Each query's `count` nearest records in this shard, and all tied with them."""
-        starts, found, similarities = self.index.search(queries, count)
-        details = self.classes[found], self.weights[found], self.index.copies[found]
-        return Hits(starts, similarities, *details, self.names.take(found))
+        starts, examples, similarities = self.index.search(queries, count)
+        details = self.classes[examples], self.weights[examples], self.index.copies[examples]
+        return Hits(starts, similarities, *details, self.names.take(examples))
 
 
 @dataclass(frozen=True)
@@ -79,36 +79,36 @@ class Neighbours:
         return hits
 
     def scores(self, vectors: Matrix) -> tuple[Array, Array]:
-        """The log of each target's votes, and the similarity of its nearest voter."""
+        """Each target's log votes, and its nearest voter's similarity: both (records, targets)."""
         return next(self.scores_in_pieces(vectors, [slice(0, vectors.shape[0])]))
 
     def scores_in_pieces(
         self, vectors: Matrix, pieces: Iterable[slice]
     ) -> Iterator[tuple[Array, Array]]:
-        """The scores of some rows at a time, from one search: shards may not all fit in memory."""
+        """Yield `scores` for each slice of rows. Shards may be on disk, so they are searched once."""
         pool = self.count * (self.chain_pool if self.targets.paths.shape[1] > 1 else 1)
         hits = self.nearest(vectors, pool)
         for rows in pieces:
-            own = hits._replace(starts=hits.starts[rows.start : rows.stop + 1])
-            yield self.votes(own, self.targets)
+            piece_hits = hits._replace(starts=hits.starts[rows.start : rows.stop + 1])
+            yield self.votes(piece_hits, self.targets)
 
     def votes(self, hits: Hits, targets: Targets) -> tuple[Array, Array]:
-        """The log of each target's votes, and the similarity of its nearest voter."""
+        """Like `scores`, from neighbours that are already known."""
         voters = hits.starts, hits.similarities, hits.classes, hits.weights, hits.copies
-        rules = self.count, self.sharpness, self.no_votes
-        return _votes(*voters, targets.paths, targets.contests, *rules)
+        parameters = self.count, self.sharpness, self.no_votes
+        return _votes(*voters, targets.paths, targets.contests, *parameters)
 
 
 def without_self(hits: Hits, examples: Examples) -> Hits:
-    """The hits of queries that are in the index themselves, less their own entries."""
+    """Leave-one-out hits: drop each query's match with itself. The queries are the `examples`."""
     queries = row_numbers(hits.starts)
-    own = (hits.similarities > ONE * 0.9999) & (hits.classes == examples.classes[queries])
-    return _select(hits, np.flatnonzero(~own), queries)
+    is_self = (hits.similarities > ONE * 0.9999) & (hits.classes == examples.classes[queries])
+    return _select(hits, np.flatnonzero(~is_self), queries)
 
 
-def _select(hits: Hits, places: Array, queries: Array) -> Hits:
-    starts = np.searchsorted(queries[places], np.arange(len(hits.starts)))
-    return Hits(starts, *(column.take(places) for column in hits[1:]))
+def _select(hits: Hits, kept: Array, queries: Array) -> Hits:
+    starts = np.searchsorted(queries[kept], np.arange(len(hits.starts)))
+    return Hits(starts, *(column.take(kept) for column in hits[1:]))
 
 
 def _merge(first: Hits, second: Hits, count: int) -> Hits:
@@ -117,19 +117,19 @@ def _merge(first: Hits, second: Hits, count: int) -> Hits:
     both = Hits._make([first.starts + second.starts, *columns, names])
     queries = np.concatenate([row_numbers(first.starts), row_numbers(second.starts)])
     order = np.argsort(queries, kind="stable")
-    kept = _cut_rows(both.starts, both.similarities[order], both.copies[order], count)
+    kept = _top_of_rows(both.starts, both.similarities[order], both.copies[order], count)
     return _select(both, order[kept], queries)
 
 
 @kernel
-def _cut_rows(starts: Array, similarities: Array, copies: Array, count: int) -> Array:
-    kept, found = np.empty(len(similarities), np.int64), 0
+def _top_of_rows(starts: Array, similarities: Array, copies: Array, count: int) -> Array:
+    kept, kept_count = np.empty(len(similarities), np.int64), 0
     for row in range(len(starts) - 1):
-        own = slice(starts[row], starts[row + 1])
-        for place in cut(similarities[own], copies[own], count):
-            kept[found] = starts[row] + place
-            found += 1
-    return kept[:found]
+        row_hits = slice(starts[row], starts[row + 1])
+        for index in top_with_ties(similarities[row_hits], copies[row_hits], count):
+            kept[kept_count] = starts[row] + index
+            kept_count += 1
+    return kept[:kept_count]
 
 
 @kernel
@@ -149,16 +149,16 @@ def _votes(
     scores = np.full(shape, np.log(no_votes), np.float32)
     nearest = np.zeros(shape, np.float32)
     totals = np.zeros(len(contests), np.int64)  # Integers, so that tied voters add in any order.
-    voters, last = np.zeros_like(totals), np.zeros_like(totals)
+    voter_counts, last_similarity = np.zeros_like(totals), np.zeros_like(totals)
     for row in range(shape[0]):
         for hit in range(starts[row], starts[row + 1]):
             similarity = similarities[hit]
             vote = int(_VOTE_UNIT * (similarity / similarities[starts[row]]) ** sharpness)
             for target in paths[classes[hit]]:
                 contest = contests[target]
-                if voters[contest] < count or similarity == last[contest]:
-                    voters[contest] += copies[hit]
-                    last[contest] = similarity
+                if voter_counts[contest] < count or similarity == last_similarity[contest]:
+                    voter_counts[contest] += copies[hit]
+                    last_similarity[contest] = similarity
                     totals[target] += vote * weights[hit]
                     nearest[row, target] = max(nearest[row, target], similarity / ONE)
         for hit in range(starts[row], starts[row + 1]):
@@ -166,5 +166,5 @@ def _votes(
                 if totals[target]:
                     total = totals[target] / (_VOTE_UNIT * WEIGHT_UNIT)
                     scores[row, target] = np.log(total + no_votes)
-                totals[target] = voters[contests[target]] = 0
+                totals[target] = voter_counts[contests[target]] = 0
     return scores, nearest

@@ -20,7 +20,7 @@ DENSE_SHARE = 1 / 6
 class Postings:
     """Term t's `values` start at `starts[t, 0]`, and its `targets` at `starts[t, 1]`.
 
-    A term with `width` values has one for every target, and lists none.
+    A term with `width` values has a value for every target, and so has no entries in `targets`.
     """
 
     starts: Array
@@ -30,7 +30,7 @@ class Postings:
 
     @classmethod
     def of(cls, table: Matrix, dtype: type = np.float32) -> "Postings":
-        """From a terms x targets matrix, which is stored by row or by column."""
+        """Convert a (terms, targets) matrix in CSR or CSC form."""
         (terms, width), by_term = table.shape, table.format == "csr"
         lengths = np.diff(table.indptr) if by_term else occurrences(table.indices, terms)
         is_dense = lengths >= width * DENSE_SHARE
@@ -55,9 +55,11 @@ class Postings:
 
 
 def narrowed(numbers: Array, narrowest: type = np.uint16) -> Array:
-    """Numbers that are not negative, in the first of a few types that holds them all."""
+    """Non-negative numbers as `narrowest`, uint32 or int64: the first type that holds them all."""
     types = (narrowest, np.uint32, np.int64)
-    return numbers.astype(next(one for one in types if numbers.max(initial=0) <= np.iinfo(one).max))
+    return numbers.astype(
+        next(dtype for dtype in types if numbers.max(initial=0) <= np.iinfo(dtype).max)
+    )
 
 
 @kernel
@@ -67,49 +69,61 @@ def accumulate(terms: Array, weights: Array, table: tuple[Array, ...], sums: Arr
     for term in terms:  # Otherwise each mispredicted branch below would wait for memory.
         prefetch(values, starts[np.uint64(term), 0])
         prefetch(targets, starts[np.uint64(term), 1])
-    for at in range(len(terms)):
-        weight = weights[at]
-        first, listed, length = span(starts, terms[at])
+    for index in range(len(terms)):
+        weight = weights[index]
+        first_value, first_target, length = term_span(starts, terms[index])
         if length == len(sums):
             for target in range(length):
-                sums[target] += sums.dtype.type(weight * values[first + target])
+                sums[target] += sums.dtype.type(weight * values[first_value + target])
         else:
             for entry in range(length):
-                sums[targets[listed + entry]] += sums.dtype.type(weight * values[first + entry])
+                sums[targets[first_target + entry]] += sums.dtype.type(
+                    weight * values[first_value + entry]
+                )
 
 
 @kernel
-def span(starts: Array, term: int) -> tuple[np.uint64, np.uint64, np.uint64]:
+def term_span(starts: Array, term: int) -> tuple[np.uint64, np.uint64, np.uint64]:
     """Where a term's values and targets start, and how many values it has."""
-    first, listed = starts[np.uint64(term), 0], starts[np.uint64(term), 1]
-    return np.uint64(first), np.uint64(listed), np.uint64(starts[np.uint64(term + 1), 0] - first)
+    first_value, first_target = starts[np.uint64(term), 0], starts[np.uint64(term), 1]
+    return (
+        np.uint64(first_value),
+        np.uint64(first_target),
+        np.uint64(starts[np.uint64(term + 1), 0] - first_value),
+    )
 
 
 @kernel
 def _product(
-    rows: Array, terms: Array, weights: Array, table: tuple[Array, ...], width: int
+    indptr: Array, terms: Array, weights: Array, table: tuple[Array, ...], width: int
 ) -> Array:
-    sums = np.zeros((len(rows) - 1, width), np.float32)
+    sums = np.zeros((len(indptr) - 1, width), np.float32)
     for row in range(len(sums)):
-        own = slice(rows[row], rows[row + 1])
-        accumulate(terms[own], weights[own], table, sums[row])
+        entries = slice(indptr[row], indptr[row + 1])
+        accumulate(terms[entries], weights[entries], table, sums[row])
     return sums
 
 
 @kernel
 def _fill(
-    lines: Array, across: Array, entries: Array, by_term: bool, table: tuple[Array, ...], width: int
+    indptr: Array,
+    indices: Array,
+    entries: Array,
+    by_term: bool,
+    table: tuple[Array, ...],
+    width: int,
 ) -> None:
+    """Copy a CSR matrix (if `by_term`) or a CSC matrix into a table whose `starts` are set."""
     starts, targets, values = table
     filled = np.zeros(len(starts), np.uint32)
-    for line in range(len(lines) - 1):
-        for entry in range(np.uint64(lines[line]), np.uint64(lines[line + 1])):
-            other = np.int64(across[entry])
-            term, target = (line, other) if by_term else (other, line)
-            first, listed, length = span(starts, term)
+    for major in range(len(indptr) - 1):
+        for entry in range(np.uint64(indptr[major]), np.uint64(indptr[major + 1])):
+            minor = np.int64(indices[entry])
+            term, target = (major, minor) if by_term else (minor, major)
+            first_value, first_target, length = term_span(starts, term)
             if length == width:
-                values[first + np.uint64(target)] = entries[entry]
+                values[first_value + np.uint64(target)] = entries[entry]
             else:
-                targets[listed + filled[term]] = target
-                values[first + filled[term]] = entries[entry]
+                targets[first_target + filled[term]] = target
+                values[first_value + filled[term]] = entries[entry]
                 filled[term] += 1

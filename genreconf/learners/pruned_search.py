@@ -1,9 +1,10 @@
-"""Approximate cosine search, over an inverted index in which no term lists many examples.
+"""Approximate cosine search, over an inverted index whose posting lists are pruned.
 
-A term lists only the examples in which it weighs most. Its other entries are kept by example, so
-each entry is stored once, with a byte for its value. A query adds up its terms' lists, with a guess
-for the rest of each example. Those that lead get their real rest instead. A neighbour may be
-missed, but the similarities of those that are found are right to a few thousandths.
+A term lists only the examples in which it has the highest weights. Its other entries are stored by
+example, so each entry is stored once, with a byte for its value. A query adds up its terms' lists,
+and estimates the contribution of each example's unlisted terms. The leading candidates are then
+rescored with their real unlisted terms. A neighbour may be missed, but the similarities that are
+returned are right to a few thousandths.
 """
 
 from dataclasses import dataclass
@@ -14,26 +15,26 @@ import numpy as np
 from genreconf.arrays import Array, Matrix, matrix, occurrences
 from genreconf.kernels import kernel, prefetch
 from genreconf.learners.postings import Postings, accumulate, narrowed
-from genreconf.learners.search import ONE, Found, row_lengths
+from genreconf.learners.search import ONE, SearchResult, row_lengths
 
 USUAL_COSINE = 0.5  # Between the common terms of a query and the unlisted ones of its neighbour.
 
-_STEPS: Final = 255  # A value is stored as a multiple of one over this.
+_LEVELS: Final = 255  # A value is stored as a multiple of one over this.
 _LANES: Final = 1024
-_BITS: Final = 30  # Of a similarity.
-_LEADING_BITS: Final = 13  # So many of them choose the rivals.
-_FEWEST_LISTED = 256  # Examples, of a term that has so many.
-_LISTED_ROOTS = 2.5  # Or this many times the square root of all examples.
-_LISTED_PER_RIVAL = 100  # So that adding up lists and completing rivals take about as long.
+_BITS: Final = 30  # The number of bits in a similarity.
+_LEADING_BITS: Final = 13  # Candidates are chosen by this many leading bits.
+_FEWEST_LISTED = 256  # A posting list is never pruned to fewer examples than this.
+_LISTED_ROOTS = 2.5  # Nor to fewer than this times the square root of the number of examples.
+_LISTED_PER_CANDIDATE = 100  # So that adding up lists and rescoring take about equally long.
 
 
 class Unlisted(NamedTuple):
-    """What no list holds of example e: `starts[e]:starts[e + 1]` of `terms` and `values`."""
+    """Example e's entries that were pruned: `starts[e]:starts[e + 1]` of `terms` and `values`."""
 
     starts: Array  # (examples + 1,)
     terms: Array  # (entries,) by their numbers among the common terms
     values: Array  # (entries,)
-    lengths: Array  # (examples,) of these parts of their vectors, stored like a value
+    lengths: Array  # (examples,) the Euclidean lengths of the pruned parts, quantised like values
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class PrunedIndex:
     """Unit vectors, of which example e stands for `copies[e]` equal records.
 
     `common_numbers` counts from 1 the terms whose lists are cut short, and is 0 for the others.
-    For each neighbour that is wanted, so many `rivals` get their whole similarity.
+    `rivals` is the number of candidates that are rescored for each neighbour that is wanted.
     """
 
     postings: Postings
@@ -58,134 +59,146 @@ class PrunedIndex:
         longest = max(int(_LISTED_ROOTS * np.sqrt(len(copies))), _FEWEST_LISTED)
         is_common = occurrences(terms, width) > longest
         numbers = narrowed(np.cumsum(is_common) * is_common)
-        values = _in_steps(vectors.data)
+        values = _quantise(vectors.data)
         is_listed, starts = _heaviest(vectors.indptr, terms, values, numbers, longest)
         listed = matrix(values[is_listed], terms[is_listed], starts, width)
         starts, values = narrowed(vectors.indptr - starts, np.uint32), values[~is_listed]
-        lengths = row_lengths(starts, values).clip(max=_STEPS).astype(np.uint8)
+        lengths = row_lengths(starts, values).clip(max=_LEVELS).astype(np.uint8)
         unlisted = Unlisted(starts, numbers[terms[~is_listed]], values, lengths)
-        postings, rivals = Postings.of(listed.T, np.uint8), round(longest / _LISTED_PER_RIVAL)
+        postings, rivals = Postings.of(listed.T, np.uint8), round(longest / _LISTED_PER_CANDIDATE)
         return cls(postings, copies.astype(np.int64), numbers, unlisted, rivals)
 
-    def search(self, queries: Matrix, count: int) -> Found:
+    def search(self, queries: Matrix, count: int) -> SearchResult:
         """About the `count` nearest records to each query, and all tied with them."""
-        weights = (queries.data * np.float32(ONE / _STEPS)).astype(np.int32)
+        weights = (queries.data * np.float32(ONE / _LEVELS)).astype(np.int32)
         index = self.postings.arrays, self.common_numbers, self.unlisted, self.copies
         vectors = queries.indptr, queries.indices, weights
-        return Found(*_search(*vectors, *index, count, count * self.rivals, self.usual_cosine))
+        return SearchResult(
+            *_search(*vectors, *index, count, count * self.rivals, self.usual_cosine)
+        )
 
 
 @kernel
-def _in_steps(values: Array) -> Array:
-    steps = np.empty(len(values), np.uint8)
-    for at in range(len(values)):
-        steps[at] = np.uint8(values[at] * np.float32(_STEPS) + np.float32(0.5))
-    return steps
+def _quantise(values: Array) -> Array:
+    levels = np.empty(len(values), np.uint8)
+    for index in range(len(values)):
+        levels[index] = np.uint8(values[index] * np.float32(_LEVELS) + np.float32(0.5))
+    return levels
 
 
 @kernel
 def _heaviest(
-    rows: Array, terms: Array, values: Array, common_numbers: Array, longest: int
+    indptr: Array, terms: Array, values: Array, common_numbers: Array, longest: int
 ) -> tuple[Array, Array]:
-    """Whether each entry is among its term's `longest` heaviest, and where rows of those start."""
-    room = np.zeros((np.count_nonzero(common_numbers) + 1, _STEPS + 1), np.int32)
-    for at in range(len(terms)):
-        room[common_numbers[terms[at]], values[at]] += 1
-    for by_value in room[1:]:
-        left = longest
-        for value in range(_STEPS, -1, -1):
-            by_value[value] = min(by_value[value], left)
-            left -= by_value[value]
-    is_listed, starts = np.empty(len(terms), np.bool_), np.zeros_like(rows)
-    for row in range(len(rows) - 1):
+    """Whether each entry is among its term's `longest` largest, and the row offsets of those."""
+    quotas = np.zeros((np.count_nonzero(common_numbers) + 1, _LEVELS + 1), np.int32)
+    for index in range(len(terms)):
+        quotas[common_numbers[terms[index]], values[index]] += 1
+    for by_value in quotas[1:]:
+        remaining = longest
+        for value in range(_LEVELS, -1, -1):
+            by_value[value] = min(by_value[value], remaining)
+            remaining -= by_value[value]
+    is_listed, starts = np.empty(len(terms), np.bool_), np.zeros_like(indptr)
+    for row in range(len(indptr) - 1):
         starts[row + 1] = starts[row]
-        for at in range(rows[row], rows[row + 1]):
-            number = common_numbers[terms[at]]
-            is_listed[at] = room[number, values[at]] > 0
-            room[number, values[at]] -= 1
-            starts[row + 1] += is_listed[at]
+        for index in range(indptr[row], indptr[row + 1]):
+            number = common_numbers[terms[index]]
+            is_listed[index] = quotas[number, values[index]] > 0
+            quotas[number, values[index]] -= 1
+            starts[row + 1] += is_listed[index]
     return is_listed, starts
 
 
 @kernel
-def _floor(values: Array, count: int, bits: int) -> int:
-    """The leading bits of the `count`-th highest value, found one by one, or 1 if that is more."""
-    floor = np.int32(0)
+def _kth_largest(values: Array, count: int, bits: int) -> int:
+    """The leading `bits` of the `count`-th largest value, by bisection, and at least 1."""
+    cutoff = np.int32(0)
     for bit in range(_BITS - 1, _BITS - 1 - bits, -1):
-        tried, reaching = np.int32(floor | 1 << bit), np.int32(0)
-        for at in range(len(values)):
-            reaching = np.int32(reaching + (values[at] >= tried))
-        floor = tried if reaching >= count else floor
-    return max(int(floor), 1)
+        tried, reaching = np.int32(cutoff | 1 << bit), np.int32(0)
+        for index in range(len(values)):
+            reaching = np.int32(reaching + (values[index] >= tried))
+        cutoff = tried if reaching >= count else cutoff
+    return max(int(cutoff), 1)
 
 
 @kernel
-def _leaders(sums: Array, count: int, peaks: Array, lanes: Array, leaders: Array) -> int:
-    """List the examples with the `count` highest sums, and a few more. Returns how many.
+def _candidates(sums: Array, count: int, maxima: Array, lanes: Array, candidates: Array) -> int:
+    """Write the examples with the top `count` sums, and a few more, into `candidates`.
 
-    As in `best_columns`, they are dealt round some lanes, and only high lanes are gone through.
+    Returns their number. As in `best_columns`, only the lanes with high maxima are scanned.
     """
-    peaks[:] = 0
-    for first in range(0, len(sums), len(peaks)):
-        for lane in range(np.uint64(len(peaks))):
-            peaks[lane] = max(peaks[lane], sums[np.uint64(first) + lane])
-    floor, high, found = _floor(peaks, count, _LEADING_BITS), 0, 0
-    for lane in range(len(peaks)):
-        lanes[np.uint64(high)] = lane
-        high += peaks[lane] >= floor
-    for first in range(0, len(sums), len(peaks)):
-        for at in range(high):
-            example = np.uint64(first + lanes[at])
-            leaders[np.uint64(found)] = example
-            found += sums[example] >= floor
-    return found
+    maxima[:] = 0
+    for first in range(0, len(sums), len(maxima)):
+        for lane in range(np.uint64(len(maxima))):
+            maxima[lane] = max(maxima[lane], sums[np.uint64(first) + lane])
+    cutoff, lane_count, candidate_count = _kth_largest(maxima, count, _LEADING_BITS), 0, 0
+    for lane in range(len(maxima)):
+        lanes[np.uint64(lane_count)] = lane
+        lane_count += maxima[lane] >= cutoff
+    for first in range(0, len(sums), len(maxima)):
+        for index in range(lane_count):
+            example = np.uint64(first + lanes[index])
+            candidates[np.uint64(candidate_count)] = example
+            candidate_count += sums[example] >= cutoff
+    return candidate_count
 
 
 @kernel
-def _complete(
-    examples: Array, sums: Array, guess: int, query: Array, unlisted: Unlisted, whole: Array
+def _rescore(
+    examples: Array,
+    sums: Array,
+    estimate: int,
+    query: Array,
+    unlisted: Unlisted,
+    similarities: Array,
 ) -> None:
-    """Fill in some examples' whole similarities."""
+    """Fill in the examples' `similarities`, with the unlisted terms in place of their estimate."""
     starts, terms, values, lengths = unlisted
     for example in examples:
         prefetch(terms, starts[example])
         prefetch(values, starts[example])
-    for place, example in enumerate(examples):
-        total = np.int32(sums[example] - guess * lengths[example])
+    for index, example in enumerate(examples):
+        total = np.int32(sums[example] - estimate * lengths[example])
         for entry in range(np.uint64(starts[example]), np.uint64(starts[example + 1])):
             total = np.int32(total + query[terms[entry]] * values[entry])
-        whole[place] = min(total, ONE)
+        similarities[index] = min(total, ONE)
 
 
 @kernel
-def _nearest(examples: Array, whole: Array, copies: Array, count: int, nearest: Array) -> int:
-    """`search.cut` without sorting: each of the few that can win is put behind those ahead of it.
+def _nearest(
+    examples: Array, similarities: Array, copies: Array, count: int, nearest: Array
+) -> int:
+    """Like `search.top_with_ties`, but ranks the few contenders by counting, without a sort.
 
-    Fills in pairs of an example and its similarity, and returns how many of them count.
+    Fills `nearest` with rows of an example and its similarity, and returns the number to keep.
     """
-    floor, kept = _floor(whole, count, _BITS), 0
-    for at in range(len(whole)):
-        examples[np.uint64(kept)], whole[np.uint64(kept)] = examples[at], whole[at]
-        kept += whole[at] >= floor
-    last = (whole[:kept] > floor).sum()  # Any number may tie with the floor. They keep their order.
-    for at in range(kept):
-        rank = np.int32(last if whole[at] == floor else 0)
-        last += whole[at] == floor
-        for other in range(kept if whole[at] > floor else 0):
-            is_tied_ahead = (whole[other] == whole[at]) & (other < at)
-            rank = np.int32(rank + ((whole[other] > whole[at]) | is_tied_ahead))
-        nearest[rank, 0], nearest[rank, 1] = examples[at], whole[at]
+    cutoff, kept = _kth_largest(similarities, count, _BITS), 0
+    for index in range(len(similarities)):
+        examples[np.uint64(kept)], similarities[np.uint64(kept)] = (
+            examples[index],
+            similarities[index],
+        )
+        kept += similarities[index] >= cutoff
+    last = (similarities[:kept] > cutoff).sum()  # Ties with the cutoff come last, in their order.
+    for index in range(kept):
+        rank = np.int32(last if similarities[index] == cutoff else 0)
+        last += similarities[index] == cutoff
+        for other in range(kept if similarities[index] > cutoff else 0):
+            is_tied_ahead = (similarities[other] == similarities[index]) & (other < index)
+            rank = np.int32(rank + ((similarities[other] > similarities[index]) | is_tied_ahead))
+        nearest[rank, 0], nearest[rank, 1] = examples[index], similarities[index]
     taken = 0
-    for at in range(kept):
-        if taken >= count and nearest[at, 1] < nearest[at - 1, 1]:
-            return at
-        taken += copies[nearest[at, 0]]
+    for index in range(kept):
+        if taken >= count and nearest[index, 1] < nearest[index - 1, 1]:
+            return index
+        taken += copies[nearest[index, 0]]
     return kept
 
 
 @kernel
 def _search(
-    rows: Array,
+    indptr: Array,
     terms: Array,
     weights: Array,
     table: tuple[Array, ...],
@@ -196,29 +209,31 @@ def _search(
     rivals: int,
     usual_cosine: float,
 ) -> tuple[Array, Array, Array]:
-    peaks, lanes = np.empty(_LANES, np.int32), np.empty(_LANES + 1, np.int64)
-    sums = np.zeros((len(copies) // len(peaks) + 1) * len(peaks), np.int32)
-    leaders, whole = np.empty(len(sums) + 1, np.uint32), np.empty(len(sums), np.int32)
+    maxima, lanes = np.empty(_LANES, np.int32), np.empty(_LANES + 1, np.int64)
+    sums = np.zeros((len(copies) // len(maxima) + 1) * len(maxima), np.int32)
+    candidates, similarities = np.empty(len(sums) + 1, np.uint32), np.empty(len(sums), np.int32)
     lengths = unlisted.lengths
     query = np.zeros(len(common_numbers) + 1, np.int32)
-    starts = np.zeros(len(rows), np.int64)
-    nearest = np.empty((len(rows) * count, 2), np.int64)
-    for row in range(len(rows) - 1):
-        own = slice(rows[row], rows[row + 1])
+    starts = np.zeros(len(indptr), np.int64)
+    nearest = np.empty((len(indptr) * count, 2), np.int64)
+    for row in range(len(indptr) - 1):
+        entries = slice(indptr[row], indptr[row + 1])
         squares = 0.0
-        for at in range(rows[row], rows[row + 1]):
-            query[common_numbers[terms[at]]] = weights[at]
-            squares += float(weights[at]) ** 2 * (common_numbers[terms[at]] > 0)
-        guess = np.int32(usual_cosine * np.sqrt(squares))
+        for index in range(indptr[row], indptr[row + 1]):
+            query[common_numbers[terms[index]]] = weights[index]
+            squares += float(weights[index]) ** 2 * (common_numbers[terms[index]] > 0)
+        estimate = np.int32(usual_cosine * np.sqrt(squares))
         for example in range(np.uint64(len(copies))):
-            sums[example] = guess * lengths[example]
-        accumulate(terms[own], weights[own], table, sums[: len(copies)])
-        found = _leaders(sums, rivals, peaks, lanes, leaders)
-        _complete(leaders[:found], sums, guess, query, unlisted, whole)
-        for term in terms[own]:
+            sums[example] = estimate * lengths[example]
+        accumulate(terms[entries], weights[entries], table, sums[: len(copies)])
+        candidate_count = _candidates(sums, rivals, maxima, lanes, candidates)
+        _rescore(candidates[:candidate_count], sums, estimate, query, unlisted, similarities)
+        for term in terms[entries]:
             query[common_numbers[term]] = 0
-        if starts[row] + found > len(nearest):
-            nearest = np.vstack((nearest, np.empty((len(nearest) + found, 2), np.int64)))
-        room = nearest[starts[row] :]
-        starts[row + 1] = starts[row] + _nearest(leaders, whole[:found], copies, count, room)
+        if starts[row] + candidate_count > len(nearest):
+            nearest = np.vstack((nearest, np.empty((len(nearest) + candidate_count, 2), np.int64)))
+        free_rows = nearest[starts[row] :]
+        starts[row + 1] = starts[row] + _nearest(
+            candidates, similarities[:candidate_count], copies, count, free_rows
+        )
     return starts, nearest[: starts[-1], 0].copy(), nearest[: starts[-1], 1].copy()

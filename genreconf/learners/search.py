@@ -1,8 +1,8 @@
 """Exact cosine search over an inverted index.
 
 Most postings belong to a few common terms, which add little to any similarity. A query first
-adds its rare terms only, and stands in for the common ones with their Cauchy-Schwarz bound: the
-length of its common part times that of the example's. Only examples whose bound reaches the cut
+adds its rare terms only, and replaces the common ones by their Cauchy-Schwarz bound: the
+length of its common part times that of the example's. Only examples whose bound reaches the top_with_ties
 get their common terms added. Where too many do, as with long texts, all postings are added.
 
 Similarities are integers, so that they are the same by either route and in any shard.
@@ -15,18 +15,18 @@ import numpy as np
 
 from genreconf.arrays import Array, Matrix, occurrences
 from genreconf.kernels import kernel, prefetch
-from genreconf.learners.postings import Postings, accumulate, span
+from genreconf.learners.postings import Postings, accumulate, term_span
 
 ONE: Final = 1 << 29  # The similarity of equal vectors.
 
 _COMMON_ROOTS = 64  # A term is common from this many times the cube root of the examples.
 _BLOCK = 128
 _LENGTH_STEPS: Final = 250  # Lengths of common parts are rounded up to a byte.
-_VISIT_COST = 150  # Finishing one example costs about as much as adding this many postings.
+_VISIT_COST = 150  # One exact similarity costs about as much as adding this many postings.
 
 
-class Found(NamedTuple):
-    """Query q found `examples[starts[q]:starts[q + 1]]`, the most similar first."""
+class SearchResult(NamedTuple):
+    """The neighbours of query q are `examples[starts[q]:starts[q + 1]]`, the most similar first."""
 
     starts: Array
     examples: Array
@@ -74,11 +74,11 @@ class Index:
             ),
         )
 
-    def search(self, queries: Matrix, count: int) -> Found:
+    def search(self, queries: Matrix, count: int) -> SearchResult:
         """The `count` nearest records that share a term with each query, and all tied with them."""
         vectors = queries.indptr, queries.indices, queries.data * np.float32(ONE)
         index = self.postings.arrays, self.common_numbers, self.common, self.copies
-        return Found(*_search(*vectors, *index, count))
+        return SearchResult(*_search(*vectors, *index, count))
 
 
 @kernel
@@ -92,8 +92,11 @@ def row_lengths(starts: Array, values: Array) -> Array:
 
 
 @kernel
-def cut(similarities: Array, copies: Array, count: int) -> Array:
-    """The places of the `count` nearest records and of all tied with the last, nearest first."""
+def top_with_ties(similarities: Array, copies: Array, count: int) -> Array:
+    """Indices of the `count` nearest records and all tied with the last, nearest first.
+
+    Entry i counts as `copies[i]` records.
+    """
     order = np.argsort(-similarities, kind="mergesort")
     taken = 0
     for rank in range(len(order)):
@@ -104,61 +107,63 @@ def cut(similarities: Array, copies: Array, count: int) -> Array:
 
 
 @kernel
-def _floor(values: Array, count: int) -> int:
+def _kth_largest(values: Array, count: int) -> int:
     """The `count`-th highest value, or 1 if that is higher."""
     highest = np.ones(count, np.int32)
     for value in values:
         if value > highest[0]:
-            place = 0
-            while place + 1 < count and highest[place + 1] < value:
-                highest[place] = highest[place + 1]
-                place += 1
-            highest[place] = value
+            rank = 0
+            while rank + 1 < count and highest[rank + 1] < value:
+                highest[rank] = highest[rank + 1]
+                rank += 1
+            highest[rank] = value
     return int(highest[0])
 
 
 @kernel
-def _mark_peaks(sums: Array, peaks: Array) -> None:
+def _block_maxima(sums: Array, maxima: Array) -> None:
     """Note each block's highest sum, so that later scans can skip most blocks."""
-    width = len(sums) // len(peaks)  # A constant here is unrolled instead of vectorised.
-    for block in range(len(peaks)):
-        peak = np.int32(0)
-        for at in range(width):
-            peak = max(peak, sums[np.uint64(block * width + at)])
-        peaks[block] = peak
+    width = len(sums) // len(maxima)  # A constant here is unrolled instead of vectorised.
+    for block in range(len(maxima)):
+        maximum = np.int32(0)
+        for offset in range(width):
+            maximum = max(maximum, sums[np.uint64(block * width + offset)])
+        maxima[block] = maximum
 
 
 @kernel
-def _reaching(floor: int, sums: Array, peaks: Array, places: Array) -> Array:
-    """The examples whose sums reach `floor`, written into `places` until it is nearly full."""
-    found = 0
-    for block in range(len(peaks)):
-        if peaks[block] >= floor and found + _BLOCK < len(places):
-            for at in range(block * _BLOCK, (block + 1) * _BLOCK):
-                places[np.uint64(found)] = at
-                found += sums[np.uint64(at)] >= floor
-    return places[:found]
+def _examples_reaching(cutoff: int, sums: Array, maxima: Array, buffer: Array) -> Array:
+    """The examples whose sums reach `cutoff`, written into `buffer` until it is nearly full."""
+    count = 0
+    for block in range(len(maxima)):
+        if maxima[block] >= cutoff and count + _BLOCK < len(buffer):
+            for example in range(block * _BLOCK, (block + 1) * _BLOCK):
+                buffer[np.uint64(count)] = example
+                count += sums[np.uint64(example)] >= cutoff
+    return buffer[:count]
 
 
 @kernel
-def _finish(examples: Array, sums: Array, reach: int, query: Array, common: CommonParts) -> Array:
+def _exact_similarities(
+    examples: Array, sums: Array, bound_factor: int, query: Array, common: CommonParts
+) -> Array:
     """The similarities of some examples: each bound replaced by the common terms' real sum."""
     starts, terms, values, lengths = common
     exact = np.empty(len(examples), np.int32)
     for example in examples:
         prefetch(terms, starts[example])
         prefetch(values, starts[example])
-    for place, example in enumerate(examples):
-        total = sums[example] - reach * lengths[example]
+    for index, example in enumerate(examples):
+        total = sums[example] - bound_factor * lengths[example]
         for entry in range(np.uint64(starts[example]), np.uint64(starts[example + 1])):
             total += np.int32(query[terms[entry]] * values[entry])
-        exact[place] = total
+        exact[index] = total
     return exact
 
 
 @kernel
 def _search(
-    rows: Array,
+    indptr: Array,
     terms: Array,
     weights: Array,
     table: tuple[Array, ...],
@@ -167,50 +172,56 @@ def _search(
     copies: Array,
     count: int,
 ) -> tuple[Array, Array, Array]:
-    size, lengths = len(copies), common.lengths
-    peaks = np.empty(size // _BLOCK + 1, np.int32)
-    sums = np.zeros(len(peaks) * _BLOCK, np.int32)
-    places = np.empty(len(sums) + _BLOCK, np.int64)
+    """The fields of `SearchResult`, for queries in CSR form. The module describes the method."""
+    example_count, lengths = len(copies), common.lengths
+    maxima = np.empty(example_count // _BLOCK + 1, np.int32)
+    sums = np.zeros(len(maxima) * _BLOCK, np.int32)
+    buffer = np.empty(len(sums) + _BLOCK, np.int64)
     query = np.zeros(len(common_numbers), np.float32)
-    starts = np.zeros(len(rows), np.int64)
+    starts = np.zeros(len(indptr), np.int64)
     examples, similarities = [], []
-    for row in range(len(rows) - 1):
-        own, own_weights = terms[rows[row] : rows[row + 1]], weights[rows[row] : rows[row + 1]]
-        is_common = common_numbers[own] >= 0
-        skipped, skipped_weights = own[is_common], own_weights[is_common]
+    for row in range(len(indptr) - 1):
+        query_terms = terms[indptr[row] : indptr[row + 1]]
+        query_weights = weights[indptr[row] : indptr[row + 1]]
+        is_common = common_numbers[query_terms] >= 0
+        skipped, skipped_weights = query_terms[is_common], query_weights[is_common]
         squares, postings = 0.0, 0
         for term, weight in zip(skipped, skipped_weights):  # noqa: B905
             query[common_numbers[term]] = weight
             squares += float(weight) ** 2
-            postings += min(int(np.int64(span(table[0], term)[2])), size // 6)
-        reach = np.int32(np.ceil(np.sqrt(squares) * 1.001 / _LENGTH_STEPS))
-        budget = min(postings // _VISIT_COST, size)
+            postings += min(int(np.int64(term_span(table[0], term)[2])), example_count // 6)
+        bound_factor = np.int32(np.ceil(np.sqrt(squares) * 1.001 / _LENGTH_STEPS))
+        budget = min(postings // _VISIT_COST, example_count)
 
-        for example in range(np.uint64(size)):
-            sums[example] = reach * lengths[example]
-        accumulate(own[~is_common], own_weights[~is_common], table, sums[:size])
-        near = places[:0]
+        for example in range(np.uint64(example_count)):
+            sums[example] = bound_factor * lengths[example]
+        accumulate(query_terms[~is_common], query_weights[~is_common], table, sums[:example_count])
+        candidates = buffer[:0]
         if budget > 4 * count:
-            _mark_peaks(sums, peaks)
-            near = _reaching(_floor(peaks, count), sums, peaks, places[: budget + _BLOCK])
-            floor = _floor(_finish(near, sums, reach, query, common), count)
-            near = _reaching(floor, sums, peaks, places[: budget + _BLOCK])
-        if 0 < len(near) < budget:
-            exact = _finish(near, sums, reach, query, common)
+            _block_maxima(sums, maxima)
+            candidates = _examples_reaching(
+                _kth_largest(maxima, count), sums, maxima, buffer[: budget + _BLOCK]
+            )
+            cutoff = _kth_largest(
+                _exact_similarities(candidates, sums, bound_factor, query, common), count
+            )
+            candidates = _examples_reaching(cutoff, sums, maxima, buffer[: budget + _BLOCK])
+        if 0 < len(candidates) < budget:
+            exact = _exact_similarities(candidates, sums, bound_factor, query, common)
         else:
-            for example in range(np.uint64(size)):
-                sums[example] -= reach * lengths[example]
-            accumulate(skipped, skipped_weights, table, sums[:size])
-            _mark_peaks(sums, peaks)
-            near = _reaching(_floor(peaks, count), sums, peaks, places)
-            exact = sums[near]
+            for example in range(np.uint64(example_count)):
+                sums[example] -= bound_factor * lengths[example]
+            accumulate(skipped, skipped_weights, table, sums[:example_count])
+            _block_maxima(sums, maxima)
+            candidates = _examples_reaching(_kth_largest(maxima, count), sums, maxima, buffer)
+            exact = sums[candidates]
         for term in skipped:
             query[common_numbers[term]] = 0
 
-        kept = exact >= _floor(exact, count)
-        near, exact = near[kept], exact[kept]
-        for place in cut(exact, copies[near], count):
-            examples.append(near[place])
-            similarities.append(int(exact[place]))
+        kept = exact >= _kth_largest(exact, count)
+        candidates, exact = candidates[kept], exact[kept]
+        for index in top_with_ties(exact, copies[candidates], count):
+            examples.append(candidates[index])
+            similarities.append(int(exact[index]))
         starts[row + 1] = len(examples)
     return starts, np.array(examples), np.array(similarities)
