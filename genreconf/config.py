@@ -12,7 +12,7 @@ from genreconf.settings import OPTIONS, Night, convert, is_edition_word, option_
 
 
 def read_config(path: str) -> dict[str, Any]:
-    """The keys of a TOML file, with paths made relative to it."""
+    """The keys of a TOML file, with relative paths resolved against its folder."""
     try:
         table = tomllib.loads(Path(path).read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -21,25 +21,29 @@ def read_config(path: str) -> dict[str, Any]:
     for name in config.keys() - {"nightly"}:
         config[name] = value = convert(name, config[name], f" in {path}")
         if name in ("old_edition", "new_edition"):
-            config[name] = [one if is_edition_word(one) else _beside(path, one) for one in value]
+            config[name] = [
+                item if is_edition_word(item) else _resolve_path(path, item) for item in value
+            ]
         elif OPTIONS[name].is_path:
-            paths = [_beside(path, one) for one in ([value] if isinstance(value, str) else value)]
+            paths = [
+                _resolve_path(path, item) for item in ([value] if isinstance(value, str) else value)
+            ]
             config[name] = paths[0] if isinstance(value, str) else paths
     if "nightly" in config:
-        config["nightly"] = _night(config["nightly"], path)
+        config["nightly"] = _read_nightly_table(config["nightly"], path)
     return config
 
 
-def _beside(config: str, path: str) -> str:
-    """A path from a config file, whose relative paths start at that file."""
+def _resolve_path(config: str, path: str) -> str:
+    """Resolve a relative path against the folder of the config file. URLs and tables stay."""
     if re.match(r"table:|[A-Za-z][\w+.-]+:/", path):
         return path
     return os.path.join(Path(config).parent, os.path.expanduser(path))  # Keeps a closing slash.
 
 
-def _night(table: Any, config: str) -> Night:
-    """Check a table, and make its paths relative to the file."""
-    kinds = {one.name: int if one.type is int else str for one in fields(Night)}
+def _read_nightly_table(table: Any, config: str) -> Night:
+    """Check the `[nightly]` table, and resolve its paths against the config file's folder."""
+    kinds = {field.name: int if field.type is int else str for field in fields(Night)}
     if not isinstance(table, dict):
         raise UserError(f"nightly in {config} must be a table, headed [nightly].")
     values: dict[str, Any] = {}
@@ -48,15 +52,15 @@ def _night(table: Any, config: str) -> Night:
         if name not in kinds:
             hint = " Move it above [nightly]." if name in OPTIONS else did_you_mean(name, kinds)
             raise UserError(f"{where} is not one of its keys.{hint}")
-        listed = value if name == "training" and isinstance(value, list) else [value]
+        items = value if name == "training" and isinstance(value, list) else [value]
         if name == "unique_ids":
             if type(value) is not bool:
                 raise UserError(f"{where} must be true or false.")
         elif kinds[name] is int:
             if type(value) is not int or not 0 <= value <= 1_000_000:
                 raise UserError(f"{where} must be a whole number from 0 to 1000000.")
-        elif all(isinstance(one, str) and one for one in listed):
-            paths = tuple(_beside(config, one) for one in listed)
+        elif all(isinstance(path, str) and path for path in items):
+            paths = tuple(_resolve_path(config, path) for path in items)
             value = paths if name == "training" else paths[0]
         else:
             raise UserError(f"{where} must be a path.")

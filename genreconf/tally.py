@@ -115,9 +115,8 @@ def _first_slots(slots: Array, keys: Array) -> Array:
     """The slot where the search for each key starts, padded with zeros for the prefetch."""
     first_slots, size = np.empty(len(keys) + _PREFETCH_DISTANCE, np.uint32), np.uint64(len(slots))
     for index in range(len(keys)):
-        first_slots[index] = (keys[index] * _HASH_MULTIPLIER >> np.uint64(32)) * size >> np.uint64(
-            32
-        )
+        mixed = keys[index] * _HASH_MULTIPLIER >> np.uint64(32)
+        first_slots[index] = mixed * size >> np.uint64(32)
     first_slots[len(keys) :] = 0
     return first_slots
 
@@ -180,7 +179,6 @@ def _add_once_per_row(slots: Array, keys: Array, starts: Array, first_row: int) 
             value = slots[slot, 1]
             new += value == 0
             slots[slot, 0] = keys[np.uint64(index)]
-            slots[slot, 1] = stamp | (value & _COUNT_MASK) + np.uint64(
-                value & ~_COUNT_MASK != stamp
-            )
+            is_new_in_row = value & ~_COUNT_MASK != stamp
+            slots[slot, 1] = stamp | (value & _COUNT_MASK) + np.uint64(is_new_in_row)
     return new

@@ -48,7 +48,7 @@ class Measure:
         return self.raw / np.bincount(self.second, self.raw)[self.second]
 
     def levels(self, pairs: Integers, size: int) -> NDArray[np.float64]:
-        """M(a,b) + M(b,a) for each rising pair number `a * size + b`, where a < b."""
+        """M(a,b) + M(b,a) for each of the sorted pair numbers `a * size + b`, where a < b."""
         apart = self.first != self.second
         places = np.searchsorted(pairs, _pair_numbers(self.first, self.second, size)[apart])
         return np.bincount(places, self.normalised[apart], len(pairs)).astype(np.float64)
@@ -154,7 +154,7 @@ def _distinct(numbers: Integers) -> Integers:
 
 
 def _lowest(measures: Mapping[str, Measure], pairs: Integers, size: int) -> NDArray[np.bool_]:
-    """Pairs x classifiers: which classifiers confuse each pair least."""
+    """A (pairs, classifiers) mask of which classifiers confuse each pair least."""
     listed = list(measures.values())
     levels = np.column_stack([measure.levels(pairs, size) for measure in listed])
     least = levels.min(axis=1, keepdims=True)

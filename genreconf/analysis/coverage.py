@@ -14,13 +14,13 @@ CALIBRATION_BINS = 10
 
 
 class Histogram:
-    """How many answers of each confidence were wrong and right."""
+    """Counts of wrong and right answers in each bin of confidence, of shape (`BINS`, 2)."""
 
     def __init__(self) -> None:
         self.counts = np.zeros((BINS, 2), np.int64)
 
     def add(self, confidence: NDArray[Any], right: NDArray[np.bool_]) -> None:
-        """Count answers."""
+        """Count answers, given each answer's confidence and whether it is right."""
         bins = np.minimum((confidence * BINS).astype(np.int64), BINS - 1)
         self.counts += np.bincount(2 * bins + right, minlength=2 * BINS).reshape(BINS, 2)
 
@@ -42,7 +42,7 @@ class Histogram:
         return float((np.diff(coverage, prepend=0) * accuracy).sum())
 
     def coverage_at(self, target: float) -> float:
-        """With hindsight, the largest share of answers that is on target."""
+        """The largest coverage at which these answers reach the target accuracy, in hindsight."""
         _, coverage, accuracy = self._sweep()
         return float(coverage[accuracy >= target].max(initial=0))
 
@@ -59,7 +59,7 @@ class Histogram:
         return pa.table(columns).filter(records > 0)
 
     def calibration_error(self) -> float:
-        """The mean distance between confidence and accuracy."""
+        """The expected calibration error: the mean gap between confidence and accuracy."""
         confidence, accuracy, records = (column.to_numpy() for column in self.calibration())
         return float(np.average(abs(confidence - accuracy), weights=records))
 

@@ -20,10 +20,10 @@ def ratio(part: ArrayLike, whole: ArrayLike) -> NDArray[np.float64]:
 
 
 def wilson(right: ArrayLike, total: ArrayLike) -> NDArray[np.float64]:
-    """The ends of Wilson's 95% interval for a share, on the last axis."""
+    """The Wilson 95% interval for a proportion. The last axis has its lower and upper end."""
     right, total = np.asarray(right, np.float64), np.asarray(total, np.float64)
-    reach = _Z * np.sqrt(ratio(right * (total - right), total) + _Z**2 / 4)
-    ends = np.stack([right + _Z**2 / 2 - reach, right + _Z**2 / 2 + reach], axis=-1)
+    half_width = _Z * np.sqrt(ratio(right * (total - right), total) + _Z**2 / 4)
+    ends = np.stack([right + _Z**2 / 2 - half_width, right + _Z**2 / 2 + half_width], axis=-1)
     return np.clip(ends / (total + _Z**2)[..., None], 0, 1).round(12)
 
 
@@ -46,14 +46,14 @@ def class_metrics(counts: pa.Table) -> pa.Table:
     classes, true, predicted = number_classes(counts)
     amounts = counts["count"].to_numpy()
     records = np.bincount(true, amounts, len(classes))
-    answers = np.bincount(predicted, amounts, len(classes))
+    predictions = np.bincount(predicted, amounts, len(classes))
     right = np.bincount(true, amounts * (true == predicted), len(classes))
     columns = {"class": classes, "records": records.astype(amounts.dtype)}
-    for name, total in ("precision", answers), ("recall", records):
+    for name, total in ("precision", predictions), ("recall", records):
         columns[name] = ratio(right, total)
         if amounts.dtype.kind == "i":
             columns[f"{name}_low"], columns[f"{name}_high"] = wilson(right, total).T
-    columns["f1"] = ratio(2 * right, records + answers)
+    columns["f1"] = ratio(2 * right, records + predictions)
     return pa.table(columns).filter(np.array(classes.to_pylist(), object) != NO_ANSWER)
 
 
@@ -80,16 +80,16 @@ def hierarchical_metrics(
     true: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]], counts: Sequence[float]
 ) -> dict[str, float]:
     """Precision, recall and F over the codes' ancestors, given each code as its path of parts."""
-    shared = answered = wanted = 0.0
+    shared_parts = predicted_parts = true_parts = 0.0
     for truth, answer, count in zip(true, predicted, counts, strict=True):
         for true_part, predicted_part in zip(truth, answer, strict=False):
             if true_part != predicted_part:
                 break
-            shared += count
-        wanted += count * len(truth)
-        answered += count * len(answer)
+            shared_parts += count
+        true_parts += count * len(truth)
+        predicted_parts += count * len(answer)
     return {
-        "hierarchical_precision": float(ratio(shared, answered)),
-        "hierarchical_recall": float(ratio(shared, wanted)),
-        "hierarchical_f": float(ratio(2 * shared, answered + wanted)),
+        "hierarchical_precision": float(ratio(shared_parts, predicted_parts)),
+        "hierarchical_recall": float(ratio(shared_parts, true_parts)),
+        "hierarchical_f": float(ratio(2 * shared_parts, predicted_parts + true_parts)),
     }

@@ -17,16 +17,16 @@ from typing import Final
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.batches import with_columns
 from genreconf.coding.codebook import Codebook, Entry
 from genreconf.errors import UserError
+from genreconf.records import Record
 
 OLD: Final = "old"
 NEW: Final = "new"
 UNSTATED: Final = ""
 
-# A column of labelled records. It holds `OLD`, `NEW`, or else `FROM` and the input's name.
-EDITION: Final = "edition"
+# `Record.edition` holds `OLD`, `NEW`, or else `FROM` followed by the input's name.
+EDITION: Final = Record.edition.name
 FROM: Final = "from "
 
 _SUBJECTS = {
@@ -77,7 +77,7 @@ class Crosswalk:
 
     @cached_property
     def mixed(self) -> set[str]:
-        """The new codes that take all of an old code, so that old records are among theirs."""
+        """The new codes that are the only successor of an old code, and so inherit its records."""
         return {new[0] for new in self.pairs.values() if len(new) == 1}
 
     def successors(self, code: str) -> tuple[str, ...]:
@@ -85,14 +85,14 @@ class Crosswalk:
         return self.pairs.get(code, (code,))
 
     def edition_of(self, name: str, codes: Iterable[str], version: str = "") -> str:
-        """The edition of something that holds these codes, or `UNSTATED` if that cannot matter.
+        """The edition of a model or input with these codes, or `UNSTATED` if it cannot matter.
 
         Args:
             name: What the user calls it in a statement, such as `model`.
             codes: If any of them is reused, the edition must be known.
-            version: That of the crosswalk under which it was made, if any. Another version may be
-                this crosswalk before a correction, or that of an earlier revision. It is stated
-                by its version, so that a statement about what came before it does not apply.
+            version: The version of the crosswalk that it was made under, if any. Another version
+                may be this crosswalk before a correction, or an earlier revision's. The user then
+                states the edition for that version, so that a statement for `name` does not apply.
         """
         if version == self.version:
             return NEW
@@ -114,31 +114,37 @@ class Crosswalk:
 
     def old_labels(self, batch: pa.RecordBatch) -> pa.Array:
         """The labels that are to be converted, and null for those of the new edition."""
-        is_unstated = pc.invert(pc.is_in(batch[EDITION], pa.array([OLD, NEW])))
-        is_reused = pc.is_in(batch["label"], pa.array(self.reused, pa.string()))
-        if len(ambiguous := batch.filter(pc.and_(is_unstated, is_reused))):
-            name = ambiguous[EDITION][0].as_py().removeprefix(FROM)
-            raise self._refusal(_SUBJECTS.get(name, name), name, ambiguous["label"][0].as_py())
-        labels = pc.if_else(pc.equal(batch[EDITION], NEW), None, batch["label"])
+        records = Record(batch)
+        editions = records.edition
+        assert editions is not None
+        is_unstated = pc.invert(pc.is_in(editions, pa.array([OLD, NEW])))
+        is_reused = pc.is_in(records.label, pa.array(self.reused, pa.string()))
+        if len(ambiguous := pc.indices_nonzero(pc.and_(is_unstated, is_reused))):
+            row = ambiguous[0].as_py()
+            name = editions[row].as_py().removeprefix(FROM)
+            raise self._refusal(_SUBJECTS.get(name, name), name, records.label[row].as_py())
+        labels = pc.if_else(pc.equal(editions, NEW), None, records.label)
         self.refuse_misspelled(pc.unique(labels).drop_null().to_pylist())
         return labels
 
     def converted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The records with labels of the new edition: null where a code was split or withdrawn."""
-        old = self.old_labels(batch)
-        labels = pc.if_else(old.is_valid(), sole_successors(old, self.successors), batch["label"])
-        return with_columns(batch, label=labels).drop_columns(EDITION)
+        records, old = Record(batch), self.old_labels(batch)
+        labels = pc.if_else(old.is_valid(), sole_successors(old, self.successors), records.label)
+        return records.having({Record.label: labels}).without(Record.edition).batch
 
     def known(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The records whose new code is known, with that as their label."""
-        if "split" in batch.schema.names:  # Training has converted these records already.
-            return batch.filter(pc.less(batch["split"], 0))
+        if (split := Record(batch).split) is not None:  # Training has converted these already.
+            return batch.filter(pc.less(split, 0))
         batch = self.converted(batch)
-        return batch.filter(batch["label"].is_valid())
+        return batch.filter(Record(batch).label.is_valid())
 
     def carry_book(self, old: Codebook) -> Codebook:
-        """What the old edition's book says of the new one: nothing about the codes that changed."""
-        kept = {code: one for code, one in old.entries.items() if code in self.successors(code)}
+        """A code book for the new edition, with the old book's entries for the unchanged codes."""
+        kept = {
+            code: entries for code, entries in old.entries.items() if code in self.successors(code)
+        }
         return Codebook({code: (Entry(""),) for code in sorted(self.new_codes)} | kept)
 
     @cached_property
@@ -163,8 +169,8 @@ def _bare(code: str) -> str:
 
 
 def sole_successors(codes: pa.Array, successors: Callable[[str], Sequence[str]]) -> pa.Array:
-    """The one code that stands for each, or null where there are several or none."""
+    """Each code's only successor, or null where it has several or none."""
     encoded = codes.dictionary_encode()
-    found = map(successors, encoded.dictionary.to_pylist())
-    carried = [new[0] if len(new) == 1 else None for new in found]
-    return pa.array(carried, pa.string()).take(encoded.indices)
+    successor_lists = map(successors, encoded.dictionary.to_pylist())
+    sole = [new[0] if len(new) == 1 else None for new in successor_lists]
+    return pa.array(sole, pa.string()).take(encoded.indices)

@@ -20,9 +20,10 @@ from genreconf.coding.patterns import ANY_CHARACTERS, ANY_WORDS, Patterns, count
 from genreconf.features.keys import normalised_keys
 from genreconf.features.spelling import GAP, Normalised, Spelling, normalise
 from genreconf.features.variants import SAME_LETTER
+from genreconf.records import Record
 
 REVIEW: Final = "review"  # In place of a code: a person must decide.
-CONDITION: Final = "rules"  # The role of the conditions' columns: `rules0`, `rules1` and so on.
+CONDITION: Final = Record.conditions.role
 
 # In place of a rule's number.
 NO_RULE: Final = -1
@@ -33,11 +34,11 @@ _SPELLING: Final = Spelling(SAME_LETTER, repairs=True)  # A binding rule tells `
 
 
 class _Level(NamedTuple):
-    """One column's patterns. `branches` lists the ways in which rules go on to them.
+    """One column's level in the trie of rules.
 
-    A branch is a node of the level before, times the number of patterns, plus a pattern. Its place
-    in the list is a node of this level. The patterns that are `comparing` also match the numbers
-    within their `bounds`.
+    `branches` are the sorted edges into this level, each as `parent * len(patterns) + pattern`.
+    An edge's index is the number of the node that it leads to. The patterns that are `comparing`
+    also match the numbers within their `bounds`.
     """
 
     patterns: Patterns
@@ -46,7 +47,7 @@ class _Level(NamedTuple):
     bounds: Array
 
     def matches(self, values: pa.Array, is_text: bool, decimal_mark: str) -> Matrix:
-        """Values x patterns, with an entry for each match."""
+        """A (values, patterns) matrix, with an entry for each match."""
         as_text = self.patterns.matches(_words(values) if is_text else _characters(values))
         if not len(self.comparing):
             return as_text
@@ -55,10 +56,10 @@ class _Level(NamedTuple):
 
 
 class _Tree(NamedTuple):
-    """A level for the text and for each condition. Equal rules end in the same leaf."""
+    """A trie with a level for the text and for each condition. Equal rules share a leaf."""
 
     levels: list[_Level]
-    first_of_leaf: Array  # (leaves,)
+    first_of_leaf: Array  # (leaves,) the first rule that ends in each leaf
     leaves: Array  # (rules,)
     specificity: Array  # (rules,)
 
@@ -78,16 +79,16 @@ class Rules:
     conditions: dict[str, pa.Array]
 
     def deciding(self, batch: pa.RecordBatch) -> Array:
-        """The most specific rule for each record, `NO_RULE`, or `CONFLICT` if those disagree.
+        """Each record's most specific rule, or `NO_RULE`, or `CONFLICT` if such rules disagree.
 
         A value such as 1,200 has two readings. It is a conflict too if they give different codes.
         """
         point, comma = DECIMAL_MARKS
         chosen = self._deciding(batch, point)
         is_doubtful = np.zeros(len(batch), bool)
-        for place, level in enumerate(self._tree.levels[1:]):
+        for number, level in enumerate(self._tree.levels[1:]):
             if len(level.comparing):
-                is_doubtful |= may_have_two_readings(batch[f"{CONDITION}{place}"])
+                is_doubtful |= may_have_two_readings(batch[Record.conditions[number].name])
         if len(rows := np.flatnonzero(is_doubtful)):
             outcomes = np.append(self._code_numbers, [CONFLICT, NO_RULE])  # Indexed by -2 and -1.
             with_comma = self._deciding(batch.take(rows), comma)
@@ -106,7 +107,7 @@ class Rules:
         disagree = self._code_numbers[rules] != self._code_numbers[chosen[records]]
         chosen[chosen == len(self.rows)] = NO_RULE
         chosen[records[disagree]] = CONFLICT
-        return np.where(batch["reason"].is_valid(), NO_RULE, chosen)
+        return np.where(Record(batch).reason.is_valid(), NO_RULE, chosen)
 
     def undecided(self, batch: pa.RecordBatch) -> Array:
         """Which records are left to the model."""
@@ -138,16 +139,16 @@ class Rules:
     def _matches(self, batch: pa.RecordBatch, decimal_mark: str) -> tuple[Array, Array]:
         """All pairs of a record and a rule that it matches."""
         records, nodes = np.arange(len(batch)), np.zeros(len(batch), np.int64)
-        roles = ["text0", *(f"{CONDITION}{place}" for place in range(len(self.conditions)))]
-        for role, level in zip(roles, self._tree.levels, strict=True):
-            values = batch[role].fill_null("").dictionary_encode()
-            by_value = level.matches(values.dictionary, role == "text0", decimal_mark)
+        columns = [Record.text, *(Record.conditions[i] for i in range(len(self.conditions)))]
+        for column, level in zip(columns, self._tree.levels, strict=True):
+            values = batch[column.name].fill_null("").dictionary_encode()
+            by_value = level.matches(values.dictionary, column is Record.text, decimal_mark)
             matches = by_value[values.indices.to_numpy()[records]]
             pairs = row_numbers(matches.indptr)
             tried = nodes[pairs] * len(level.patterns) + matches.indices
-            places = np.searchsorted(level.branches, tried).clip(max=len(level.branches) - 1)
-            exists = level.branches[places] == tried
-            records, nodes = records[pairs[exists]], places[exists]
+            indices = np.searchsorted(level.branches, tried).clip(max=len(level.branches) - 1)
+            exists = level.branches[indices] == tried
+            records, nodes = records[pairs[exists]], indices[exists]
         return records, self._tree.first_of_leaf[nodes]
 
     @cached_property
@@ -191,14 +192,14 @@ def _specificity(
     """Ranks that are higher for the more specific rule, and equal where neither is."""
     fixed, stars = count_points(text)
     counts = np.zeros((3, len(fixed)), np.int64)
-    for own_fixed, own_stars in map(count_points, conditions):
-        counts += [own_fixed > 0, own_stars == 0, own_fixed * (own_stars > 0)]
-    given, exact, fixed_in_conditions = counts
+    for column_fixed, column_stars in map(count_points, conditions):
+        counts += [column_fixed > 0, column_stars == 0, column_fixed * (column_stars > 0)]
+    condition_count, exact, fixed_in_conditions = counts
     comparing = np.zeros(len(fixed), np.int64)
     for column in comparisons:
         comparing[column.rules] += 1
     in_order_of_precedence = np.array(
-        [stars == 0, given, fixed, -stars, exact, fixed_in_conditions, -comparing]
+        [stars == 0, condition_count, fixed, -stars, exact, fixed_in_conditions, -comparing]
     )
     order = np.lexsort(in_order_of_precedence[::-1])
     ranks = np.zeros(len(order), np.int64)
@@ -231,7 +232,9 @@ def _by_whole_words(patterns: Normalised) -> Normalised:
     """A star that stands alone takes its gap with it, so that `* nurse *` matches `nurse` too."""
     points = patterns.points.copy()
     is_gap = points == GAP  # Every text ends in one, so the neighbours below exist.
-    alone = np.flatnonzero((points == ANY_CHARACTERS) & np.roll(is_gap, 1) & np.roll(is_gap, -1))
-    points[alone] = ANY_WORDS
-    starts = patterns.starts - np.searchsorted(alone, patterns.starts)
-    return Normalised(np.delete(points, alone + 1), starts)
+    lone_stars = np.flatnonzero(
+        (points == ANY_CHARACTERS) & np.roll(is_gap, 1) & np.roll(is_gap, -1)
+    )
+    points[lone_stars] = ANY_WORDS
+    starts = patterns.starts - np.searchsorted(lone_stars, patterns.starts)
+    return Normalised(np.delete(points, lone_stars + 1), starts)

@@ -76,12 +76,8 @@ def channel_shares(channels: Sequence[Channel]) -> Array:
     content_channels = [channel for channel in channels if channel.kind != "category"]
     field_count = len({channel.column for channel in content_channels})
     per_field = sum(KINDS[channel.kind].share for channel in content_channels) / field_count
-    shares = np.array(
-        [
-            KINDS[channel.kind].share if channel in content_channels else CATEGORY_SHARE * per_field
-            for channel in channels
-        ]
-    )
+    shares = np.array([KINDS[channel.kind].share for channel in channels], np.float64)
+    shares[[channel.kind == "category" for channel in channels]] = CATEGORY_SHARE * per_field
     return shares / shares.sum()
 
 

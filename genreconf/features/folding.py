@@ -73,11 +73,9 @@ def fold_points(data: Array, offsets: Array, table: Array, short_word: int) -> t
             if flags <= SEPARATOR:
                 # Letters and separators share one path: a branch here is mispredicted every word.
                 points[np.uint64(end)] = byte_table[byte + np.uint64(0x100)]
-                position, end, active_flags = (
-                    position + 1,
-                    end + 1 - flags,
-                    byte_table[byte + np.uint64(0x200)],
-                )
+                position = position + 1
+                end = end + 1 - flags
+                active_flags = byte_table[byte + np.uint64(0x200)]
                 continue
             point, length = decode(data, position) if byte >= 0x80 else (np.int64(byte), 1)
             position += length
@@ -101,12 +99,10 @@ def fold_points(data: Array, offsets: Array, table: Array, short_word: int) -> t
                 if room > 0 and 0 < _initials_ahead(data, position, stop, table) <= room:
                     dropped_dot, was_spaced, active_flags = end, False, _ALWAYS
                 elif may_be_spaced and _is_spaced_initial(data, position, stop, table):
-                    dropped_dot, was_spaced, active_flags, position = (
-                        end,
-                        True,
-                        _ALWAYS,
-                        position + 1,
-                    )
+                    dropped_dot = end
+                    was_spaced = True
+                    active_flags = _ALWAYS
+                    position = position + 1
                 else:
                     points[end] = GAP
                     end, active_flags = end + 1, _ALWAYS | SEPARATOR
@@ -212,6 +208,5 @@ def _is_spaced_initial(data: Array, position: int, stop: int, table: Array) -> b
         return False
     initial, position = _next_entry(data, position + 1, stop, table)
     dot, position = _next_entry(data, position, stop, table)
-    return (
-        bool(initial & LETTER and dot & DOT) and _initials_ahead(data, position, stop, table) == 0
-    )
+    is_initial = bool(initial & LETTER and dot & DOT)
+    return is_initial and _initials_ahead(data, position, stop, table) == 0

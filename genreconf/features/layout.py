@@ -93,9 +93,8 @@ def _right_way_up(ink: Pixels) -> float:
     roots = np.sqrt(strips)
     fade = (strips[1:] * roots[:-1] - strips[:-1] * roots[1:]).sum() / ((strips * roots).sum() + 1)
     top_heaviness = filled @ np.linspace(1, -1, len(filled)) / max(len(rows), 1)
-    return float(
-        2.3 * np.tanh(30 * flush) + 3.6 * np.tanh(115 * fade) + 0.5 * np.tanh(20 * top_heaviness)
-    )
+    cues = 2.3 * np.tanh(30 * flush) + 3.6 * np.tanh(115 * fade) + 0.5 * np.tanh(20 * top_heaviness)
+    return float(cues)
 
 
 def _measures(ink: Pixels) -> Iterator[Any]:
@@ -108,9 +107,8 @@ def _measures(ink: Pixels) -> Iterator[Any]:
     for layer in ink, *edges:
         fine = _pool(layer, 120, 24)
         for cell_rows, cell_columns in (1, 1), (3, 3), (10, 8), (40, 1), (1, 24):
-            yield fine.reshape(cell_rows, 120 // cell_rows, cell_columns, 24 // cell_columns).mean(
-                axis=(1, 3)
-            )
+            cells = fine.reshape(cell_rows, 120 // cell_rows, cell_columns, 24 // cell_columns)
+            yield cells.mean(axis=(1, 3))
     profiles = [inked.view(np.uint8).sum(axis, np.uint16) / inked.shape[axis] for axis in (1, 0)]
     rows, columns = (np.flatnonzero(profile > 0.005) for profile in profiles)
     for used, size in (rows, height), (columns, width):

@@ -26,9 +26,7 @@ class Moments:
         if len(values):
             squares = values.astype(np.uint16) ** 2
             self.records += len(values)
-            self.sums += np.array(
-                [power.sum(axis=0, dtype=np.int64) for power in (values, squares)]
-            )
+            self.sums += np.array([x.sum(axis=0, dtype=np.int64) for x in (values, squares)])
 
     def merge(self, other: Self) -> Self:
         """Add the sums of other records."""
@@ -75,7 +73,7 @@ class Scaler:
         )
 
     def vectors(self, values: Array, present: Array, length: float) -> Matrix:
-        """A (records, width) matrix, whose rows have the Euclidean `length` unless they are `plain`.
+        """A (records, width) matrix. Rows have the Euclidean `length`, unless the form is `plain`.
 
         `values` has the shape (present records, measures). Records that are not `present` get
         zeros.
@@ -87,9 +85,8 @@ class Scaler:
             entries, bins = values / np.float32(255), np.zeros(values.shape, np.int32)
         else:
             binned = self.form == "bins"
-            bins = np.sum(
-                [z_scores > edge for edge in (self.bin_edges if binned else (0,))], axis=0
-            )
+            edges = self.bin_edges if binned else (0,)
+            bins = np.sum([z_scores > edge for edge in edges], axis=0)
             entries = self.emphasis * (np.ones_like(z_scores) if binned else abs(z_scores))
             norms = np.sqrt((entries**2).sum(axis=1, keepdims=True))
             entries *= np.float32(length) / norms.clip(1e-9)

@@ -21,10 +21,10 @@ from genreconf.features.folding import (
     DOT,
     DROPS_E,
     DROPS_SEPARATOR,
+    FILLED,
     INVISIBLE,
     IS_E,
     LETTER,
-    FILLED,
     POINT_SHIFT,
     SEPARATOR,
     SPACELESS,
@@ -113,7 +113,7 @@ def normalise(texts: pa.Array, spelling: Spelling = CURRENT) -> Normalised:
 
 @cache
 def _table(spelling: Spelling) -> Array:
-    """The table that `folding.py` reads, indexed by code point. An entry is 0 until it is needed."""
+    """The table that `folding.py` reads, by code point. An entry is 0 until it is needed."""
     table = np.zeros(sys.maxunicode + 1, np.int64)
     table[:0x80] = [_entry(chr(point), spelling) for point in range(0x80)]
     return table

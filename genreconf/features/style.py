@@ -48,7 +48,7 @@ def prolific_words(tally: RowTally, class_sizes: Array) -> Array:
 
 
 def word_measures(words: Terms, prolific: Array) -> tuple[Array, Array]:
-    """Word frequencies as (records, prolific words) bytes, and each record's total count of them."""
+    """Word frequencies as (records, prolific words) bytes, and each record's count of them."""
     numbers = look_up(numbered_slots(prolific), words.keys >> _CLASS_BITS)
     counts = _count_words(numbers, words.starts, len(prolific))
     return _as_bytes(8 * counts / np.diff(words.starts)[:, None].clip(1)), counts.sum(axis=1)
@@ -75,7 +75,7 @@ def _shape(texts: pa.Array, words: Array) -> Iterator[Array]:
 
 @kernel
 def _count_words(numbers: Array, starts: Array, prolific_count: int) -> Array:
-    """Counts of shape (records, prolific words). `numbers` start at 1, and are 0 for other words."""
+    """Counts of shape (records, prolific words). `numbers` start at 1. Other words have 0."""
     counts = np.zeros((len(starts) - 1, prolific_count + 1), np.int64)
     for row in range(len(counts)):
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):

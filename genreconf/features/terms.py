@@ -17,10 +17,8 @@ from genreconf.kernels import kernel
 GRAM_LENGTHS = 3, 5  # The shortest and the longest.
 
 _BLOCK: Final = 1024  # Code points that are hashed together, so that they fit in the L1 cache.
-_POWERS: Final = np.array([pow(int(ODD), index, 2**64) for index in range(_BLOCK + 1)], np.uint64)
-_INVERSES: Final = np.array(
-    [pow(int(ODD), -index - 1, 2**64) for index in range(_BLOCK)], np.uint64
-)
+_POWERS: Final = np.array([pow(int(ODD), n, 2**64) for n in range(_BLOCK + 1)], np.uint64)
+_INVERSES: Final = np.array([pow(int(ODD), -n - 1, 2**64) for n in range(_BLOCK)], np.uint64)
 
 
 class Terms(NamedTuple):

@@ -38,7 +38,7 @@ class Vocabulary:
     def fit(
         cls, keys: Array, document_frequency: Array, records: int, idf_power: float
     ) -> "Vocabulary":
-        """Keep the `MAX_TERMS` commonest of the sorted `keys`, with factors of idf ** `idf_power`."""
+        """Keep the `MAX_TERMS` commonest of the sorted `keys`. A factor is idf ** `idf_power`."""
         kept = np.argsort(-document_frequency, kind="stable")[:MAX_TERMS]
         idf = 1 + np.log((1 + records) / (1 + document_frequency[kept]))
         factors = idf**idf_power
@@ -109,16 +109,12 @@ def _weigh(
     columns: Array, counts: Array, starts: Array, factors: Array, sublinear: bool, length: float
 ) -> Array:
     values = np.empty(len(columns), np.float32)
-    sublinear_table = 1 + np.log(np.arange(1, 65))
+    log_tf = 1 + np.log(np.arange(1, 65))  # Small counts are looked up, to spare a logarithm.
     for entry in range(len(values)):
         count = counts[entry]
         frequency = float(count)
         if sublinear:
-            frequency = (
-                sublinear_table[np.uint32(count - 1)]
-                if count <= len(sublinear_table)
-                else 1 + np.log(count)
-            )
+            frequency = log_tf[np.uint32(count - 1)] if count <= len(log_tf) else 1 + np.log(count)
         values[entry] = frequency * factors[np.uint32(columns[entry])]
     for row in range(len(starts) - 1):
         first, end, squared_norm = np.uint64(starts[row]), np.uint64(starts[row + 1]), 0.0

@@ -61,9 +61,8 @@ class Targets:
         for groups, class_contests in stages:
             paths.append(groups + len(contests))
             stage_contests = np.zeros(groups.max() + 1, np.uint32)
-            stage_contests[groups] = class_contests + (
-                int(contests.max()) + 1 if len(contests) else 0
-            )
+            first_contest = int(contests.max()) + 1 if len(contests) else 0
+            stage_contests[groups] = class_contests + first_contest
             contests = np.concatenate([contests, stage_contests])
         return cls(np.column_stack(paths).astype(np.uint32), contests)
 
@@ -100,21 +99,18 @@ def best_columns(scores: Array, count: int) -> Array:
         if lanes_per_group > 1:
             _strided_maxima(maxima, group_maxima)
         cutoff, candidate_count = _kth_largest(group_maxima, count), 0
-        lane_count = _lanes_reaching(cutoff, maxima, lanes)
+        lane_count = lanes_reaching(cutoff, maxima, lanes)
         for first in range(0, width, len(maxima)):
-            if (
-                candidate_count >= count and lane_count > 2 * count
-            ):  # Many columns tie, and later ones cannot win.
+            # If many columns tie with the cutoff, the later ones cannot win.
+            if candidate_count >= count and lane_count > 2 * count:
                 cutoff = np.nextafter(cutoff, scores.dtype.type(np.inf))
-                lane_count = _lanes_reaching(cutoff, maxima, lanes)
+                lane_count = lanes_reaching(cutoff, maxima, lanes)
             for index in range(lane_count):
                 column = first + lanes[index]
                 if column < width:
                     score = scores[row, np.uint64(column)]
-                    columns[np.uint64(candidate_count)], values[np.uint64(candidate_count)] = (
-                        column,
-                        score,
-                    )
+                    columns[np.uint64(candidate_count)] = column
+                    values[np.uint64(candidate_count)] = score
                     candidate_count += not score < cutoff
         keep_best(values[:candidate_count], best[row])
         for rank in range(best.shape[1]):
@@ -123,7 +119,7 @@ def best_columns(scores: Array, count: int) -> Array:
 
 
 @kernel
-def _lanes_reaching(cutoff: float, maxima: Array, lanes: Array) -> int:
+def lanes_reaching(cutoff: float, maxima: Array, lanes: Array) -> int:
     """Write the lanes whose maxima reach the cutoff into `lanes`, and return their number."""
     lane_count = 0
     for lane in range(len(maxima)):

@@ -153,7 +153,7 @@ def choose_smoothing(counts: Counts, tuning_set: Examples, start: float, complem
 def _cells(
     indptr: Array, terms: Array, values: Array, classes: Array, weights: Array
 ) -> tuple[Array, Array]:
-    """For each entry of a CSR matrix: a key of its term and class, and its weighted integer value."""
+    """For each entry of a CSR matrix: a key of its term and class, and its weighted value."""
     cells, amounts = np.empty(len(terms), np.uint64), np.empty(len(terms), np.uint64)
     for row in range(len(indptr) - 1):
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):

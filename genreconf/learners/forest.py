@@ -44,9 +44,8 @@ class Forest:
         """Learn to predict `groups[c]` for the examples of class c."""
         non_empty = np.flatnonzero(np.diff(examples.vectors.indptr))
         true_targets, width = groups[examples.classes[non_empty]], int(groups.max()) + 1
-        offsets = np.where(np.bincount(true_targets, minlength=width) > 0, 0, IMPOSSIBLE).astype(
-            "f4"
-        )
+        has_examples = np.bincount(true_targets, minlength=width) > 0
+        offsets = np.where(has_examples, 0, IMPOSSIBLE).astype(np.float32)
         if not len(non_empty):
             empty = np.zeros(0, np.int32)
             nodes = empty, empty.astype("f8"), empty, empty
@@ -54,12 +53,10 @@ class Forest:
         document_frequency = occurrences(examples.vectors.indices, examples.vectors.shape[1])
         commonest = np.argsort(-document_frequency, kind="stable")[:MAX_COLUMNS]
         used_columns = np.sort(commonest[document_frequency[commonest] > 0])
-        sample = Sample.of(
-            examples.vectors[:, used_columns][non_empty], true_targets, examples.weights[non_empty]
-        )
-        tree_count = int(
-            np.clip(_WORK_BUDGET // (len(non_empty) * len(np.unique(true_targets))), *TREES)
-        )
+        vectors = examples.vectors[:, used_columns][non_empty]
+        sample = Sample.of(vectors, true_targets, examples.weights[non_empty])
+        work_per_tree = len(non_empty) * len(np.unique(true_targets))
+        tree_count = int(np.clip(_WORK_BUDGET // work_per_tree, *TREES))
         trees = [
             grow(sample, tree_seed)
             for tree_seed in np.random.RandomState(seed).randint(2**31, size=tree_count)
@@ -112,7 +109,7 @@ def _vote(
     leaves: tuple[Array, ...],
     votes: Array,
 ) -> None:
-    """Send each CSR row down every tree, and add its leaves' shares to `votes` (records, targets)."""
+    """Send each CSR row down every tree, and add its leaves' shares to its row of `votes`."""
     columns, thresholds, lefts, rights = nodes
     starts, targets, shares = leaves
     record = np.zeros(width, np.float32)

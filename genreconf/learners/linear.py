@@ -17,7 +17,7 @@ from genreconf.learners.postings import Postings, accumulate, term_span
 
 _MARGIN = 6.0  # An example causes updates until its class leads by this, in log odds.
 _RATE = 6.0  # The first step size. Vectors have unit length, so it suits any set.
-_EPOCHS, _VISITS = 3, 60_000  # The fewest epochs; small sets get more, up to so many visits.
+_EPOCHS, _VISITS = 3, 60_000  # The fewest epochs; small sets get more, up to this many visits.
 _TERM_VISITS = 12_000_000  # Limits visits times terms, since long texts need fewer visits.
 _MAX_LENGTH = 256  # Terms with more weights than this sort as equal.
 
@@ -39,22 +39,12 @@ class Linear:
         offsets = np.where(example_targets.sum(axis=0) > 0, 0, IMPOSSIBLE).astype(np.float32)
         vectors = examples.vectors
         lengths = np.diff(weights.starts[:, 0]).clip(max=_MAX_LENGTH - 1).astype(np.uint8)
-        sorted_vectors = (
-            vectors.indptr,
-            *_sort_by_length(vectors.indptr, vectors.indices, vectors.data, lengths),
-        )
+        indptr = vectors.indptr
+        csr = indptr, *_sort_by_length(indptr, vectors.indices, vectors.data, lengths)
         stages = np.ascontiguousarray(targets.paths.T)
         max_visits = min(_VISITS, _TERM_VISITS * vectors.shape[0] // max(vectors.nnz, 1))
         visits, steps = schedule(examples.weights, _EPOCHS, max_visits, seed)
-        _run_sgd(
-            *sorted_vectors,
-            examples.classes,
-            visits,
-            steps * _RATE,
-            weights.arrays,
-            offsets,
-            stages,
-        )
+        _run_sgd(*csr, examples.classes, visits, steps * _RATE, weights.arrays, offsets, stages)
         return cls(weights, offsets)
 
     def scores(self, vectors: Matrix) -> tuple[Array]:
@@ -82,10 +72,8 @@ def _sort_by_length(
             bucket_ends[length], start = start, start + bucket_ends[length]
         for entry in range(first, end):
             length = lengths[np.uint32(terms[entry])]
-            sorted_terms[bucket_ends[length]], sorted_values[bucket_ends[length]] = (
-                terms[entry],
-                values[entry],
-            )
+            sorted_terms[bucket_ends[length]] = terms[entry]
+            sorted_values[bucket_ends[length]] = values[entry]
             bucket_ends[length] += np.uint64(1)
     return sorted_terms, sorted_values
 

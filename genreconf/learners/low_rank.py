@@ -23,13 +23,11 @@ MAX_TERMS = 1 << 17  # Only the commonest terms get an embedding.
 
 _MARGIN = 5.0  # An example causes updates until its class leads by this, in log odds.
 _TERM_RATE, _CLASS_RATE = 3.0, 0.01  # First step sizes. A class is moved by many more examples.
-_EPOCHS, _VISITS = 4, 80_000  # The fewest epochs; small sets get more, up to so many visits.
+_EPOCHS, _VISITS = 4, 80_000  # The fewest epochs; small sets get more, up to this many visits.
 _KEEP_PROBABILITY = 0.5  # Dropout of an example's terms regularises, and saves time.
 _BATCH_SIZE = 4  # Records scored at once, so that class embeddings are fetched less often.
 _UPDATE_INTERVAL = 256  # Visits between updates of the classes, or fewer if classes are few.
-_MAX_UPDATE_NORM = (
-    0.3  # How far a point updates at once. Without a limit, common classes' embeddings diverge.
-)
+_MAX_UPDATE_NORM = 0.3  # Without this clipping, the embeddings of common classes diverge.
 _TINY = 1e-20
 _PREFETCH_DISTANCE = 12  # A term's embedding is fetched this many terms early.
 _MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's, for random numbers and keys.
@@ -141,7 +139,7 @@ def _shared_embeddings(vectors: Matrix) -> tuple[Array, Array]:
 
 @kernel
 def _term_signatures(starts: Array, terms: Array, values: Array, width: int) -> tuple[Array, Array]:
-    """For each term, a hash of the examples that it occurs in, and the sum of its squared values."""
+    """For each term, a hash of the examples that it occurs in, and its sum of squared values."""
     keys, squares = np.zeros(width, np.uint64), np.zeros(width)
     for example in range(len(starts) - 1):
         for entry in range(starts[example], starts[example + 1]):
@@ -178,18 +176,13 @@ def _scores(
         embeddings[:] = 0
         for record in records:
             for entry in range(starts[record], starts[record + 1]):
+                upcoming = rows[min(entry + _PREFETCH_DISTANCE, len(rows) - 1)]
                 for line in range(0, terms.shape[1], 64):
-                    prefetch(
-                        terms,
-                        rows[min(entry + _PREFETCH_DISTANCE, len(rows) - 1)] * terms.shape[1]
-                        + line,
-                    )
+                    prefetch(terms, upcoming * terms.shape[1] + line)
                 if rows[entry] >= 0:
-                    slot, row, value = (
-                        np.uint64(record - first),
-                        np.uint64(rows[entry]),
-                        values[entry],
-                    )
+                    slot = np.uint64(record - first)
+                    row = np.uint64(rows[entry])
+                    value = values[entry]
                     for axis in range(np.uint64(terms.shape[1])):
                         embeddings[slot, axis] += value * np.float32(terms[row, axis])
         _multiply(embeddings, classes, offsets, padded)
@@ -239,7 +232,7 @@ def _run_sgd(
     groups: _Groups,
     workspace: _Workspace,
 ) -> None:
-    """Fit `model` in place, with one step of minibatch gradient descent for each few `visits`."""
+    """Fit `model` in place, by gradient descent on minibatches of `_BATCH_SIZE` visits."""
     starts, rows, values, true_classes = examples
     terms, classes, offsets = model
     class_rows, updates, embeddings, gradients, scores = workspace
@@ -253,25 +246,18 @@ def _run_sgd(
         embeddings[:], gradients[:] = 0, 0
         batch = visits[first : first + _BATCH_SIZE]
         for slot, example in enumerate(batch):
-            counts[slot] = _dropout(
-                starts[example], starts[example + 1], rows, first + slot, kept[slot]
-            )
+            start, end = starts[example], starts[example + 1]
+            counts[slot] = _dropout(start, end, rows, first + slot, kept[slot])
             for entry in kept[slot, : counts[slot]]:
                 _add_row(embeddings, slot, values[entry] / _KEEP_PROBABILITY, terms, rows[entry])
         _multiply(embeddings, classes, offsets, scores)
         for slot, example in enumerate(batch):
-            for candidate in negative_gradient(
-                scores[slot], true_classes[example], _MARGIN, candidates
-            ):
+            true_class = true_classes[example]
+            for candidate in negative_gradient(scores[slot], true_class, _MARGIN, candidates):
                 update = steps[first + slot] * scores[slot, candidate]
                 _add_row(gradients, slot, update, class_rows, candidate)
                 _add_row(updates, candidate, update * _CLASS_RATE, embeddings, slot)
             for entry in kept[slot, : counts[slot]]:
-                _add_row(
-                    terms,
-                    rows[entry],
-                    values[entry] * _TERM_RATE / _KEEP_PROBABILITY,
-                    gradients,
-                    slot,
-                )
+                factor = values[entry] * _TERM_RATE / _KEEP_PROBABILITY
+                _add_row(terms, rows[entry], factor, gradients, slot)
     _update_classes(groups, updates, class_rows, classes)

@@ -85,7 +85,7 @@ class Neighbours:
     def scores_in_pieces(
         self, vectors: Matrix, pieces: Iterable[slice]
     ) -> Iterator[tuple[Array, Array]]:
-        """Yield `scores` for each slice of rows. Shards may be on disk, so they are searched once."""
+        """Yield `scores` for each slice of rows, from one search: shards may be on disk."""
         pool = self.count * (self.chain_pool if self.targets.paths.shape[1] > 1 else 1)
         hits = self.nearest(vectors, pool)
         for rows in pieces:

@@ -57,9 +57,8 @@ class Postings:
 def narrowed(numbers: Array, narrowest: type = np.uint16) -> Array:
     """Non-negative numbers as `narrowest`, uint32 or int64: the first type that holds them all."""
     types = (narrowest, np.uint32, np.int64)
-    return numbers.astype(
-        next(dtype for dtype in types if numbers.max(initial=0) <= np.iinfo(dtype).max)
-    )
+    largest = numbers.max(initial=0)
+    return numbers.astype(next(dtype for dtype in types if largest <= np.iinfo(dtype).max))
 
 
 @kernel
@@ -77,20 +76,16 @@ def accumulate(terms: Array, weights: Array, table: tuple[Array, ...], sums: Arr
                 sums[target] += sums.dtype.type(weight * values[first_value + target])
         else:
             for entry in range(length):
-                sums[targets[first_target + entry]] += sums.dtype.type(
-                    weight * values[first_value + entry]
-                )
+                product = weight * values[first_value + entry]
+                sums[targets[first_target + entry]] += sums.dtype.type(product)
 
 
 @kernel
 def term_span(starts: Array, term: int) -> tuple[np.uint64, np.uint64, np.uint64]:
     """Where a term's values and targets start, and how many values it has."""
     first_value, first_target = starts[np.uint64(term), 0], starts[np.uint64(term), 1]
-    return (
-        np.uint64(first_value),
-        np.uint64(first_target),
-        np.uint64(starts[np.uint64(term + 1), 0] - first_value),
-    )
+    length = starts[np.uint64(term + 1), 0] - first_value
+    return np.uint64(first_value), np.uint64(first_target), np.uint64(length)
 
 
 @kernel

@@ -14,6 +14,7 @@ import numpy as np
 
 from genreconf.arrays import Array, Matrix, matrix, occurrences
 from genreconf.kernels import kernel, prefetch
+from genreconf.learners.base import lanes_reaching
 from genreconf.learners.postings import Postings, accumulate, narrowed
 from genreconf.learners.search import ONE, SearchResult, row_lengths
 
@@ -132,10 +133,8 @@ def _candidates(sums: Array, count: int, maxima: Array, lanes: Array, candidates
     for first in range(0, len(sums), len(maxima)):
         for lane in range(np.uint64(len(maxima))):
             maxima[lane] = max(maxima[lane], sums[np.uint64(first) + lane])
-    cutoff, lane_count, candidate_count = _kth_largest(maxima, count, _LEADING_BITS), 0, 0
-    for lane in range(len(maxima)):
-        lanes[np.uint64(lane_count)] = lane
-        lane_count += maxima[lane] >= cutoff
+    cutoff, candidate_count = _kth_largest(maxima, count, _LEADING_BITS), 0
+    lane_count = lanes_reaching(cutoff, maxima, lanes)
     for first in range(0, len(sums), len(maxima)):
         for index in range(lane_count):
             example = np.uint64(first + lanes[index])
@@ -175,10 +174,8 @@ def _nearest(
     """
     cutoff, kept = _kth_largest(similarities, count, _BITS), 0
     for index in range(len(similarities)):
-        examples[np.uint64(kept)], similarities[np.uint64(kept)] = (
-            examples[index],
-            similarities[index],
-        )
+        examples[np.uint64(kept)] = examples[index]
+        similarities[np.uint64(kept)] = similarities[index]
         kept += similarities[index] >= cutoff
     last = (similarities[:kept] > cutoff).sum()  # Ties with the cutoff come last, in their order.
     for index in range(kept):

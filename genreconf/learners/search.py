@@ -2,8 +2,8 @@
 
 Most postings belong to a few common terms, which add little to any similarity. A query first
 adds its rare terms only, and replaces the common ones by their Cauchy-Schwarz bound: the
-length of its common part times that of the example's. Only examples whose bound reaches the top_with_ties
-get their common terms added. Where too many do, as with long texts, all postings are added.
+length of its common part times that of the example's. Only examples whose bound reaches the
+cutoff get their common terms added. If too many do, as with long texts, all postings are added.
 
 Similarities are integers, so that they are the same by either route and in any shard.
 """
@@ -199,13 +199,10 @@ def _search(
         candidates = buffer[:0]
         if budget > 4 * count:
             _block_maxima(sums, maxima)
-            candidates = _examples_reaching(
-                _kth_largest(maxima, count), sums, maxima, buffer[: budget + _BLOCK]
-            )
-            cutoff = _kth_largest(
-                _exact_similarities(candidates, sums, bound_factor, query, common), count
-            )
-            candidates = _examples_reaching(cutoff, sums, maxima, buffer[: budget + _BLOCK])
+            limited = buffer[: budget + _BLOCK]
+            candidates = _examples_reaching(_kth_largest(maxima, count), sums, maxima, limited)
+            exact = _exact_similarities(candidates, sums, bound_factor, query, common)
+            candidates = _examples_reaching(_kth_largest(exact, count), sums, maxima, limited)
         if 0 < len(candidates) < budget:
             exact = _exact_similarities(candidates, sums, bound_factor, query, common)
         else:

@@ -4,8 +4,8 @@ A node tries about the square root of the number of columns, each at one random 
 takes the split with the least Gini impurity. No value is negative, so zeros always go left, and a
 trial reads only the examples that have the column.
 
-On text a split separates a few examples from the rest, and trees get very deep. So that a trial need
-not go through the dense column, a node indexes just its examples by column, and its larger children
+On text a split separates a few examples from the rest, and trees get very deep. So that a trial
+need not scan the whole column, a node indexes its examples by column, and its larger children
 use that index until they have shrunk to a fraction of it.
 """
 
@@ -16,10 +16,7 @@ import numpy as np
 from genreconf.arrays import Array, Matrix
 from genreconf.kernels import kernel
 
-_DENSE_SHARE, _DENSE_CELLS = (
-    1 / 20,
-    1 << 25,
-)  # A fuller and smaller matrix is held as a dense array.
+_DENSE_SHARE, _DENSE_CELLS = 1 / 20, 1 << 25  # A fuller and smaller matrix is stored dense.
 _SHRINKAGE = 12  # The column index is rebuilt for a node that is this many times smaller.
 
 
@@ -113,9 +110,7 @@ def _grow(
 ) -> tuple[int, int]:
     """Fill in the tree, and give its numbers of nodes and of votes."""
     np.random.seed(seed)  # In a kernel this is Numba's own generator, per thread.
-    order = np.arange(
-        len(sample.true_targets), dtype=np.uint32
-    )  # A node's examples are a slice of it.
+    order = np.arange(len(sample.true_targets), dtype=np.uint32)  # Each node has a slice of it.
     columns = np.arange(len(sample.dense), dtype=np.uint32)
     present, listed_first, listed_end = len(columns), 0, 0
     pending, node, votes = [(0, len(order), -1, False)], 0, 0
@@ -143,14 +138,11 @@ def _grow(
         else:
             tree.columns[node], tree.thresholds[node] = column, threshold
             _move_to_end(node_examples, workspace.right[:right_count], workspace.node_of)
-            left, right = (
-                (first, end - right_count, node, True),
-                (end - right_count, end, node, False),
-            )
-            pending.append(right if 2 * right_count < len(node_examples) else left)
-            pending.append(
-                left if 2 * right_count < len(node_examples) else right
-            )  # The larger is next.
+            left = (first, end - right_count, node, True)
+            right = (end - right_count, end, node, False)
+            is_left_larger = 2 * right_count < len(node_examples)
+            pending.append(right if is_left_larger else left)
+            pending.append(left if is_left_larger else right)  # The larger child is grown next.
         node += 1
     return node, votes
 
@@ -160,12 +152,10 @@ def _enter_node(
     sample: Sample, node_examples: Array, node: int, workspace: _Workspace
 ) -> tuple[float, float]:
     """Mark a node's examples and total its weight by target. Returns the sum and sum of squares."""
-    true_targets, weights, totals, node_of = (
-        sample.true_targets,
-        sample.weights,
-        workspace.totals,
-        workspace.node_of,
-    )
+    true_targets = sample.true_targets
+    weights = sample.weights
+    totals = workspace.totals
+    node_of = workspace.node_of
     totals[:] = 0
     for example in node_examples:
         node_of[example] = node
@@ -236,10 +226,8 @@ def _best_split(
         if dense.size:
             count = len(node_examples)
             for index in range(count):
-                examples[index], values[index] = (
-                    node_examples[index],
-                    dense[column, node_examples[index]],
-                )
+                examples[index] = node_examples[index]
+                values[index] = dense[column, node_examples[index]]
         for index in range(np.uint64(firsts[column]), np.uint64(ends[column])):
             examples[np.uint64(count)] = listed_examples[index]
             values[np.uint64(count)] = listed_values[index]

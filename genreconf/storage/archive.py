@@ -45,24 +45,24 @@ def write(content: object, folder: Path | None) -> dict[str, Any]:
     return {"hash": _hash(manifest)} | manifest
 
 
-def read_manifest(place: Location) -> dict[str, Any]:
+def read_manifest(location: Location) -> dict[str, Any]:
     """A manifest, checked against its own hash."""
     try:
-        manifest: dict[str, Any] = json.loads(place.read())
+        manifest: dict[str, Any] = json.loads(location.read())
         kind, version = manifest["format"], int(manifest["version"])
     except (ValueError, OverflowError, RecursionError):
-        raise refusal(place, "is cut short or is not JSON") from None
+        raise refusal(location, "is cut short or is not JSON") from None
     except (KeyError, TypeError):
         kind, version = None, 0
     if kind != FORMAT:
-        raise UserError(f"{place} is not a genreconf model. Give the folder that train wrote.")
+        raise UserError(f"{location} is not a genreconf model. Give the folder that train wrote.")
     if version > VERSION:
         raise UserError(
-            f"{place} is of a newer format ({version}) than this release reads ({VERSION}). "
+            f"{location} is of a newer format ({version}) than this release reads ({VERSION}). "
             "Upgrade genreconf."
         )
     if manifest.get("hash") != _hash(manifest):
-        raise refusal(place, "was altered: its checksum does not match")
+        raise refusal(location, "was altered: its checksum does not match")
     return manifest
 
 
@@ -72,14 +72,14 @@ def map_arrays(manifest: Mapping[str, Any], folder: Location) -> mmap.mmap:
     kinds = {"file": str, "bytes": int, "sha256": str}
     if not isinstance(stored, dict) or {key: type(stored[key]) for key in stored} != kinds:
         raise refusal(folder, "was altered: its manifest names no arrays")
-    place = folder / Path(stored["file"]).name
-    if not place.exists():
-        raise refusal(place, "is missing, so the model is cut short")
-    if place.info().size < max(stored["bytes"], 1):
-        raise refusal(place, "is cut short")
-    data = _map(place)
+    location = folder / Path(stored["file"]).name
+    if not location.exists():
+        raise refusal(location, "is missing, so the model is cut short")
+    if location.info().size < max(stored["bytes"], 1):
+        raise refusal(location, "is cut short")
+    data = _map(location)
     if hashlib.sha256(data).hexdigest() != stored["sha256"]:
-        raise refusal(place, "was altered: its checksum does not match")
+        raise refusal(location, "was altered: its checksum does not match")
     return data
 
 
@@ -88,9 +88,9 @@ def read(manifest: Mapping[str, Any], data: mmap.mmap) -> Any:
     return _decode(manifest["content"], data)
 
 
-def refusal(place: Location, fault: str) -> UserError:
+def refusal(location: Location, fault: str) -> UserError:
     """The message about a model that cannot be used."""
-    return UserError(f"{place} {fault}. Copy the model again, or train a new one.")
+    return UserError(f"{location} {fault}. Copy the model again, or train a new one.")
 
 
 def _hash(manifest: Mapping[str, Any]) -> str:
@@ -98,29 +98,29 @@ def _hash(manifest: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _map(place: Location) -> mmap.mmap:
+def _map(location: Location) -> mmap.mmap:
     """Copy on write, so that arrays are writable in type and kernels are compiled only once."""
-    with tempfile.TemporaryFile() if place.root else open(place.path, "rb") as file:
-        if place.root:
-            with place.open() as source:
+    with tempfile.TemporaryFile() if location.root else open(location.path, "rb") as file:
+        if location.root:
+            with location.open() as source:
                 shutil.copyfileobj(source, file, 16 << 20)
             file.flush()
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
 
 
 class _Packer:
-    """Lays arrays end to end. Equal ones, such as the terms that views share, are laid once."""
+    """Concatenates arrays. Equal arrays, such as the terms that views share, are stored once."""
 
     def __init__(self) -> None:
         self.pieces: list[bytes | memoryview] = []
-        self._laid: dict[int, list[tuple[Array, int]]] = {}  # Bytes and offsets, by length.
+        self._written: dict[int, list[tuple[Array, int]]] = {}  # Bytes and offsets, by length.
         self._end = 0
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            little = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
-            offset = self._offset(little.reshape(-1).view(np.uint8))
-            return {"array": little.dtype.str, "shape": value.shape, "offset": offset}
+            little_endian = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
+            offset = self._offset(little_endian.reshape(-1).view(np.uint8))
+            return {"array": little_endian.dtype.str, "shape": value.shape, "offset": offset}
         if isinstance(value, dict):
             return {key: self.encode(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -128,15 +128,15 @@ class _Packer:
         return value
 
     def _offset(self, data: Array) -> int:
-        as_long = self._laid.setdefault(len(data), [])
-        for other, offset in as_long:
+        same_length = self._written.setdefault(len(data), [])
+        for other, offset in same_length:
             if np.array_equal(data, other):
                 return offset
-        as_long.append((data, self._end))
+        same_length.append((data, self._end))
         padding = bytes(_ALIGNMENT - len(data) % _ALIGNMENT)
         self.pieces += data.data, padding
         self._end += len(data) + len(padding)
-        return as_long[-1][1]
+        return same_length[-1][1]
 
 
 def _decode(node: Any, data: mmap.mmap) -> Any:
@@ -146,7 +146,7 @@ def _decode(node: Any, data: mmap.mmap) -> Any:
         return node
     if node.keys() != _ARRAY_KEYS:
         return {key: _decode(item, data) for key, item in node.items()}
-    kind, shape, offset = node["array"], node["shape"], node["offset"]
-    if not _NUMBERS.fullmatch(kind) or min(shape) < 0 or offset % _ALIGNMENT:
+    dtype, shape, offset = node["array"], node["shape"], node["offset"]
+    if not _NUMBERS.fullmatch(dtype) or min(shape) < 0 or offset % _ALIGNMENT:
         raise ValueError("an array is not one of numbers")
-    return np.frombuffer(data, kind, math.prod(shape), offset).reshape(shape)
+    return np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)

@@ -11,7 +11,7 @@ from genreconf.arrays import Array
 from genreconf.coding.chain import Chain
 from genreconf.features import style
 from genreconf.features.featuriser import Featuriser
-from genreconf.features.kinds import IMAGE_BYTES, KINDS, Sparse
+from genreconf.features.kinds import IMAGE_BYTES, KINDS, Channel, Sparse
 from genreconf.features.measures import Scaler
 from genreconf.features.spelling import Spelling
 from genreconf.learners.base import Learner, Targets
@@ -28,26 +28,35 @@ from genreconf.model.ensemble import Ensemble
 from genreconf.model.meta_classifier import MetaClassifier
 from genreconf.model.model import Model
 from genreconf.model.ranker import Ranker
+from genreconf.records import Record
 from genreconf.reliability.denials import KnownDenials
-from genreconf.reliability.novelty import OWN_SIGNS
+from genreconf.reliability.novelty import CONFIDENCE_SIGNALS
 from genreconf.reliability.reliability import Reliability
 from genreconf.reliability.strata import STRATA
 from genreconf.storage.codec import require
 
-_MOST = 1 << 20  # No count among the constants is anywhere near this.
+_MAX_COUNT = 1 << 20  # No count among the constants is anywhere near this.
 _LONGEST_GRAM = 16
 _LONGEST_SHORT_WORD = 64
 _WIDEST_SCOPE = 64
-_ABOUT = {"learner", "features", "weighting", "hierarchy", "reliability", "seed", "records"}
+_REQUIRED_SETTINGS = {
+    "learner",
+    "features",
+    "weighting",
+    "hierarchy",
+    "reliability",
+    "seed",
+    "records",
+}
 _ROLE = re.compile(r"(?!weight|count|reason)[a-z]+\d*")
 
 
 def check_model(model: Model) -> None:
-    """A whole model, but for the shards that have files of their own."""
+    """Check a whole model, except the shards in separate files, which are checked when opened."""
     classes = len(model.classes)
     require(classes == len(set(model.classes)) > 0, "the classes")
-    require(model.about.keys() >= _ABOUT, "the settings")
-    require({"label", "text0"} <= model.columns.keys(), "the columns")
+    require(model.about.keys() >= _REQUIRED_SETTINGS, "the settings")
+    require({Record.label.name, Record.text.name} <= model.columns.keys(), "the columns")
     require(all(map(_ROLE.fullmatch, model.columns)), "the columns")
     if rules := model.rules:
         columns = rules.texts, rules.codes, *rules.conditions.values()
@@ -63,7 +72,7 @@ def check_model(model: Model) -> None:
         require(seen.strength > 0 and (seen.counts >= 0).all(), "the seen texts' counts")
     if model.reliability:
         parts = model.subclasses.numbers.shape[1] if model.subclasses else 0
-        features = len(model.ranker.features) + bool(model.encoder)  # It adds one for novelty.
+        features = len(model.ranker.features) + bool(model.encoder)  # The encoder adds one.
         _reliability(model.reliability, classes, parts, features)
         require(set(model.reliability.novelty.required) <= model.columns.keys(), "the fields")
         for denials in model.reliability.novelty.denials:
@@ -71,7 +80,7 @@ def check_model(model: Model) -> None:
 
 
 def check_shard(shard: Shard, terms: int, classes: int) -> None:
-    """A piece of a neighbour index."""
+    """Check a shard of a neighbour index against the model's numbers of terms and classes."""
     index, examples = shard.index, len(shard.classes)
     _postings(index.postings, terms, examples)
     _indices(shard.classes, classes, "the examples' classes")
@@ -91,9 +100,8 @@ def check_shard(shard: Shard, terms: int, classes: int) -> None:
 
 
 def _ensemble(ensemble: Ensemble, classes: int, columns: dict[str, str]) -> None:
-    require(
-        all(len(one) == classes for one in (ensemble.sizes, *ensemble.groupings)), "the classes"
-    )
+    by_class = ensemble.sizes, *ensemble.groupings
+    require(all(len(array) == classes for array in by_class), "the classes")
     require(ensemble.views and all(view.learners for view in ensemble.views), "the members")
     _counts(ensemble.shortlist.size)
     require(ensemble.shortlist.rank_offset > 0 < ensemble.scale.temperature, "the constants")
@@ -124,8 +132,7 @@ def _featuriser(featuriser: Featuriser, columns: dict[str, str]) -> None:
     require(any(channel.kind != "category" for channel in channels), "the channels")
     require((featuriser.shares > 0).all(), "the channels' shares")
     for channel, encoder in zip(channels, featuriser.encoders, strict=True):
-        role = channel.kind if channel.kind in ("image", "category") else "text"
-        require(channel.column in columns and channel.column.startswith(role), "a channel's column")
+        require(channel.column in columns and _suits_column(channel), "a channel's column")
         shortest, longest = channel.gram_lengths
         require(2 <= shortest <= longest <= _LONGEST_GRAM, "the lengths of n-grams")
         require(isinstance(KINDS[channel.kind], Sparse) != isinstance(encoder, Scaler), "a channel")
@@ -138,8 +145,14 @@ def _featuriser(featuriser: Featuriser, columns: dict[str, str]) -> None:
             require(encoder.bin_edges and (encoder.spreads > 0).all(), "the measures' scale")
 
 
+def _suits_column(channel: Channel) -> bool:
+    if channel.kind == "image":
+        return channel.column == Record.image.name
+    return channel.column in (Record.categories if channel.kind == "category" else Record.texts)
+
+
 def _learner(learner: Learner, terms: int, classes: int) -> int:
-    """Returns how many targets it scores."""
+    """Check a learner, and return the number of targets that it scores."""
     match learner:
         case Bayes():
             return _postings(learner.weights, terms, len(learner.priors))
@@ -163,7 +176,7 @@ def _learner(learner: Learner, terms: int, classes: int) -> int:
             return _forest(learner, terms)
         case SideBySide():
             require(learner.learners, "the forests")
-            return sum(_learner(one, terms, classes) for one in learner.learners)
+            return sum(_learner(part, terms, classes) for part in learner.learners)
         case Chain():
             width, paths = _targets(learner.targets, classes), learner.targets.paths
             require(_learner(learner.learner, terms, classes) == width, "a chain's targets")
@@ -206,11 +219,11 @@ def _forest(forest: Forest, terms: int) -> int:
 
 
 def _encoder(member: EncoderMember, classes: int, columns: dict[str, str]) -> None:
-    """ONNX Runtime and the tokeniser check their own files, when these are opened."""
+    """Check the encoder member. ONNX Runtime and the tokeniser check their files on opening."""
     references = member.references
     require(references.head.shape == (classes, len(member.encoder.centre)), "the encoder's classes")
     _starts(references.starts, classes, len(references.examples), "the encoder's examples")
-    texts = {role for role in columns if role.startswith("text")}
+    texts = set(Record.texts.among(columns))
     require(member.columns and set(member.columns) <= texts, "the encoder's columns")
     require(references.norm > 0 < references.sharpness, "the constants")
     _counts(member.most_characters)
@@ -236,7 +249,7 @@ def _reliability(reliability: Reliability, classes: int, parts: int, features: i
     bound, novelty = reliability.bound, reliability.novelty
     require(0 < reliability.target < 1 and 0 < bound.risk < 1, "the target")
     _counts(bound.starts, bound.cuts)
-    require(novelty.floors.shape == (len(STRATA), OWN_SIGNS + features), "the novelty")
+    require(novelty.floors.shape == (len(STRATA), CONFIDENCE_SIGNALS + features), "the novelty")
     require(len(reliability.partial_codes.leading) == parts, "the parts")
     for held_out in reliability.calibration.values():
         require(held_out.depth_right.shape[1] == max(parts - 1, 0), "the partial codes")
@@ -245,14 +258,14 @@ def _reliability(reliability: Reliability, classes: int, parts: int, features: i
 
 
 def _denials(denials: KnownDenials, columns: dict[str, str]) -> None:
-    require(denials.column in columns and denials.column.startswith("text"), "the denials' column")
+    require(denials.column in columns and denials.column in Record.texts, "the denials' column")
     require((denials.keys[1:] > denials.keys[:-1]).all(), "the order of the denials")
     require(denials.cues.words.size, "the cues")
     _indices(denials.cues.scopes, _WIDEST_SCOPE + 1, "the cues' scopes", lowest=1)
 
 
 def _counts(*counts: int) -> None:
-    require(all(0 < count <= _MOST for count in counts), "the constants")
+    require(all(0 < count <= _MAX_COUNT for count in counts), "the constants")
 
 
 def _indices(indices: Array, count: int, what: str, lowest: int = 0) -> None:
@@ -260,6 +273,6 @@ def _indices(indices: Array, count: int, what: str, lowest: int = 0) -> None:
 
 
 def _starts(starts: Array, rows: int, entries: int, what: str) -> None:
-    """The offsets of a ragged array."""
+    """Check the row offsets of a ragged array."""
     require(len(starts) == rows + 1 and starts[0] == 0 and starts[-1] == entries, what)
     require((starts[1:] >= starts[:-1]).all(), what)

@@ -20,7 +20,7 @@ class Numbers(NamedTuple):
 
 
 class ListOf(NamedTuple):
-    """A tuple."""
+    """A sequence, which is read back as a tuple."""
 
     item: Any
 
@@ -39,7 +39,7 @@ class Maybe(NamedTuple):
 
 
 class OneOf(NamedTuple):
-    """A component of one of these kinds, whose names are parted by spaces."""
+    """A component of one of these kinds, whose names are separated by spaces."""
 
     kinds: str
 
@@ -63,15 +63,16 @@ def to_tree(value: Any, kind: Any, schema: Schema) -> Any:
         case Numbers(dtypes, _):
             return value if value.dtype.str in dtypes.split() else value.astype(dtypes.split()[-1])
         case ListOf(item):
-            return [to_tree(one, item, schema) for one in value]
+            return [to_tree(element, item, schema) for element in value]
         case MapOf(_, item):
-            return [[key, to_tree(one, item, schema)] for key, one in value.items()]
+            return [[key, to_tree(element, item, schema)] for key, element in value.items()]
         case Maybe(item):
             return None if value is None else to_tree(value, item, schema)
         case OneOf(names):
-            (name,) = (one for one in names.split() if schema[one].build is type(value))
+            (name,) = (name for name in names.split() if schema[name].build is type(value))
             fields = zip(schema[name].fields.items(), _values_of(value), strict=True)
-            return {"kind": name} | {key: to_tree(one, own, schema) for (key, own), one in fields}
+            trees = {key: to_tree(field, declared, schema) for (key, declared), field in fields}
+            return {"kind": name} | trees
     if kind is TEXTS:
         texts = pa.concat_arrays([value.cast(pa.large_string())])
         offsets = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1)
@@ -90,10 +91,10 @@ def from_tree(node: Any, kind: Any, schema: Schema) -> Any:
             return node
         case ListOf(item):
             require(isinstance(node, list), "a list is missing")
-            return tuple(from_tree(one, item, schema) for one in node)
+            return tuple(from_tree(child, item, schema) for child in node)
         case MapOf(key, item):
             require(isinstance(node, list), "a list is missing")
-            return {from_tree(one, key, schema): from_tree(own, item, schema) for one, own in node}
+            return {from_tree(k, key, schema): from_tree(v, item, schema) for k, v in node}
         case Maybe(item):
             return None if node is None else from_tree(node, item, schema)
         case OneOf(names):
@@ -111,7 +112,7 @@ def from_tree(node: Any, kind: Any, schema: Schema) -> Any:
     require(type(node) in ((int, float, str) if kind is SCALAR else (kind,)), "a value's type")
     require(type(node) is not float or math.isfinite(node), "a number is not finite")
     if type(node) is str:
-        node.encode()  # JSON can hold half a character.
+        node.encode()  # Raises on a lone surrogate, which JSON can hold.
     return node
 
 
@@ -124,7 +125,8 @@ def require(condition: object, what: str) -> None:
 def _values_of(component: Any) -> list[Any]:
     if isinstance(component, tuple):
         return list(component)
-    return [getattr(component, one.name) for one in dataclasses.fields(component) if one.compare]
+    fields = dataclasses.fields(component)
+    return [getattr(component, field.name) for field in fields if field.compare]
 
 
 def _component(node: dict[str, Any], component: Component, schema: Schema) -> Any:

@@ -2,8 +2,8 @@
 
 Format 3 only adds fields to format 2. They get the values under which a model answers as it did.
 
-Format 1 left its constants in the code, so here they are as they stood. It kept one set of held-out
-answers, with nothing to tell seen texts from new ones, so that set bounds both.
+Format 1 left its constants in the code, so their values are recorded here. It kept one set of held-out
+answers, with nothing to tell seen texts from new ones, so that set serves both.
 """
 
 from collections.abc import Iterator
@@ -144,9 +144,11 @@ def _model(fields: Tree) -> Tree:
 
 
 def _shares(channels: list[Tree]) -> Any:
-    own = [channel for channel in channels if channel["feature"] != "category"]
-    per_field = sum(_SHARES[one["feature"]] for one in own) / len({one["column"] for one in own})
-    shares = np.array([_SHARES.get(one["feature"], 0.15 * per_field) for one in channels])
+    content = [channel for channel in channels if channel["feature"] != "category"]
+    per_field = sum(_SHARES[channel["feature"]] for channel in content) / len(
+        {channel["column"] for channel in content}
+    )
+    shares = np.array([_SHARES.get(channel["feature"], 0.15 * per_field) for channel in channels])
     return shares / shares.sum()
 
 
@@ -163,21 +165,25 @@ def _feature_names(ensemble: Tree) -> Iterator[str]:
     if ensemble["exact"]:
         yield from ("exact.weight", "exact.share", "exact.found")
     for number, view in enumerate(ensemble["views"]):
-        channels = [one for one in view["featuriser"]["channels"] if one["feature"] != "category"]
+        channels = [
+            channel
+            for channel in view["featuriser"]["channels"]
+            if channel["feature"] != "category"
+        ]
         yield f"view{number}.terms"
-        yield from (f"view{number}.known{channel}" for channel in range(len(channels)))
+        yield from (f"view{number}.known{index}" for index in range(len(channels)))
 
 
 def _reliability(judge: Tree, ensemble: Tree, features: int) -> Tree:
-    """Confidence alone tells what is unfamiliar, and a partial code starts at the first part."""
+    """Format 1 judged novelty by confidence alone, and began partial codes at the first part."""
     held_out, parts = judge["held_out"], len(judge["leading"])
-    standing, records = held_out["confidence"], len(held_out["right"])
-    least = np.quantile(standing, _REFUSED_SHARE, method="lower") if records else 0.0
-    log_odds = np.log((clipped := np.clip(least, 1e-6, 1 - 1e-6)) / (1 - clipped))
-    is_familiar = standing >= least
+    confidence, records = held_out["confidence"], len(held_out["right"])
+    cutoff = np.quantile(confidence, _REFUSED_SHARE, method="lower") if records else 0.0
+    log_odds = np.log((clipped := np.clip(cutoff, 1e-6, 1 - 1e-6)) / (1 - clipped))
+    is_familiar = confidence >= cutoff
     calibration = {
         "kind": "calibration_set",
-        "standing": standing * is_familiar,
+        "standing": confidence * is_familiar,
         "right": held_out["right"],
         "weights": np.ones(records, np.float32),
         "units": np.arange(records, dtype=np.int32),
@@ -186,8 +192,8 @@ def _reliability(judge: Tree, ensemble: Tree, features: int) -> Tree:
         "depth_confidence": held_out["rung_confidence"] * is_familiar[:, None],
         "depth_right": held_out["rung_right"],
     }
-    channels = [one for view in ensemble["views"] for one in view["featuriser"]["channels"]]
-    reads_text = any(one["column"].startswith("text") for one in channels)
+    channels = [channel for view in ensemble["views"] for channel in view["featuriser"]["channels"]]
+    reads_text = any(channel["column"].startswith("text") for channel in channels)
     novelty = {
         "weights": np.append(1.0, np.zeros(1 + features)),
         "cuts": np.full(4, log_odds - 1e-9),

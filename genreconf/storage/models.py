@@ -38,7 +38,7 @@ class StoredShard:
 
     @classmethod
     def of(cls, shard: Shard, classes: int, folder: Location) -> "StoredShard":
-        """Store a shard of a model that has so many classes."""
+        """Store a shard in `folder`. `classes` is the model's number of classes."""
         tree = to_tree(shard, OneOf("shard"), SCHEMA)
         manifest = archive.write(tree, None)
         stored = cls(manifest["hash"], manifest["arrays"]["file"], classes, folder)
@@ -55,7 +55,7 @@ class StoredShard:
         return f"shard-{self.hash}.json", self.arrays
 
     def nearest(self, queries: Matrix, count: int) -> Hits:
-        """Search it, and hand its pages back, so that a worker holds one shard at a time."""
+        """Search the shard, then release its memory, so that a worker holds one at a time."""
         shard, data = _open_shard(self.folder / self.files[0], queries.shape[1], self.classes)
         hits = shard.nearest(queries, count)
         data.madvise(mmap.MADV_DONTNEED)
@@ -108,15 +108,15 @@ def _tree(model: Model) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _open_shard(place: Location, terms: int, classes: int) -> tuple[Shard, mmap.mmap]:
-    if not place.exists():
+def _open_shard(location: Location, terms: int, classes: int) -> tuple[Shard, mmap.mmap]:
+    if not location.exists():
         raise UserError(
-            f"{place} is missing, so the model is cut short. Copy the model again, "
+            f"{location} is missing, so the model is cut short. Copy the model again, "
             "to a place that every worker can read."
         )
-    manifest = archive.read_manifest(place)
-    data = archive.map_arrays(manifest, place.parent)
-    with _reading(place):
+    manifest = archive.read_manifest(location)
+    data = archive.map_arrays(manifest, location.parent)
+    with _reading(location):
         tree = migrate(archive.read(manifest, data), manifest["version"])
         shard: Shard = from_tree(tree, OneOf("shard"), SCHEMA)
         check_shard(shard, terms, classes)
@@ -124,8 +124,8 @@ def _open_shard(place: Location, terms: int, classes: int) -> tuple[Shard, mmap.
 
 
 @contextmanager
-def _reading(place: Location) -> Iterator[None]:
-    """Checksums can be worked out again, so a file that passes them may still hold anything."""
+def _reading(location: Location) -> Iterator[None]:
+    """Report a malformed tree as an altered model. Whoever edits a file can redo its checksum."""
     try:
         yield
     except (
@@ -137,5 +137,5 @@ def _reading(place: Location) -> Iterator[None]:
         RecursionError,
     ) as error:
         raise archive.refusal(
-            place, f"was altered, and does not fit the format ({error})"
+            location, f"was altered, and does not fit the format ({error})"
         ) from None

@@ -18,7 +18,7 @@ from genreconf.locations import Location
 from genreconf.storage import sheets
 from genreconf.storage.formulas import escape_formulas
 from genreconf.storage.json_lines import json_lines
-from genreconf.storage.publish import is_as_written, new_file, new_output
+from genreconf.storage.publish import is_as_written, new_file
 
 Rows: TypeAlias = pa.RecordBatch | pa.Table
 Batches: TypeAlias = Iterable[pa.RecordBatch]
@@ -36,12 +36,6 @@ def check_file(place: Location, columns: Sequence[str]) -> None:
             f"{place} was not written by genreconf, or was edited since, so it is not "
             "overwritten. Move it, or choose another path."
         )
-
-
-def write_output(place: Location, pieces: Iterable[Rows]) -> None:
-    """Like `write_file`, for a file that a user has named. An edited output is not replaced."""
-    with new_output(place) as draft:
-        write(draft, pieces)
 
 
 def write_file(place: Location, pieces: Iterable[Rows]) -> None:
@@ -71,7 +65,7 @@ def for_people(table: pa.Table, codebook: Codebook | None) -> pa.Table:
 
 
 def write_parquet(file: pa.NativeFile, first: pa.RecordBatch, batches: Batches) -> int:
-    """Write batches that are like the `first`, and return their number of rows."""
+    """Write batches that have the schema of `first`, and return their number of rows."""
     rows = 0
     with parquet.ParquetWriter(file, first.schema) as writer:
         for table in _row_groups(batches):
@@ -153,9 +147,9 @@ def _is_unedited_output(place: Location, columns: Sequence[str]) -> bool:
 
 def _with_joined_lists(batch: pa.RecordBatch) -> pa.RecordBatch:
     """The batch with each list joined into one text."""
-    for place, field in enumerate(batch.schema):
+    for index, field in enumerate(batch.schema):
         if pa.types.is_list(field.type):
-            batch = batch.set_column(place, field.name, pc.binary_join(batch[place], TIE))
+            batch = batch.set_column(index, field.name, pc.binary_join(batch[index], TIE))
     return batch
 
 
