@@ -134,7 +134,7 @@ class Chain:
         return decoded, *(similarity[:, :classes] for similarity in similarities)
 
     @cached_property
-    def _tree(self) -> tuple[Array, ...]:
+    def _tree(self) -> tuple[Array, Array, Array, Array]:
         """The tree of prefixes, as `_beam_search` takes it. The root is the last node.
 
         The children of node n are `children[starts[n]:starts[n + 1]]`. `pooled_targets` has each

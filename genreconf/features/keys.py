@@ -52,7 +52,7 @@ def combine_keys(columns: Iterable[Array], seed: int = 0) -> Array:
 
 
 @kernel
-def extend(key: np.uint64, value: np.uint64) -> np.uint64:
+def extend(key: np.uint64, value: int | np.uint64) -> np.uint64:
     """One step of the hash: the key of a sequence after `value` is appended to it."""
     key = (key ^ np.uint64(value)) * ODD
     return key ^ key >> np.uint64(29)

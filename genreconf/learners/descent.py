@@ -52,9 +52,9 @@ def negative_gradient(scores: Array, true_class: int, margin: float, candidates:
     for candidate in candidates[:count]:
         scores[candidate] = np.exp(scores[candidate] - best)
         total += scores[candidate]
-    cutoff, kept, total = min(_NEGLIGIBLE * total, 1.0), 0, 0.0
+    min_odds, kept, total = min(_NEGLIGIBLE * total, 1.0), 0, 0.0
     for candidate in candidates[:count]:
-        if scores[candidate] >= cutoff or candidate == true_class:
+        if scores[candidate] >= min_odds or candidate == true_class:
             candidates[kept] = candidate
             kept, total = kept + 1, total + scores[candidate]
     for candidate in candidates[:kept]:

@@ -81,7 +81,7 @@ def accumulate(terms: Array, weights: Array, table: tuple[Array, ...], sums: Arr
 
 
 @kernel
-def term_span(starts: Array, term: int) -> tuple[np.uint64, np.uint64, np.uint64]:
+def term_span(starts: Array, term: int | np.int64) -> tuple[np.uint64, np.uint64, np.uint64]:
     """Where a term's values and targets start, and how many values it has."""
     first_value, first_target = starts[np.uint64(term), 0], starts[np.uint64(term), 1]
     length = starts[np.uint64(term + 1), 0] - first_value

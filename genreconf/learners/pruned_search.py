@@ -73,10 +73,8 @@ class PrunedIndex:
         """About the `count` nearest records to each query, and all tied with them."""
         weights = (queries.data * np.float32(ONE / _LEVELS)).astype(np.int32)
         index = self.postings.arrays, self.common_numbers, self.unlisted, self.copies
-        vectors = queries.indptr, queries.indices, weights
-        return SearchResult(
-            *_search(*vectors, *index, count, count * self.rivals, self.usual_cosine)
-        )
+        limits = count, count * self.rivals, self.usual_cosine
+        return SearchResult(*_search(queries.indptr, queries.indices, weights, *index, *limits))
 
 
 @kernel
@@ -147,7 +145,7 @@ def _candidates(sums: Array, count: int, maxima: Array, lanes: Array, candidates
 def _rescore(
     examples: Array,
     sums: Array,
-    estimate: int,
+    estimate: np.int32,
     query: Array,
     unlisted: Unlisted,
     similarities: Array,

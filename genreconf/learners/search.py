@@ -76,9 +76,9 @@ class Index:
 
     def search(self, queries: Matrix, count: int) -> SearchResult:
         """The `count` nearest records that share a term with each query, and all tied with them."""
-        vectors = queries.indptr, queries.indices, queries.data * np.float32(ONE)
+        weights = queries.data * np.float32(ONE)
         index = self.postings.arrays, self.common_numbers, self.common, self.copies
-        return SearchResult(*_search(*vectors, *index, count))
+        return SearchResult(*_search(queries.indptr, queries.indices, weights, *index, count))
 
 
 @kernel
@@ -145,7 +145,7 @@ def _examples_reaching(cutoff: int, sums: Array, maxima: Array, buffer: Array) -
 
 @kernel
 def _exact_similarities(
-    examples: Array, sums: Array, bound_factor: int, query: Array, common: CommonParts
+    examples: Array, sums: Array, bound_factor: np.int32, query: Array, common: CommonParts
 ) -> Array:
     """The similarities of some examples: each bound replaced by the common terms' real sum."""
     starts, terms, values, lengths = common

@@ -2,8 +2,8 @@
 
 Format 3 only adds fields to format 2. They get the values under which a model answers as it did.
 
-Format 1 left its constants in the code, so their values are recorded here. It kept one set of held-out
-answers, with nothing to tell seen texts from new ones, so that set serves both.
+Format 1 left its constants in the code, so their values are recorded here. It kept one set of
+held-out answers, with nothing to tell seen texts from new ones, so that set serves both.
 """
 
 from collections.abc import Iterator
