@@ -27,13 +27,12 @@ def confusion_tables(
         `counts`, `belief`, `error_impact`, `pairs` and `lowest_confusion`. Classes are text.
     """
     pieces = []
-    for name, own in (
-        predicted if isinstance(predicted, dict) else {classifier: predicted}
-    ).items():
-        true_values, predicted_values, counts = _count(true, own, data)
+    by_classifier = predicted if isinstance(predicted, dict) else {classifier: predicted}
+    for name, predictions in by_classifier.items():
+        true_values, predicted_values, counts = _count(true, predictions, data)
         labels, answers = (
-            pc.utf8_trim_whitespace(texts_of("class", one).fill_null(""))
-            for one in (true_values, predicted_values)
+            pc.utf8_trim_whitespace(texts_of("class", column).fill_null(""))
+            for column in (true_values, predicted_values)
         )
         columns = {"true": labels, "predicted": or_no_answer(answers), "count": counts}
         table = pa.table({"classifier": pa.repeat(str(name), len(labels))} | columns)
@@ -49,8 +48,8 @@ def _count(true: Any, predicted: Any, data: Any) -> tuple[Any, Any, Any]:
         from genreconf.inputs.spark_tables import column_named  # PySpark is slow to import.
 
         columns = (
-            column_named(one) if isinstance(one, str) and one in data.columns else one
-            for one in (true, predicted)
+            column_named(column) if isinstance(column, str) and column in data.columns else column
+            for column in (true, predicted)
         )
         rows = (
             data.select(*columns)
@@ -61,7 +60,9 @@ def _count(true: Any, predicted: Any, data: Any) -> tuple[Any, Any, Any]:
         )
         return [row[0] for row in rows], [row[1] for row in rows], [row[2] for row in rows]
     if data is not None:
-        true, predicted = (data[one] if isinstance(one, str) else one for one in (true, predicted))
+        true, predicted = (
+            data[column] if isinstance(column, str) else column for column in (true, predicted)
+        )
     if isinstance(true, str) or type(true).__module__.startswith("pyspark"):
         raise UserError("A column or its name needs its DataFrame. Pass that as data=.")
     if len(true) != len(predicted):

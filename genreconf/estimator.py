@@ -25,11 +25,12 @@ from genreconf.inputs.tables.memory import InMemory, texts_of
 from genreconf.locations import Location
 from genreconf.model.model import Model
 from genreconf.prediction.factory import predictor_for
+from genreconf.records import Record
 from genreconf.settings import Settings, TrainingOptions
 from genreconf.storage import models
 from genreconf.training.fit import fit_collection
 
-_NEARLY_LEVEL = 0.999
+_BELOW_ANSWER = 0.999  # Keeps the probability of every other class below that of the answer.
 
 
 class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
@@ -62,15 +63,15 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
         columns = with_edition_columns(columns_for(settings, labelled=True), settings)
         collection = with_editions(_collection(frame, columns), settings)
         trained = fit_collection(collection, settings, codebook_of(settings), None)
-        labels = frame[collection.columns.names["label"]] if y is None else y
-        return self._adopt(models.with_hash(trained.model), pd.Series(labels).dropna().unique())
+        labels = frame[collection.columns.names[Record.label.name]] if y is None else y
+        return self._set_model(models.with_hash(trained.model), pd.Series(labels).dropna().unique())
 
     def predict(self, X: Any) -> Array:
         """The best labels. With no evidence at all: "", or for numbers one below all labels."""
-        best = self._answers(X)[0][:, 0]
+        best = self._candidates(X)[0][:, 0]
         is_number = self.classes_.dtype.kind in "iufb"
         nothing = min(int(self.classes_.min()), 0) - 1 if is_number else ""
-        labels = self.classes_[self._places[best]]
+        labels = self.classes_[self._class_indices[best]]
         return np.where(best < 0, nothing, labels) if (best < 0).any() else labels
 
     def predict_proba(self, X: Any) -> Array:
@@ -79,13 +80,15 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
         The chance that no candidate is right is shared by the other classes, but never so that
         one of them overtakes the answer.
         """
-        classes, odds = self._answers(X)
+        classes, probabilities = self._candidates(X)
         dense = np.zeros((len(classes), len(self.classes_) + 1))
-        np.put_along_axis(dense, np.where(classes < 0, -1, self._places[classes]), odds, axis=1)
-        dense, of_answer = dense[:, :-1], np.where(classes[:, :1] < 0, 1, odds[:, :1])
+        np.put_along_axis(
+            dense, np.where(classes < 0, -1, self._class_indices[classes]), probabilities, axis=1
+        )
+        dense, of_answer = dense[:, :-1], np.where(classes[:, :1] < 0, 1, probabilities[:, :1])
         room = (of_answer - dense).clip(0)
         rest = (1 - dense.sum(axis=1, keepdims=True)).clip(0)
-        dense += room * (rest / room.sum(axis=1, keepdims=True).clip(1e-12)).clip(max=_NEARLY_LEVEL)
+        dense += room * (rest / room.sum(axis=1, keepdims=True).clip(1e-12)).clip(max=_BELOW_ANSWER)
         dense[dense.sum(axis=1) == 0] = 1
         return dense / dense.sum(axis=1, keepdims=True)
 
@@ -105,14 +108,14 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
     def load(cls, folder: str) -> Self:
         """Open a model from any interface. Its labels are text."""
         model = models.load(Location.of(str(folder)))
-        return cls(**model.options)._adopt(model, np.array(model.classes, object))
+        return cls(**model.options)._set_model(model, np.array(model.classes, object))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.one_d_array = True
         return tags
 
-    def _adopt(self, model: Model, labels: Any) -> Self:
+    def _set_model(self, model: Model, labels: Any) -> Self:
         texts = (text.strip() for text in texts_of("label", labels).to_pylist())
         given = dict(zip(texts, labels, strict=True))
         is_number = np.asarray(labels).dtype.kind in "iuf"
@@ -121,7 +124,7 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
             given[code] if code in given else as_label(code) for code in model.classes
         ]
         dtype = object if isinstance(in_model_order[0], str) else None
-        self.classes_, self._places = np.unique(
+        self.classes_, self._class_indices = np.unique(
             np.array(in_model_order, dtype), return_inverse=True
         )
         self.model_ = model
@@ -129,21 +132,25 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
 
     def _records(self, X: Any) -> tuple[Collection, Settings]:
         check_is_fitted(self)
-        frame, settings = _frame(X, Settings.of(self.get_params()), self.model_.columns["text0"])
+        frame, settings = _frame(
+            X, Settings.of(self.get_params()), self.model_.columns[Record.text.name]
+        )
         return _collection(frame, columns_for(settings, False, self.model_.columns)), settings
 
-    def _answers(self, X: Any) -> tuple[Array, Array]:
+    def _candidates(self, X: Any) -> tuple[Array, Array]:
         """Records x candidates: class numbers with the answer first, and probabilities."""
         collection, settings = self._records(X)
         predictor = predictor_for(self.model_, replace(settings, target_accuracy=None))
 
         def answer(batch: pa.RecordBatch) -> pa.RecordBatch:
-            classes, odds = predictor.candidates(batch)
-            return pa.record_batch({"class": classes.ravel(), "odds": odds.ravel()})
+            classes, probabilities = predictor.candidates(batch)
+            return pa.record_batch(
+                {"class": classes.ravel(), "probabilities": probabilities.ravel()}
+            )
 
         table = pa.Table.from_batches(collection.records.map(answer).batches())
-        classes, odds = (column.to_numpy().reshape(len(X), -1) for column in table.columns)
-        return classes, odds
+        classes, probabilities = (column.to_numpy().reshape(len(X), -1) for column in table.columns)
+        return classes, probabilities
 
 
 def _frame(X: Any, settings: Settings, trained_on: str | None) -> tuple[pd.DataFrame, Settings]:
@@ -152,8 +159,8 @@ def _frame(X: Any, settings: Settings, trained_on: str | None) -> tuple[pd.DataF
         raise UserError("X must be a sequence of texts or a DataFrame, with at least one record.")
     frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
     if frame.shape[1] == 1:
-        own = frame.columns[0] if isinstance(frame.columns[0], str) else "text"
-        name = settings.text[0] if settings.text else trained_on or own
+        given = frame.columns[0] if isinstance(frame.columns[0], str) else "text"
+        name = settings.text[0] if settings.text else trained_on or given
         return frame.set_axis([name], axis=1), replace(settings, text=settings.text or (name,))
     return frame.rename(columns=str), settings
 

@@ -1,6 +1,7 @@
 """A `pyspark.ml` Estimator, its Model, and an Evaluator for labels that are text."""
 
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import fields
 from functools import partial
@@ -20,13 +21,12 @@ from pyspark.ml.util import (
     MLWritable,
     MLWriter,
 )
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F  # noqa: N812
 from pyspark.sql.types import NumericType, StructType
 
 from genreconf.batches import sliced
 from genreconf.engines.columns import spark_schema
-from genreconf.engines.shipping import ShippedValue
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError, did_you_mean
 from genreconf.inputs.codebook import codebook_of
@@ -37,9 +37,16 @@ from genreconf.inputs.tables.base import batch_of
 from genreconf.locations import Location
 from genreconf.model import model as core
 from genreconf.prediction.factory import predictor_for
+from genreconf.prediction.predictor import Predictor
+from genreconf.records import Record
 from genreconf.settings import OPTIONS, Settings, TrainingOptions
 from genreconf.storage import models
 from genreconf.training.fit import fit_collection
+
+_OpenModel = Callable[[], core.Model]
+
+# By the `id` of a model, which cannot be hashed. An entry is removed when its model is.
+_SHIPPED: dict[int, dict[SparkSession, _OpenModel]] = {}
 
 
 class _Keywords(Params):
@@ -69,7 +76,7 @@ class _Keywords(Params):
 class _Options(_Keywords):
     """The options of `genreconf train`, under the same names."""
 
-    _DECLARED: ClassVar = {one.name: OPTIONS[one.name].help for one in fields(TrainingOptions)} | {
+    _DECLARED: ClassVar = {f.name: OPTIONS[f.name].help for f in fields(TrainingOptions)} | {
         "prefix": "put before the names of the added columns"
     }
 
@@ -81,7 +88,7 @@ class _Options(_Keywords):
 
 
 class GenreConfModel(_Options, Model, MLReadable["GenreConfModel"], MLWritable):
-    """Adds the columns of `genreconf predict` to a DataFrame, and keeps its own.
+    """Adds the columns of `genreconf predict` to a DataFrame, and keeps the existing columns.
 
     If the DataFrame has a numeric label column, `prediction` is added too, for MLlib's evaluators.
     """
@@ -91,21 +98,23 @@ class GenreConfModel(_Options, Model, MLReadable["GenreConfModel"], MLWritable):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         settings, prefix = self._settings(), self._given("prefix", "")
         columns = columns_for(settings, False, self.model.columns)
-        columns = Columns(columns.names, ("id", "image"))
-        places = columns.wanted().find(dataset.columns, "The DataFrame")
+        columns = Columns(columns.names, (Record.id.name, Record.image.name))
+        positions = columns.wanted().find(dataset.columns, "The DataFrame")
         predictor = predictor_for(self.model, settings)
-        added = predictor(columns.empty()).drop_columns("id").schema
+        added = predictor(columns.empty()).drop_columns(Record.id.name).schema
         names = [prefix + name for name in added.names]
         if clashes := sorted(set(names) & set(dataset.columns)):
             raise UserError(f"The DataFrame has a column {clashes[0]!r} already. Set prefix.")
         new_fields = spark_schema(pa.schema(zip(names, added.types, strict=True))).fields
-        with closing(SparkEngine(dataset.sparkSession)) as engine:
-            work = partial(_add_predictions, engine.ship(predictor), columns, places, names)
+        shipped = _shipped(self.model, dataset.sparkSession)
+        work = partial(
+            _add_predictions, shipped, predictor.without_model(), columns, positions, names
+        )
         # `mapInArrow` takes a dot in a name for the field of a struct.
-        plain = dataset.toDF(*(f"_{at}" for at in range(len(dataset.columns))))
+        plain = dataset.toDF(*(f"_{index}" for index in range(len(dataset.columns))))
         coded = plain.mapInArrow(work, StructType([*plain.schema.fields, *new_fields]))
         coded = coded.toDF(*dataset.columns, *names)
-        label = settings.label or self.model.columns["label"]
+        label = settings.label or self.model.columns[Record.label.name]
         if label in dataset.columns and isinstance(dataset.schema[label].dataType, NumericType):
             text = column_named(prefix + "predicted")
             number = F.when(text == "", -1.0).otherwise(text.cast("double"))
@@ -137,10 +146,10 @@ class GenreConfClassifier(
             columns = with_edition_columns(columns_for(settings, labelled=True), settings)
             collection = with_editions(open_frame(engine, dataset, columns), settings)
             trained = fit_collection(collection, settings, codebook_of(settings), None)
-        # The model needs these files no more.
+        # The fitted model no longer needs these files.
         files = "codebook", "rules", "index", "crosswalk", "old_edition", "new_edition"
         keywords = self._keywords().items()
-        fitted = GenreConfModel(**{name: one for name, one in keywords if name not in files})
+        fitted = GenreConfModel(**{name: value for name, value in keywords if name not in files})
         fitted.model = models.with_hash(trained.model)
         return fitted
 
@@ -189,17 +198,38 @@ class _ModelReader(MLReader[GenreConfModel]):
         return loaded
 
 
+def _shipped(model: core.Model, spark: SparkSession) -> _OpenModel:
+    """A function that returns the model on a worker. The model is sent once for each session.
+
+    Spark frees a broadcast when the model and the DataFrames that use it have been garbage
+    collected. Spark Connect has no broadcasts, and frees a shipped file when the session ends.
+    """
+    if id(model) not in _SHIPPED:
+        _SHIPPED[id(model)] = {}
+        weakref.finalize(model, _SHIPPED.pop, id(model))
+    by_session = _SHIPPED[id(model)]
+    if spark not in by_session:
+        by_session.clear()
+        with closing(SparkEngine(spark)) as engine:
+            if context := engine.jobs.context:
+                by_session[spark] = partial(getattr, context.broadcast(model), "value")
+            else:
+                by_session[spark] = engine.ship(model).open
+    return by_session[spark]
+
+
 def _add_predictions(
-    predictor: ShippedValue,
+    shipped: _OpenModel,
+    build_predictor: Callable[[core.Model], Predictor],
     columns: Columns,
-    places: dict[str, int],
+    positions: dict[str, int],
     names: list[str],
     partition: Iterable[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
-    predict = predictor.open()
+    predict = build_predictor(shipped())
     for rows in sliced(partition):
         records = columns.records(
-            batch_of({name: rows[at] for name, at in places.items()}, len(rows))
+            batch_of({name: rows[index] for name, index in positions.items()}, len(rows))
         )
-        added = predict(records).drop_columns("id").columns
+        added = predict(records).drop_columns(Record.id.name).columns
         yield pa.record_batch([*rows.columns, *added], [*rows.schema.names, *names])

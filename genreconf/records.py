@@ -34,6 +34,7 @@ class Record(Declared):
     label = Column(pa.string())
     weight = OptionalColumn(pa.float64())
     group = OptionalColumn(pa.string())  # Records of one group stay in one fold.
+    count = OptionalColumn(pa.float64())  # For `confusion`: the records that a row stands for.
     edition = OptionalColumn(pa.string())  # The label's edition, if there is a crosswalk.
     split = OptionalColumn(pa.int32())  # Training numbers the old codes that have been split.
 
@@ -62,6 +63,12 @@ class Record(Declared):
 
 
 FILE_FACTS = Record.sha256, Record.bytes, Record.format, Record.pages, Record.duplicate_of
+
+
+def role_of(name: str) -> str:
+    """A column's name without its number, such as `text` for `text1`."""
+    numbered = Record.texts, Record.categories, Record.kept, Record.conditions
+    return next((columns.role for columns in numbered if name in columns), name)
 
 
 def content_columns(names: Iterable[str]) -> list[str]:

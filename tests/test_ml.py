@@ -1,5 +1,8 @@
+import gc
+
 import pytest
 import synthetic
+from pyspark import Broadcast, SparkContext
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.evaluation import MulticlassClassificationEvaluator
 from pyspark.ml.feature import StringIndexer
@@ -52,3 +55,20 @@ def test_cross_validation_with_mllibs_evaluator_and_ours(frame):
     assert theirs.evaluate(coded) > 0.7
     with pytest.raises(ValueError, match="Did you mean 'learner'"):
         GenreConfClassifier(lerner="bayes")
+
+
+def test_a_model_is_broadcast_once_and_released_when_it_is_dropped(frame, model, monkeypatch):
+    broadcasts, released = [], []
+    broadcast, unpersist = SparkContext.broadcast, Broadcast.unpersist
+    monkeypatch.setattr(SparkContext, "broadcast", lambda *a: broadcasts.append(1) or broadcast(*a))
+    monkeypatch.setattr(Broadcast, "unpersist", lambda *a: released.append(unpersist(*a)))
+    gc.collect()  # The models of earlier tests.
+    released.clear()
+    loaded = GenreConfModel.load(str(model))
+    lenient = loaded.transform(frame, {loaded.target_accuracy: 0.6})
+    strict = loaded.transform(frame, {loaded.target_accuracy: 0.99})
+    assert (len(broadcasts), len(released)) == (1, 0)
+    del loaded
+    gc.collect()
+    assert len(released) == 1
+    assert lenient.where("status = 'auto'").count() > strict.where("status = 'auto'").count()

@@ -17,6 +17,7 @@ from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.collection import open_collection
 from genreconf.inputs.read_stats import ReadStats
 from genreconf.inputs.records import Columns
+from genreconf.records import Record
 from genreconf.settings import Settings
 
 UNNAMED = "classifier"
@@ -31,7 +32,7 @@ __all__ = ["confusion", "summary"]
 
 
 def confusion(settings: Settings) -> Results:
-    """The command."""
+    """Count the predictions, and write the tables and the report."""
     settings.require("inputs", "out")
     out = results_folder(str(settings.out))
     codebook = codebook_of(settings)
@@ -49,13 +50,14 @@ def confusion_columns(settings: Settings) -> Columns:
     """The columns of labels, predictions, classifiers and counts."""
     named = {role: getattr(settings, role) for role in ("predicted", "classifier", "count")}
     return Columns(
-        {"label": settings.label or "label"} | {role: name for role, name in named.items() if name}
+        {Record.label.name: settings.label or "label"}
+        | {role: name for role, name in named.items() if name}
     )
 
 
 def count_answers(records: Records) -> tuple[pa.Table, dict[str, object]]:
     """Counts of `classifier`, `true` and `predicted`, and what became of the rows."""
-    tally = records.reduce(_Tally)
+    tally = records.reduce(_ExactCounts)
     if tally.total > MOST_COUNTED:
         raise UserError(f"The counts add up to over {MOST_COUNTED:,}. Divide them by a million.")
     counts = tally.counts()
@@ -95,7 +97,7 @@ def _without_totals(counts: pa.Table, side: str) -> tuple[pa.Table, list[str]]:
     return counts.filter(pc.invert(pc.is_in(counts[side], pa.array(totals, pa.string())))), totals
 
 
-class _Tally:
+class _ExactCounts:
     """Counts may be weights. Their whole parts and their millionths are each summed exactly."""
 
     def __init__(self) -> None:
@@ -107,15 +109,16 @@ class _Tally:
 
     def add(self, batch: pa.RecordBatch) -> None:
         self.read_stats.add(batch)
-        sound = batch["reason"].is_null()
-        good = pc.and_(sound, pc.not_equal(batch["label"], ""))
-        self.unlabelled += sound.true_count - good.true_count
-        batch = batch if good.true_count == len(batch) else batch.filter(good)
-        self.has_counts = "count" in batch.schema.names
-        counts = np.asarray(batch["count"]) if self.has_counts else np.ones(len(batch))
+        records = Record(batch)
+        is_readable = records.reason.is_null()
+        is_usable = pc.and_(is_readable, pc.not_equal(records.label, ""))
+        self.unlabelled += is_readable.true_count - is_usable.true_count
+        records = records if is_usable.true_count == len(batch) else Record(batch.filter(is_usable))
+        self.has_counts = records.has(Record.count)
+        counts = np.asarray(records.count) if self.has_counts else np.ones(len(records))
         self.total += counts.sum()
-        table = pa.table(batch).drop_columns("reason").rename_columns({"label": "true"})
-        keys = table.select([name for name in table.column_names if name != "count"])
+        keys = pa.table(records.without(Record.reason, Record.count).batch)
+        keys = keys.rename_columns({Record.label.name: "true"})
         wholes = counts.astype(np.int64)
         self._wholes.add(keys.append_column("count", [wholes]))
         millionths = ((counts - wholes) * _MILLION).round().astype(np.int64)

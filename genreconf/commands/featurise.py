@@ -12,20 +12,21 @@ from genreconf.inputs.records import Columns
 from genreconf.inputs.tables.base import REJECTED
 from genreconf.outputs.destination import Destination
 from genreconf.outputs.rows import Rows
+from genreconf.records import Record
 from genreconf.settings import Settings
 
 RECORDS = "records.parquet"
 
 
 def featurise(settings: Settings) -> ReadStats:
-    """The command. Columns keep their names, so later commands take the same options."""
+    """Parse and store. Columns keep their names, so later commands take the same options."""
     settings.require("inputs", "out")
     out = Destination.of(str(settings.out), names=[RECORDS])
     with open_incrementally(settings, out.stored_files()) as collection:
         out.refuse_inputs(settings.inputs, collection.files)
         columns = collection.columns
-        if "evidence" not in columns.names:
-            columns = columns.without("image")  # Or the stored table would pass for documents.
+        if not columns.are_documents:  # With an image column, the table would pass for documents.
+            columns = columns.without(Record.image.name)
         rows = Rows(partial(ReadStats, collection.numbered), partial(_as_stored, columns))
         return out.write(collection.records, rows)
 
@@ -34,7 +35,7 @@ def _as_stored(columns: Columns, batch: pa.RecordBatch) -> pa.RecordBatch:
     named: dict[str, pa.Array] = {}
     for role, name in columns.names.items():
         named.setdefault(name, batch[role])
-    return pa.record_batch(named | {REJECTED: batch["reason"]})
+    return pa.record_batch(named | {REJECTED: Record(batch).reason})
 
 
 def summary(read_stats: ReadStats, settings: Settings) -> Iterator[str]:

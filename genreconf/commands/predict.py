@@ -18,6 +18,7 @@ from genreconf.outputs.rows import Rows
 from genreconf.prediction.columns import COLUMNS, STATUSES
 from genreconf.prediction.factory import predictor_for
 from genreconf.prediction.outcome import Outcome
+from genreconf.records import Record
 from genreconf.settings import Settings
 from genreconf.storage import models
 
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class Predicted(NamedTuple):
-    """What became of the records, what the model expected of them, and any sorter of the files."""
+    """The counts of predictions, the model's held-out figures, and the `--sort-into` sorter."""
 
     outcome: Outcome
     expected: dict[str, Any]
@@ -33,21 +34,21 @@ class Predicted(NamedTuple):
 
 
 def predict(settings: Settings) -> Predicted:
-    """The command."""
+    """Code the input with a stored model, and write the predictions."""
     settings.require("inputs", "model", "out")
     out = Destination.of(str(settings.out), columns=COLUMNS)
     model = models.load(Location.of(str(settings.model)))
     is_sheet = isinstance(out, File) and out.place.name.lower().endswith(".xlsx")
-    if is_sheet and not settings.keep and "evidence" not in model.columns:
-        settings = replace(settings, keep=_coded_columns(settings, model))  # For people to see.
+    if is_sheet and not settings.keep and not model.reads_documents:
+        settings = replace(settings, keep=_input_columns(settings, model))  # For people to see.
     predictor = predictor_for(model, settings)
     columns, sorter = columns_for(settings, False, model.columns), None
     if settings.sort_into:
         sorter = Sorter(settings.sort_into, settings.inputs)
-        columns = with_optional(columns, {"link": PREVIEWS["link"]})
+        columns = with_optional(columns, {Record.link.name: PREVIEWS[Record.link.name]})
     with open_collection(settings, columns, model.reading) as collection:
         out.refuse_inputs(settings.inputs, collection.files)
-        if sorter and "link" not in collection.columns.names:
+        if sorter and not collection.columns.has(Record.link):
             raise UserError("--sort-into files documents, but INPUT is a table. Leave it out.")
         log.info("Coding the records")
         records = collection.records
@@ -56,10 +57,10 @@ def predict(settings: Settings) -> Predicted:
     return Predicted(outcome, predictor.model.expectations(), sorter)
 
 
-def _coded_columns(settings: Settings, model: Model) -> tuple[str, ...]:
+def _input_columns(settings: Settings, model: Model) -> tuple[str, ...]:
     names = columns_for(settings, False, model.columns).names
-    coded = (name for role, name in names.items() if role.startswith(("text", "category")))
-    return tuple(dict.fromkeys(coded))
+    roles = (role for role in names if role in Record.texts or role in Record.categories)
+    return tuple(dict.fromkeys(names[role] for role in roles))
 
 
 def summary(predicted: Predicted, settings: Settings) -> Iterator[str]:

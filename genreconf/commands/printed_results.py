@@ -48,19 +48,19 @@ def summary(results: Results, settings: Settings) -> Iterator[str]:
 
 def _classifiers(results: Results) -> Iterator[str]:
     ranked = results.ranked
-    shown = [measure for measure in _HEADINGS if any(own.get(measure) for _, own in ranked)]
+    shown = [measure for measure in _HEADINGS if any(metrics.get(measure) for _, metrics in ranked)]
     rows = [("classifier", "accuracy", *(_HEADINGS[measure] for measure in shown))]
-    for name, own in ranked:
-        cells = (f"{own[measure]:.1%}" if measure in own else "-" for measure in shown)
-        rows.append((name, with_interval(own), *cells))
+    for name, metrics in ranked:
+        cells = (f"{metrics[measure]:.1%}" if measure in metrics else "-" for measure in shown)
+        rows.append((name, with_interval(metrics), *cells))
     yield from aligned(rows)
     if as_good := as_good_as_best(results):
         yield f"Within chance of the best: {', '.join(as_good)}."
-    for name, own in ranked:
-        if own.get("invalid_codes"):
-            yield f"{name} gave {own['invalid_codes']:,} codes that do not exist."
+    for name, metrics in ranked:
+        if metrics.get("invalid_codes"):
+            yield f"{name} gave {metrics['invalid_codes']:,} codes that do not exist."
     if parts := ranked[0][1].get("parts"):
-        accuracies = (f"{name} {own['accuracy']:.1%}" for name, own in parts.items())
+        accuracies = (f"{name} {metrics['accuracy']:.1%}" for name, metrics in parts.items())
         yield f"\nBy subclass: {', '.join(accuracies)}"
 
 
@@ -70,9 +70,9 @@ def _shares_coded(results: Results) -> Iterator[str]:
         return
     targets = (f"{100 * row['target']:g}%" for row in next(iter(by_stratum.values())))
     rows = [("", "records", *targets)]
-    for stratum, own in by_stratum.items():
-        shares = (f"{row['auto'] / row['records']:.1%}" for row in own)
-        rows.append((stratum, f"{own[0]['records']:,}", *shares))
+    for stratum, by_target in by_stratum.items():
+        shares = (f"{row['auto'] / row['records']:.1%}" for row in by_target)
+        rows.append((stratum, f"{by_target[0]['records']:,}", *shares))
     yield "\nShare coded automatically, by target:"
     yield from aligned(rows)
 

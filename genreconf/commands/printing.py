@@ -9,7 +9,7 @@ def describe_reading(report: dict[str, Any]) -> Iterator[str]:
     yield f"Read {report['read']:,} records; {sum(report['rejected'].values()):,} rejected."
     for reason, count in report["rejected"].items():
         ids = [
-            one["id"] for one in report["some_rejected"] if one["reason"] == reason and one["id"]
+            row["id"] for row in report["some_rejected"] if row["reason"] == reason and row["id"]
         ]
         yield f"  {reason}: {count:,}" + (
             f", such as {', '.join(map(repr, ids[:3]))}" if ids else ""

@@ -1,4 +1,4 @@
-"""`models` and `rollback`: list a nightly job's models, and go back to entry."""
+"""`models` and `rollback`: list a nightly job's models, and go back to an earlier one."""
 
 from collections.abc import Iterator
 

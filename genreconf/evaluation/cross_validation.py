@@ -52,7 +52,10 @@ def cross_validate(settings: Settings, errors: ErrorLog, shard_folder: Location)
         records = in_new_edition(collection.records, crosswalk).cache()
         stats = dataset_stats(records, collection.numbered, settings.seed)
         index = index_in_new_edition(read_index(settings, collection), crosswalk)
-        grid = [Plan.of(one, stats, codebook, shard_folder, index=index) for one in settings.grid()]
+        grid = [
+            Plan.of(options, stats, codebook, shard_folder, index=index)
+            for options in settings.grid()
+        ]
         warn_of_labels(grid[0], codebook)
         plans = {
             classifier_name(vars(plan.settings) | {"features": plan.features}): plan
@@ -118,7 +121,7 @@ class _Trial:
         return scorer.score(self.selection.for_model(held_out), keep_errors)
 
     def run_on_worker(self, training: Records, held_out: Records) -> tuple[Scorecard, pa.Table]:
-        """The same for records that fit in memory, whose errors go back with the scores."""
+        """`run`, for records that fit in memory. The errors are returned with the scores."""
         errors: list[pa.RecordBatch] = []
         card = self.run(errors.append, training, held_out)
         return card, pa.Table.from_batches(errors)
@@ -131,14 +134,14 @@ def _score_sample(
     share = min((settings.sample_size or stats.records) / stats.records, 1)
     if share < 1:
         seed = settings.seed + ((sample + 1) << 32)  # Unlike any seed that a user can give.
-        records = records.map(partial(_draw, share, stats.numbered, seed))
+        records = records.map(partial(_sample, share, stats.numbered, seed))
     log.info("Cross-validating %d classifiers in %d folds", len(trials), settings.folds)
     folds = Folds.of(settings.folds, settings.seed + sample, records, stats)
-    run = _side_by_side if all(one.fits_a_worker(share) for one in plans) else _in_turn
+    run = _run_in_parallel if all(plan.fits_a_worker(share) for plan in plans) else _run_in_sequence
     return run(records, folds, trials, errors)
 
 
-def _side_by_side(
+def _run_in_parallel(
     records: Records, folds: Folds, trials: list[_Trial], errors: ErrorLog
 ) -> dict[str, Scorecard]:
     """One task for each trial and fold. Tasks get records in no set order, so errors are sorted."""
@@ -154,7 +157,7 @@ def _side_by_side(
     return pooled
 
 
-def _in_turn(
+def _run_in_sequence(
     records: Records, folds: Folds, trials: list[_Trial], errors: ErrorLog
 ) -> dict[str, Scorecard]:
     """Each fold makes its passes over the whole engine, and its errors stream into the log."""
@@ -165,7 +168,7 @@ def _in_turn(
     return pooled
 
 
-def _draw(share: float, numbered: bool, seed: int, batch: pa.RecordBatch) -> pa.RecordBatch:
+def _sample(share: float, numbered: bool, seed: int, batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.filter(record_keys(batch, numbered, seed) < np.uint64(int(share * 2**64)))
 
 

@@ -57,9 +57,9 @@ class Results(Findings):
         if template:
             for name, metrics in classifiers.items():
                 metrics.update(_hierarchical(rows_of(counts, name), template), parts={})
-            for place, part in enumerate(template.names):
-                alone = _regroup(counts, partial(part_of, template, place))
-                with_earlier = _regroup(counts, partial(level_of, template, place))
+            for position, part in enumerate(template.names):
+                alone = _regroup(counts, partial(part_of, template, position))
+                with_earlier = _regroup(counts, partial(level_of, template, position))
                 by_part[part] = confusion_tables(alone)
                 for name, metrics in classifiers.items():
                     part_metrics = metrics["parts"][part] = overall_metrics(rows_of(alone, name))
@@ -74,11 +74,11 @@ class Results(Findings):
         errors: Iterable[pa.RecordBatch] | None = None,
         night: dict[str, Any] | None = None,
     ) -> None:
-        """Write everything into a local folder. `errors` is gone through twice."""
+        """Write everything into a local folder. `errors` is iterated twice."""
         for name, table in self.tables.items():
             storage.write(folder / f"{name}.csv", [storage.for_people(table, self.codebook)])
-        for place, (part, tables) in enumerate(self.parts.items()):
-            codebook = self.codebook if place == 0 else None  # Only the first part has titles.
+        for position, (part, tables) in enumerate(self.parts.items()):
+            codebook = self.codebook if position == 0 else None  # Only the first part has titles.
             for name, table in tables.items():
                 path = folder / "parts" / part / f"{name}.csv"
                 storage.write(path, [storage.for_people(table, codebook)])

@@ -8,12 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.coding.rules import CONFLICT, REVIEW, Rules
+from genreconf.records import Record
 
 _WORST_SHOWN = 5
 
 
 class RuleScores:
-    """A summary of usable records. A record is a hit of the one rule that decides it."""
+    """Counts hits and correct hits. A record is a hit only of the rule that decides it."""
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
@@ -26,7 +27,7 @@ class RuleScores:
         chosen = self._rules.deciding(batch)
         is_hit = chosen >= 0
         rules = chosen[is_hit]
-        is_right = pc.equal(self._rules.codes.take(rules), batch["label"].filter(is_hit))
+        is_right = pc.equal(self._rules.codes.take(rules), Record(batch).label.filter(is_hit))
         np.add.at(self._hits, rules, 1)
         np.add.at(self._right, rules[np.asarray(is_right)], 1)
         self._records += len(batch)
@@ -48,7 +49,7 @@ class RuleScores:
             for name, cells in rules.conditions.items()
         ]
         listed = zip(*(column.to_pylist() for column in described), strict=True)
-        conditions = ["; ".join(filter(None, own)) for own in listed] or [""] * len(rules.rows)
+        conditions = ["; ".join(filter(None, cells)) for cells in listed] or [""] * len(rules.rows)
         accuracy = self._right / np.maximum(self._hits, 1)
         columns = {
             "row": rules.rows,

@@ -6,31 +6,52 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from genreconf.analysis.counting import PairCounts, value_counts
 from genreconf.analysis.coverage import Histogram
 from genreconf.analysis.metrics import ratio, wilson
 from genreconf.arrays import Array
+from genreconf.columns import Column, Declared, Numbers, OptionalColumn, equals
+from genreconf.prediction.columns import AUTO, PARTIAL
 from genreconf.reliability.strata import STRATA
 from genreconf.training.doubts import Doubts
 
-_RANKINGS = ("threshold", "meta")  # By the learner's own margin, and by the meta-classifier.
 _WEIGHT_UNIT = 10**6  # Weights are summed in whole millionths, which add up in any order.
+
+
+class Comparison(Declared):
+    """A labelled record, compared with its prediction."""
+
+    id = Column(pa.string())
+    true = Column(pa.string())
+    predicted = Column(pa.string())
+    confidence = Numbers(pa.float64())
+    status = Column(pa.string())
+    text = OptionalColumn(pa.string())  # An excerpt, with `--examples`.
+    weight = OptionalColumn(pa.float64())
+    is_right = Numbers(pa.bool_())
+    is_suggested = Numbers(pa.bool_())  # The label is among the suggestions.
+    is_partial_right = Numbers(pa.bool_())
+    is_invalid = Numbers(pa.bool_())
+    doubt = Numbers(pa.float64())
+    stratum = Numbers(pa.int8())
+    margin = Numbers(pa.float64())
+    probability = OptionalColumn(pa.float64())  # Only a meta-classifier gives one.
+    auto_at = Numbers(pa.uint8())  # Bit i says whether the record is `auto` at the i-th target.
 
 
 @dataclass
 class Scorecard:
-    """The sums of the rows that `Scorer.compare` makes.
+    """The sums of `Comparison` rows.
 
     Attributes:
         targets: The accuracies for which the classifier has thresholds. Without any, every answer
             is `auto`.
-        curves: For each way of ranking answers, how many of each confidence were right.
+        curves: Accuracy by the learner's margin (`threshold`) and by the probability (`meta`).
         auto: For each true class, the records that were coded automatically.
-        auto_right: Those of them that were right.
+        auto_right: For each true class, the automatic codes that were right.
         strata: The records by stratum and whether they were right.
-        coded_at: For each target, the same of the records that were `auto` at it.
+        coded_at: For each target, `strata` for the records that were `auto` at that target.
     """
 
     targets: tuple[float, ...]
@@ -45,33 +66,31 @@ class Scorecard:
         default_factory=lambda: defaultdict(Counter)
     )
 
-    def add(self, scored: pa.RecordBatch) -> None:
-        """Count scored records."""
-        names, right = scored.schema.names, np.asarray(scored["right"])
-        pairs = pa.table(scored).select(["true", "predicted"])
-        self.counts.add(pairs.append_column("count", [np.ones(len(scored), np.int64)]))
-        for ranking in _RANKINGS:
-            if ranking in names:
-                self.curves[ranking].add(np.asarray(scored[ranking]), right)
-        self.doubts.add_scored(pa.table(scored).rename_columns({"true": "label"}))
-        is_auto = np.asarray(pc.equal(scored["status"], "auto"))
-        is_partial = pc.equal(scored["status"], "partial")
-        self.auto.update(value_counts(scored["true"].filter(is_auto)))
-        self.auto_right.update(value_counts(scored["true"].filter(is_auto & right)))
-        strata = np.asarray(scored["stratum"])
+    def add(self, rows: Comparison) -> None:
+        """Count compared records."""
+        right, strata = rows.is_right, rows.stratum
+        ones = np.ones(len(rows), np.int64)
+        self.counts.add(pa.table({"true": rows.true, "predicted": rows.predicted, "count": ones}))
+        self.curves["threshold"].add(rows.margin, right)
+        if rows.probability is not None:
+            self.curves["meta"].add(np.asarray(rows.probability), right)
+        self.doubts.add_scored(pa.table(rows.batch).rename_columns({"true": "label"}))
+        is_auto, is_partial = equals(rows.status, AUTO), equals(rows.status, PARTIAL)
+        self.auto.update(value_counts(rows.true.filter(is_auto)))
+        self.auto_right.update(value_counts(rows.true.filter(is_auto & right)))
         self.strata.update(_by_stratum(strata, right))
-        for target in self.targets:
-            is_coded = np.asarray(scored[f"auto_at_{target}"])
+        for bit, target in enumerate(self.targets):
+            is_coded = (rows.auto_at & (1 << bit)) > 0
             self.coded_at[target].update(_by_stratum(strata[is_coded], right[is_coded]))
         self.totals.update(
-            records=len(scored),
-            suggested=scored["suggested"].true_count,
-            partial=is_partial.true_count,
-            partial_right=pc.and_(is_partial, scored["partial_right"]).true_count,
-            invalid=scored["invalid"].true_count,
+            records=len(rows),
+            suggested=int(rows.is_suggested.sum()),
+            partial=int(is_partial.sum()),
+            partial_right=int((is_partial & rows.is_partial_right).sum()),
+            invalid=int(rows.is_invalid.sum()),
         )
-        if "weight" in names:
-            units = (np.asarray(scored["weight"]) * _WEIGHT_UNIT).round().astype(np.int64)
+        if rows.weight is not None:
+            units = (np.asarray(rows.weight) * _WEIGHT_UNIT).round().astype(np.int64)
             self.totals.update(weight=sum(units.tolist()), weight_right=sum(units[right].tolist()))
 
     def merge(self, other: Self) -> Self:

@@ -11,19 +11,21 @@ import pyarrow.compute as pc
 
 from genreconf.analysis.counting import or_no_answer
 from genreconf.arrays import Array
-from genreconf.batches import excerpts
 from genreconf.coding.parts import Template
+from genreconf.columns import equals
 from genreconf.engines.base import Records
-from genreconf.evaluation.scorecard import Scorecard
+from genreconf.evaluation.scorecard import Comparison, Scorecard
 from genreconf.model.model import Model
 from genreconf.prediction.coder import Coded, Coder
+from genreconf.prediction.columns import AUTO
 from genreconf.prediction.covers import with_cover_cautions
 from genreconf.prediction.predictor import Predictor
+from genreconf.records import Record
 from genreconf.training.doubts import doubt_of
 
 TARGETS = 0.8, 0.9, 0.95, 0.99  # The share coded is measured at these, and at the model's own.
 
-_ERROR_COLUMNS = ("id", "true", "predicted", "confidence", "status", "text")
+_ERROR_COLUMNS = "id", "true", "predicted", "confidence", "status", "text"
 
 
 class Predicting(Protocol):
@@ -43,67 +45,71 @@ class Scorer:
 
     Attributes:
         examples: Whether its errors keep an excerpt of their text.
-        aimed: The same model under the thresholds for each target, if it has any.
+        coders: A coder for each target accuracy, if the model has thresholds.
     """
 
     name: str
     predictor: Predicting
     examples: bool
-    aimed: dict[float, Coder] = field(default_factory=dict)
+    coders: dict[float, Coder] = field(default_factory=dict)
 
     @classmethod
     def of(cls, name: str, coder: Coder, examples: bool) -> "Scorer":
         """For a model, at its own target and at the usual ones."""
         model = coder.model
         targets = sorted({*TARGETS, model.target}) if model.target else []
-        aimed = {target: replace(coder, model=model.aiming_at(target)) for target in targets}
-        return cls(name, Predictor(coder), examples, aimed)
+        coders = {target: replace(coder, model=model.aiming_at(target)) for target in targets}
+        return cls(name, Predictor(coder), examples, coders)
 
     def score(self, records: Records, keep_errors: Callable[[pa.RecordBatch], None]) -> Scorecard:
         """Add up the scores of usable records, and hand on their errors in input order."""
-        card = Scorecard(targets=tuple(self.aimed))
-        for scored in records.map(self.compare).batches():
-            card.add(scored)
-            shown = [name for name in _ERROR_COLUMNS if name in scored.schema.names]
-            errors = scored.select(shown).filter(pc.invert(scored["right"]))
+        card = Scorecard(targets=tuple(self.coders))
+        for rows in map(Comparison, records.map(self.compare).batches()):
+            card.add(rows)
+            errors = rows.only(_ERROR_COLUMNS).take(~rows.is_right).batch
             keep_errors(errors.add_column(0, "classifier", pa.repeat(self.name, len(errors))))
         return card
 
     def compare(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """One row for each record, with the columns that `Scorecard.add` reads."""
+        """A `Comparison` row for each record."""
         predictions, answers, *_ = self.predictor.code(batch)
-        model, labels = self.predictor.model, batch["label"]
+        records, model = Record(batch), self.predictor.model
+        labels = records.label
         right = pc.equal(labels, predictions.predicted)
-        columns = {
-            "id": pc.if_else(right, "", batch["id"].fill_null("")),  # Only errors need names.
-            "true": labels,
-            "predicted": or_no_answer(predictions.predicted),
-            "right": right,
-            "confidence": answers.confidence,
-            "status": predictions.status,
-            "suggested": _is_suggested(predictions.suggestions, labels),
-            "partial_right": _partial_is_right(predictions.partial, labels, model.parts),
-            "invalid": pc.equal(predictions.reason, "invalid_code"),
-            "doubt": doubt_of(labels, answers, pa.array(model.classes)),
-            "stratum": answers.stratum.astype(np.int8),
-            "threshold": answers.margin,
-        }
-        for target, coder in self.aimed.items():
+        auto_at = np.zeros(len(batch), np.uint8)
+        for bit, coder in enumerate(self.coders.values()):
             statuses = coder.code(with_cover_cautions(coder, batch), answers).rows.status
-            columns[f"auto_at_{target}"] = pc.equal(statuses, "auto")
+            auto_at |= equals(statuses, AUTO).astype(np.uint8) << bit
+        columns = {
+            Comparison.id: pc.if_else(right, "", records.id.fill_null("")),  # Only errors need ids.
+            Comparison.true: labels,
+            Comparison.predicted: or_no_answer(predictions.predicted),
+            Comparison.confidence: answers.confidence,
+            Comparison.status: predictions.status,
+            Comparison.is_right: right,
+            Comparison.is_suggested: _is_suggested(predictions.suggestions, labels),
+            Comparison.is_partial_right: _partial_is_right(
+                predictions.partial, labels, model.parts
+            ),
+            Comparison.is_invalid: pc.equal(predictions.reason, "invalid_code"),
+            Comparison.doubt: doubt_of(labels, answers, pa.array(model.classes)),
+            Comparison.stratum: answers.stratum.astype(np.int8),
+            Comparison.margin: answers.margin,
+            Comparison.auto_at: auto_at,
+        }
         if model.is_calibrated:
-            columns["meta"] = answers.confidence
-        if "weight" in batch.schema.names:
-            columns["weight"] = batch["weight"]
+            columns[Comparison.probability] = answers.confidence
+        if records.weight is not None:
+            columns[Comparison.weight] = records.weight
         if self.examples:
-            columns["text"] = pc.if_else(right, "", excerpts(batch))
-        return pa.record_batch(columns)
+            columns[Comparison.text] = pc.if_else(right, "", records.excerpts)
+        return Comparison.of(columns).batch
 
 
 def _is_suggested(suggestions: pa.Array, labels: pa.Array) -> Array:
     rows = suggestions.value_parent_indices()
-    found = rows.filter(pc.equal(suggestions.flatten(), labels.take(rows)))
-    return np.bincount(found, minlength=len(labels)) > 0
+    matches = rows.filter(pc.equal(suggestions.flatten(), labels.take(rows)))
+    return np.bincount(matches, minlength=len(labels)) > 0
 
 
 def _partial_is_right(partials: pa.Array, labels: pa.Array, parts: str | None) -> Array:

@@ -1,11 +1,11 @@
 """A batch of records, read as terms, measures and keys."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import pyarrow as pa
 
+from genreconf import records
 from genreconf.arrays import Array
 from genreconf.features import keys
 from genreconf.features.kinds import KINDS, Channel, Dense, Field, Measured, Sparse
@@ -13,17 +13,18 @@ from genreconf.features.spelling import CURRENT, Spelling
 from genreconf.features.style import SHAPE_MEASURES
 from genreconf.features.terms import Terms
 from genreconf.features.vocabulary import Counted, Vocabulary
+from genreconf.records import Record
 
 _DERIVED = "derived:"  # Starts the names of the columns that `with_terms` adds.
 
 
 def content_columns(schema: pa.Schema) -> list[str]:
     """The columns that features come from."""
-    return sorted(name for name in schema.names if re.fullmatch(r"(text|category)\d*|image", name))
+    return records.content_columns(schema.names)
 
 
 class Fields:
-    """Each text is normalised once, however many channels read it."""
+    """The features and keys of a batch. Each text is normalised once, for all channels."""
 
     def __init__(self, batch: pa.RecordBatch, spelling: Spelling = CURRENT) -> None:
         self.batch = batch
@@ -33,7 +34,7 @@ class Fields:
         self._counted: dict[tuple[Channel, bytes], Counted] = {}
 
     def field(self, column: str) -> Field:
-        """One column."""
+        """One content column, with any features that `with_terms` has stored for it."""
         if column not in self._fields:
             prefix = _derived(column, "")
             carried = {
@@ -56,7 +57,7 @@ class Fields:
         return self._terms[channel]
 
     def counted(self, channel: Channel, vocabulary: Vocabulary) -> Counted:
-        """A sparse channel's known terms. Views that know the same ones share the work."""
+        """A sparse channel's known terms. Views with equal vocabularies share the result."""
         key = channel, vocabulary.digest
         if key not in self._counted:
             self._counted[key] = vocabulary.count(self.terms(channel))
@@ -73,24 +74,24 @@ class Fields:
         return self._keys(lambda name: keys.fingerprints(self.batch[name]))
 
     def exact_keys(self) -> Array:
-        """Keys that are blind to what a reader cannot see: spacing, and Unicode's twin forms."""
+        """Keys that ignore spacing, and the differences between equivalent Unicode forms."""
         return self._keys(lambda name: keys.visible_keys(self.batch[name]))
 
     def equality_keys(self) -> Array:
-        """Keys that are also blind to case and punctuation."""
+        """Deduplication keys, which also ignore case and punctuation."""
         return self._keys(lambda name: self.field(name).equality_keys)
 
     def _keys(self, of_text: Callable[[str], Array]) -> Array:
         return keys.combine_keys(
-            of_text(name) if name.startswith("text") else keys.verbatim_keys(self.batch[name])
-            for name in content_columns(self.batch.schema)
+            of_text(name) if name in Record.texts else keys.verbatim_keys(self.batch[name])
+            for name in records.content_columns(self.batch.schema.names)
         )
 
 
 def with_terms(channels: Iterable[Channel], batch: pa.RecordBatch) -> pa.RecordBatch:
-    """A batch that carries, for every later pass, what just these channels make without fitting.
+    """The batch, with the features of these channels that need no fitting, for later passes.
 
-    That is their terms, or the words and shape of a style, and the keys of their texts.
+    They are the terms, the words and shape of a style channel, and the keys of the texts.
     """
     fields, derived = Fields(batch), {}
     for channel in channels:
@@ -102,7 +103,7 @@ def with_terms(channels: Iterable[Channel], batch: pa.RecordBatch) -> pa.RecordB
             derived[_derived(column, kind)] = field.carried[kind]
         elif _derived(column, kind) not in derived:
             derived[_derived(column, kind)] = fields.terms(replace(channel, kind=kind)).lists()
-        if column.startswith("text") and _derived(column, "keys") not in derived:
+        if column in Record.texts and _derived(column, "keys") not in derived:
             derived[_derived(column, "keys")] = pa.array(field.equality_keys)
     carrier = without_terms(batch)
     for name, values in derived.items():

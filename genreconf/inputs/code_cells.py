@@ -13,7 +13,7 @@ _ANY_SEPARATOR = re.compile(rf"{_LIST_MARK.pattern}|\s*[/\u2013-]\s*|\s+")
 
 
 class CodeCells:
-    """Judges a cell by the other codes in its table. A code that the book lists is always sound."""
+    """Checks a cell against the other codes in its table. A code in the code book is valid."""
 
     def __init__(self, codes: Iterable[str], listed: Collection[str]) -> None:
         self._listed = listed
@@ -53,5 +53,5 @@ class CodeCells:
 
 
 def has_digit(text: str) -> bool:
-    """Whether there is a digit in it."""
+    """Whether the text contains a digit."""
     return any(map(str.isdigit, text))

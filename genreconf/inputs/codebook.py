@@ -33,8 +33,8 @@ class _BookColumns(Wanted):
 
     def find(self, header: Sequence[str], source: object) -> dict[str, int]:
         required = set(map(plain_name, self.required))
-        names = [cell if plain_name(cell) in required else _usual_name(cell) for cell in header]
-        # Where the usual name is there as well, the column of that name is meant.
+        names = [cell if plain_name(cell) in required else _standard_name(cell) for cell in header]
+        # Where the standard name is there as well, the column of that name is meant.
         present = set(map(plain_name, header))
         renamed = (
             cell if name in present else name for cell, name in zip(header, names, strict=True)
@@ -42,14 +42,14 @@ class _BookColumns(Wanted):
         return super().find(list(renamed), source)
 
 
-def _usual_name(heading: str) -> str:
+def _standard_name(heading: str) -> str:
     letters = re.sub(r"\(.*\)|[\W_]", "", plain_name(heading))
-    usual = (name for name, pattern in _HEADERS.items() if re.fullmatch(pattern, letters))
-    return next(usual, heading)
+    standard = (name for name, pattern in _HEADERS.items() if re.fullmatch(pattern, letters))
+    return next(standard, heading)
 
 
 def read_codebook(location: str, columns: str, encoding: str) -> Codebook:
-    """Read a whole code book. A faulty row stops it: a code must not go missing in silence."""
+    """Read a whole code book. A faulty row is an error, so that no code goes missing unnoticed."""
     names = [name.strip() for name in columns.split(",")]
     if len(names) != 2:
         raise UserError(f"--codebook-columns is {columns!r}. Name two columns, as in code,title.")
@@ -72,7 +72,7 @@ def read_codebook(location: str, columns: str, encoding: str) -> Codebook:
     if not entries:
         raise UserError(f"The code book {location} has no codes. Check the file.")
     by_date = {
-        code: sorted(entries[code], key=lambda one: (one.valid_from, one))
+        code: sorted(entries[code], key=lambda entry: (entry.valid_from, entry))
         for code in sorted(entries)
     }
     return Codebook({code: tuple(listed) for code, listed in by_date.items()})

@@ -31,11 +31,12 @@ from genreconf.inputs.tables.base import IMAGE, STAMP, Table
 from genreconf.inputs.tables.formats import WithConstants, open_tables
 from genreconf.inputs.tables.memory import InMemory
 from genreconf.locations import Location, table_named
+from genreconf.records import Record
 from genreconf.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_FIRST_ROWS = 512
+_FIRST_ROWS = 512  # The first batches are small, so that a small input is spread over workers too.
 
 
 @dataclass(frozen=True)
@@ -53,24 +54,25 @@ def columns_for(
     settings: Settings, labelled: bool, trained: dict[str, str] | None = None
 ) -> Columns:
     """The columns that the settings name. Others default to those a model was `trained` on."""
-    defaults = {"id": "id", "label": "label", "text0": "text", "image": IMAGE}
-    names = defaults if trained is None else {"id": "id"} | trained
-    for role, given in ("text", settings.text), ("category", settings.category):
-        expected = [name for name in names if name.startswith(role)]
+    id, label, image = Record.id.name, Record.label.name, Record.image.name
+    defaults = {id: "id", label: "label", Record.text.name: "text", image: IMAGE}
+    names = defaults if trained is None else {id: "id"} | trained
+    for numbered, given in (Record.texts, settings.text), (Record.categories, settings.category):
+        expected = [names[role] for role in numbered.among(names)]
         if given and trained is not None and len(given) != len(expected):
             raise UserError(
-                f"The model has {len(expected)} --{role} columns, but {len(given)} are given. "
-                f"It was trained on: {', '.join(names[name] for name in expected) or 'none'}."
+                f"The model has {len(expected)} --{numbered.role} columns, but {len(given)} are "
+                f"given. It was trained on: {', '.join(expected) or 'none'}."
             )
-        names = names | {f"{role}{place}": name for place, name in enumerate(given)}
-    single = {"id": settings.id, "label": settings.label}
+        names = names | numbered.numbered(given)
+    single = {id: settings.id, label: settings.label}
     if labelled:
-        single |= {"weight": settings.weight, "group": settings.group}
+        single |= {Record.weight.name: settings.weight, Record.group.name: settings.group}
     names = names | {role: name for role, name in single.items() if name}
-    names |= {f"keep{place}": name for place, name in enumerate(settings.keep)}
-    optional = ("image", *FINDINGS) if settings.id else ("image", *FINDINGS, "id")
+    names |= Record.kept.numbered(settings.keep)
+    optional = (image, *FINDINGS) if settings.id else (image, *FINDINGS, id)
     columns = Columns(with_conditions(names, settings), optional)
-    return columns if labelled else columns.without("label")
+    return columns if labelled else columns.without(label)
 
 
 @contextmanager
@@ -79,15 +81,15 @@ def open_collection(
 ) -> Iterator[Collection]:
     """Check the inputs' headers, and only then start an engine.
 
-    Give a model's `reading`, and documents are read as those that it learned from were.
+    With a model's `reading`, documents are parsed in the same way as its training documents.
     """
     settings.require("inputs")
     names = [name for given in settings.inputs if (name := table_named(given))]
     if names and len(names) < len(settings.inputs):
         raise UserError("Spark tables cannot be mixed with files. Give one kind of INPUT.")
-    if "image" in columns.names:
+    if columns.has(Record.image):
         columns = with_optional(columns, FINDINGS)
-        if "label" not in columns.names:
+        if not columns.has(Record.label):
             columns = with_optional(columns, CATALOGUE)
     columns = with_edition_columns(columns, settings)
     statements = Statements(settings) if TABLE_EDITION in columns.names else None
@@ -96,19 +98,19 @@ def open_collection(
         from genreconf.inputs import spark_tables  # PySpark is slow to import.
 
         with open_engine(settings) as engine:
-            stamped = with_optional(columns, {"stamp": STAMP})
-            constants = [_marks(statements, name) for name in settings.inputs]
+            stamped = with_optional(columns, {Record.stamp.name: STAMP})
+            constants = [_constant_columns(statements, name) for name in settings.inputs]
             frame = spark_tables.union_of(engine, names, stamped, constants)
             chosen = reading_for([spark_tables.first_stamp(frame)], trained, settings.ocr)
-            columns = _for_content(columns, IMAGE in frame.columns)
+            columns = _without_unused(columns, IMAGE in frame.columns)
             opened = spark_tables.open_frame(engine, frame, columns)
             yield _read_as(chosen, with_editions(opened, settings))
         return
-    wanted = with_optional(columns, {"stamp": STAMP}).wanted(settings.encoding)
+    wanted = with_optional(columns, {Record.stamp.name: STAMP}).wanted(settings.encoding)
     files, documents = find_inputs(settings.inputs, wanted)
     tables = [
-        WithConstants.of(table, marks)
-        for marks, run in groupby(files, partial(_marks, statements))
+        WithConstants.of(table, constant_columns)
+        for constant_columns, run in groupby(files, partial(_constant_columns, statements))
         for table in open_tables(list(run), wanted)
         if table.size or not isinstance(table, InMemory)  # The stand-in for empty files.
     ] or open_tables(files, wanted)
@@ -118,17 +120,19 @@ def open_collection(
     places = files + [document.place for document in documents]
     with open_engine(settings) as engine:
         documents = _inventory(engine, documents, columns) if documents else []
-        for marks, run in groupby(documents, lambda document: _marks(statements, document.place)):
+        for constant_columns, run in groupby(
+            documents, lambda document: _constant_columns(statements, document.place)
+        ):
             pieces = Documents.open(engine, list(run), wanted, chosen)
-            tables += [WithConstants.of(piece, marks) for piece in pieces]
-        columns = _for_content(columns, any(IMAGE in table.columns for table in tables))
+            tables += [WithConstants.of(piece, constant_columns) for piece in pieces]
+        columns = _without_unused(columns, any(IMAGE in table.columns for table in tables))
         opened = read_tables_on(engine, tables, columns, places)
         yield _read_as(chosen, with_editions(opened, settings))
 
 
 def with_edition_columns(columns: Columns, settings: Settings) -> Columns:
     """The columns to read. With a crosswalk, labels come with their edition."""
-    is_needed = settings.crosswalk and "label" in columns.names
+    is_needed = settings.crosswalk and columns.has(Record.label)
     return with_optional(columns, EDITION_COLUMNS) if is_needed else columns
 
 
@@ -142,58 +146,61 @@ def with_editions(opened: Collection, settings: Settings) -> Collection:
 
 def _inventory(engine: Engine, files: Sequence[Document], columns: Columns) -> list[Document]:
     documents = list_documents(engine, files)
-    needs_labels = "label" in columns.names and "label" not in columns.optional
+    needs_labels = columns.has(Record.label) and Record.label.name not in columns.optional
     return with_checksums(engine, to_learn_from(documents) if needs_labels else documents)
 
 
-def _marks(statements: Statements | None, source: Location | str) -> dict[str, str | None]:
+def _constant_columns(
+    statements: Statements | None, source: Location | str
+) -> dict[str, str | None]:
     """The constant columns that are added to a file or a Spark table."""
     return {TABLE_EDITION: statements.mark_of(source)} if statements else {}
 
 
-def _for_content(columns: Columns, has_images: bool) -> Columns:
-    has_documents = has_images and "image" in columns.names
+def _without_unused(columns: Columns, has_images: bool) -> Columns:
+    has_documents = has_images and columns.has(Record.image)
     return columns if has_documents else columns.without(*FINDINGS, *PREVIEWS, *CATALOGUE)
 
 
 def _read_as(reading: Reading, opened: Collection) -> Collection:
-    if "evidence" in opened.columns.names:
+    if opened.columns.are_documents:
         opened = replace(opened, records=opened.records.map(partial(as_read, reading)))
     return replace(opened, reading=reading.recorded())
 
 
 def with_optional(columns: Columns, roles: dict[str, str]) -> Columns:
-    """The columns and some more, which a table may lack."""
+    """The columns with further roles, which a table may lack."""
     return replace(columns, names=columns.names | roles, optional=(*columns.optional, *roles))
 
 
 def read_tables_on(
     engine: Engine, tables: Sequence[Table], columns: Columns, files: Sequence[Location] = ()
 ) -> Collection:
-    """The records of some tables, numbered through them all if they have no ids."""
-    has_id = [columns.names["id"] in table.columns for table in tables if "id" in columns.names]
-    firsts: Sequence[int | None] = [None] * len(tables)
+    """The records of some tables, numbered consecutively if they have no ids."""
+    id_name = columns.names.get(Record.id.name)
+    has_id = [id_name in table.columns for table in tables if id_name is not None]
+    first_ids: Sequence[int | None] = [None] * len(tables)
     if any(has_id) and not all(has_id):
         raise UserError(
-            f"Only some of the files have a column {columns.names['id']!r}. Add it to the others, "
+            f"Only some of the files have a column {id_name!r}. Add it to the others, "
             "or name another with --id."
         )
     numbered = bool(has_id) and not any(has_id)
     if numbered:
-        log.info("There is no column %r, so records are numbered from 1", columns.names["id"])
+        log.info("There is no column %r, so records are numbered from 1", id_name)
         counted = (
-            engine.read([_Size(table) for table in tables[:-1]]).batches() if tables[1:] else ()
+            engine.read([_RowCount(table) for table in tables[:-1]]).batches() if tables[1:] else ()
         )
-        firsts = list(accumulate((batch[0][0].as_py() for batch in counted), initial=1))
+        first_ids = list(accumulate((batch[0][0].as_py() for batch in counted), initial=1))
     sources = [
         Source(table, columns, first, _FIRST_ROWS if len(tables) < 8 else 1 << 16)
-        for table, first in zip(tables, firsts, strict=True)
+        for table, first in zip(tables, first_ids, strict=True)
     ]
     return Collection(columns.with_numbers(engine.read(sources)), columns, numbered, tuple(files))
 
 
 @dataclass(frozen=True)
-class _Size:
+class _RowCount:
     """A split whose one row is the number of rows of a table."""
 
     table: Table

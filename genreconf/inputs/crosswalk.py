@@ -25,27 +25,29 @@ class _TwoColumns(Wanted):
 
     def count_in(self, header: Sequence[str]) -> int:
         """Positions name nothing, so among rows of headings the one that says "code" is taken."""
-        headings = [header[place] for place in self._positions(header).values()]
-        say_code = len(headings) == 2 and all(re.search(r"(?i)\bcode\b", one) for one in headings)
+        headings = [header[index] for index in self._positions(header).values()]
+        say_code = len(headings) == 2 and all(re.search(r"(?i)\bcode\b", text) for text in headings)
         return self._by_name(header).count_in(self._with_second(header)) + 2 * say_code
 
     def find(self, header: Sequence[str], source: object) -> dict[str, int]:
         named, positions = self._with_second(header), self._positions(header)
         for name in self.required.keys() - positions:
-            same = [at for at, cell in enumerate(named, 1) if plain_name(cell) == plain_name(name)]
+            same = [
+                index for index, cell in enumerate(named, 1) if plain_name(cell) == plain_name(name)
+            ]
             if len(same) > 1 and named.count(name) != 1:
                 raise UserError(
                     f"{source} has {len(same)} columns named {name!r}. Give the old and the new "
                     f"column by position, as in {_OPTION} {same[0]},{same[1]}."
                 )
-        places = self._by_name(header).find(named, source) | positions
-        headings = [header[place] for place in positions.values()]
-        if headings and all(re.fullmatch(r"[A-Z]?[\d\W]*\d[A-Z]?", one) for one in headings):
+        indices = self._by_name(header).find(named, source) | positions
+        headings = [header[index] for index in positions.values()]
+        if headings and all(re.fullmatch(r"[A-Z]?[\d\W]*\d[A-Z]?", text) for text in headings):
             raise UserError(
                 f"{source} starts with {' and '.join(headings)}, which may be codes. Put a header "
                 f"above the first pair, or give the columns' names with {_OPTION}."
             )
-        return places
+        return indices
 
     def _positions(self, header: Sequence[str]) -> dict[str, int]:
         last = min(len(header), _LAST_POSITION)
@@ -58,9 +60,9 @@ class _TwoColumns(Wanted):
 
     def _with_second(self, header: Sequence[str]) -> list[str]:
         old, new = [*self.required, ""][:2]
-        same = [at for at, cell in enumerate(header) if plain_name(cell) == plain_name(old)]
+        same = [index for index, cell in enumerate(header) if plain_name(cell) == plain_name(old)]
         second = same[1] if new == old + _SECOND and len(same) == 2 else None
-        return [new if at == second else cell for at, cell in enumerate(header)]
+        return [new if index == second else cell for index, cell in enumerate(header)]
 
 
 def read_crosswalk(settings: Settings, codebook: Codebook | None) -> Crosswalk:
@@ -98,7 +100,7 @@ def read_crosswalk(settings: Settings, codebook: Codebook | None) -> Crosswalk:
 
 
 def _read_rows(settings: Settings) -> list[tuple[str, str, str]]:
-    """Each row's place for messages, its old code and its new code."""
+    """Each row's location for messages, its old code and its new code."""
     names = [name.strip() for name in settings.crosswalk_columns.split(",")]
     if len(names) != 2 or not all(names):
         raise UserError(

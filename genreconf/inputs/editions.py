@@ -8,22 +8,27 @@ from functools import cached_property, partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.batches import with_columns
-from genreconf.coding.crosswalk import EDITION, FROM, NEW, OLD, UNSTATED
+from genreconf.coding.crosswalk import FROM, NEW, OLD, UNSTATED
+from genreconf.columns import Column
 from genreconf.engines.base import Records
 from genreconf.errors import UserError
 from genreconf.inputs.files import expand
 from genreconf.locations import Location, table_named
+from genreconf.records import Record
 from genreconf.settings import Settings, is_edition_word
 
 # A reader adds this column to a table. It holds what `Statements.mark_of` says of that table.
 TABLE_EDITION = "_edition"
-EDITION_COLUMNS = {EDITION: EDITION, TABLE_EDITION: TABLE_EDITION}  # By role.
+EDITION_COLUMNS = {Record.edition.name: "edition", TABLE_EDITION: TABLE_EDITION}  # By role.
+
+
+class _MarkedRecord(Record):
+    table_edition = Column(pa.string(), name=TABLE_EDITION)
 
 
 @dataclass(frozen=True)
 class Statements:
-    """A statement about a file beats one about its folder, and that beats a word like `input`."""
+    """The stated editions. A file's overrides its folder's, which overrides that of `input`."""
 
     settings: Settings
 
@@ -47,7 +52,7 @@ class Statements:
         return edition or self._editions.get(word) or FROM + name
 
     def marked(self, records: Records) -> Records:
-        """Records that were read with `EDITION_COLUMNS`, with the two joined into `EDITION`."""
+        """Join the `EDITION_COLUMNS` of the records into `Record.edition`."""
         return records.map(partial(_join_editions, self._editions.get("input", FROM + "input")))
 
     @cached_property
@@ -85,7 +90,8 @@ def _nearest(by_place: dict[Location, str], place: Location) -> str:
 
 
 def _join_editions(default: str, batch: pa.RecordBatch) -> pa.RecordBatch:
-    of_row, of_table = pc.utf8_lower(batch[EDITION]), batch[TABLE_EDITION]
-    of_table = pc.if_else(pc.equal(of_table, ""), default, of_table)
+    records = _MarkedRecord(batch)
+    of_row = pc.utf8_lower(records.edition)
+    of_table = pc.if_else(pc.equal(records.table_edition, ""), default, records.table_edition)
     editions = pc.if_else(pc.is_in(of_row, pa.array([OLD, NEW])), of_row, of_table)
-    return with_columns(batch, **{EDITION: editions}).drop_columns(TABLE_EDITION)
+    return records.having({Record.edition: editions}).without(_MarkedRecord.table_edition).batch

@@ -33,6 +33,7 @@ from genreconf.inputs.records import Columns
 from genreconf.inputs.tables.base import REJECTED, STAMP, Table, Wanted
 from genreconf.inputs.tables.formats import open_tables
 from genreconf.locations import Location, table_named
+from genreconf.records import Record
 from genreconf.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -47,11 +48,11 @@ def open_incrementally(
     """The input, with every column that is worth storing. `stored` is an earlier result."""
     columns = with_optional(columns_for(settings, labelled=True), PREVIEWS | CATALOGUE)
     if not settings.label:
-        columns = with_optional(columns, {"label": "label"})
+        columns = with_optional(columns, {Record.label.name: "label"})
     if not table_named(settings.inputs[0]):
         files, documents = find_inputs(settings.inputs, columns.wanted(settings.encoding))
         if not files:
-            columns = with_optional(columns, FINDINGS | {"stamp": STAMP})
+            columns = with_optional(columns, FINDINGS | {Record.stamp.name: STAMP})
             return _open_documents(settings, columns, documents, stored)
     return open_collection(settings, columns)
 
@@ -96,7 +97,7 @@ def _with_checksum(document: Document, checksum: tuple[str, int] | None) -> Docu
 
 def _stored_checksums(stored: Sequence[Location]) -> dict[str, tuple[str, int] | None]:
     """The versions that need no parsing. A rejected row's checksum may be its container's."""
-    names = "id", STAMP, CATALOGUE["sha256"], CATALOGUE["bytes"]
+    names = Record.id.name, STAMP, CATALOGUE[Record.sha256.name], CATALOGUE[Record.bytes.name]
     checksums = {}
     for piece in open_tables(stored, Wanted({}, names)):
         for batch in piece.batches() if set(names) <= set(piece.columns) else ():
@@ -112,8 +113,8 @@ def _current_columns(unchanged: dict[str, Document]) -> pa.RecordBatch:
     documents = unchanged.values()
     columns = {
         _VERSION: list(unchanged),
-        PREVIEWS["link"]: [document.link for document in documents],
-        CATALOGUE["duplicate_of"]: [document.duplicate_of for document in documents],
+        PREVIEWS[Record.link.name]: [document.link for document in documents],
+        CATALOGUE[Record.duplicate_of.name]: [document.duplicate_of for document in documents],
     }
     return pa.record_batch(
         {name: pa.array(values, pa.string()) for name, values in columns.items()}
@@ -139,7 +140,7 @@ class _Unchanged:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for batch in self.table.batches():
-            versions = pc.binary_join_element_wise(batch["id"], batch[STAMP], "\0")
+            versions = pc.binary_join_element_wise(Record(batch).id, batch[STAMP], "\0")
             matches = pc.index_in(versions, self.current[_VERSION])
             updates = self.current.drop_columns(_VERSION).take(matches)
             columns = dict(zip(updates.schema.names, updates.columns, strict=True))

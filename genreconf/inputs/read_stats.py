@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from genreconf.arrays import Array, run_starts
 from genreconf.features.keys import combine_keys, verbatim_keys
+from genreconf.records import Record
 
 EXACT_KEYS = 1 << 21  # Past this many records, repeats are counted in a sample.
 
@@ -63,15 +64,16 @@ class ReadStats:
     def add(self, batch: pa.RecordBatch, is_rejected: pa.Array | None = None) -> None:
         """Count a batch. By default the rejected records are those with a reason."""
         self.read += len(batch)
-        is_rejected = batch["reason"].is_valid() if is_rejected is None else is_rejected
-        has_ids = "id" in batch.schema.names
+        records = Record(batch)
+        is_rejected = records.reason.is_valid() if is_rejected is None else is_rejected
+        has_ids = records.has(Record.id)
         if is_rejected.true_count:
-            reasons = batch["reason"].filter(is_rejected).to_pylist()
+            reasons = records.reason.filter(is_rejected).to_pylist()
             self.rejected.update(reasons)
-            ids = batch["id"].filter(is_rejected).fill_null("").to_pylist() if has_ids else []
+            ids = records.id.filter(is_rejected).fill_null("").to_pylist() if has_ids else []
             self._keep_examples(list(zip(ids, reasons, strict=False)))
         if has_ids and not self._numbered:
-            self._ids.add(combine_keys([verbatim_keys(batch["id"].drop_null())]))
+            self._ids.add(combine_keys([verbatim_keys(records.id.drop_null())]))
 
     def merge(self, other: Self) -> Self:
         """Add the counts of other records."""

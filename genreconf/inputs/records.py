@@ -1,20 +1,19 @@
-"""From the columns of a table to the fixed columns of a batch of records.
+"""From the columns of a user's table to those of `genreconf.records.Record`.
 
-A batch of records has `reason`, which is null unless the row was rejected, and those of `id`,
-`label`, `group`, `weight`, `image`, `text0`..., `category0`... and `keep0`... that were named.
 Weights and counts stay text until `Columns.with_numbers` has seen how all of them are written.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.batches import MOST_ROWS, sliced, with_columns
+from genreconf.columns import Declaration
 from genreconf.engines.base import Records
 from genreconf.inputs.tables.base import (
     BINARY,
@@ -26,14 +25,18 @@ from genreconf.inputs.tables.base import (
     batch_of_rows,
 )
 from genreconf.inputs.tables.numbers import NumberSpelling, read_numbers
+from genreconf.records import Record, role_of
 
-_NUMERIC_ROLES = ("weight", "count")
-_VERBATIM = ("id", "text", "keep", "image", "thumbnail", "link", "duplicate_of", "filing_name")
+_NUMERIC_ROLES = Record.weight.name, Record.count.name
+_UNTRIMMED = Record.id, Record.image, Record.thumbnail, Record.link, Record.duplicate_of
+_UNTRIMMED_ROLES = {Record.texts.role, Record.kept.role, Record.filing_name.name} | {
+    column.name for column in _UNTRIMMED
+}
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The table column for each role. A table may lack those of the `optional` roles."""
+    """The user's name for each column of a record. A table may lack the `optional` ones."""
 
     names: dict[str, str]
     optional: tuple[str, ...] = ()
@@ -42,16 +45,25 @@ class Columns:
     def _number_columns(self) -> tuple[str, ...]:
         return tuple(self.names[role] for role in _NUMERIC_ROLES if role in self.names)
 
+    def has(self, column: Declaration[Any]) -> bool:
+        """Whether the records will have this column."""
+        return column.name in self.names
+
+    @property
+    def are_documents(self) -> bool:
+        """Whether the records are documents, and not rows of a table."""
+        return self.has(Record.evidence)
+
     def wanted(self, encoding: str = "utf-8") -> Wanted:
         """The columns to request from a reader."""
         required = {
-            name: "--" + role.rstrip("0123456789")
+            name: "--" + role_of(role)
             for role, name in self.names.items()
             if role not in self.optional
         }
         optional = tuple(name for name in self.names.values() if name not in required)
         numbers = self._number_columns
-        texts = tuple(name for role, name in self.names.items() if role.startswith("text"))
+        texts = tuple(name for role, name in self.names.items() if role in Record.texts)
         return Wanted(required, optional, encoding, numbers, texts)
 
     def without(self, *roles: str) -> Self:
@@ -71,13 +83,13 @@ class Columns:
             column = column.cast(kind)
             if name in self._number_columns and role not in _NUMERIC_ROLES:  # As with --keep.
                 column = pc.replace_substring_regex(column, rf"(\.0)?{STORED_NUMBER}$", "")
-            if role.startswith("text") and column.nbytes > MAX_ROW:
+            if role in Record.texts and column.nbytes > MAX_ROW:
                 huge = pc.greater(pc.binary_length(column), MAX_ROW).fill_null(False)
                 reason, column = _reject(reason, huge, "too_long"), pc.if_else(huge, "", column)
-            elif not role.startswith(_VERBATIM):
+            elif role_of(role) not in _UNTRIMMED_ROLES:
                 column = pc.utf8_trim_whitespace(column.fill_null(""))
             columns[role] = column
-        return pa.record_batch(columns | {"reason": reason})
+        return pa.record_batch(columns | {Record.reason.name: reason})
 
     def with_numbers(self, records: Records) -> Records:
         """Records whose weights or counts are numbers, read by one rule for the whole column."""
@@ -124,15 +136,15 @@ class Source:
             batch = self.columns.records(rows)
             if number is not None:
                 ids = pa.array(np.arange(number, number + len(batch))).cast(pa.string())
-                batch = with_columns(batch, id=ids)
+                batch = Record(batch).having({Record.id: ids}).batch
                 number += len(batch)
             yield batch
 
 
 def _with_numbers(role: str, decimal_mark: str, batch: pa.RecordBatch) -> pa.RecordBatch:
     numbers = read_numbers(batch[role], decimal_mark)
-    reasons = _reject(batch["reason"], np.isnan(numbers), f"bad_{role}")
-    return with_columns(batch, **{role: np.nan_to_num(numbers), "reason": reasons})
+    reasons = _reject(Record(batch).reason, np.isnan(numbers), f"bad_{role}")
+    return with_columns(batch, **{role: np.nan_to_num(numbers), Record.reason.name: reasons})
 
 
 def _reject(reasons: pa.Array, faulty: object, reason: str) -> pa.Array:

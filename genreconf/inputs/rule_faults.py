@@ -27,7 +27,9 @@ def faulty_cells(rules: Rules, unreadable: pa.Array) -> list[Fault]:
         (rule, f"the row cannot be read ({unreadable[rule]}).")
         for rule in np.flatnonzero(pc.not_equal(unreadable, ""))
     ]
-    is_blank = np.all([pc.equal(one, "") for one in (rules.texts, *rules.conditions.values())], 0)
+    is_blank = np.all(
+        [pc.equal(cells, "") for cells in (rules.texts, *rules.conditions.values())], 0
+    )
     faults += [
         (rule, "it has no text and no condition. Write * for any text, or ? for one without words.")
         for rule in np.flatnonzero(is_blank)
@@ -49,7 +51,7 @@ def doubtful_conditions(rules: Rules) -> list[Fault]:
     return _in_conditions(rules, _doubtful_comparison)
 
 
-def listed(rules: Rules, faults: list[Fault]) -> str:
+def format_faults(rules: Rules, faults: list[Fault]) -> str:
     """The first fault of each rule, with its row."""
     first_of_each = sorted(dict(reversed(faults)).items())
     lines = [

@@ -11,21 +11,22 @@ import pyarrow.compute as pc
 from genreconf.coding.codebook import UNCODABLE, Codebook
 from genreconf.coding.crosswalk import NEW
 from genreconf.coding.current_codes import CurrentCodes
-from genreconf.coding.rules import CONDITION, REVIEW, Rules
+from genreconf.coding.rules import REVIEW, Rules
 from genreconf.errors import UserError
 from genreconf.inputs.codebook import crosswalk_of
-from genreconf.inputs.rule_faults import Fault, doubtful_conditions, faulty_cells, listed
+from genreconf.inputs.rule_faults import Fault, doubtful_conditions, faulty_cells, format_faults
 from genreconf.inputs.small_tables import FIRST_ROW, read_whole
 from genreconf.inputs.tables.base import REJECTED, Wanted, plain_name
+from genreconf.records import Record
 from genreconf.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_NOTE = "#"  # A column whose name starts with this is for people.
+_NOTE = "#"  # A column whose name starts with this holds notes, and is ignored.
 
 
 class _EveryColumn(Wanted):
-    """Asks also for whatever else the header names, under its plain name."""
+    """Also requests every other column of the header, under its normalised name."""
 
     def find(self, header: Sequence[str], source: object) -> dict[str, int]:
         names = {name for name in map(plain_name, header) if name and not name.startswith(_NOTE)}
@@ -34,12 +35,11 @@ class _EveryColumn(Wanted):
 
 
 def with_conditions(names: dict[str, str], settings: Settings) -> dict[str, str]:
-    """Columns by role, with those that the settings' rules look at in place of a model's."""
+    """Column names by role, where the conditions of the settings' rules replace a model's."""
     if not settings.rules:
         return names
-    others = {role: name for role, name in names.items() if not role.startswith(CONDITION)}
-    conditions = _conditions(_read(settings))
-    return others | {f"{CONDITION}{place}": name for place, name in enumerate(conditions)}
+    others = {role: name for role, name in names.items() if role not in Record.conditions}
+    return others | Record.conditions.numbered(_conditions(_read(settings)))
 
 
 def rules_of(settings: Settings, codes: CurrentCodes, stored: Rules | None = None) -> Rules | None:
@@ -52,7 +52,7 @@ def rules_of(settings: Settings, codes: CurrentCodes, stored: Rules | None = Non
     table = _read(settings)
     conditions = _conditions(table)
     cells = {name: table[name].combine_chunks() for name in ("text", "code", REJECTED, *conditions)}
-    kept = np.flatnonzero(np.any([pc.not_equal(one, "") for one in cells.values()], axis=0))
+    kept = np.flatnonzero(np.any([pc.not_equal(column, "") for column in cells.values()], axis=0))
     if not len(kept):
         return None
     texts, given, unreadable, *others = (column.take(kept) for column in cells.values())
@@ -62,8 +62,10 @@ def rules_of(settings: Settings, codes: CurrentCodes, stored: Rules | None = Non
     source = f"{settings.rules} has faulty rules. Correct these rows"
     edition = codes.crosswalk.edition_of("rules", given.to_pylist()) if codes.crosswalk else NEW
     rules = _checked(rules, codes, source, faulty_cells(rules, unreadable), edition)
-    if doubts := doubtful_conditions(rules):
-        log.warning("Rules in %s that may never match:\n%s", settings.rules, listed(rules, doubts))
+    if warnings := doubtful_conditions(rules):
+        log.warning(
+            "Rules in %s that may never match:\n%s", settings.rules, format_faults(rules, warnings)
+        )
     about = f", with conditions on {', '.join(conditions)}" if conditions else ""
     log.info("Read %s rules%s", f"{len(kept):,}", about)
     return rules
@@ -107,7 +109,7 @@ def _checked(
             for rule, earlier in rules.conflicts()
         ]  # fmt: skip
     if faults:
-        raise UserError(f"{source}:\n{listed(rules, faults)}")
+        raise UserError(f"{source}:\n{format_faults(rules, faults)}")
     return rules
 
 

@@ -14,7 +14,6 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F  # noqa: N812
 
 from genreconf.arrays import Array
-from genreconf.batches import with_columns
 from genreconf.engines.base import Engine, Records
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError
@@ -22,6 +21,7 @@ from genreconf.inputs.collection import Collection
 from genreconf.inputs.records import Columns, Source
 from genreconf.inputs.tables.base import STAMP, Table, batch_of
 from genreconf.inputs.tables.memory import InMemory
+from genreconf.records import Record
 
 _ROW_BITS = 40  # A provisional id is a partition's number, and then a row's in so many bits.
 
@@ -73,7 +73,7 @@ def open_frame(engine: Engine, frame: DataFrame, columns: Columns) -> Collection
     assert isinstance(engine, SparkEngine)
     frame = select_wanted(frame, columns, "The DataFrame")
     names = frame.columns
-    numbered = "id" in columns.names and columns.names["id"] not in names
+    numbered = columns.has(Record.id) and columns.names[Record.id.name] not in names
     # `mapInArrow` takes a dot in a name for the field of a struct.
     plain = frame.toDF(*(f"c{at}" for at in range(len(names))))
     records: Records = engine.read_frame(
@@ -107,12 +107,12 @@ def _numbered_through(records: Records) -> Records:
 
 
 def _provisional_ids(batch: pa.RecordBatch) -> tuple[Array, Array]:
-    return np.divmod(np.asarray(batch["id"].cast(pa.int64())), 1 << _ROW_BITS)
+    return np.divmod(np.asarray(Record(batch).id.cast(pa.int64())), 1 << _ROW_BITS)
 
 
 def _renumber(firsts: Sequence[int], batch: pa.RecordBatch) -> pa.RecordBatch:
     partitions, rows = _provisional_ids(batch)
-    return with_columns(batch, id=pa.array(np.take(firsts, partitions) + rows).cast(pa.string()))
+    return Record(batch).having({Record.id: pa.array(np.take(firsts, partitions) + rows)}).batch
 
 
 class _PartitionSizes:

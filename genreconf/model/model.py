@@ -11,6 +11,7 @@ from genreconf.errors import UserError
 from genreconf.model.encoder_member import EncoderMember
 from genreconf.model.ensemble import Ensemble
 from genreconf.model.ranker import Ranker
+from genreconf.records import Record
 from genreconf.reliability.reliability import Reliability
 from genreconf.reliability.seen_texts import SeenTexts
 
@@ -62,6 +63,11 @@ class Model:
     def target(self) -> float | None:
         """The accuracy that it aims at. None under `--reliability none`."""
         return self.reliability.target if self.reliability else None
+
+    @property
+    def reads_documents(self) -> bool:
+        """Whether it was trained on documents, and not on a table of texts."""
+        return Record.evidence.name in self.columns
 
     @property
     def is_calibrated(self) -> bool:

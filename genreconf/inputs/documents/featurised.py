@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.columns import equals
 from genreconf.inputs.documents.reading import Reading
 from genreconf.inputs.tables.base import STAMP, Table
+from genreconf.records import Record
 
 log = logging.getLogger(__name__)
 
@@ -28,16 +30,16 @@ def reading_for(tables: Sequence[Table], trained: Reading | None, ocr: bool) -> 
 
 def as_read(reading: Reading, batch: pa.RecordBatch) -> pa.RecordBatch:
     """Records with their evidence named, and without text from OCR unless `reading` has it."""
-    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    records = Record(batch)
     # Older files do not say what evidence they had, but had no OCR.
-    has_text = pc.not_equal(batch["text0"].fill_null(""), "")
-    implied = pc.if_else(batch["image"].is_valid(), pc.if_else(has_text, "text", "image"), "")
-    columns["evidence"] = pc.if_else(pc.equal(batch["evidence"], ""), implied, batch["evidence"])
+    has_text = pc.not_equal(records.text.fill_null(""), "")
+    implied = pc.if_else(records.image.is_valid(), pc.if_else(has_text, "text", "image"), "")
+    evidence = pc.if_else(pc.equal(records.evidence, ""), implied, records.evidence)
+    records = records.having({Record.evidence: evidence})
     if not reading.ocr:
-        by_ocr = pc.equal(batch["evidence"], "ocr")
-        for role, unread in ("text0", ""), ("cover", ""), ("evidence", "image"):
-            columns[role] = pc.if_else(by_ocr, unread, columns[role])
-    return pa.record_batch(columns)
+        unread = {Record.text: "", Record.cover: "", Record.evidence: "image"}
+        records = records.overwritten(equals(evidence, "ocr"), unread)
+    return records.batch
 
 
 def _reading_of(table: Table) -> Reading | None:

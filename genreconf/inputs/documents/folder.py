@@ -171,14 +171,14 @@ class Documents:
         if not parsed.format and parsed.reason not in _NOT_OF_THAT_FORMAT:
             parsed = parsed._replace(format=document.address.extension or None)
         return parsed._asdict() | {
-            "id": document.id,
-            "label": document.label,
-            "stamp": document.stamp_under(self.options.reading),
-            "link": document.link,
-            "sha256": sha256,
-            "bytes": size,
-            "duplicate_of": document.duplicate_of,
-            "filing_name": document.filing_name,
+            Record.id.name: document.id,
+            Record.label.name: document.label,
+            Record.stamp.name: document.stamp_under(self.options.reading),
+            Record.link.name: document.link,
+            Record.sha256.name: sha256,
+            Record.bytes.name: size,
+            Record.duplicate_of.name: document.duplicate_of,
+            Record.filing_name.name: document.filing_name,
         }
 
 

@@ -20,6 +20,7 @@ from genreconf.inputs.documents.containers import DAMAGE, Address
 from genreconf.inputs.documents.headings import heading_for
 from genreconf.inputs.file_names import extension_of, numbered
 from genreconf.locations import Location, table_named
+from genreconf.records import Record
 from genreconf.storage.drafts import draft_folder
 
 _NAME_BYTES = 240  # File systems allow 255, and a number may be added.
@@ -145,7 +146,8 @@ class Sorter:
 def _with_filings(predict: Step, records: pa.RecordBatch) -> pa.RecordBatch:
     predictions = predict(records)
     outcomes = predictions.select(["status", "predicted"]).to_pylist()
-    files = records.select(["id", "filing_name", "format", "link", "sha256"]).to_pylist()
+    needed = Record.id, Record.filing_name, Record.format, Record.link, Record.sha256
+    files = records.select([column.name for column in needed]).to_pylist()
     filings = [_filing_for(file | outcome) for file, outcome in zip(files, outcomes, strict=True)]
     return predictions.append_column(_FILING, pa.array(filings, pa.list_(pa.string())))
 

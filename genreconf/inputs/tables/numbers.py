@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from genreconf.errors import UserError
+from genreconf.records import Record
 
 MAX_VALUE = 1e12
 
@@ -39,7 +40,7 @@ class NumberSpelling:
 
     def add(self, batch: pa.RecordBatch) -> None:
         """Add the values of the records that were not rejected."""
-        texts = _normalised(batch[self._role].filter(batch["reason"].is_null()))
+        texts = _normalised(batch[self._role].filter(Record(batch).reason.is_null()))
         texts = pc.unique(texts.filter(~_matches(texts, _SCIENTIFIC)))
         point, comma = _matches(texts, _pattern(".")), _matches(texts, _pattern(","))
         has_mark = _matches(texts, "[.,]")
