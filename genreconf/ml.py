@@ -201,8 +201,8 @@ class _ModelReader(MLReader[GenreConfModel]):
 def _shipped(model: core.Model, spark: SparkSession) -> _OpenModel:
     """A function that returns the model on a worker. The model is sent once for each session.
 
-    Spark frees a broadcast when the model and the DataFrames that use it have been garbage
-    collected. Spark Connect has no broadcasts, and frees a shipped file when the session ends.
+    Spark frees the executors' copies once the model and its DataFrames have been garbage collected.
+    Spark Connect has no broadcasts, so there the model is a file that lasts as long as the session.
     """
     if id(model) not in _SHIPPED:
         _SHIPPED[id(model)] = {}

@@ -1,8 +1,9 @@
 import gc
+import weakref
 
 import pytest
 import synthetic
-from pyspark import Broadcast, SparkContext
+from pyspark import SparkContext
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.evaluation import MulticlassClassificationEvaluator
 from pyspark.ml.feature import StringIndexer
@@ -58,17 +59,19 @@ def test_cross_validation_with_mllibs_evaluator_and_ours(frame):
 
 
 def test_a_model_is_broadcast_once_and_released_when_it_is_dropped(frame, model, monkeypatch):
-    broadcasts, released = [], []
-    broadcast, unpersist = SparkContext.broadcast, Broadcast.unpersist
-    monkeypatch.setattr(SparkContext, "broadcast", lambda *a: broadcasts.append(1) or broadcast(*a))
-    monkeypatch.setattr(Broadcast, "unpersist", lambda *a: released.append(unpersist(*a)))
-    gc.collect()  # The models of earlier tests.
-    released.clear()
+    sent, broadcast = [], SparkContext.broadcast
+
+    def noting(context, value):
+        sent.append(weakref.ref(variable := broadcast(context, value)))
+        return variable
+
+    monkeypatch.setattr(SparkContext, "broadcast", noting)
     loaded = GenreConfModel.load(str(model))
     lenient = loaded.transform(frame, {loaded.target_accuracy: 0.6})
     strict = loaded.transform(frame, {loaded.target_accuracy: 0.99})
-    assert (len(broadcasts), len(released)) == (1, 0)
+    assert len(sent) == 1
     del loaded
-    gc.collect()
-    assert len(released) == 1
+    gc.collect()  # The model,
+    gc.collect()  # and then what only it kept alive.
+    assert sent[0]() is None
     assert lenient.where("status = 'auto'").count() > strict.where("status = 'auto'").count()

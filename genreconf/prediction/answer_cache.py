@@ -7,12 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from genreconf.arrays import Array
-from genreconf.kernels import kernel, prefetch
 from genreconf.reliability.answers import Answers
+from genreconf.tally import empty_slots, look_up, number_new_keys
 
 CAPACITY = 1 << 18  # Distinct records. Each takes about 200 bytes.
-
-_PREFETCH_DISTANCE = 16  # A key's slot is fetched this many keys early.
 
 Score = Callable[[pa.RecordBatch], Answers]
 
@@ -73,48 +71,15 @@ class _Table:
             *(np.empty((capacity, *part.shape[1:]), part.dtype) for part in like)
         )
         self.size = 0
-        # Pairs of a key and its row, counting from 1. At least half of them stay free.
-        self._slots = np.zeros((1 << (2 * capacity - 1).bit_length(), 2), np.uint64)
+        self._slots = empty_slots(capacity - 1)  # From a key to its row, counting from 1.
 
     def rows_of(self, keys: Array) -> Array:
         """Each key's row, or -1."""
-        return _find_rows(self._slots, keys)
+        return look_up(self._slots, keys) - 1
 
     def add(self, keys: Array, answers: Answers) -> None:
         """Add as many of the new keys as there is room for."""
-        added = _insert(self._slots, keys, self.size, len(self.answers.classes))
+        added = number_new_keys(self._slots, keys, self.size, len(self.answers.classes))
         for column, values in zip(self.answers, answers, strict=True):
             values.take(added, axis=0, out=column[self.size : self.size + len(added)], mode="clip")
         self.size += len(added)
-
-
-@kernel
-def _slot_of(slots: Array, keys: Array, index: int) -> np.uint64:
-    """The slot that holds `keys[index]`, or the free one where it belongs."""
-    mask = np.uint64(len(slots) - 1)
-    prefetch(slots, 2 * np.int64(keys[min(index + _PREFETCH_DISTANCE, len(keys) - 1)] & mask))
-    slot = keys[index] & mask
-    while slots[slot, 0] != keys[index] and slots[slot, 1] != 0:
-        slot = (slot + np.uint64(1)) & mask
-    return slot
-
-
-@kernel
-def _find_rows(slots: Array, keys: Array) -> Array:
-    rows = np.empty(len(keys), np.int64)
-    for index in range(len(keys)):
-        rows[index] = np.int64(slots[_slot_of(slots, keys, index), 1]) - 1
-    return rows
-
-
-@kernel
-def _insert(slots: Array, keys: Array, size: int, capacity: int) -> Array:
-    """Give new keys the rows from `size` up. Returns their indices in `keys`."""
-    added, count = np.empty(len(keys), np.int64), 0
-    for index in range(len(keys)):
-        slot = _slot_of(slots, keys, index)
-        if slots[slot, 1] == 0 and size + count < capacity:
-            added[count] = index
-            count += 1
-            slots[slot, 0], slots[slot, 1] = keys[index], size + count
-    return added[:count]
