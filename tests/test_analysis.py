@@ -54,9 +54,9 @@ def tables_of(matrices):
 def test_measures_equal_exact_fractions(n):
     tables, exact = tables_of({"x": n}), by_definition(n)
     for name, (raw, normalised) in exact.items():
-        found = {(row["true"], row["predicted"]): row for row in tables[name]}
-        assert found.keys() == {cell for cell in raw if raw[cell]}
-        for cell, row in found.items():
+        actual = {(row["true"], row["predicted"]): row for row in tables[name]}
+        assert actual.keys() == {cell for cell in raw if raw[cell]}
+        for cell, row in actual.items():
             assert (row["raw"], row["normalised"]) == pytest.approx(
                 (raw[cell], normalised[cell]), rel=1e-12
             )
@@ -81,7 +81,8 @@ def test_lowest_confusion_ties_are_those_of_fractions(first, second, factor):
         a, b, union = row["class_a"], row["class_b"], set()
         for measure in "belief", "error_impact":
             levels = {
-                name: own[measure][1][a, b] + own[measure][1][b, a] for name, own in exact.items()
+                name: measures[measure][1][a, b] + measures[measure][1][b, a]
+                for name, measures in exact.items()
             }
             lowest = [name for name in levels if levels[name] == min(levels.values())]
             assert row[f"by_{measure}"] == " | ".join(lowest)
@@ -148,7 +149,10 @@ def test_coverage_and_calibration():
     "names", [[0, 1, 2], [-5, 10**9, 7], [1.0, 2.0, 3.0], ["0110", "110", "NA"]]
 )
 def test_confusion_tables_of_columns(kind, names):
-    true, predicted = [names[at] for at in (0, 0, 1, 2)], [names[at] for at in (0, 1, 1, 1)]
+    true, predicted = (
+        [names[index] for index in (0, 0, 1, 2)],
+        [names[index] for index in (0, 1, 1, 1)],
+    )
     counts = confusion_tables(kind(true), kind(predicted))["counts"]
     a, b, c = (str(name).removesuffix(".0") for name in names)
     assert set(zip(counts["true"], counts.predicted, counts["count"], strict=True)) == {

@@ -149,10 +149,12 @@ def test_a_text_is_spelled_alike_in_any_batch(texts):
 @given(st.lists(st.lists(st.sampled_from(["<", "b", ">", "&", "amp;", "lt;", " x=", "/", "é"]))))
 def test_repairing_spans_equals_repairing_whole_texts(pieces):
     def repaired(text):
-        text = re.sub(r"&(amp;)?(amp|lt);", lambda one: html.unescape(html.unescape(one[0])), text)
+        text = re.sub(
+            r"&(amp;)?(amp|lt);", lambda parts: html.unescape(html.unescape(parts[0])), text
+        )
         return re.sub(r"</?b( x=[^<>]*|/?)>", "", text)
 
-    texts = ["".join(one) for one in pieces]
+    texts = ["".join(parts) for parts in pieces]
     # HTML also knows `&amp` without its semicolon, which the reference does not.
     texts = [text for text in texts if not re.search(r"&(amp;)?é", text)]
     assert repair(pa.array(texts, pa.string())).to_pylist() == [*map(repaired, texts)]
@@ -176,9 +178,9 @@ def test_word_keys_follow_horners_rule_however_long_the_words():
 
     draw = random.Random(0)
     sizes = [draw.choices([1, 2, 7, 1023, 2500], k=draw.randrange(5)) for _ in range(30)]
-    texts = [["".join(draw.choices("bcж", k=size)) for size in own] for own in sizes]
-    found = terms.words(normalise(pa.array(map(" ".join, texts))))
-    assert found.lists().to_pylist() == [[*map(key, words)] for words in texts]
+    texts = [["".join(draw.choices("bcж", k=size)) for size in word_sizes] for word_sizes in sizes]
+    actual = terms.words(normalise(pa.array(map(" ".join, texts))))
+    assert actual.lists().to_pylist() == [[*map(key, words)] for words in texts]
 
 
 def test_scripts_without_spaces_give_characters_and_their_pairs():
@@ -191,7 +193,12 @@ def test_scripts_without_spaces_give_characters_and_their_pairs():
 
 def grams(text):
     padded = [f" {word} " for word in re.findall(r"\w+", text)]
-    return [one[at : at + n] for one in padded for n in (3, 4, 5) for at in range(len(one) - n + 1)]
+    return [
+        token[start : start + n]
+        for token in padded
+        for n in (3, 4, 5)
+        for start in range(len(token) - n + 1)
+    ]
 
 
 def pairs(text):
@@ -225,9 +232,9 @@ def test_views_share_counts_only_if_they_know_the_same_terms():
         featurisers.append(fit_featuriser([channel], weighting, "split", counts, MeasureSums({})))
     shared = Fields(batch)
     for featuriser in featurisers:
-        found = featuriser.vectors(shared).matrix
-        assert (found.toarray() == featuriser.vectors(Fields(batch)).matrix.toarray()).all()
-        found.sort_indices()  # In place, which must not reach the next view.
+        actual = featuriser.vectors(shared).matrix
+        assert (actual.toarray() == featuriser.vectors(Fields(batch)).matrix.toarray()).all()
+        actual.sort_indices()  # In place, which must not reach the next view.
 
 
 def test_fields_keep_separate_terms_and_every_vector_has_unit_length():
@@ -243,9 +250,9 @@ def test_fields_keep_separate_terms_and_every_vector_has_unit_length():
 def test_tallies_merge_like_counters(parts):
     total, reference = Tally(), Counter()
     for part in parts:
-        own = Tally()
-        own.add(*np.array(part, np.uint64).reshape(-1, 2).T.copy())
-        total.merge(pickle.loads(pickle.dumps(own)) if len(part) % 2 else own)
+        partial_tally = Tally()
+        partial_tally.add(*np.array(part, np.uint64).reshape(-1, 2).T.copy())
+        total.merge(pickle.loads(pickle.dumps(partial_tally)) if len(part) % 2 else partial_tally)
         for key, amount in part:
             reference[key] += amount
     assert list(zip(*total.items(), strict=True)) == sorted(reference.items())
@@ -274,9 +281,9 @@ def test_the_shape_of_a_text_counts_its_lines_by_their_ends(texts):
     kinds = (style.SHAPE_MEASURES - 11) // 3
     for text, shape in zip(texts, shapes, strict=True):
         lines = [line.strip() for line in text.split("\n") if line.strip()]
-        for end, found in (0, shape[-2 * kinds]), (-1, shape[-kinds]):
+        for end, actual in (0, shape[-2 * kinds]), (-1, shape[-kinds]):
             share = sum(line[end] == "a" for line in lines) / max(len(lines), 1)
-            assert found == round(255 * share**0.5)
+            assert actual == round(255 * share**0.5)
 
 
 @given(st.lists(st.text("aI ßİ\n+#=\u0338\u0301ﬁ…＋Ａ한\u1112\u1161कि\u00a0", max_size=12)))
@@ -285,8 +292,10 @@ def test_folding_word_by_word_equals_folding_whole_texts(texts):
         lower = unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i")
         return unicodedata.normalize("NFKC", lower)
 
-    found, expected = (normalise(pa.array(one, pa.string())) for one in (texts, map(folded, texts)))
-    assert all(map(np.array_equal, found, expected))
+    actual, expected = (
+        normalise(pa.array(column, pa.string())) for column in (texts, map(folded, texts))
+    )
+    assert all(map(np.array_equal, actual, expected))
 
 
 def test_a_model_codes_spelling_variants_as_their_clean_text(run):

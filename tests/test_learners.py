@@ -99,18 +99,18 @@ def test_bayes_counts_add_and_subtract_exactly(seed):
 def test_neighbour_sets_equal_scikit_learns_up_to_ties_within_1e_5(records, terms, length):
     """The largest case is one in which the search skips the common terms' postings."""
     known, asked = make(0, records, terms, length=length), make(1, 60, terms, length=length).vectors
-    found = Index.of(known.vectors, known.copies).search(asked, 20)
+    result = Index.of(known.vectors, known.copies).search(asked, 20)
     distances, _ = (
         NearestNeighbors(metric="cosine").fit(known.vectors).kneighbors(asked, min(20, records))
     )
     for query, exact in enumerate((asked @ known.vectors.T).toarray()):
-        own, cut = slice(*found.starts[query : query + 2]), max(1 - distances[query, -1], 0)
+        neighbours, cut = slice(*result.starts[query : query + 2]), max(1 - distances[query, -1], 0)
         np.testing.assert_allclose(
-            found.similarities[own] / ONE, exact[found.examples[own]], atol=1e-5
+            result.similarities[neighbours] / ONE, exact[result.examples[neighbours]], atol=1e-5
         )
-        assert set(np.flatnonzero(exact > cut + 1e-5)) <= set(found.examples[own])
-        assert set(found.examples[own]) <= set(np.flatnonzero(exact > cut - 1e-5))
-        assert len(found.examples[own]) >= min(20, np.count_nonzero(exact))
+        assert set(np.flatnonzero(exact > cut + 1e-5)) <= set(result.examples[neighbours])
+        assert set(result.examples[neighbours]) <= set(np.flatnonzero(exact > cut - 1e-5))
+        assert len(result.examples[neighbours]) >= min(20, np.count_nonzero(exact))
 
 
 @pytest.mark.parametrize(
@@ -122,12 +122,12 @@ def test_a_pruned_index_finds_most_neighbours_at_their_similarities(records, ter
     known, asked = make(0, records, terms, length=length), make(1, 60, terms, length=length).vectors
     index = PrunedIndex.of(known.vectors, known.copies)
     assert np.count_nonzero(index.postings.values) + len(index.unlisted.values) == known.vectors.nnz
-    found, as_near = index.search(asked, 20), []
+    result, as_near = index.search(asked, 20), []
     for query, exact in enumerate((asked @ known.vectors.T).toarray()):
-        own = slice(*found.starts[query : query + 2])
-        similarities = exact[found.examples[own]]
-        np.testing.assert_allclose(found.similarities[own] / ONE, similarities, atol=5e-3)
-        assert (np.diff(found.similarities[own]) <= 0).all()
+        neighbours = slice(*result.starts[query : query + 2])
+        similarities = exact[result.examples[neighbours]]
+        np.testing.assert_allclose(result.similarities[neighbours] / ONE, similarities, atol=5e-3)
+        assert (np.diff(result.similarities[neighbours]) <= 0).all()
         assert len(similarities) >= min(20, np.count_nonzero(exact))
         as_near += list(similarities >= np.sort(exact)[-20:][0] - 1e-2)
     assert np.mean(as_near) >= recall

@@ -34,7 +34,7 @@ def brute_force(rules, record):
     """Try every rule as a regular expression, and rank those that match as the manual says."""
     text, *values = record
     text = "".join(word + " " for word in words_of((text or "").replace("*", " ")))
-    found = []
+    matches = []
     for number, (pattern, _, *cells) in enumerate(rules):
         words = words_of(pattern or "*")
         regex = "".join("(.* )?" if w == "*" else w.replace("*", ".*") + " " for w in words)
@@ -52,8 +52,8 @@ def brute_force(rules, record):
                 sum("*" not in cell for cell in cells),
                 sum(len(cell.replace("*", "")) for cell in cells if "*" in cell),
             )
-            found.append((rank, number))
-    best = [number for rank, number in found if rank == max(found)[0]]
+            matches.append((rank, number))
+    best = [number for rank, number in matches if rank == max(matches)[0]]
     if len({rules[number][1] for number in best}) > 1:
         return CONFLICT
     return best[0] if best else NO_RULE
@@ -75,8 +75,8 @@ def test_the_matcher_equals_brute_force(rows, records):
     rules = rules_from(rows)
     repeats = {later for later, _ in rules.conflicts()}
     rows = [row for number, row in enumerate(rows) if number not in repeats]
-    found = rules_from(rows).deciding(batch_from(records))
-    assert found.tolist() == [brute_force(rows, record) for record in records]
+    actual = rules_from(rows).deciding(batch_from(records))
+    assert actual.tolist() == [brute_force(rows, record) for record in records]
 
 
 @pytest.mark.parametrize(
@@ -92,8 +92,8 @@ def test_the_matcher_equals_brute_force(rows, records):
 )
 def test_patterns(pattern, matched, unmatched):
     batch = batch_from([(text,) for text in matched + unmatched])
-    found = rules_from([(pattern, "1")]).deciding(batch)
-    assert found.tolist() == [0] * len(matched) + [NO_RULE] * len(unmatched)
+    actual = rules_from([(pattern, "1")]).deciding(batch)
+    assert actual.tolist() == [0] * len(matched) + [NO_RULE] * len(unmatched)
 
 
 @pytest.fixture
@@ -160,8 +160,8 @@ def test_a_code_book_says_which_codes_a_rule_may_give(trained):
     assert "'110' is not a valid code" in refusal(trained, [("x", "110")], *options)
     write_csv("rules.csv", [("x", "5120"), ("y", "51"), ("z", "uncodable")], ("text", "code"))
     rows = trained.predict("xyz", "--rules", "rules.csv", *options)
-    found = [(row["predicted"], row["title"]) for row in rows]
-    assert found == [("5121", "Chef"), ("51", "Services"), ("uncodable", "")]
+    actual = [(row["predicted"], row["title"]) for row in rows]
+    assert actual == [("5121", "Chef"), ("51", "Services"), ("uncodable", "")]
 
 
 def test_a_rejected_record_stays_rejected(trained):
@@ -175,8 +175,8 @@ def test_each_rule_has_its_hits_and_accuracy():
     rules = rules_from([("a", "1", ""), ("*", "review", "x"), ("b", "2", ""), ("c", "2", "")])
     records = [("a", "", "1"), ("a", "x", "2"), ("b", "", "2"), ("d", "x", "1"), ("d", "", "1")]
     halves = RuleScores(rules), RuleScores(rules)
-    for scores, own in zip(halves, (records[:2], records[2:]), strict=True):
-        scores.add(batch_from(own, ("text0", "rules0", "label")))
+    for scores, half in zip(halves, (records[:2], records[2:]), strict=True):
+        scores.add(batch_from(half, ("text0", "rules0", "label")))
     scores = halves[0].merge(halves[1])
     table = scores.table().to_pydict()
     assert (table["hits"], table["accuracy"]) == ([2, 1, 1, 0], [0.5, None, 1, None])
@@ -192,8 +192,8 @@ def test_a_condition_is_read_from_a_column_that_the_model_does_not_use(trained):
     write_csv("new.csv", records, ("text", "industry"))
     options = "--model", "model", "--out", "out.csv", "--rules", "rules.csv"
     trained("predict", "new.csv", *options)
-    found = [row["reason"] or row["predicted"] for row in read_rows("out.csv")]
-    assert found == ["0110", "5120", "sent_by_rule", "7212"]
+    actual = [row["reason"] or row["predicted"] for row in read_rows("out.csv")]
+    assert actual == ["0110", "5120", "sent_by_rule", "7212"]
     message = trained.refuses("predict", "train.csv", *options)
     assert "no column 'industry'" in message
     assert "--rules" in message

@@ -61,7 +61,7 @@ def test_of_two_trials_the_purer_split_wins(seed):
 
     ranked = np.argsort([impurity(column > 0) + impurity(column == 0) for column in values.T])
     sample = Sample.of(sparse.csr_array(values), truth, weights)
-    assert {grow(sample, own).columns[0] for own in range(40)} == set(ranked[:2])
+    assert {grow(sample, state).columns[0] for state in range(40)} == set(ranked[:2])
 
 
 @SHAPES
