@@ -6,20 +6,23 @@ import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import binding, ir
 from numba.core import caching
 from numba.extending import intrinsic, is_jitted
 
 SHIPPED = Path(__file__).with_name("kernels-are-shipped")  # Only Spark's archives have this file.
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _X86_64_V3 = "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: F) -> F:
     """Compile a hot loop. It releases the GIL, and keeps strict floating-point order.
 
     A compiled kernel holds copies of those that it calls, but Numba's cache watches only its own
@@ -35,10 +38,10 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         function.__qualname__ += f"_{zlib.crc32(repr(imported).encode(), _checksum(source)):08x}"
         try:
             _use_shipped_kernels(source)
-            return numba.njit(function, cache=True, **_OPTIONS)
+            return cast(F, numba.njit(function, cache=True, **_OPTIONS))
         except (RuntimeError, OSError):  # There is nowhere to write.
             pass
-    return numba.njit(function, **_OPTIONS)
+    return cast(F, numba.njit(function, **_OPTIONS))
 
 
 def portable_cpu() -> str:
@@ -76,7 +79,7 @@ def _checksum(source: Path) -> int:
 
 
 @kernel
-def prefetch(array: Any, place: int) -> None:
+def prefetch(array: Any, place: int | np.int64) -> None:
     """Ask for `array.flat[place]` without waiting for it. Any place is harmless."""
     _prefetch_address(numba.int64(array.ctypes.data) + numba.int64(place) * array.itemsize)
 

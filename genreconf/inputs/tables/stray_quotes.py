@@ -104,7 +104,7 @@ def suspect_spans(
 
 
 @kernel
-def _multiline_fields(text: Array, quotes: Array, line_end: int, delimiter: int) -> Array:
+def _multiline_fields(text: Array, quotes: Array, line_end: np.uint8, delimiter: np.uint8) -> Array:
     """The quoted fields that hold line breaks, as (fields, 4).
 
     A row has a field's start and end, its line breaks, and its delimiters that no space follows.
