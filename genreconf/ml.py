@@ -30,9 +30,9 @@ from genreconf.engines.columns import spark_schema
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError, did_you_mean
 from genreconf.inputs.codebook import codebook_of
-from genreconf.inputs.collection import columns_for, with_edition_columns, with_editions
+from genreconf.inputs.collection import Collection, columns_for, with_edition_columns, with_editions
 from genreconf.inputs.records import Columns
-from genreconf.inputs.spark_tables import column_named, open_frame
+from genreconf.inputs.spark_tables import column_named, read_frame
 from genreconf.inputs.tables.base import batch_of
 from genreconf.locations import Location
 from genreconf.model import model as core
@@ -144,7 +144,8 @@ class GenreConfClassifier(
         settings.require_one_model()
         with closing(SparkEngine(dataset.sparkSession)) as engine:
             columns = with_edition_columns(columns_for(settings, labelled=True), settings)
-            collection = with_editions(open_frame(engine, dataset, columns), settings)
+            records, numbered = read_frame(engine, dataset, columns)
+            collection = with_editions(Collection(records, columns, numbered), settings)
             trained = fit_collection(collection, settings, codebook_of(settings), None)
         # The fitted model no longer needs these files.
         files = "codebook", "rules", "index", "crosswalk", "old_edition", "new_edition"

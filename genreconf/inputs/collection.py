@@ -103,7 +103,8 @@ def open_collection(
             frame = spark_tables.union_of(engine, names, stamped, constants)
             chosen = reading_for([spark_tables.first_stamp(frame)], trained, settings.ocr)
             columns = _without_unused(columns, IMAGE in frame.columns)
-            opened = spark_tables.open_frame(engine, frame, columns)
+            records, numbered = spark_tables.read_frame(engine, frame, columns)
+            opened = Collection(records, columns, numbered)
             yield _read_as(chosen, with_editions(opened, settings))
         return
     wanted = with_optional(columns, {Record.stamp.name: STAMP}).wanted(settings.encoding)

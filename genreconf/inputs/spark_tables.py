@@ -1,4 +1,4 @@
-"""Spark tables and DataFrames as collections."""
+"""Spark tables and DataFrames as records."""
 
 import functools
 from collections import Counter
@@ -17,7 +17,6 @@ from genreconf.arrays import Array
 from genreconf.engines.base import Engine, Records
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError
-from genreconf.inputs.collection import Collection
 from genreconf.inputs.records import Columns, Source
 from genreconf.inputs.tables.base import STAMP, Table, batch_of
 from genreconf.inputs.tables.memory import InMemory
@@ -68,8 +67,8 @@ def select_wanted(frame: DataFrame, columns: Columns, source: str) -> DataFrame:
     return frame.select([column_named(frame.columns[at]).alias(name) for name, at in found.items()])
 
 
-def open_frame(engine: Engine, frame: DataFrame, columns: Columns) -> Collection:
-    """A DataFrame's records. Without ids they are numbered, at the cost of one more pass."""
+def read_frame(engine: Engine, frame: DataFrame, columns: Columns) -> tuple[Records, bool]:
+    """A DataFrame's records, and whether they lacked ids and were numbered, in one more pass."""
     assert isinstance(engine, SparkEngine)
     frame = select_wanted(frame, columns, "The DataFrame")
     names = frame.columns
@@ -81,7 +80,7 @@ def open_frame(engine: Engine, frame: DataFrame, columns: Columns) -> Collection
     )
     if numbered:
         records = _numbered_through(records)
-    return Collection(columns.with_numbers(records), columns, numbered)
+    return columns.with_numbers(records), numbered
 
 
 def _convert(

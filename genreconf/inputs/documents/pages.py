@@ -7,7 +7,6 @@ from typing import Protocol
 from PIL import Image
 
 from genreconf.features import layout
-from genreconf.inputs.documents import layers
 from genreconf.inputs.documents.base import File, Parsed, opening
 from genreconf.inputs.documents.reading import Reading
 
@@ -33,19 +32,10 @@ class Page(Protocol):
         """In grey, about `side` pixels long or longer. A `bare` picture has no text laid on it."""
 
 
-def parse(pages: Sequence[Page], file: File) -> Parsed:
-    """Take the text layer where it is the document's text, and otherwise look at the pages."""
-    if file.reading.version > 1 and _may_be_scanned(pages, file.reading):
-        from genreconf.inputs.documents import leaves  # OpenCV is slow to import.
-
-        return leaves.parse(pages, file)
-    return parse_directly(pages, file)
-
-
 def parse_directly(pages: Sequence[Page], file: File) -> Parsed:
     """The text layer, and the layout of the first page that is not blank."""
     text = text_of(pages, file.reading)
-    for page in pages[: len(_texts(pages, file.reading))]:
+    for page in pages[: len(text_layers(pages, file.reading))]:
         picture = page.render(layout.SIDE)
         if image := layout.describe(picture):
             evidence = "text" if text else "image"
@@ -55,7 +45,7 @@ def parse_directly(pages: Sequence[Page], file: File) -> Parsed:
 
 def text_of(pages: Sequence[Page], reading: Reading) -> str:
     """The start of the text layer."""
-    return opening("".join(text + "\n" for text in _texts(pages, reading)), reading)
+    return opening("".join(text + "\n" for text in text_layers(pages, reading)), reading)
 
 
 def thumbnail(picture: Image.Image, file: File) -> bytes | None:
@@ -68,17 +58,7 @@ def thumbnail(picture: Image.Image, file: File) -> bytes | None:
     return stored.getvalue()
 
 
-def _may_be_scanned(pages: Sequence[Page], reading: Reading) -> bool:
-    texts = _texts(pages, reading)
-    if layers.is_ample(texts):
-        return pages[0].is_picture and pages[0].is_text_hidden
-    return any(
-        page.is_picture or not page.text.strip() or layers.is_nonsense(page.text)
-        for page in pages[: len(texts)]
-    )
-
-
-def _texts(pages: Sequence[Page], reading: Reading) -> list[str]:
+def text_layers(pages: Sequence[Page], reading: Reading) -> list[str]:
     """The text layers of as many pages as are needed."""
     texts, size = [], 0
     for page in pages:

@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from genreconf.inputs.documents import pages
 from genreconf.inputs.documents.base import KINDS, File, Parsed
+from genreconf.inputs.documents.page_parsing import parse_pages
 
 MAX_PIXELS = 200_000_000
 
@@ -42,7 +42,7 @@ def parse(file: File) -> Parsed:
             numbers = _page_numbers(stored)
             frames = [_Frame(stored, number) for number in numbers if number < file.reading.pages]
             format = "jpeg" if stored.format == "MPO" else str(stored.format).lower()
-            return pages.parse(frames, file)._replace(format=format, pages=len(numbers))
+            return parse_pages(frames, file)._replace(format=format, pages=len(numbers))
         except Image.DecompressionBombError:
             return Parsed(reason="too_large")
         except (TypeError, KeyError):  # As Pillow meets a TIFF whose later pages are cut off.

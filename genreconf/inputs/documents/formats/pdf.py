@@ -12,8 +12,8 @@ import pypdfium2 as pdfium
 from PIL import Image
 from pypdfium2 import raw
 
-from genreconf.inputs.documents import pages
 from genreconf.inputs.documents.base import File, Parsed
+from genreconf.inputs.documents.page_parsing import parse_pages
 
 _START, _END = b"%PDF", b"%%EOF"
 _TAIL = 1 << 16  # Bytes. A file whose end mark is this near its end is whole.
@@ -40,7 +40,7 @@ def parse(file: File) -> Parsed:
                 raw.FPDF_RemoveFormFieldHighlight(document.formenv)  # Paper has none.
             count = min(len(document), file.reading.pages)
             first = [_Page(document, number) for number in range(count)]
-            parsed = pages.parse(first, file)._replace(format="pdf", pages=len(document))
+            parsed = parse_pages(first, file)._replace(format="pdf", pages=len(document))
             return parsed._replace(caution="wrapper") if _is_wrapper(document, first) else parsed
     except pdfium.PdfiumError as error:
         locked = error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
