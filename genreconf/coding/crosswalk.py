@@ -26,7 +26,6 @@ NEW: Final = "new"
 UNSTATED: Final = ""
 
 # `Record.edition` holds `OLD`, `NEW`, or else `FROM` followed by the input's name.
-EDITION: Final = Record.edition.name
 FROM: Final = "from "
 
 _SUBJECTS = {
@@ -159,7 +158,7 @@ class Crosswalk:
             f"which edition its codes are in, with --old-edition {typed} or --new-edition {typed}. "
             "Both options repeat, and are lists in a config file. Do the same for any other "
             "labelled file, index or file of rules, and in a nightly job for model and nights. If "
-            f"a table mixes the editions, give it a column {EDITION} with {OLD} or {NEW}."
+            f"a table mixes the editions, give it a column edition with {OLD} or {NEW}."
         )
 
 

@@ -23,7 +23,6 @@ from genreconf.features.variants import SAME_LETTER
 from genreconf.records import Record
 
 REVIEW: Final = "review"  # In place of a code: a person must decide.
-CONDITION: Final = Record.conditions.role
 
 # In place of a rule's number.
 NO_RULE: Final = -1
