@@ -33,7 +33,7 @@ STAGES = [
     (
         IN_PAIRS,
         "members.members nights.kills nights.untrained_class quality.thesis nights.month "
-        "quality.learners nights.corrected_totals production.new_edition production.index_as_rules",
+        "quality.learners totals.corrected_totals production.new_edition production.index_as_rules",
     ),
 ]
 

@@ -7,13 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import synthetic
 from office import QUICK, Office
 from support import ROOT, read_json, read_rows, write_csv
 from test_docs import blocks
 
-from genreconf.export.totals import Audit, Counts, totals
+from genreconf.export import counts, domains
+from genreconf.export.final_rows import FinalRow
+from genreconf.export.levels import Levels
+from genreconf.export.totals import totals
 
 CONFIG = f'parts = "{synthetic.PARTS}"\n{QUICK}'
 
@@ -189,33 +193,179 @@ def test_totals_are_weighted_and_exact_when_everything_is_audited(run):
     assert "Record x of 2025-01-02" in run.refuses("export", "--config", "c.toml", "--out", "final")
 
 
-def test_the_correction_is_the_difference_estimator():
-    counts = Counts(unaudited=Counter(a=90, b=20))
-    counts.machine |= {"x": 150, "y": 70}
-    counts.certain |= {"x": 5, "y": 30, "z": 1}
-    counts.audits += [Audit("a", 2, "x", "y"), *[Audit("a", 2, "y", "y")] * 9]
-    counts.audits += [Audit("b", 3, "y", "z"), *[Audit("b", 2, "x", "x")] * 9]
-    found = estimates(totals(counts, None).to_pylist())
-    assert found == {"x": 155 - 2 * 9, "y": 100 + 2 * 9 - 3 * 2, "z": 1 + 3 * 2, "(undecided)": 0}
+def deliver_with_domains(office, day):
+    """Regions and sexes as people save them: some are empty, and some have stray spaces."""
+    records = synthetic.records(300, seed=100 + day)
+    office.truth |= {id: code for id, _, code in records}
+    regions, sexes = ["north", "south", " north ", "", "south"], "fm"
+    rows = [(id, text, regions[n % 5], sexes[n % 2]) for n, (id, text, _) in enumerate(records)]
+    rows += [(f"{day}-{n}", "xqzv wvut", regions[n], "f") for n in range(2)]
+    office.truth |= {row[0]: records[0][2] for row in rows[-2:]}
+    write_csv(f"in/{office.date(day)}/a.csv", rows, ("id", "text", "region", "sex"))
 
 
-def test_intervals_cover_the_truth_and_the_bias_goes():
-    draw, codes, covered, errors = np.random.default_rng(0), np.array([*"abcdefgh"]), [], []
-    for _ in range(150):
-        true = draw.integers(8, size=4000)
-        predicted = np.where(draw.random(4000) < 0.15, draw.integers(2, size=4000), true)
-        weights = draw.uniform(1, 5, 4000)
-        counts = Counts(unaudited=Counter(day=3700))
-        counts.certain |= zip(codes, np.bincount(true[:300], weights[:300]), strict=True)
-        counts.machine |= zip(codes, np.bincount(predicted[300:], weights[300:]), strict=True)
-        counts.audits = [
-            Audit("day", weights[n], codes[predicted[n]], codes[true[n]]) for n in range(300)
-        ]
-        table, truth = totals(counts, None)[:8], np.bincount(true, weights)
-        covered.append((table["low"].to_numpy() <= truth) & (truth <= table["high"].to_numpy()))
-        errors.append(table["estimate"].to_numpy() / truth - 1)
-    assert 0.93 < np.mean(covered) < 0.98
-    assert abs(np.mean(errors, axis=0)).max() < 0.02  # The plain counts are up to 45% off.
+@pytest.fixture
+def office_with_domains(run):
+    office = Office(run, 'by = ["region", "sex"]\n' + CONFIG)
+    for day in range(2):
+        deliver_with_domains(office, day)
+        office.night(day)
+    office.fill_in(1, "audit")
+    return office
+
+
+def test_domains_add_up_and_do_not_part_review_rows(office_with_domains):
+    office = office_with_domains
+    (row,) = [row for row in office.sheet(0, "review") if row["text"] == "xqzv wvut"]
+    assert not {"region", "sex"} & row.keys()
+
+    final, rows = office.export()
+    assert list(rows[0])[:5] == ["level", "class", "region", "sex", "coded"]
+    table = pd.DataFrame(rows).astype(dict.fromkeys(["coded", "estimate", "low", "high"], float))
+    assert set(table.region) == {"", "north", "south", "(empty)"}
+    assert not table.duplicated(["level", "class", "region", "sex"]).any()
+    assert table.estimate.between(table.low, table.high).all()
+    assert not np.allclose(table.estimate, table.coded)
+    for column, other in ("region", "sex"), ("sex", "region"):
+        keys, is_all = ["level", "class", other], table[column] == ""
+        parts, whole = (table[side].groupby(keys).estimate.sum() for side in (~is_all, is_all))
+        assert parts.to_dict() == pytest.approx(whole.to_dict(), abs=0.001)
+    sums = table.groupby(["level", "region", "sex"]).sum(numeric_only=True)
+    assert np.allclose(sums.estimate, sums.coded, atol=0.01)
+    cells = table.query("level == 'code' and region != '' and sex != '' and coded > 0")
+    assert cells.set_index(["class", "region", "sex"]).coded.to_dict() == Counter(
+        (row["code"] or "(undecided)", row["region"].strip() or "(empty)", row["sex"])
+        for row in final
+    )
+
+    _, by_sex = office.export("--by", "sex")
+    assert "region" not in by_sex[0]
+    overall = [row for row in rows if row["region"] == row["sex"] == ""]
+    assert estimates([row for row in by_sex if not row["sex"]]) == pytest.approx(
+        estimates(overall), abs=0.001
+    )
+
+
+def test_both_engines_give_the_same_domains(office_with_domains, spark):
+    assert office_with_domains.export() == office_with_domains.export("--engine", "spark")
+
+
+def test_a_domain_must_have_been_stored(run, monkeypatch):
+    def refusal(*options):
+        return run.refuses("export", "--config", "c.toml", "--out", "final", *options)
+
+    office = Office(run, 'keep = "region"\n' + CONFIG)
+    deliver_with_domains(office, 0)
+    office.night(0)
+    _, rows = office.export("--by", "region")
+    assert estimates([row for row in rows if row["region"] == "south"]).keys()
+    assert "Did you mean" in refusal("--by", "regoin")
+    assert "2025-01-01 did not store that column" in refusal("--by", "sex")
+
+    Path("c.toml").write_text('keep = "region"\nby = "sex"\n' + CONFIG)
+    office.night(0, "--again")
+    _, rows = office.export()
+    assert sum(estimates([row for row in rows if row["sex"] == "m"]).values()) == 150
+
+    monkeypatch.setattr(domains, "MOST_CELLS", 5)
+    assert "more than 5 domains" in refusal("--by", "sex", "--by", "region")
+
+
+def test_the_totals_stop_at_a_level(office):
+    office.fill_in(2, "audit")
+    _, rows = office.export("--level", "sublevel")
+    assert {row["level"] for row in rows} == {"code", "level", "sublevel"}
+    assert estimates(rows) == estimates(rows, "sublevel")
+    assert estimates(rows).keys() - {"-0004"} == {"41", "43", "52", "60", "(undecided)"}
+    assert sum(estimates(rows).values()) == pytest.approx(900, abs=0.01)
+    refusal = office.run.refuses("export", "--config", "c.toml", "--out", "final", "--level", "x")
+    assert "sublevel" in refusal
+
+
+def test_an_empty_night_has_empty_totals(run):
+    office = Office(run, 'by = "region"\n' + CONFIG)
+    write_csv("in/2025-01-01/a.csv", [], ("id", "text", "region"))
+    office.night(0)
+    final, rows = office.export()
+    assert not final
+    assert {row["estimate"] for row in rows} == {"0"}
+
+
+CODES, LEVELS = np.array([*"abcdefghijkl"]), Levels()
+DOMAINS = domains.Domains(["region"], [("north",), ("south",)])
+
+
+def final_rows(true, predicted, suggested, is_audited, weights, date="day"):
+    """Rows in alternating regions, which the model has coded unless they are audited."""
+    numbers = np.arange(len(true))
+    columns = {
+        FinalRow.key: numbers,
+        FinalRow.date: np.broadcast_to(date, len(true)).tolist(),
+        FinalRow.code: CODES[np.where(is_audited, true, predicted)],
+        FinalRow.decided_by: np.where(is_audited, "person", "model"),
+        FinalRow.confidence: np.full(len(true), 0.85),
+        FinalRow.suggestions: CODES[np.column_stack([predicted, suggested])].tolist(),
+        FinalRow.machine_code: CODES[predicted],
+        FinalRow.audited_code: np.where(is_audited, CODES[true].astype(object), None),
+        FinalRow.weight: weights,
+        FinalRow.cell: numbers % 2,
+    }
+    return FinalRow.of({name: pa.array(values, name.type) for name, values in columns.items()})
+
+
+def totals_of(*batches):
+    sums = counts.CodeSums(LEVELS)
+    for rows in batches:
+        part = counts.CodeSums(LEVELS)
+        part.add(rows)
+        sums.merge(part)
+    return totals(sums.counts(), LEVELS, DOMAINS).to_pandas().query("`class` != '(undecided)'")
+
+
+def month(draw, audits, suggestions, size=4000):
+    """The rows of a model that favours two codes, and the true totals: in all, and by region."""
+    true, weights = draw.integers(12, size=size), draw.uniform(1, 5, size)
+    predicted = np.where(draw.random(size) < 0.15, draw.integers(2, size=size), true)
+    suggested = {
+        "useful": np.where(true != predicted, true, draw.integers(12, size=size)),
+        "misleading": np.full(size, 5),
+    }[suggestions]
+    rows = final_rows(true, predicted, suggested, np.arange(size) < audits, weights)
+    regions = slice(None), slice(0, None, 2), slice(1, None, 2)
+    return rows, np.concatenate([np.bincount(true[at], weights[at]) for at in regions])
+
+
+@pytest.mark.parametrize("suggestions", ["useful", "misleading"])
+@pytest.mark.parametrize(("audits", "error_left"), [(60, 1), (1000, 0.4)])
+def test_the_correction_beats_the_plain_count_and_covers(audits, error_left, suggestions):
+    draw = np.random.default_rng(0)
+    months = (month(draw, audits, suggestions) for _ in range(25))
+    table = pd.concat(totals_of(rows).assign(truth=truth) for rows, truth in months)
+    for _, rows in table.groupby("region"):
+        plain, corrected = (np.linalg.norm(rows[c] - rows.truth) for c in ("coded", "estimate"))
+        assert corrected < error_left * plain
+    assert 0.9 < table.truth.between(table.low, table.high).mean() < 0.995
+
+
+def test_many_audits_give_the_difference_estimator_at_each_nights_rate():
+    """The model never gives or suggests `c`. It is 10% of one night, and absent from the other."""
+    numbers = np.arange(60_000)
+    is_first, predicted = numbers < 30_000, numbers // 2 % 2
+    true = np.where(is_first & (numbers // 4 % 10 == 0), 2, predicted)
+    is_audited = np.where(is_first, numbers < 4000, numbers >= 45_000)
+    dates = np.where(is_first, "first", "second")
+    table = totals_of(
+        final_rows(true, predicted, 1 - predicted, is_audited, np.ones(60_000), dates)
+    )
+    assert table.estimate[:3].tolist() == pytest.approx([28_500, 28_500, 3000], rel=0.02)
+
+
+def test_totals_depend_on_neither_batches_nor_order(monkeypatch):
+    monkeypatch.setattr(counts, "_PENDING_ROWS", 10)
+    draw = np.random.default_rng(1)
+    rows, _ = month(draw, 200, "useful")
+    batches = map(rows.take, np.array_split(draw.permutation(len(rows)), 9))
+    assert totals_of(*batches).equals(totals_of(rows))
 
 
 def test_the_manuals_walk_through(run):

@@ -50,6 +50,9 @@ def summary(exported: Exported, settings: Settings) -> Iterator[str]:
         yield "No audits are back for these nights: the totals are uncorrected, without intervals."
     if exported.weight:
         yield f"They are weighted by {exported.weight!r}."
+    if columns := exported.domains.columns:
+        crossed = ", alone and crossed" if columns[1:] else ""
+        yield f"They are given for all records, and by {' and '.join(map(repr, columns))}{crossed}."
     if problems := exported.problems:
         yield f"Open problems in returned sheets: {len(problems):,}. The first: {problems[0]}"
     if name := table_named(settings.out):

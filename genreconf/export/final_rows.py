@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from genreconf.columns import Column, Declared, Numbers, equals
 from genreconf.errors import UserError
+from genreconf.export.domains import Domains
 from genreconf.home.exports import ExportedRow
 from genreconf.home.folder import date_of
 from genreconf.home.layout import KEPT
@@ -31,6 +32,8 @@ class FinalRow(FinalColumns, ExportedRow):
     """A row of the final file, with what the totals and the home need of it."""
 
     weight = Numbers(pa.float64(), 1.0)
+    cell = Numbers(pa.int32())  # Its place in `Domains.cells`.
+    suggestions = Column(pa.list_(pa.string()))
     is_rejected = Numbers(pa.bool_())
     earlier_code = Column(pa.string())  # Its code in the last export that had it, or null.
     audited_code = Column(pa.string())  # The auditor's code, if it is an audit of a model's row.
@@ -48,6 +51,7 @@ class Finaliser:
     audits: Audit
     kept: list[str]
     weight: str | None
+    domains: Domains
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Finalise a batch."""
@@ -75,6 +79,8 @@ class Finaliser:
                 FinalRow.earlier_code: records.exported_code,
                 FinalRow.audited_code: None,
                 FinalRow.weight: 1.0,
+                FinalRow.cell: self.domains.cell_numbers(batch),
+                FinalRow.suggestions: rows.suggestions,
             }
         )
         audits = Audit(

@@ -12,10 +12,13 @@ import pyarrow.compute as pc
 from genreconf.engines.base import Records, Step
 from genreconf.engines.choice import open_engine
 from genreconf.errors import UserError
+from genreconf.export.counts import Counts
 from genreconf.export.dates import nights_to_export
+from genreconf.export.domains import Domains, require_stored
 from genreconf.export.final_rows import Finaliser, FinalRow
+from genreconf.export.levels import Levels
 from genreconf.export.sums import FinalSums
-from genreconf.export.totals import Counts, totals
+from genreconf.export.totals import totals
 from genreconf.home.exports import LOG, Export, ExportedRow, rows_place
 from genreconf.home.folder import Json, day_of, next_name
 from genreconf.home.layout import KEPT
@@ -51,6 +54,7 @@ class Exported:
     dates: list[str]
     sums: FinalSums
     counts: Counts
+    domains: Domains
     audited: Json
     repeats: int
     weight: str | None
@@ -63,10 +67,13 @@ def export(settings: Settings) -> Exported:
     out = Destination.of(str(settings.out), names=(CODED, TOTALS))
     home = open_home(settings.night)
     nights = nights_to_export(home, settings)
+    by = list(dict.fromkeys(settings.by))
+    require_stored(by, nights)
     days, registry = list(map(day_of, nights)), Registry.of(home)
     later = [date for date in published_dates(home) if date > max(nights)]
     latest = list((nights | published(home, later)).values())[-1]
     job = Job(replace(settings, date=max(nights)), home, registry.load(str(registry.current)))
+    levels = Levels.of(settings.parts or job.current.model.parts, settings.level)
     sheets = returned_sheets(settings.night.corrections)
     decisions = job.take_in(sheets)
 
@@ -85,18 +92,21 @@ def export(settings: Settings) -> Exported:
             records = records.map(_first_deliveries)
         if weight:
             records = records.map(_weights_step(records, weight))
+        classes, _ = levels.classes(job.current.model.classes, levels.code_depth)
+        domains = Domains.of(records, by, len(classes))
         log.info("Coding the records")
         audits = assessment.samples[0]
-        finaliser = Finaliser(audits.take(assessment.accepts(audits)), kept, weight)
+        finaliser = Finaliser(audits.take(assessment.accepts(audits)), kept, weight, domains)
         rows = records.map(OpenRecordCoder.of(assessment)).map(finaliser).cache()
 
         name = next_name(home.log(LOG))
         by_workers = not isinstance(out, Folder) or out.as_parts
         released = Destination.internal(rows_place(home, name), as_parts=by_workers)
-        sums = released.write(rows, Rows(FinalSums, _for_the_home))
-        counts = sums.counts()
-        table = totals(counts, settings.parts or job.current.model.parts)
-        out.write(rows, Rows(FinalSums, finaliser.published), totals=lambda _: table)
+        new_sums = partial(FinalSums, levels)
+        sums = released.write(rows, Rows(new_sums, _for_the_home))
+        counts = sums.by_code.counts()
+        table = totals(counts, levels, domains)
+        out.write(rows, Rows(new_sums, finaliser.published), totals=lambda _: table)
     Export(
         home,
         name,
@@ -110,7 +120,7 @@ def export(settings: Settings) -> Exported:
     left_out = repeats.later_deliveries if settings.night.unique_ids is not False else 0
     audited = assessment.audited_accuracy(days)
     return Exported(
-        list(nights), sums, counts, audited, left_out, weight, decisions.problems(sheets)
+        list(nights), sums, counts, domains, audited, left_out, weight, decisions.problems(sheets)
     )
 
 

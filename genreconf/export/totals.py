@@ -1,164 +1,167 @@
-"""Totals by class, corrected for the machine's errors by the audits, with 95% intervals.
+"""Totals by class and domain, corrected for the model's errors, with 95% intervals.
 
-This is the difference estimator. The audits are a random sample of the rows that the model coded,
-so each audited error stands for its share of the unaudited ones: that much weight moves from the
-machine's code to the auditor's. The codes of people and rules are taken as true.
+The codes of people and rules are taken as true, so only the model's rows are corrected. That is
+done once, for each code in each cell. Every total is a sum of these estimates, so all add up.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from genreconf.arrays import Array
-from genreconf.coding.codebook import UNCODABLE
-from genreconf.coding.parts import Template
+from genreconf.export.correction import Audited, Correction
+from genreconf.export.counts import Audit, Counts
+from genreconf.export.domains import Domains, Margin
+from genreconf.export.levels import Levels
 from genreconf.review.decisions import UNDECIDED
 
 FEWEST_AUDITS = 10  # A night with fewer is corrected by the audits of all nights together.
 
-_TAIL = 0.025  # On each side of a 95% interval.
-_DECIMALS = 2
+_COLUMNS = "level", "class", "coded", "estimate", "low", "high"
+_DECIMALS = 4
+_MOST_RAKINGS, _RAKING_TOLERANCE = 1000, 1e-12
 
 
-class Audit(NamedTuple):
-    """An audited row."""
+def totals(counts: Counts, levels: Levels, domains: Domains) -> pa.Table:
+    """The rows of `totals.csv`. If the model coded rows but none is audited, the ends are empty."""
+    margins, audits = (
+        list(domains.margins()),
+        _Audits.of(counts.audits, counts.codes, counts.unaudited),
+    )
+    overall, cells = (
+        _Table(counts, audits, levels, levels.code_depth, margins[n]) for n in (0, -1)
+    )
+    estimates = _raked(cells.correction.estimate(), overall.correction.estimate()[0])
+    pieces = []
+    for margin in margins:
+        for level, depth in levels.depths:
+            table = _Table(counts, audits, levels, depth, margin)
+            _, class_of_code = levels.classes(cells.classes[0], depth)
+            estimate = table.add_up(margin.domain_of_cell[:, None], class_of_code, estimates)
+            pieces.append(table.rows(level, estimate, domains))
+    return pa.concat_tables(pieces)
 
-    date: str
-    weight: float
-    predicted: str
-    true: str
 
-
-def _sums() -> defaultdict[str, float]:
-    return defaultdict(float)
-
-
-@dataclass
-class Counts:
-    """Sums of weights by code, and the audits.
+@dataclass(frozen=True)
+class _Audits:
+    """The audits as arrays, with codes as places in `Counts.codes`.
 
     Attributes:
-        coded: All rows, by their code in the final file.
-        machine: The rows that the audits stand for, by the machine's code.
-        certain: All other rows.
-        unaudited: How many `machine` rows each date has.
+        rows: How many of the model's rows each audit stands for.
     """
 
-    coded: defaultdict[str, float] = field(default_factory=_sums)
-    machine: defaultdict[str, float] = field(default_factory=_sums)
-    certain: defaultdict[str, float] = field(default_factory=_sums)
-    unaudited: Counter[str] = field(default_factory=Counter)
-    audits: list[Audit] = field(default_factory=list)
+    cell: Array
+    predicted: Array
+    true: Array
+    weight: Array
+    rows: Array
+
+    @classmethod
+    def of(cls, audits: list[Audit], codes: list[str], unaudited: Counter[str]) -> "_Audits":
+        places = {code: place for place, code in enumerate(codes)}
+        sizes = Counter(audit.date for audit in audits)
+        rates = {date: unaudited[date] / n for date, n in sizes.items() if n >= FEWEST_AUDITS}
+        others = sum(rows for date, rows in unaudited.items() if date not in rates)
+        return cls(
+            np.array([audit.cell for audit in audits], int),
+            np.array([places[audit.predicted] for audit in audits], int),
+            np.array([places[audit.true] for audit in audits], int),
+            np.array([audit.weight for audit in audits], float),
+            np.array([rates.get(audit.date, 0) + others / len(audits) for audit in audits], float),
+        )
 
 
-class _Errors(NamedTuple):
-    """The audited errors. `unit` is the variance that a unit of moved weight usually brings."""
+@dataclass(frozen=True)
+class _Table:
+    """The classes of one level in the domains of one margin. Arrays are domains x classes."""
 
-    predicted: list[str]
-    true: list[str]
-    moved: Array
-    variances: Array
-    unit: float
+    counts: Counts
+    audits: _Audits
+    levels: Levels
+    depth: int
+    margin: Margin
+
+    @cached_property
+    def classes(self) -> tuple[list[str], Array]:
+        """The names of the classes, and the place of each code's class."""
+        return self.levels.classes(self.counts.codes, self.depth)
+
+    def add_up(self, domains: Array, classes: Array, amounts: Array) -> Array:
+        """Sum amounts that each have a domain and a class."""
+        height, width = self.margin.domain_of_cell.max() + 1, len(self.classes[0])
+        sums = np.bincount((domains * width + classes).ravel(), amounts.ravel(), height * width)
+        return sums.reshape(height, width).astype(float)
+
+    @cached_property
+    def correction(self) -> Correction:
+        """An error that stays within a class of this level is no error here."""
+        counts, audits, (names, class_of_code) = self.counts, self.audits, self.classes
+        model, squares = self._summed(counts.model), self._summed(counts.model_squares)
+        stays = counts.shared_depth >= self.depth
+        row_weight = squares.sum(axis=1) / model.sum(axis=1).clip(1e-300)
+
+        predicted, true = class_of_code[audits.predicted], class_of_code[audits.true]
+        moved = audits.weight * audits.rows * (predicted != true)
+        domains = self.margin.domain_of_cell[audits.cell]
+        gains, losses = (
+            Audited(self.add_up(domains, classes, moved), self.add_up(domains, classes, moved**2))
+            for classes in (true, predicted)
+        )
+        return Correction(
+            model,
+            doubt=self._summed(counts.doubt - counts.suggested * stays).clip(0),
+            suggested=self._summed(counts.suggested * ~stays),
+            sizes=self._summed(counts.model + counts.certain),
+            can_gain=(np.array(names) != UNDECIDED) | gains.moved.any(axis=0),
+            row_weight=np.where(row_weight > 0, row_weight, 1)[:, None],
+            rows_per_audit=(audits.rows**2).sum() / audits.rows.sum() if audits.rows.any() else 1,
+            gains=gains,
+            losses=losses,
+        )
+
+    def rows(self, level: str, estimate: Array, domains: Domains) -> pa.Table:
+        """The table's rows, given the estimate of the model's rows, which the interval includes."""
+        certain, names = self._summed(self.counts.certain), self.classes[0]
+        columns = {"level": pa.repeat(level, certain.size)}
+        columns["class"] = pa.array(names).take(np.tile(np.arange(len(names)), len(certain)))
+        for name in domains.columns:
+            values = self.margin.values.get(name, np.full(len(certain), ""))
+            column = pa.array(values, pa.string()).take(np.arange(certain.size) // len(names))
+            columns[f"kept_{name}" if name in _COLUMNS else name] = column
+
+        def with_certain(amounts: Array) -> pa.Array:
+            return pa.array((certain + amounts).round(_DECIMALS).ravel())
+
+        columns["coded"] = with_certain(self.correction.model)
+        columns["estimate"] = with_certain(estimate)
+        if self.counts.unaudited.total() and not self.counts.audits:
+            columns["low"] = columns["high"] = pa.nulls(certain.size, pa.float64())
+        else:
+            low, high = self.correction.interval()
+            columns["low"] = with_certain(np.minimum(low, estimate))
+            columns["high"] = with_certain(np.maximum(high, estimate))
+        return pa.table(columns)
+
+    def _summed(self, amounts: Array) -> Array:
+        """Sum one of the arrays of `Counts`."""
+        counts = self.counts
+        domains, classes = self.margin.domain_of_cell[counts.cell], self.classes[1][counts.code]
+        return self.add_up(domains, classes, amounts)
 
 
-def totals(counts: Counts, parts: str | None) -> pa.Table:
-    """The rows of `totals.csv`. If the machine coded rows but none is audited, ends are empty."""
-    errors = _errors(counts)
-    tables = []
-    for level, class_of in _levels(parts):
-        columns = _estimates(counts, errors, class_of)
-        if counts.unaudited.total() and not counts.audits:
-            columns |= dict.fromkeys(("low", "high"), pa.nulls(len(columns["class"]), pa.float64()))
-        tables.append(pa.table({"level": pa.repeat(level, len(columns["class"]))} | columns))
-    return pa.concat_tables(tables)
+def _raked(cells: Array, overall: Array) -> Array:
+    """Scale cells x codes so that each code has its `overall` total, and each cell keeps its own.
 
-
-def _errors(counts: Counts) -> _Errors:
-    """How much weight each error moves. No code loses more than the machine gave it."""
-    audits = sorted(counts.audits)
-    sizes = Counter(audit.date for audit in audits)
-    rows_per_audit = {
-        date: counts.unaudited[date] / size for date, size in sizes.items() if size >= FEWEST_AUDITS
-    }
-    others = sum(rows for date, rows in counts.unaudited.items() if date not in rows_per_audit)
-    rows = np.array([rows_per_audit.get(audit.date, 0) + others / len(audits) for audit in audits])
-    weights = np.array([audit.weight for audit in audits])
-    moved, variances = weights * rows, weights**2 * rows * (rows + 1)
-    unit = float(variances.sum() / moved.sum()) if moved.any() else 0.0
-
-    wrong = [place for place, audit in enumerate(audits) if audit.predicted != audit.true]
-    predicted, true = [audits[at].predicted for at in wrong], [audits[at].true for at in wrong]
-    lost = _sums()
-    for code, amount in zip(predicted, moved[wrong], strict=True):
-        lost[code] += amount
-    caps = [
-        min(counts.machine.get(code, 0) / lost[code], 1) if lost[code] else 1 for code in predicted
-    ]
-    return _Errors(predicted, true, moved[wrong] * caps, variances[wrong], unit)
-
-
-def _estimates(
-    counts: Counts, errors: _Errors, class_of: Callable[[str], str]
-) -> dict[str, Array | pa.Array]:
-    """A class gains the weight of some errors, and loses that of others.
-
-    Both are rare events, for which the usual symmetric interval is far too short. So each gets
-    its own, and the two are combined as in Newcombe's interval for a difference.
+    This is iterative proportional fitting. It passes on to the cells what all audits together show.
     """
-    codes = {*counts.coded, *counts.machine, *counts.certain, *errors.predicted, *errors.true}
-    classes = {code: class_of(code) for code in codes}
-    names = [*sorted(set(classes.values()) - {UNDECIDED}), UNDECIDED]
-    places = {name: place for place, name in enumerate(names)}
-
-    def add_up(codes: Sequence[str], amounts: Sequence[float] | Array) -> Array:
-        numbers = np.array([places[classes[code]] for code in codes], np.int64)
-        return np.bincount(numbers, np.asarray(amounts, float), len(names)).astype(float)
-
-    coded, machine, certain = (
-        add_up(list(sums), list(sums.values()))
-        for sums in (counts.coded, counts.machine, counts.certain)
-    )
-    pairs = zip(errors.predicted, errors.true, strict=True)
-    crosses = np.array([classes[predicted] != classes[true] for predicted, true in pairs])
-    gained, lost = (add_up(own, errors.moved * crosses) for own in (errors.true, errors.predicted))
-    (less_gain, more_gain), (less_loss, more_loss) = (
-        _reach(add_up(own, errors.variances * crosses), errors.unit)
-        for own in (errors.true, errors.predicted)
-    )
-    estimate = certain + (machine + gained - lost).clip(0)
-    low = np.maximum(estimate - np.hypot(less_gain, more_loss), certain)
-    high = np.minimum(estimate + np.hypot(more_gain, less_loss), certain + machine.sum())
-    columns = {"coded": coded, "estimate": estimate, "low": low, "high": high}
-    return {"class": pa.array(names)} | {
-        name: one.round(_DECIMALS) for name, one in columns.items()
-    }
-
-
-def _reach(variances: Array, unit: float) -> tuple[Array, Array]:
-    """How far Jeffreys's interval for a Poisson count reaches below and above a weighted one."""
-    from scipy.special import gammaincinv  # Slow to import.
-
-    events = variances / unit**2 if unit else variances
-    low, high = (gammaincinv(events + 0.5, end) for end in (_TAIL, 1 - _TAIL))
-    return (events - low).clip(0) * unit, (high - events) * unit
-
-
-def _levels(parts: str | None) -> Iterator[tuple[str, Callable[[str], str]]]:
-    yield "code", str
-    if parts:
-        template = Template(parts)
-        for depth, name in enumerate(template.names, start=1):
-            yield name, partial(_head, template, depth)
-
-
-def _head(template: Template, depth: int, code: str) -> str:
-    """A code down to one of its parts. A special code stays whole."""
-    values = None if code in (UNDECIDED, UNCODABLE) else template.split(code)
-    if values is None:
-        return code
-    return template.merge(values[:depth] + ("",) * (len(values) - depth))
+    cell_totals, scaled = cells.sum(axis=1), cells.copy()
+    for _ in range(_MOST_RAKINGS):
+        sums = scaled.sum(axis=0)
+        if abs(sums - overall).max() <= _RAKING_TOLERANCE * overall.sum():
+            break
+        scaled *= np.divide(overall, sums, out=np.ones_like(sums), where=sums > 0)
+        scaled *= (cell_totals / scaled.sum(axis=1).clip(1e-300))[:, None]
+    return scaled
