@@ -336,7 +336,7 @@ def month(draw, audits, suggestions, size=4000):
 
 
 @pytest.mark.parametrize("suggestions", ["useful", "misleading"])
-@pytest.mark.parametrize(("audits", "error_left"), [(60, 1), (1000, 0.4)])
+@pytest.mark.parametrize(("audits", "error_left"), [(60, 1), (300, 0.5), (1000, 0.4)])
 def test_the_correction_beats_the_plain_count_and_covers(audits, error_left, suggestions):
     draw = np.random.default_rng(0)
     months = (month(draw, audits, suggestions) for _ in range(25))
@@ -391,6 +391,7 @@ def test_the_manuals_walk_through(run):
     final = pd.read_parquet("final/coded.parquet")
     assert (final.decided_by != "").mean() > 0.97  # The rest wait for a ruling.
     assert (final.code == final.id.map(truth)).mean() > 0.9
-    rows, true_totals = read_rows("final/totals.csv"), Counter(code[:2] for code in truth.values())
+    rows = read_rows("final/totals.csv")
+    true_totals = Counter(truth[id][:2] for id in final.id[final.code != ""])
     low, high = (estimates(rows, "sublevel", end) for end in ("low", "high"))
     assert sum(low[level] <= true_totals[level] <= high[level] for level in synthetic.LEVELS) >= 3

@@ -21,6 +21,7 @@ from genreconf.arrays import Array
 _TAIL = 0.025  # On each side of a 95% interval.
 _SHAPES = 2.0 ** np.arange(0, 6.5, 0.5)  # The forecast may be off by anything from 100% to 12%.
 _CAUTION = 2  # For intervals, the forecast's variance is taken to be so many times the fitted one.
+_FEW_ERRORS = 8  # So few audited errors cannot test the forecast, so intervals trust it less.
 _CLUMP = 2  # Equal answers share their error, so errors come about so many at a time.
 _SPLITS = np.array([(a, b, 8 - a - b) for a in range(9) for b in range(9 - a)]) / 8
 _DOMAIN_ERRORS = 10  # With so many audited errors, a domain's error rate is half its audited one.
@@ -78,7 +79,9 @@ class Correction:
         Gains and losses are rare events with skewed distributions. So each gets an interval, and
         the two are combined as in Newcombe's interval for a difference.
         """
-        amounts = (side.amount(self._shape / _CAUTION) for side in self._sides)
+        errors = self._sides[1].events.sum()
+        shape = 1 / (_CAUTION / self._shape + (_FEW_ERRORS / (errors + 2)) ** 2)
+        amounts = (side.amount(shape) for side in self._sides)
         (less_gain, more_gain), (less_loss, more_loss) = map(self._reach, amounts)
         estimate, continuity = self.estimate(), self.row_weight / 2
         low = estimate - np.hypot(less_gain, more_loss) - continuity
