@@ -16,10 +16,11 @@ from genreconf.reliability.thresholds import NEVER, Bound
 from genreconf.settings import Settings
 from genreconf.storage import models, tables
 from genreconf.storage.publish import check_folder
+from genreconf.training.doubts import Doubt
 from genreconf.training.fit import Trained, fit_collection
 from genreconf.training.folds import in_memory
 
-_DOUBT_COLUMNS = ("id", "label", "predicted", "confidence", "doubt")
+_DOUBT_COLUMNS = tuple(name for name in Doubt.schema().names if name != Doubt.text.name)
 _SAMPLE_PER_NEEDED = 20  # Only some answers are confident, and a few of those are wrong.
 
 
@@ -39,7 +40,7 @@ def train(settings: Settings) -> Trained:
         trained = fit_collection(collection, settings, codebook, folder)
     model = models.save(trained.model, folder)
     if doubts_file and (doubts := trained.doubts.table()) is not None:
-        shown = doubts.drop_columns("text") if settings.examples is False else doubts
+        shown = doubts.drop_columns(Doubt.text.name) if settings.examples is False else doubts
         doubts_file.write_table(tables.for_people(shown, codebook))
     return Trained(model, trained.stats)
 

@@ -8,41 +8,46 @@ from genreconf.arrays import Array
 from genreconf.columns import Declared, Numbers
 from genreconf.reliability.answers import Answers
 
-_PER_RECORD = (
-    "confidence",
-    "margin",
-    "known_share",
-    "stratum",
-    "is_familiar",
-    "score",
-    "held_out_score",
-)
-
 
 class HeldOutAnswer(Declared):
-    """The answer to the record with this key. It also has the per-record fields of `Answers`."""
+    """The answer to the record with this key. `Answers` explains the other columns."""
 
     key = Numbers(pa.uint64())
     best_class = Numbers(pa.int64())
+    confidence = Numbers(pa.float64())
+    margin = Numbers(pa.float64())
+    known_share = Numbers(pa.float64())
+    stratum = Numbers(pa.int64())
+    is_familiar = Numbers(pa.bool_())
+    score = Numbers(pa.float64())
+    held_out_score = Numbers(pa.float64())
 
     @classmethod
     def from_answers(cls, keys: Array, answers: Answers) -> "HeldOutAnswer":
         """The answers of the records with these keys, without the runners-up."""
-        rows = cls.of({cls.key: keys, cls.best_class: answers.classes[:, 0]}).batch
-        for name in _PER_RECORD:
-            rows = rows.append_column(name, pa.array(getattr(answers, name)))
-        return cls(rows)
+        rows = cls.of({cls.key: keys, cls.best_class: answers.classes[:, 0]})
+        return rows.having(cls._columns_of(answers))
+
+    @classmethod
+    def _columns_of(cls, answers: Answers) -> dict[Numbers, Array]:
+        return {
+            cls.confidence: answers.confidence,
+            cls.margin: answers.margin,
+            cls.known_share: answers.known_share,
+            cls.stratum: answers.stratum,
+            cls.is_familiar: answers.is_familiar,
+            cls.score: answers.score,
+            cls.held_out_score: answers.held_out_score,
+        }
 
     def in_place_of(self, answers: Answers, keys: Array) -> Answers:
-        """The answers, with the held-out ones for the keys that have one."""
+        """Replace the answers to those records whose `keys` have a held-out answer here."""
         positions = pc.index_in(pa.array(keys), pa.array(self.key))
-        rows, held_out = (
-            np.asarray(positions.is_valid()),
-            self.take(np.asarray(positions.drop_null())),
-        )
+        rows = np.asarray(positions.is_valid())
+        held_out = self.take(np.asarray(positions.drop_null()))
         answers = Answers(*(column.copy() for column in answers))
-        for name in _PER_RECORD if rows.any() else ():
-            getattr(answers, name)[rows] = np.asarray(held_out.batch[name])
+        for column, values in self._columns_of(answers).items():
+            values[rows] = np.asarray(held_out.batch[column.name])
         answers.classes[rows], answers.probabilities[rows] = -1, 0
         answers.classes[rows, 0] = held_out.best_class
         return answers

@@ -20,8 +20,7 @@ from genreconf.training.examples import examples_of
 from genreconf.training.members import MEMBERS, Recipe, ViewData
 from genreconf.training.plan import Plan
 from genreconf.training.rows import Example
-from genreconf.training.tuning import FEWEST_TO_TUNE, Tuning, is_tuned
-from genreconf.training.tuning_set import TuningSet
+from genreconf.training.tuning import FEWEST_TO_TUNE, Tuning, TuningSet, is_tuned
 
 
 class Fitted(NamedTuple):

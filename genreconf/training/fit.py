@@ -24,9 +24,13 @@ from genreconf.reliability.reliability import Reliability
 from genreconf.settings import Settings
 from genreconf.training.decided import with_decided_texts
 from genreconf.training.denials import fit_denials
-from genreconf.training.doubted_labels import doubted_labels
-from genreconf.training.doubts import Doubts
-from genreconf.training.editions import fit_with_guesses, in_new_edition, index_in_new_edition
+from genreconf.training.doubts import Doubts, doubted_labels
+from genreconf.training.editions import (
+    fit_with_guesses,
+    gather_evidence_across_editions,
+    in_new_edition,
+    index_in_new_edition,
+)
 from genreconf.training.encoder import check_encoder, fit_encoder, fit_encoder_to_index
 from genreconf.training.ensemble import fit_ensemble
 from genreconf.training.index import read_index
@@ -37,7 +41,6 @@ from genreconf.training.plan import DecidedRecord, Plan, require_reliability_for
 from genreconf.training.ranking import HeldOut, fit_ranker, without_leaked_texts
 from genreconf.training.reliability import fit_novelty, fit_reliability, gather_evidence
 from genreconf.training.seen_texts import no_seen_texts
-from genreconf.training.split_evidence import gather_evidence_across_editions
 from genreconf.training.statistics import DatasetStats, dataset_stats, usable
 from genreconf.training.text_counts import count_texts
 

@@ -23,7 +23,6 @@ from genreconf.learners.ridge import fit_ridge
 from genreconf.storage.models import StoredShard
 from genreconf.training.class_counts import count_terms
 from genreconf.training.examples import DistinctExamples
-from genreconf.training.memory import release_freed
 from genreconf.training.plan import Plan
 from genreconf.training.tuning import Tuning, is_tuned, tune_bayes, tune_by_proxy, tune_neighbours
 
@@ -192,3 +191,13 @@ def _build_shard(
     if shards > 1 and plan.shard_folder:
         return StoredShard.of(shard, len(plan.classes), plan.shard_folder)
     return shard
+
+
+def release_freed() -> None:
+    """Hand freed memory back to the system.
+
+    Arrow's allocator and NumPy's each keep what a thread has freed, for that thread alone. The
+    stages of a fit use them in turn, so together they would keep about as much again as is in use.
+    """
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()

@@ -22,12 +22,11 @@ from genreconf.reliability.strata import strata_of
 from genreconf.training.ensemble import FitMembers, Fitted
 from genreconf.training.examples import as_examples, group_keys, join_equal
 from genreconf.training.folds import NO_FOLD, Folds, Job, in_memory
-from genreconf.training.memory import release_freed
+from genreconf.training.members import release_freed
 from genreconf.training.plan import Plan
 from genreconf.training.rows import OutOfFoldRow
 from genreconf.training.statistics import split_numbers
-from genreconf.training.tuning import Tuning, is_tuned
-from genreconf.training.tuning_set import tuning_keys
+from genreconf.training.tuning import Tuning, is_tuned, tuning_keys
 
 INNER_FOLDS = 5
 LARGEST_FOLD = 30_000  # Distinct texts. More would hardly sharpen the bound.
