@@ -61,20 +61,6 @@ class Answers(NamedTuple):
             is_familiar=self.is_familiar & is_familiar, score=self.score * is_familiar
         )
 
-    @property
-    def standing(self) -> Array:
-        """The former name of score."""
-        return self.score
-
-    @property
-    def trusted(self) -> Array:
-        """The former name of is_familiar."""
-        return self.is_familiar
-
-    def belief_in(self, classes: Array) -> Array:
-        """The former name of score_of."""
-        return self.score_of(classes)
-
     def score_of(self, classes: Array) -> Array:
         """Given a class for each record, the record's score if that is its answer, or else 0."""
         return np.where(self.classes[:, 0] == classes, self.score, 0)

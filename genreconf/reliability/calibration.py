@@ -109,11 +109,6 @@ class CalibrationSet:
             "unfamiliar_share": share(self.score == 0),
         }
 
-    @property
-    def standing(self) -> Array:
-        """The former name of score."""
-        return self.score
-
     def _partial(self, target: float) -> tuple[Array, Array]:
         """The confidence of each record's partial answer, and whether that was right."""
         if not self.depth_right.size:

@@ -28,7 +28,6 @@ LEAST_KNOWN_SHARE = 0.15  # So is one with a smaller share of known terms.
 NO_FLOOR: Final = -1e30
 CONFIDENCE_SIGNALS: Final = 2  # The number of signals that come before the meta-features.
 
-OWN_SIGNS: Final = CONFIDENCE_SIGNALS  # Its former name.
 _LEAST_CHANCE: Final = 1e-6
 _SIMILARITY_WEIGHT = 2  # Of all similarities together. The other three signals overlap.
 _LEAST_SPREAD = 1e-4  # A signal that varies less than this says nothing.
