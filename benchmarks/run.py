@@ -30,9 +30,12 @@ STAGES = [
     (ALONE, "internals.tokenise internals.search internals.read_csv encoders.encoder_speed"),
     (ALONE, "clusters.cluster clusters.skew clusters.sharding scale.growth scale.pdf_memory"),
     (ALONE, "commands.first_run production.rules_cost reports.report nights.night_cost"),
+    (ALONE, "nights.old_job nights.open_million"),
     (
         IN_PAIRS,
-        "members.members nights.kills nights.untrained_class quality.thesis nights.month "
+        "audits.final_file backlog.backlog backlog.backlog_peer backlog.backlog_encoder "
+        "backlog.backlog_documents audits.later_posts audits.audit_test "
+        "members.members nights.kills quality.thesis nights.month "
         "quality.learners totals.corrected_totals production.new_edition production.index_as_rules",
     ),
 ]

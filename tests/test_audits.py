@@ -47,8 +47,11 @@ def model_rows(office, *options):
 
 def test_wealth_is_the_product_of_the_bets():
     right, weights = np.array([1, 1, 0, 1]), np.ones(4)
-    ratios = [(1 - f * 0.1) ** 3 * f * 0.1 / (0.9**3 * 0.1) for f in betting._FEWER_ERRORS]
-    assert betting.evidence_above(right, weights, 0.9)[-1] == pytest.approx(np.mean(ratios))
+    rates = np.minimum(0.9 + 0.3 * betting._DEPARTURES, 0.995)  # The accuracy that each expects.
+    ratios = rates**3 * (1 - rates) / (0.9**3 * 0.1)
+    assert betting.evidence_above(right, weights, 0.9)[-1] == pytest.approx(
+        ratios @ betting._SHARES
+    )
 
 
 @pytest.mark.parametrize(("accuracy", "fewest", "most"), [(0.899, 0, 10), (0.93, 190, 200)])
@@ -145,7 +148,7 @@ def test_a_history_from_a_poor_machine_is_refuted_also_after_an_export(run):
     codes = sorted({code for _, _, code in records})
     wrong = dict(zip(codes[::3], codes[1::3], strict=False))
     write_csv("coded.csv", [(id, text, wrong.get(code, code)) for id, text, code in records])
-    office.deliver(0, synthetic.records(1500, seed=4))
+    office.deliver(0, synthetic.records(5000, seed=4))
     office.night(0)
     assert np.mean(model_rows(office)[1]) < 0.75
     office.answer(0)
@@ -157,7 +160,7 @@ def test_a_history_from_a_poor_machine_is_refuted_also_after_an_export(run):
     finish(office, 2)
     final, right = model_rows(office)
     assert all(row["code"] for row in final)
-    assert len(right) > 100
+    assert len(right) > 1500
     assert np.mean(right) >= 0.85
 
 

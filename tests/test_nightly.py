@@ -83,8 +83,12 @@ def test_a_decision_stands_for_its_record_and_is_evidence_for_its_text(office):
     office.night(1)
     same, equal = read_rows(office.output(1, "predictions"))
     assert (same["predicted"], same["status"], same["by_person"]) == (code, "auto", True)
-    assert (equal["predicted"], equal["status"], equal["by_person"]) == (code, "review", False)
-    assert office.sheet(1, "audit") == []
+    assert (equal["predicted"], equal["decided_by"], equal["confidence"] < 1) == (
+        code,
+        "model",
+        True,
+    )
+    assert "a" not in [row["id"] for row in office.sheet(1, "audit")]
 
 
 def test_bad_sheets_are_reported_by_row_and_never_learned(office):
@@ -113,12 +117,13 @@ def test_bad_sheets_are_reported_by_row_and_never_learned(office):
 
 
 def test_quiet_nights_learn_and_can_be_rolled_back(office):
+    write_csv("coded.csv", synthetic.records(500))
     for day in range(5):
         office.deliver(day)
         manifest = office.night(day)
         office.fill_in(day, "review")
         office.fill_in(day, "audit")
-    assert manifest["audit"]["records"] > 150
+    assert manifest["audit"]["records"] > 100
     assert manifest["audit"]["interval"][1] > 0.85
     assert read_rows(office.output(4, "report").with_name("belief.csv"))
     first, *later = read_json("home/models.json")["models"]

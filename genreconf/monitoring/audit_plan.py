@@ -13,7 +13,8 @@ from genreconf.monitoring.betting import fewest_audits
 
 _STANDARD_ERRORS = 2.8  # About the margin that the betting test needs.
 _LEAST_AUTO_SHARE = 0.25  # A young model is planned for as if it coded this share.
-_WHILE_UNSHOWN = 3  # So many times more are asked for while `auto` rests on other evidence.
+# While `auto` rests on other evidence, so many times more are asked for, up to this share of all.
+_WHILE_UNSHOWN, _MOST_WHILE_UNSHOWN = 3, 0.3
 
 
 class AuditPlan(NamedTuple):
@@ -35,6 +36,7 @@ class AuditPlan(NamedTuple):
         gain = max(0.75 * (target - 0.5), 0.1)
         spread = _STANDARD_ERRORS * math.sqrt(target * (1 - target))
         audits = max((auto_rows * spread / (2 * gain)) ** (2 / 3), fewest_audits(target))
+        rate = min(audits / auto_rows, 1.0)
         if auto_share and not rests_on_audits:
-            audits *= _WHILE_UNSHOWN
-        return cls(min(audits / auto_rows, 1.0), records >= 2 * fewest_audits(target))
+            rate = max(rate, min(rate * _WHILE_UNSHOWN, _MOST_WHILE_UNSHOWN))
+        return cls(rate, records >= 2 * fewest_audits(target))

@@ -7,33 +7,36 @@ wealth, with stakes that suit small and large departures from the hypothesis.
 """
 
 import math
+from functools import cache
 
 import numpy as np
 
 from genreconf.arrays import Array
 from genreconf.reliability.thresholds import NEVER, RISK
 
-# The error rates that the gamblers expect, as multiples of the rate under the hypothesis.
-_FEWER_ERRORS = np.array([0.92, 0.82, 0.68, 0.45, 0.1])
-_MORE_ERRORS = np.array([1.1, 1.25, 1.5, 2.0, 3.5])
+# The departures that the gamblers expect, in standard deviations of one answer, and their shares of
+# the wealth. A departure d takes about 6 / d^2 answers to show, so most goes on some hundreds.
+_DEPARTURES = np.array([0.03, 0.06, 0.11, 0.2, 0.4])
+_SHARES = np.array([0.1, 0.2, 0.4, 0.2, 0.1])
+_LEAST_SCORE = 1e-6
 _LARGEST_LOSS = 0.95  # No answer, however much it weighs, costs a gambler more of their wealth.
 
 
+@cache
 def fewest_audits(target: float) -> int:
     """About how many audited answers, all of them right, it takes to show that a target is met."""
-    best_gain = math.log1p((1 - _FEWER_ERRORS[-1]) * (1 - target) / target)
-    return math.ceil(math.log(len(_FEWER_ERRORS) / RISK) / best_gain)
+    most = min(math.ceil(10 / (1 - target)), 1_000_000)
+    return int(np.argmax(evidence_above(np.ones(most), np.ones(most), target) >= 1 / RISK)) + 1
 
 
 def evidence_above(right: Array, weights: Array, accuracy: float) -> Array:
     """The wealth after each answer, from bets that the weighted accuracy is above `accuracy`."""
-    return _wealth(right - accuracy, weights, (1 - _FEWER_ERRORS) / accuracy, accuracy)
+    return _wealth(right - accuracy, weights, worst_loss=accuracy)
 
 
-def is_refuted(right: Array, weights: Array, accuracy: float, risk: float = RISK) -> bool:
+def is_refuted(right: Array, weights: Array, accuracy: float) -> bool:
     """Whether the answers, in the order in which they came, ever showed a lower accuracy."""
-    wealth = _wealth(accuracy - right, weights, (_MORE_ERRORS - 1) / accuracy, 1 - accuracy)
-    return bool((wealth >= 1 / risk).any())
+    return bool((_wealth(accuracy - right, weights, worst_loss=1 - accuracy) >= 1 / RISK).any())
 
 
 def lowest_threshold(
@@ -59,21 +62,24 @@ def lowest_threshold(
     # Past the point where right answers lead by most, more are wrong than right.
     lead = np.cumsum(weights * (right - 0.5))[ends]
     last_useful = np.flatnonzero(lead == lead.max())[-1]
+    # Any threshold above the next answer's score would have had the same test.
+    lowest_equivalents = np.append(np.nextafter(scores[1:], 1), max(floor, _LEAST_SCORE))
     threshold, risk = NEVER, 0.0
     for place, end in enumerate(ends):
         risk += fresh_risk[place]
         if wealth[place] * risk >= 1:
-            threshold = float(scores[min(end, ends[last_useful])])
+            threshold = float(lowest_equivalents[min(end, ends[last_useful])])
         else:
             risk = 0.0
     return threshold
 
 
-def _wealth(payoffs: Array, weights: Array, stakes: Array, worst_loss: float) -> Array:
-    """The gamblers' mean wealth after each payoff. None is below minus `worst_loss`."""
+def _wealth(payoffs: Array, weights: Array, worst_loss: float) -> Array:
+    """The gamblers' joint wealth after each payoff. None is below minus `worst_loss`."""
     if not weights.any():
         return np.ones(len(payoffs))
     weights = weights * weights.sum() / (weights**2).sum()
+    stakes = _DEPARTURES / math.sqrt(worst_loss * (1 - worst_loss))
     stakes = np.minimum(stakes, _LARGEST_LOSS / (worst_loss * weights.max()))
     log_wealth = np.log1p(np.outer(weights * payoffs, stakes)).cumsum(axis=0)
-    return np.exp(log_wealth.clip(max=500)).mean(axis=1)
+    return np.exp(log_wealth.clip(max=500)) @ _SHARES

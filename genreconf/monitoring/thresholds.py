@@ -14,8 +14,8 @@ import numpy as np
 
 from genreconf.arrays import Array
 from genreconf.monitoring import betting
-from genreconf.monitoring.samples import Answer, Audit, sampling_weights
-from genreconf.reliability.thresholds import NEVER
+from genreconf.monitoring.samples import Answer, Audit, audit_weights
+from genreconf.reliability.thresholds import NEVER, RISK
 
 CHANGE_RISK = 0.001  # Far under the usual 5%, since every span of latest nights is tested.
 
@@ -60,81 +60,114 @@ class Threshold:
         return answers.is_exported | (answers.score >= self.least_score)
 
 
+class Sample(NamedTuple):
+    """Some audits, and the weight that each stands for."""
+
+    audits: Audit
+    weights: Array
+
+    @classmethod
+    def of(cls, audits: Audit, night_sizes: Mapping[int, int]) -> "Sample":
+        """Audits that stand for so many records of each night."""
+        return cls(audits, audit_weights(audits, night_sizes))
+
+    def take(self, rows: Array) -> "Sample":
+        """Some of the audits."""
+        return Sample(self.audits.take(rows), self.weights[rows])
+
+    @property
+    def accuracy(self) -> float:
+        """The weighted share of right answers."""
+        total = self.weights.sum()
+        return float(self.weights @ self.audits.is_right / total) if total else 0.0
+
+    def refutation_of(self, claim: float) -> Refutation | None:
+        """A summary of the audits, if they refute an accuracy."""
+        if not betting.is_refuted(self.audits.is_right, self.weights, claim):
+            return None
+        days = self.audits.day
+        return Refutation(int(days.min()), int(days.max()), len(days), self.accuracy)
+
+
 @dataclass(frozen=True)
 class Evidence:
-    """One model's answers to the audits, and to a sample of the records that are left to it.
+    """One model's answers to the audits.
 
     Attributes:
         floor: No score under this is ever enough.
-        night_sizes: How many records each day brought.
+        delivered: How many records each day brought.
+        left: How many of each day's records are left to the model.
     """
 
     audits: Audit
-    population: Answer
     training_bound: Threshold
     target: float
     floor: float
-    night_sizes: Mapping[int, int]
+    delivered: Mapping[int, int]
+    left: Mapping[int, int]
 
-    def for_new_nights(self, days: Collection[int], tonight: int) -> dict[int, Threshold]:
+    def of_new_records(self, where: Array) -> Sample:
+        """Those of some audits that stand for records as they are delivered."""
+        return Sample.of(self.audits.take(where & self.audits.stands_for_new), self.delivered)
+
+    def of_left_records(self, days: Collection[int]) -> Sample:
+        """The audits that stand for what is left of some days."""
+        is_wanted = np.isin(self.audits.day, list(days)) & self.audits.stands_for_left
+        return Sample.of(self.audits.take(is_wanted), self.left)
+
+    def for_unexported(self, days: Collection[int], tonight: int) -> dict[int, Threshold]:
         """The thresholds of the days that have not been exported.
 
         People have taken the hard records out of the earlier nights, but not yet out of tonight.
         So tonight has a threshold of its own, at which its predictions meet the target too.
         """
-        audits = self.audits
-        of_days = np.isin(audits.day, list(days))
+        of_days = np.isin(self.audits.day, list(days))
         wanted = max(_FEWEST_RECENT - np.count_nonzero(of_days), 0)
         is_recent = of_days.copy()
         is_recent[np.flatnonzero(~of_days)[::-1][:wanted]] = True
-        thresholds: dict[int, Threshold] = {}
-        for group in {day for day in days if day < tonight}, {tonight}:
-            population = self.population.take(np.isin(self.population.day, list(group)))
-            threshold = self.training_bound
-            if (is_recent != of_days).any():
-                threshold = self.revised(threshold, audits.take(is_recent), population)
-            threshold = self.revised(threshold, audits.take(of_days), population)
-            thresholds |= dict.fromkeys(group, threshold)
-            if changed := self._poor_nights(threshold, audits.take(of_days)):
-                since = audits.take(of_days & (audits.day >= changed.first_day))
-                stricter = replace(self._own_bound(since, population), refuted=changed)
-                thresholds |= {day: stricter for day in group if day >= changed.first_day}
+        in_force = self.training_bound
+        if (is_recent != of_days).any():
+            in_force = self.revised(in_force, self.of_new_records(is_recent))
+        new, earlier = self.of_new_records(of_days), [day for day in days if day < tonight]
+        for_new, left = self.revised(in_force, new), self.of_left_records(earlier)
+        for_left = self.revised(for_new, left)
+        if for_left.least_score == for_new.least_score and for_new.is_shown:
+            for_left = replace(for_left, is_shown=True)
+        thresholds = self._by_day(for_left, left, earlier) | self._by_day(for_new, new, [tonight])
         return {day: thresholds[day] for day in days}
 
-    def revised(self, in_force: Threshold, audits: Audit, population: Answer) -> Threshold:
-        """The bound that holds after some audits, for the records that the population samples."""
-        own_bound = self._own_bound(audits, population)
-        is_accepted = in_force.accepts(audits)
-        accepted, weights = audits.take(is_accepted), self.weights(audits, population)[is_accepted]
-        if betting.is_refuted(accepted.is_right, weights, in_force.claim):
-            return replace(own_bound, refuted=refutation_by(accepted, weights))
-        judged = population if len(population) else audits
-        if own_bound.accepts(judged).sum() >= in_force.accepts(judged).sum() and len(audits):
+    def revised(self, in_force: Threshold, sample: Sample) -> Threshold:
+        """The bound that holds after a sample of audits."""
+        own_bound, accepted = self._own_bound(sample), sample.take(in_force.accepts(sample.audits))
+        if refuted := accepted.refutation_of(in_force.claim):
+            return replace(own_bound, refuted=refuted)
+        if own_bound.is_shown and own_bound.accepts(sample.audits).sum() >= len(accepted.audits):
             return replace(own_bound, refuted=in_force.refuted)
-        return replace(in_force, is_shown=False)
+        wealth = betting.evidence_above(accepted.audits.is_right, accepted.weights, self.target)
+        return replace(in_force, is_shown=bool((wealth[-1:] >= 1 / RISK).any()))
 
-    def weights(self, audits: Audit, population: Answer) -> Array:
-        """The survey weight that each audit stands for."""
-        return sampling_weights(audits, population, self.night_sizes) * audits.weight
+    def _by_day(
+        self, threshold: Threshold, sample: Sample, days: list[int]
+    ) -> dict[int, Threshold]:
+        """One threshold for all days, unless the latest clearly miss the target under it."""
+        thresholds = dict.fromkeys(days, threshold)
+        accepted = sample.audits.take(threshold.accepts(sample.audits))
+        if span := poorest_span(
+            accepted.day, accepted.is_right, np.full(len(accepted), self.target)
+        ):
+            stricter = self._own_bound(sample.take(sample.audits.day >= span.first_day))
+            thresholds |= {
+                day: replace(stricter, refuted=span) for day in days if day >= span.first_day
+            }
+        return thresholds
 
-    def _own_bound(self, audits: Audit, population: Answer) -> Threshold:
+    def _own_bound(self, sample: Sample) -> Threshold:
         """Exported answers are in the final file at any threshold, so they are tested first."""
-        audits = audits.take(audits.samples_all)
-        weights, scores = self.weights(audits, population), audits.score
-        scores = np.where(audits.is_exported, NEVER, scores)
+        audits, weights = sample = sample.take(sample.audits.samples_all)
+        scores = np.where(audits.is_exported, NEVER, audits.score)
         least = betting.lowest_threshold(scores, audits.is_right, weights, self.target, self.floor)
-        accuracy = _accuracy(audits.is_right, weights * (scores >= least))
-        return replace(Threshold.claiming(least, accuracy, self.target), is_shown=least < NEVER)
-
-    def _poor_nights(self, threshold: Threshold, audits: Audit) -> Refutation | None:
-        accepted = audits.take(threshold.accepts(audits))
-        return poorest_span(accepted.day, accepted.is_right, np.full(len(accepted), self.target))
-
-
-def refutation_by(accepted: Audit, weights: Array) -> Refutation:
-    """A summary of some audited `auto` rows."""
-    days = int(accepted.day.min()), int(accepted.day.max())
-    return Refutation(*days, len(accepted), _accuracy(accepted.is_right, weights))
+        bound = Threshold.claiming(least, sample.take(scores >= least).accuracy, self.target)
+        return replace(bound, is_shown=least < NEVER)
 
 
 def poorest_span(days: Array, right: Array, targets: Array) -> Refutation | None:
@@ -150,7 +183,3 @@ def poorest_span(days: Array, right: Array, targets: Array) -> Refutation | None
 
     chance, span = min(chances(), default=(1, None))
     return span if chance < CHANGE_RISK else None
-
-
-def _accuracy(right: Array, weights: Array) -> float:
-    return float(weights @ right / weights.sum()) if weights.any() else 0.0

@@ -6,8 +6,6 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from genreconf.analysis.metrics import wilson
 from genreconf.arrays import Array
@@ -17,12 +15,11 @@ from genreconf.home.folder import Json
 from genreconf.home.layout import KEPT, StoredRecord
 from genreconf.home.repeats import Delivery
 from genreconf.inputs.tables.numbers import read_numbers
-from genreconf.monitoring import betting
 from genreconf.monitoring.audit_plan import AuditPlan
 from genreconf.monitoring.samples import Answer, Audit
-from genreconf.monitoring.thresholds import Evidence, Refutation, Threshold, refutation_by
+from genreconf.monitoring.thresholds import Evidence, Refutation, Sample, Threshold
 from genreconf.nightly.job import Example, Job
-from genreconf.nightly.open_records import Nights, OpenRecord, Releases
+from genreconf.nightly.open_records import Nights, Releases
 from genreconf.nightly.survey import Survey
 from genreconf.prediction.columns import MODEL
 from genreconf.prediction.predictor import Predictor
@@ -40,6 +37,7 @@ class Assessment:
 
     Attributes:
         tonight: The day whose records people have not yet seen.
+        training_set: The digest of the files that the model was trained from.
         exporting: The days that an export is about to release.
     """
 
@@ -49,6 +47,7 @@ class Assessment:
     days: Collection[int]
     tonight: int
     survey: Survey
+    training_set: str
     exporting: Collection[int] = ()
 
     @cached_property
@@ -64,14 +63,13 @@ class Assessment:
     @cached_property
     def thresholds(self) -> dict[int, Threshold]:
         """The threshold of each open day."""
-        new_days = [day for day in self.days if day not in self.nights.exports]
-        thresholds = self.evidence.for_new_nights(new_days, self.tonight)
-        released = [day for day in new_days if day in self.exporting]
-        if 0 < len(released) < len(new_days):  # The other nights must not make up for these.
-            for threshold in {thresholds[day] for day in released}:
-                revised = self.evidence.revised(threshold, *self._of_days(released))
-                kept = revised if revised.refuted else threshold
-                thresholds |= {day: kept for day in released if thresholds[day] == threshold}
+        evidence, unexported = self.evidence, self._unexported
+        thresholds = evidence.for_unexported(unexported, self.tonight)
+        released = [day for day in unexported if day in self.exporting]
+        if len(released) < len(unexported):  # The other nights must not make up for these.
+            for day in released:
+                revised = evidence.revised(thresholds[day], evidence.of_left_records(released))
+                thresholds[day] = revised if revised.refuted else thresholds[day]
         for export, days in self._exports:
             thresholds |= dict.fromkeys(days, self._after_export(export, days))
         return thresholds
@@ -81,32 +79,31 @@ class Assessment:
         """The days whose exported answers are withdrawn, since later audits refute them."""
         refuted: dict[int, Refutation] = {}
         for export, days in self._exports:
-            audits, population = self._as_exported(export, days)
-            weights = self.evidence.weights(audits, population)[audits.is_exported]
-            audits = audits.take(audits.is_exported)
-            if has_audits_since(export, self.decisions, days) and betting.is_refuted(
-                audits.is_right, weights, export.claim
-            ):
-                refuted |= dict.fromkeys(days, refutation_by(audits, weights))
+            sample = self._as_exported(export, days)
+            refutation = sample.take(sample.audits.is_exported).refutation_of(export.claim)
+            if refutation and has_audits_since(export, self.decisions, days):
+                refuted |= dict.fromkeys(days, refutation)
         return refuted
 
     @cached_property
     def samples(self) -> tuple[Audit, Answer]:
-        """The audits and the population of the open days, with the answers of the final file."""
-        new_days = [day for day in self.days if day not in self.nights.exports]
-        groups = [self._of_days(new_days)]
-        for export, days in self._exports:
-            is_refuted = days[0] in self.refuted_exports
-            groups.append(self._of_days(days) if is_refuted else self._as_exported(export, days))
-        audits, populations = zip(*groups, strict=True)
-        return Audit.concatenate(audits), Answer.concatenate(populations)
+        """The audits and the survey of the open days, with the answers of the final file."""
+        audits = [self.evidence.of_left_records(self._unexported).audits]
+        audits += [self._in_final_file(export, days).audits for export, days in self._exports]
+        answers, is_left = self._answers(self.survey.records)
+        surveyed = self.survey.records.take(is_left)
+        stands = ~np.isin(surveyed.day, list(self.refuted_exports))
+        return Audit.concatenate(audits), _released(answers, surveyed, stands)
 
-    @cached_property
-    def auto_share(self) -> float:
-        """The share of the records left to the model that it codes."""
-        audits, population = self.samples
-        answers = population if len(population) else audits
-        return float(self.accepts(answers).mean()) if len(answers) else 0.0
+    def auto_share(self, nights_ahead: int = 0) -> float:
+        """The share that the model codes of what is left to it, and of more nights like tonight."""
+        audits, surveyed = self.samples
+        if not len(surveyed):
+            return float(self.accepts(audits).mean()) if len(audits) else 0.0
+        weights = self.survey.stands_for(surveyed.day) * (
+            1 + nights_ahead * (surveyed.day == self.tonight)
+        )
+        return float(np.average(self.accepts(surveyed), weights=weights))
 
     def accepts(self, answers: Answer) -> Array:
         """Which answers to records of the open days are `auto`."""
@@ -117,42 +114,45 @@ class Assessment:
 
     def audited_accuracy(self, days: Collection[int]) -> Json:
         """How right the model's rows of some days are, by their audits, with a 95% interval."""
-        audits, population = _on_days(list(days), *self.samples)
-        weights = self.evidence.weights(audits, population) * self.accepts(audits)
+        audits = self.samples[0]
+        sample = Sample.of(audits.take(np.isin(audits.day, list(days))), self.survey.by_day)
+        audits, weights = sample = sample.take(self.accepts(sample.audits))
         if not weights.any():
             return {"records": 0}
-        accuracy = float(weights @ audits.is_right / weights.sum())
         size = weights.sum() ** 2 / (weights**2).sum()  # Kish's effective size.
-        interval = wilson(accuracy * size, size).tolist()
-        return {
-            "records": int(np.count_nonzero(weights)),
-            "accuracy": accuracy,
-            "interval": interval,
-        }
+        interval = wilson(sample.accuracy * size, size).tolist()
+        return {"records": len(audits), "accuracy": sample.accuracy, "interval": interval}
 
     def audit_plan(self) -> AuditPlan:
         """How many audits pay."""
         audits, population = self.samples
-        left = self.survey.count * len(population) / max(len(self.survey.records), 1)
-        coding = np.unique(population.day[self.accepts(population)]).tolist()
-        is_shown = all(self.thresholds[day].is_shown for day in coding)
+        left = self.survey.stands_for(population.day).sum()
+        is_shown = all(self.thresholds[day].is_shown for day in np.unique(population.day).tolist())
         target = self.job.settings.target
-        return AuditPlan.of(left + len(audits), self.auto_share, target, rests_on_audits=is_shown)
+        return AuditPlan.of(left + len(audits), self.auto_share(), target, rests_on_audits=is_shown)
 
     @cached_property
     def evidence(self) -> Evidence:
-        """The model's answers to the audits and to the survey, whatever exports have released."""
+        """The model's answers to the audits, whatever exports have released."""
         model, target = self.predictor.model, self.job.settings.target
-        bound = Threshold(NEVER, target)
-        if self.job.settings.night.training:
-            bound = Threshold.claiming(None, model.expectations().get("auto_accuracy", 0), target)
-        floor = (
-            model.reliability.bound.floor
-            if model.ranker.gives_probabilities and model.reliability
-            else 0
+        has_floor = model.reliability and model.ranker.gives_probabilities
+        floor = model.reliability.bound.floor if model.reliability and has_floor else 0
+        sizes = self.nights.sizes, self.survey.by_day
+        return Evidence(self._audits(), self._training_bound(), target, floor, *sizes)
+
+    def _training_bound(self) -> Threshold:
+        """Once audits have refuted a training set's bound, no later model of that set has one."""
+        target, audits = self.job.settings.target, self.decisions.audits
+        if not self.job.settings.night.training:
+            return Threshold(NEVER, target)
+        expected = self.predictor.model.expectations().get("auto_accuracy", 0)
+        bound = Threshold.claiming(None, expected, target)
+        audits = audits.take(
+            equals(audits.vouched_by, self.training_set) & (audits.target >= target)
         )
-        population, _ = self._answers(self.survey.records)
-        return Evidence(self._audits(), population, bound, target, floor, self.nights.sizes)
+        as_drawn = {Audit.day: audits.day, Audit.is_right: audits.agrees_with_model}
+        refuted = Sample(Audit.of(as_drawn), np.ones(len(audits))).refutation_of(bound.claim)
+        return Threshold(NEVER, target, refuted=refuted) if refuted else bound
 
     def _audits(self) -> Audit:
         """A learned audit is answered as it was while held out. Without that, it says nothing."""
@@ -164,9 +164,13 @@ class Assessment:
         is_known = np.isin(audits.key, learned) & ~np.isin(audits.key, current.held_out.key)
         unscored = {Answer.score: 0.0, Answer.passes_training_bound: False, Answer.code: ""}
         checked = Audit(answers.batch).overwritten(is_known, unscored)
-        return _checked(
-            checked.having({Audit.label: audits.label, Audit.samples_all: audits.samples_all})
-        )
+        described = {
+            Audit.label: audits.label,
+            Audit.samples_all: audits.samples_all,
+            Audit.stands_for_new: audits.is_first_night,
+            Audit.stands_for_left: ~np.isin(audits.key, self.decisions.reviewed_twins),
+        }
+        return _checked(checked.having(described))
 
     def _answers(self, records: StoredRecord) -> tuple[Answer, Array]:
         """The answers to those of some records that no rule decides, and which these are."""
@@ -177,6 +181,7 @@ class Assessment:
         values = {
             Answer.key: records.key,
             Answer.day: records.day,
+            Answer.dedup_key: records.dedup_key,
             Answer.weight: self._survey_weights(records),
             Answer.code: coded.rows.predicted,
             Answer.confidence: coded.rows.confidence,
@@ -197,6 +202,10 @@ class Assessment:
         return np.nan_to_num(weights, nan=typical)
 
     @cached_property
+    def _unexported(self) -> list[int]:
+        return [day for day in self.days if day not in self.nights.exports]
+
+    @cached_property
     def _exports(self) -> list[tuple[Export, list[int]]]:
         """The exports that are the latest for some open days, each with those days."""
         latest = {day: self.nights.exports[day] for day in self.days if day in self.nights.exports}
@@ -213,25 +222,20 @@ class Assessment:
         refuted, evidence = self.refuted_exports.get(days[0]), self.evidence
         if export.model == self.job.current.model.hash and not refuted:
             return Threshold(NEVER, export.claim, is_shown=export.claim == evidence.target)
-        in_force = evidence.revised(evidence.training_bound, evidence.audits, evidence.population)
-        in_force = (
-            Threshold(NEVER, evidence.target) if in_force.refuted else evidence.training_bound
-        )
-        samples = self._of_days(days) if refuted else self._as_exported(export, days)
-        threshold = evidence.revised(in_force, *samples)
+        threshold = evidence.revised(evidence.training_bound, self._in_final_file(export, days))
         return replace(threshold, refuted=refuted or threshold.refuted)
 
-    def _of_days(self, days: list[int]) -> tuple[Audit, Answer]:
-        return _on_days(days, self.evidence.audits, self.evidence.population)
+    def _in_final_file(self, export: Export, days: list[int]) -> Sample:
+        is_refuted = days[0] in self.refuted_exports
+        return (
+            self.evidence.of_left_records(days) if is_refuted else self._as_exported(export, days)
+        )
 
-    def _as_exported(self, export: Export, days: list[int]) -> tuple[Audit, Answer]:
-        """The audits and the population of some days, with the answers that an export released."""
-        audits, population = self._of_days(days)
+    def _as_exported(self, export: Export, days: list[int]) -> Sample:
+        """The audits of some days, with the answers that an export released."""
+        audits, weights = self.evidence.of_left_records(days)
         released = Releases(export, self.decisions.codes).of(Delivery(audits.batch))
-        surveyed: OpenRecord = self.survey.records
-        places = pc.index_in(pa.array(population.key), pa.array(surveyed.key))
-        population = _released(population, surveyed.take(np.asarray(places)))
-        return _checked(_released(audits, released)), population
+        return Sample(_checked(_released(audits, released)), weights)
 
 
 def has_audits_since(export: Export, decisions: Decisions, days: Collection[int]) -> bool:
@@ -241,12 +245,8 @@ def has_audits_since(export: Export, decisions: Decisions, days: Collection[int]
     return bool(np.isin(entries.key[entries.position > export.decisions_seen], audited).any())
 
 
-def _on_days(days: list[int], audits: Audit, population: Answer) -> tuple[Audit, Answer]:
-    return audits.take(np.isin(audits.day, days)), population.take(np.isin(population.day, days))
-
-
-def _released(answers: A, rows: ExportedRow) -> A:
-    is_exported = np.asarray(rows.machine_code.is_valid()) & equals(rows.machine, MODEL)
+def _released(answers: A, rows: ExportedRow, stands: Array | bool = True) -> A:
+    is_exported = np.asarray(rows.machine_code.is_valid()) & equals(rows.machine, MODEL) & stands
     released = {
         Answer.code: rows.machine_code,
         Answer.confidence: rows.machine_confidence,

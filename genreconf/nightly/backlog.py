@@ -23,7 +23,7 @@ from genreconf.nightly.assessment import Assessment
 from genreconf.nightly.coding import CodedRecord, OpenRecordCoder
 from genreconf.nightly.job import BY_PERSON, RECORD_KEY
 from genreconf.nightly.open_records import OpenRecord
-from genreconf.nightly.survey import LowestDraws
+from genreconf.nightly.survey import LowestDraws, counts_of
 from genreconf.outputs.destination import Destination
 from genreconf.outputs.rows import Rows
 from genreconf.prediction.columns import AUTO, MODEL, PERSON, STATUSES
@@ -59,8 +59,13 @@ def code_backlog(
     is_finished = not tally.waiting.total() and not tally.outcome.read_stats.read
     if is_finished and all(threshold.is_shown for threshold in assessment.thresholds.values()):
         drawn = drawn.take(np.zeros(len(drawn), bool))  # No audit could save anyone any work.
-    audit = _sheet_rows(drawn).having({SheetRow.samples_all: plan.samples_all})
-    review, possible_rows = _review_rows(assessment, coded, tally, drawn.position)
+    sampled = {
+        SheetRow.samples_all: plan.samples_all,
+        SheetRow.is_first_night: drawn.day == tonight,
+        SheetRow.vouched_by: pc.if_else(drawn.passes_training_bound, assessment.training_set, ""),
+    }
+    audit = _sheet_rows(drawn).having(sampled)
+    review, possible_rows = _review_rows(assessment, coded, tally, drawn)
 
     sheets = Sheets(draft, job.layout, attempt.run)
     issued = [sheets.write_audit(audit), sheets.write_review(review, job.title_of)]
@@ -131,9 +136,9 @@ class _Tally:
         self.outcome.add(new.prediction.batch)
         self.profile.add(new.prediction, new.known_share, new.passes_training_bound)
         is_waiting = rows.needs_a_person & ~records.is_repeat
-        self.waiting.update(_counts(records.day[is_waiting & ~records.lacks_text]))
+        self.waiting.update(counts_of(records.day[is_waiting & ~records.lacks_text]))
         self.without_text += int((is_waiting & records.lacks_text).sum())
-        self.reopened.update(_counts(records.decision[is_waiting & (records.decision >= 0)]))
+        self.reopened.update(counts_of(records.decision[is_waiting & (records.decision >= 0)]))
         is_drawn = records.is_left_to_machine & equals(rows.decided_by, MODEL)
         is_drawn &= (records.draw < self._plan.rate) & (
             self._plan.samples_all | equals(rows.status, AUTO)
@@ -150,26 +155,23 @@ class _Tally:
         return self
 
 
-def _counts(numbers: Array) -> dict[int, int]:
-    distinct, counts = np.unique(numbers, return_counts=True)
-    return dict(zip(distinct.tolist(), counts.tolist(), strict=True))
-
-
 def _review_rows(
-    assessment: Assessment, coded: Records, tally: _Tally, audited: Array
+    assessment: Assessment, coded: Records, tally: _Tally, drawn: CodedRecord
 ) -> tuple[ReviewRow, int]:
     """The rulings and then the best new rows, and how many rows there could have been.
 
     Rulings that do not fit come again tomorrow, so they leave half of the sheet to the others.
     """
     most, decisions = assessment.job.settings.night.review_rows, assessment.decisions
-    candidates = coded.map(partial(_candidates, audited))
-    chosen, possible = choose_rows(candidates, tally.waiting.total(), most)
+    candidates = coded.map(partial(_undrawn_candidates, drawn.position))
     rulings, first = decisions.reopened, len(decisions.standing)
+    room = most - min(len(rulings), -(-most // 2))
+    chosen, possible = choose_rows(
+        candidates, tally.waiting.total(), _audited_candidates(assessment, drawn), room
+    )
     behind = [max(tally.reopened[first + row], 1) for row in range(len(rulings))]
     rulings = rulings.having({ReviewRow.records: behind})
-    order = np.argsort(-rulings.records, kind="stable")[: max(most - possible, -(-most // 2))]
-    chosen = chosen.take(np.arange(len(chosen))[: most - len(order)])
+    order = np.argsort(-rulings.records, kind="stable")[: most - len(chosen)]
 
     fetched = coded.map(partial(_at_positions, chosen.position)).batches()
     shown = CodedRecord.concatenate(map(CodedRecord, fetched))
@@ -177,22 +179,44 @@ def _review_rows(
     # Without ids, no later record can be told from those behind the row.
     covered = np.where(shown.has_id, assessment.tonight, FOREVER)
     new = _sheet_rows(shown).having(
-        {ReviewRow.records: chosen.records, SheetRow.covers_until: covered}
+        {
+            ReviewRow.records: chosen.records,
+            SheetRow.covers_until: covered,
+            SheetRow.audit_twins: chosen.audit_twins,
+        }
     )
     return ReviewRow.concatenate([rulings.take(order), new]), possible + len(rulings)
 
 
-def _candidates(audited: Array, batch: pa.RecordBatch) -> pa.RecordBatch:
+def _undrawn_candidates(drawn: Array, batch: pa.RecordBatch) -> pa.RecordBatch:
     records = CodedRecord(batch)
-    is_waiting = records.prediction.needs_a_person & records.is_left_to_machine
-    records = records.take(is_waiting & ~np.isin(records.position, audited))
+    return _candidates(records.take(~np.isin(records.position, drawn)), are_audited=False).batch
+
+
+def _audited_candidates(assessment: Assessment, drawn: CodedRecord) -> Candidate:
+    """The audits, earlier ones and tonight's, that would be waiting had they not been drawn."""
+    audits = assessment.samples[0]
+    audits = audits.take(~assessment.accepts(audits))
+    values = {
+        Candidate.dedup_key: audits.dedup_key,
+        Candidate.class_key: verbatim_keys(audits.code),
+        Candidate.confidence: audits.confidence,
+        Candidate.audit_key: audits.key,
+    }
+    tonights = [_candidates(drawn, are_audited=True)] if len(drawn) else []
+    return Candidate.concatenate([Candidate.of(values), *tonights])
+
+
+def _candidates(records: CodedRecord, are_audited: bool) -> Candidate:
+    records = records.take(records.prediction.needs_a_person & records.is_left_to_machine)
     values = {
         Candidate.dedup_key: records.dedup_key,
         Candidate.position: records.position,
         Candidate.class_key: verbatim_keys(records.prediction.predicted),
         Candidate.confidence: records.prediction.confidence,
+        Candidate.audit_key: records.key * are_audited,
     }
-    return Candidate.of(values).batch
+    return Candidate.of(values)
 
 
 def _at_positions(positions: Array, batch: pa.RecordBatch) -> pa.RecordBatch:

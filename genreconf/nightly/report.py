@@ -109,9 +109,9 @@ def _threshold(assessment: Assessment) -> Json:
     if least is None:
         least = assessment.predictor.model.expectations().get("threshold", 0)
     return {
-        "source": source if assessment.auto_share or least < NEVER else "none",
+        "source": source if assessment.auto_share() or least < NEVER else "none",
         "least_confidence": least,
-        "auto_share": assessment.auto_share,
+        "auto_share": assessment.auto_share(),
         "audited": assessment.audited_accuracy(assessment.days),
     }
 
@@ -120,7 +120,8 @@ def _hold(assessment: Assessment) -> Json | None:
     """What audits have refuted, if they found it below the target, and what follows from that."""
     target = assessment.job.settings.target
     for day, threshold in sorted(assessment.thresholds.items(), reverse=True):
-        if (refuted := threshold.refuted) and refuted.accuracy < target:
+        refuted, has_records = threshold.refuted, assessment.nights.sizes[day] > 0
+        if has_records and refuted and refuted.accuracy < target:
             least = threshold.least_score or 0
             effect = f"only records with a confidence of at least {least:.1%} are auto"
             effect = "nothing is coded automatically" if least >= NEVER else effect

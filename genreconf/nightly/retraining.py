@@ -36,6 +36,10 @@ log = logging.getLogger(__name__)
 
 FEWEST_NEW_DECISIONS = 20
 
+# What is left of earlier nights is what the current model was sure of, which favours that model. So
+# models are also compared on this many more nights like tonight.
+_NIGHTS_AHEAD = 30
+
 # The options that say what kind of model the job wants. If one changes, the model is replaced.
 _MODEL_OPTIONS = (
     *("learner", "features", "encoder", "weighting", "neighbours", "parts", "hierarchy", "order"),
@@ -75,7 +79,7 @@ class Trainer:
         has_new_sources = bool(self.sources and self.registry.sources not in (None, self.sources))
         has_unlearned = not np.isin(learned, examples.example_key).all()
         if not (is_other_kind or has_new_sources):
-            if not self._is_due(len(examples)):
+            if not self._is_due(current):
                 return current, None
             if len(examples) - self._last["decisions"] < FEWEST_NEW_DECISIONS and not has_unlearned:
                 return current, "Retraining is due, but waits for more decisions."
@@ -87,11 +91,14 @@ class Trainer:
         )
         records = records.having({DecidedRecord.is_sample: is_sample})
         with self._fit(records, examples.example_key) as trained:
-            candidate = replace(current, job=replace(current.job, current=trained))
+            training_set = self.sources or current.training_set
+            candidate = replace(
+                current, job=replace(current.job, current=trained), training_set=training_set
+            )
             scores = _compared(candidate, current)
             if is_other_kind:
                 promoted = True
-            elif has_new_sources or has_unlearned or not current.auto_share:
+            elif has_new_sources or has_unlearned or not scores["current_auto_share"]:
                 promoted = not _is_clearly_worse(candidate.evidence.audits, current.evidence.audits)
             else:
                 promoted = (scores["auto_share"], scores["right"]) > (
@@ -100,8 +107,8 @@ class Trainer:
                 )
             self._list(trained, scores | {"promoted": promoted})
         said = (
-            f"Retrained as {trained.model.hash}, which codes {candidate.auto_share:.1%} of the "
-            f"open records at the target, against {current.auto_share:.1%}."
+            f"Retrained as {trained.model.hash}, which codes {scores['auto_share']:.1%} of the "
+            f"records at the target, against {scores['current_auto_share']:.1%}."
         )
         if not promoted:
             return current, f"{said} The current model stays."
@@ -109,7 +116,7 @@ class Trainer:
             said += " It is now the current model."
         else:
             said += f" Meanwhile {self.registry.current} was made current, and it stays."
-        return replace(current, job=replace(current.job, current=self.current())), said
+        return replace(candidate, job=replace(current.job, current=self.current())), said
 
     @property
     def _last(self) -> Json:
@@ -133,8 +140,12 @@ class Trainer:
             trained.empty().schema
         )
 
-    def _is_due(self, decisions: int) -> bool:
-        """Whether enough days have passed, or the coded records have doubled sooner."""
+    def _is_due(self, current: Assessment) -> bool:
+        """Whether enough days have passed, the coded records have doubled, or a bound failed."""
+        decisions, target = len(current.examples), self.settings.target
+        refutations = (one.refuted for one in current.thresholds.values() if not one.is_shown)
+        if any(refutation and refutation.accuracy < target for refutation in refutations):
+            return True
         days = day_of(self.settings.day) - max(day_of(one["date"]) for one in self.registry.models)
         has_doubled = decisions >= self._last["records"] + 2 * self._last["decisions"]
         return days >= self.settings.night.retrain_days or (has_doubled and decisions > 0)
@@ -201,8 +212,8 @@ def _compared(candidate: Assessment, current: Assessment) -> Json:
     """Both models on the same records: the share coded, and audits that each had not learned."""
     right, current_right = _paired(candidate.evidence.audits, current.evidence.audits)
     return {
-        "auto_share": candidate.auto_share,
-        "current_auto_share": current.auto_share,
+        "auto_share": candidate.auto_share(_NIGHTS_AHEAD),
+        "current_auto_share": current.auto_share(_NIGHTS_AHEAD),
         "checked": len(right),
         "right": int(right.sum()),
         "current_right": int(current_right.sum()),

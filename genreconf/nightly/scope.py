@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from genreconf.engines.base import Engine, Records
 from genreconf.home.exports import latest_exports
 from genreconf.home.folder import Json, date_of, day_of
 from genreconf.home.nights import nights_before, published, published_dates, run_in
+from genreconf.home.registry import Registry
 from genreconf.home.repeats import Repeats
 from genreconf.nightly.assessment import Assessment, has_audits_since
 from genreconf.nightly.job import Job
@@ -93,5 +94,8 @@ class Scope:
 
     def assessment(self, job: Job, decisions: Decisions) -> Assessment:
         """Survey the open records, and judge the job's model on them."""
-        survey = self.records(job, decisions).reduce(Survey)
-        return Assessment(job, decisions, self.nights, self.open_days, self.tonight, survey)
+        survey = self.records(job, decisions).reduce(partial(Survey, self.tonight))
+        training_set = Registry.of(job.home).sources or "unknown"
+        return Assessment(
+            job, decisions, self.nights, self.open_days, self.tonight, survey, training_set
+        )

@@ -113,6 +113,11 @@ class Decisions:
         audits = self._entries.take(rows).having({Decision.label: labels})
         return audits.having({Decision.agrees_with_model: self._agree_with_model(audits)})
 
+    @cached_property
+    def reviewed_twins(self) -> Array:
+        """The keys of the audits that would have been reviewed by now, had nobody audited them."""
+        return np.asarray(self._entries.audit_twins.flatten())
+
     def agreement(self) -> dict[str, int]:
         """How many rows were coded in more than one sheet, and on how many all agreed."""
         entries = self._entries

@@ -51,6 +51,10 @@ class SheetRow(StoredRecord):
     # The row also stands for the records with its deduplication key that came up to this day.
     covers_until = Numbers(pa.int32())
     overrules = Numbers(pa.int64(), -1)  # A ruling replaces the entries up to this position.
+    is_first_night = Numbers(pa.bool_())  # The sheet is that of the night on which it came.
+    vouched_by = Column(pa.string(), "")  # The training set whose bound it passed, as a digest.
+    # The keys of the audits that would have stood beside this row, had they not been audited.
+    audit_twins = Column(pa.list_(pa.uint64()))
     predicted = Column(pa.string(), "")
     confidence = Numbers(pa.float64())
     was_auto = Numbers(pa.bool_())

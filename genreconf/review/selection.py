@@ -3,15 +3,20 @@
 A row stands for all waiting records with one deduplication key. Rows that settle most records come
 first. Among equals, the sheet takes the least confident answer of each predicted class in turn.
 That is uncertainty sampling, spread so that it also teaches the rare classes.
+
+Audited records queue with the others, but take no room. One that would have been on the sheet
+becomes the *twin* of the row beside it, and leaves the sample once that row has been filled in.
+So the audits stay a random sample of the records that are left.
 """
 
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from genreconf.arrays import run_starts
-from genreconf.columns import Declared, Numbers
+from genreconf.columns import Column, Declared, Numbers
 from genreconf.engines.base import Records, Task
 
 _RECORDS_PER_TASK = 20_000_000
@@ -25,37 +30,65 @@ class Candidate(Declared):
     position = Numbers(pa.int64())
     class_key = Numbers(pa.uint64())  # A key of the predicted code.
     confidence = Numbers(pa.float64())
-    records = Numbers(pa.int64())
+    audit_key = Numbers(pa.uint64())  # Its key if it has been drawn for an audit, or else 0.
+    records = Numbers(pa.int64())  # Not counting audited ones.
+    size = Numbers(pa.int64())  # Counting them.
     turn = Numbers(pa.float64())
+    audit_twins = Column(pa.list_(pa.uint64()))
 
 
-def choose_rows(candidates: Records, count: int, most: int) -> tuple[Candidate, int]:
-    """The best rows for about `count` candidates, in order, and how many rows there could be."""
+def choose_rows(
+    waiting: Records, count: int, audited: Candidate, most: int
+) -> tuple[Candidate, int]:
+    """The best rows for about `count` waiting records, in order, and how many there could be."""
     shares = count // _RECORDS_PER_TASK + 1
-    tasks = [Task(partial(_choose, most), partial(_share, n, shares)) for n in range(shares)]
-    chosen, sizes = zip(*candidates.run_tasks(tasks), strict=True)
-    return _best(Candidate.concatenate(chosen), most), sum(sizes)
+    tasks = [
+        Task(partial(_choose, most, _share(n, shares, audited.batch)), partial(_share, n, shares))
+        for n in range(shares)
+    ]
+    chosen, sizes = zip(*waiting.run_tasks(tasks), strict=True)
+    return _with_twins(_best(Candidate.concatenate(chosen), most), audited), sum(sizes)
 
 
 def _share(number: int, shares: int, batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.filter(Candidate(batch).dedup_key % np.uint64(shares) == number)
 
 
-def _choose(most: int, table: pa.Table) -> tuple[Candidate, int]:
-    waiting = Candidate(table)
-    order = np.lexsort((waiting.position, waiting.dedup_key))
+def _choose(most: int, audited: pa.RecordBatch, table: pa.Table) -> tuple[Candidate, int]:
+    waiting = Candidate.concatenate([Candidate(table), Candidate(audited)])
+    order = np.lexsort((waiting.position, waiting.audit_key, waiting.dedup_key))
     starts = run_starts(waiting.dedup_key[order])
-    rows = waiting.take(order[starts]).having(
-        {Candidate.records: np.diff(starts, append=len(order))}
-    )
+    counts = {
+        Candidate.size: np.diff(starts, append=len(order)),
+        Candidate.records: np.add.reduceat(waiting.audit_key[order] == 0, starts, dtype=np.int64),
+    }
+    rows = waiting.take(order[starts]).having(counts)
 
     rows = rows.take(np.lexsort((rows.dedup_key, rows.confidence, rows.class_key)))
     starts = run_starts(rows.class_key)
     sizes = np.diff(starts, append=len(rows))
     ranks = np.arange(len(rows)) - np.repeat(starts, sizes)
     turns = (ranks + 0.5) / np.repeat(sizes, sizes) ** _CLASS_SIZE_POWER
-    return _best(rows.having({Candidate.turn: turns}), most), len(rows)
+    return _best(rows.having({Candidate.turn: turns}), most), int(np.count_nonzero(rows.records))
 
 
 def _best(rows: Candidate, most: int) -> Candidate:
-    return rows.take(np.lexsort((rows.dedup_key, rows.confidence, rows.turn, -rows.records))[:most])
+    """The first rows, until `most` of them have a record that has not been audited."""
+    rows = rows.take(np.lexsort((rows.dedup_key, rows.confidence, rows.turn, -rows.size)))
+    is_real = rows.records > 0
+    return rows.take(np.flatnonzero(is_real.cumsum() - is_real < most))
+
+
+def _with_twins(rows: Candidate, audited: Candidate) -> Candidate:
+    """The rows that people will see, each with the audits that share it or stand just before it."""
+    is_real = rows.records > 0
+    places = pc.index_in(pa.array(audited.dedup_key), pa.array(rows.dedup_key))
+    keys = audited.audit_key[np.asarray(places.is_valid())]
+    twins = (is_real.cumsum() - is_real.astype(int))[np.asarray(places.drop_null())].clip(
+        max=is_real.sum() - 1
+    )
+    order = np.lexsort((keys, twins))
+    offsets = np.searchsorted(twins[order], np.arange(is_real.sum() + 1)).astype(np.int32)
+    return rows.take(is_real).having(
+        {Candidate.audit_twins: pa.ListArray.from_arrays(offsets, keys[order])}
+    )
