@@ -11,7 +11,7 @@ Arrays are domains x classes.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -139,11 +139,10 @@ class Correction:
 
         The variance includes chance: which of the unaudited rows happen to be wrong.
         """
-        from scipy.special import gammaincinv  # Slow to import.
-
         scale = amount.variance / amount.mean.clip(1e-300) + _CLUMP * self.row_weight
-        shape = (amount.mean / scale).clip(1e-9)
-        low, high = (gammaincinv(shape, end) * scale for end in (_TAIL, 1 - _TAIL))
+        shape = amount.mean / scale
+        shapes, *ends = _gamma_intervals()
+        low, high = (np.interp(shape, shapes, end) * scale for end in ends)
         return (amount.mean - low).clip(0), (high - amount.mean).clip(0)
 
 
@@ -186,6 +185,15 @@ class _Side:
     def _log_surprise(self) -> Array:
         fit = _log_negative_binomial(self.events, self.surprise, _SURPRISE_SHAPE)
         return np.log(self.chance) + fit
+
+
+@cache
+def _gamma_intervals() -> tuple[Array, Array, Array]:
+    """Shapes, and the two ends for each. Exact quantiles for every total would be slow."""
+    from scipy.special import gammaincinv  # Slow to import.
+
+    shapes = np.geomspace(1e-4, 1e12, 4000)
+    return shapes, gammaincinv(shapes, _TAIL), gammaincinv(shapes, 1 - _TAIL)
 
 
 def _log_negative_binomial(events: Array, mean: Array, shape: float) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class Levels:
 
     def classes(self, codes: Sequence[str], depth: int) -> tuple[list[str], Array]:
         """The classes at a depth, with the undecided last, and the place of each code's class."""
-        heads = [self._head(code, depth) for code in codes]
+        heads = [_heads(self.template, code)[depth - 1] for code in codes]
         names = [*sorted(set(heads) - {UNDECIDED}), UNDECIDED]
         places = {name: place for place, name in enumerate(names)}
         return names, np.array([places[head] for head in heads], np.int64)
@@ -62,11 +63,14 @@ class Levels:
             shared += places[first] == places[second]
         return shared
 
-    def _head(self, code: str, depth: int) -> str:
-        """A code down to one of its parts. A special code stays whole."""
-        if not self.template or code in (UNDECIDED, UNCODABLE):
-            return code
-        values = self.template.split(code)
-        if values is None or depth > len(values):
-            return code
-        return self.template.merge(values[:depth] + ("",) * (len(values) - depth))
+
+@lru_cache(maxsize=1 << 16)
+def _heads(template: Template | None, code: str) -> list[str]:
+    """A code down to each of its parts, and then whole. A special code is whole at every depth."""
+    if not template:
+        return [code]
+    count = len(template.names)
+    values = None if code in (UNDECIDED, UNCODABLE) else template.split(code)
+    if values is None:
+        return [code] * (count + 1)
+    return [*(template.merge(values[:n] + ("",) * (count - n)) for n in range(1, count + 1)), code]

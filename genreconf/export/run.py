@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -102,11 +103,10 @@ def export(settings: Settings) -> Exported:
         name = next_name(home.log(LOG))
         by_workers = not isinstance(out, Folder) or out.as_parts
         released = Destination.internal(rows_place(home, name), as_parts=by_workers)
-        new_sums = partial(FinalSums, levels)
-        sums = released.write(rows, Rows(new_sums, _for_the_home))
+        sums = released.write(rows, Rows(partial(FinalSums, levels), _for_the_home))
         counts = sums.by_code.counts()
         table = totals(counts, levels, domains)
-        out.write(rows, Rows(new_sums, finaliser.published), totals=lambda _: table)
+        out.write(rows, Rows(_NoSums, finaliser.published), totals=lambda _: table)
     Export(
         home,
         name,
@@ -122,6 +122,16 @@ def export(settings: Settings) -> Exported:
     return Exported(
         list(nights), sums, counts, domains, audited, left_out, weight, decisions.problems(sheets)
     )
+
+
+class _NoSums:
+    """The summary of the second write, whose rows the first has added up."""
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        pass
+
+    def merge(self, other: Self) -> Self:
+        return self
 
 
 def _repeats(scope: Scope, days: Collection[int], unique_ids: bool | None) -> Repeats:
