@@ -28,8 +28,9 @@ def expand(location: str) -> list[Location]:
     if not place.root:
         matches = [Location(path) for path in sorted(glob.glob(place.path, recursive=True))]
     else:
-        matches = [Location("/" * place.path.startswith("/"), place.root)]
-        for part in place.path.strip("/").split("/"):
+        start = _root_of(place, [])  # The user may have no rights on the folders above it.
+        matches = [start] if start != place else []
+        for part in _relative_path(place, start).split("/"):
             matches = [child for folder in matches for child in _children(folder, part)]
     if not matches:
         raise UserError(f"There is no file or folder {place}. Check the path.")
