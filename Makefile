@@ -37,7 +37,7 @@ test-cluster: .venv/with-test archive
 	$(WITH_TOOLS) $(BIN)/pytest --quiet -m cluster
 
 test-hadoop: .venv/with-test archive
-	$(WITH_TOOLS) need mvn maven && need krb5kdc krb5-kdc && need kinit krb5-user && \
+	$(WITH_TOOLS) need mvn maven && need kadmin.local krb5-admin-server && \
 		mvn --batch-mode --quiet --file tests/hadoop/pom.xml -Djars=$(CURDIR)/.venv/jars package
 	$(WITH_TOOLS) $(BIN)/pytest --quiet -m hadoop
 

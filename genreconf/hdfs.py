@@ -9,12 +9,14 @@ import io
 import os
 import re
 import shutil
+import socket
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 import pyarrow as pa
@@ -33,7 +35,9 @@ _CLIENT_MESSAGE = re.compile(r'^\w+\("(.*?)(: \[.*|"\))$')  # Without its list o
 
 
 def connect(root: str) -> fs.FileSystem:
-    """The file system of a URI such as hdfs://host. The host `default` is `fs.defaultFS`."""
+    """The file system of a URI such as hdfs://host. Without a host, it is `fs.defaultFS`."""
+    if user := os.getenv("SPARK_USER"):  # Without Kerberos, containers run under YARN's account.
+        os.environ.setdefault("HADOOP_USER_NAME", user)
     return fs.PyFileSystem(_Handler(root))
 
 
@@ -42,10 +46,11 @@ class _Handler:
     """The operations that `Location` uses."""
 
     def __init__(self, root: str) -> None:
-        self._root = root.removesuffix("default") if root.endswith("//default") else root
-        self._umask = _site_umask()
+        self._root, self._umask = root, _site_umask()
         with self._reporting("/"):
-            self._client = Client(root if root == self._root else None)
+            self._client = Client(
+                _as_in_token(None if root.endswith(("//", "//default")) else root)
+            )
 
     def get_type_name(self) -> str:
         return "hdfs"
@@ -203,13 +208,29 @@ def _as_info(status: FileStatus) -> fs.FileInfo:
     return fs.FileInfo(status.path, fs.FileType.File, mtime_ns=mtime_ns, size=status.length)
 
 
+def _site_setting(name: str, default: str) -> str:
+    folder = os.getenv("HADOOP_CONF_DIR") or f"{os.getenv('HADOOP_HOME')}/etc/hadoop"
+    value = default
+    for file in Path(folder, "core-site.xml"), Path(folder, "hdfs-site.xml"):
+        if file.is_file():
+            value = ElementTree.parse(file).findtext(f"property[name='{name}']/value", value)
+    return value.strip()
+
+
+def _as_in_token(root: str | None) -> str | None:
+    """A job's token names a single NameNode by its IP address, and the client looks it up as is."""
+    tokens = os.getenv("HADOOP_TOKEN_FILE_LOCATION")
+    uri = urlsplit(root or _site_setting("fs.defaultFS", ""))
+    if tokens and uri.hostname and uri.port:
+        address = f"{socket.gethostbyname(uri.hostname)}:{uri.port}"
+        if address.encode() in Path(tokens).read_bytes():
+            return f"hdfs://{address}"
+    return root
+
+
 def _site_umask() -> int:
     """Hadoop leaves it to clients to keep new files private, and this client would not."""
-    folder = os.getenv("HADOOP_CONF_DIR") or f"{os.getenv('HADOOP_HOME')}/etc/hadoop"
-    umask = "022"
-    for file in filter(Path.is_file, (Path(folder, f"{n}-site.xml") for n in ("core", "hdfs"))):
-        setting = "property[name='fs.permissions.umask-mode']/value"
-        umask = ElementTree.parse(file).findtext(setting, umask).strip()
+    umask = _site_setting("fs.permissions.umask-mode", "022")
     if umask.isdigit():
         return int(umask, 8)
     allowed = dict(re.findall(r"([ugo])=([rwx]*)", umask))  # As in u=rwx,g=rx,o=.

@@ -52,7 +52,7 @@ class Location:
                 f"Cannot reach {location.partition('?')[0]}. Give a local path, or a URI such as "
                 "file:///path, s3://bucket/key or hdfs://host/path."
             )
-        root = f"{scheme}://{uri['host'] or 'default'}{uri['query'] or ''}"
+        root = f"{scheme}://{uri['host'] or ''}{uri['query'] or ''}"
         return cls((_connect(root)[1] + uri["path"]).rstrip("/"), root)
 
     def __str__(self) -> str:

@@ -1,8 +1,8 @@
 """Pack genreconf and its dependencies for Spark's executors: `python scripts/archive.py FOLDER`.
 
 Build it with the Python version and on the platform that the executors have. There are two
-archives, and the light one lacks the libraries that read documents. Both hold compiled kernels, and
-a list of the licences of what they carry.
+archives, and the light one lacks the libraries for documents and encoders. Both hold compiled
+kernels, and a list of the licences of what they carry.
 """
 
 import os
@@ -21,10 +21,11 @@ from genreconf.kernels import SHIPPED, portable_cpu
 ROOT = Path(__file__).resolve().parent.parent
 LIGHT, FULL = "genreconf-light.tar.gz", "genreconf-env.tar.gz"
 FOR_DOCUMENTS = {"kreuzberg", "opencv-python-headless", "pypdfium2", "rapidocr"}
+FOR_ENCODERS = {"onnxruntime", "tokenizers"}
 LEFT_OUT = {"pyspark", "scikit-learn"}  # Spark brings the first, and no job imports the second.
 
 # What Spark's workers import, and the commands below do not.
-IMPORTS = "import pandas, pyarrow.pandas_compat, genreconf.hdfs, genreconf.engines.stages"
+IMPORTS = "import pandas, pyarrow.pandas_compat, genreconf.hdfs"
 CONFIG = """label = "code"
 parts = "{field}-{rest}"
 [nightly]
@@ -49,7 +50,7 @@ def build(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         target, everything = Path(scratch, "env"), Path(scratch, "everything")
-        _install(needed - FOR_DOCUMENTS, target)
+        _install(needed - FOR_DOCUMENTS - FOR_ENCODERS, target)
         no_caches = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / "genreconf", target / "genreconf", ignore=no_caches)
         _warm_up(target, Path(scratch))
@@ -67,6 +68,8 @@ def _install(packages: set[str], target: Path) -> None:
     subprocess.run([sys.executable, "-m", "pip", "install", *options, *packages], check=True)
     for unused in [*target.glob("**/tests"), target / "pyarrow" / "include"]:
         shutil.rmtree(unused, ignore_errors=True)
+    for unused in target.glob("pyarrow/*flight*"):
+        unused.unlink()
 
 
 def _warm_up(target: Path, scratch: Path) -> None:
@@ -82,6 +85,7 @@ def _warm_up(target: Path, scratch: Path) -> None:
             command, cwd=scratch, env=os.environ | environment, check=True, stdout=subprocess.PIPE
         )
 
+    python("-m", "compileall", "-q", target / "genreconf")
     python("-c", IMPORTS)
     python(ROOT / "examples" / "synthetic.py", scratch)
     coded = scratch / "coded.csv"  # Letters that fold to several have a kernel of their own.

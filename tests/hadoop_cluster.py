@@ -13,7 +13,9 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 from xml.sax.saxutils import escape
 
-from services import ARCHIVE, ROOT, SPARK_HOME, free_port, server
+from services import ARCHIVE, ROOT, SPARK_HOME, free_port, server, upload
+
+from genreconf.locations import Location
 
 JARS = ROOT / ".venv" / "jars"
 HOST = "127.0.0.1"
@@ -74,7 +76,9 @@ class Hadoop:
         self.settings = self._hdfs_settings() | self._yarn_settings()
         self.environment = {"HADOOP_CONF_DIR": str(folder / "conf"), "HADOOP_USER_NAME": USER}
         if security:
-            self.settings |= security.settings
+            namenode = self.settings["dfs.namenode.rpc-address.office.first"]
+            by_name = {"fs.defaultFS": f"hdfs://{namenode.replace(HOST, 'localhost')}"}
+            self.settings |= security.settings | by_name
             self.environment = {"HADOOP_CONF_DIR": str(folder / "conf")} | security.environment
         _write_site(folder / "conf", self.settings)
 
@@ -120,9 +124,17 @@ class Hadoop:
 
     def start_yarn(self):
         """Also makes a Python without packages, so that containers depend on the archive."""
-        venv.create(self.folder / "bare")
-        self.start("resourcemanager")
-        self.start("nodemanager")
+        if "nodemanager" not in self.daemons:
+            venv.create(self.folder / "bare")
+            self.start("resourcemanager")
+            self.start("nodemanager")
+
+    def shared(self, archive):
+        """The URI of an archive on HDFS. YARN unpacks it once, and keeps it for later jobs."""
+        uri = f"hdfs:///user/{USER}/{archive.name}"
+        if not Location.of(uri).exists():
+            upload(archive, uri)
+        return uri
 
     def administer(self, *arguments, program="fs.FsShell"):
         """Run `hadoop fs`, or another of its programs, as the superuser."""
@@ -139,7 +151,7 @@ class Hadoop:
             "spark.yarn.report.interval": "200ms",
             "spark.yarn.scheduler.initial-allocation.interval": "100ms",
             "spark.pyspark.python": self.folder / "bare" / "bin" / "python",
-            "spark.executor.instances": 2,
+            "spark.executor.instances": 1,
             "spark.executor.cores": 1,
             "spark.ui.enabled": "false",
             "spark.driver.host": HOST,
@@ -167,6 +179,7 @@ class Hadoop:
         (conf / "log4j.properties").write_text(_LOGGING)
         java_home = os.getenv("JAVA_HOME") or _java_home()
         command = [f"{java_home}/bin/java", "-Xmx512m", *_QUICK_JVM.split()]
+        command += ["-Djdk.lang.Process.launchMechanism=VFORK"]  # It runs chmod for every file.
         command += ["--add-opens=java.base/java.lang=ALL-UNNAMED", "-cp", f"{conf}:{JARS}/hadoop/*"]
         command += [f"org.apache.hadoop.{main}"]
         environment = {"PATH": os.defpath, "JAVA_HOME": java_home, "HADOOP_HOME": str(conf)}

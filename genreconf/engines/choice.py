@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 from genreconf.engines.base import Engine
 from genreconf.engines.local import LocalEngine
+from genreconf.engines.shipping import needing_shipped_libraries
 from genreconf.errors import UserError
 from genreconf.locations import Location, table_named
 from genreconf.settings import Settings
@@ -44,7 +45,8 @@ def one_session(command: str, settings: Settings, status_file: str | None) -> It
         with session(settings.master, with_tables) as spark:
             if has_remote_driver(spark):
                 _refuse_working_folder([*written, status_file])
-            yield
+            with needing_shipped_libraries() if has_remote_driver(spark) else nullcontext():
+                yield
     else:
         yield
 

@@ -18,7 +18,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from genreconf.engines import cells
-from genreconf.engines.shipping import ShippedValue
+from genreconf.engines.shipping import ShippedValue, needing_shipped_libraries
 from genreconf.errors import StoreError, UserError
 
 _POLL_SECONDS = 0.1
@@ -120,8 +120,9 @@ def _run(
     work: ShippedValue, mistake: Accumulator[str] | None, partition: cells.Partition
 ) -> Iterator[pa.RecordBatch]:
     try:
-        for cell in work.open()(partition):
-            yield cells.as_row(*cell)
+        with needing_shipped_libraries():
+            for cell in work.open()(partition):
+                yield cells.as_row(*cell)
     except UserError as error:
         if mistake is None:
             raise

@@ -9,10 +9,13 @@ import hashlib
 import mmap
 import os
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+
+from genreconf.errors import UserError
 
 INLINE_BYTES = 1 << 19
 
@@ -50,6 +53,18 @@ class ShippedValue:
     def open(self) -> Any:
         """The value, on a worker."""
         return _open(self.name, self.spans) if self.name else pickle.loads(self.inline)
+
+
+@contextmanager
+def needing_shipped_libraries() -> Iterator[None]:
+    """For code that runs from an archive, which may be the light one."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"The job needs {error.name}, which a machine of the cluster lacks. For documents and "
+            "encoders, ship genreconf-env.tar.gz in place of genreconf-light.tar.gz."
+        ) from None
 
 
 @lru_cache(maxsize=1)
