@@ -20,7 +20,7 @@ from genreconf.features.kinds import Channel
 from genreconf.features.spelling import normalise
 from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
 from genreconf.features.vocabulary import Vocabulary
-from genreconf.inputs.tables.base import Wanted
+from genreconf.inputs.tables.base import ColumnRequest
 from genreconf.inputs.tables.formats import open_table
 from genreconf.learners.search import Index
 from genreconf.locations import Location
@@ -82,7 +82,9 @@ def read_csv(bench):
     path = str(bench.scratch / "clean.csv")
 
     def with_our_reader():
-        (table,) = open_table(Location.of(path), Wanted(dict.fromkeys(("id", "text", "code"), "")))
+        (table,) = open_table(
+            Location.of(path), ColumnRequest(dict.fromkeys(("id", "text", "code"), ""))
+        )
         return list(table.batches())
 
     for name, times in ("esco", bench.scaled(10)), ("news20", bench.scaled(5)):

@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MOST_ROWS = 65_536
+MAX_ROWS = 65_536
 EXCERPT = 120  # Characters.
 
 _SLICE_BYTES = 1 << 20
 
 
 def sliced(
-    batches: Iterable[pa.RecordBatch], first_rows: int = MOST_ROWS
+    batches: Iterable[pa.RecordBatch], first_rows: int = MAX_ROWS
 ) -> Iterator[pa.RecordBatch]:
     """Batches of a size that suits the caches. With few `first_rows`, small inputs spread too."""
     seen = 0
     for batch in batches:
-        most = min(len(batch) * _SLICE_BYTES // (batch.nbytes + 1) + 1, MOST_ROWS)
+        most = min(len(batch) * _SLICE_BYTES // (batch.nbytes + 1) + 1, MAX_ROWS)
         start = 0
         while start < len(batch) or start == seen == 0:
             rows = min(max(seen // 2, first_rows), most)

@@ -138,14 +138,14 @@ class Declared:
     def of(cls, values: Mapping[D, object]) -> Self:
         """Rows with these columns. The first must be an array, and others may be constants."""
         column, first = next(iter(values.items()))
-        return cls(pa.record_batch({column.name: _array(first, column, 0)})).having(values)
+        return cls(pa.record_batch({column.name: _array(first, column, 0)})).with_columns(values)
 
     @classmethod
     def concatenate(cls, pieces: Iterable["Declared"]) -> Self:
         """The rows of all pieces, with nulls where a piece lacks a column."""
         return cls(stack([cls.schema().empty_table(), *(pa.table(rows.batch) for rows in pieces)]))
 
-    def having(self, values: Mapping[D, object]) -> Self:
+    def with_columns(self, values: Mapping[D, object]) -> Self:
         """The same rows with these columns set, each to an array or to a constant."""
         columns = dict(zip(self.batch.schema.names, self.batch.columns, strict=True))
         columns |= {key.name: _array(value, key, len(self)) for key, value in values.items()}
@@ -156,7 +156,7 @@ class Declared:
         if not where.any():
             return self
         mask = pa.array(where)
-        return self.having(
+        return self.with_columns(
             {
                 key: pc.if_else(mask, _array(value, key, len(self)), self.batch[key.name])
                 for key, value in values.items()

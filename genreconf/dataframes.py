@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from genreconf.analysis import confusion
 from genreconf.analysis.counting import count_pairs, or_no_answer
 from genreconf.errors import UserError
-from genreconf.inputs.tables.memory import arrow_of, texts_of
+from genreconf.inputs.tables.memory import to_arrow, to_text_array
 
 
 def confusion_tables(
@@ -31,7 +31,7 @@ def confusion_tables(
     for name, predictions in by_classifier.items():
         true_values, predicted_values, counts = _count(true, predictions, data)
         labels, answers = (
-            pc.utf8_trim_whitespace(texts_of("class", column).fill_null(""))
+            pc.utf8_trim_whitespace(to_text_array("class", column).fill_null(""))
             for column in (true_values, predicted_values)
         )
         columns = {"true": labels, "predicted": or_no_answer(answers), "count": counts}
@@ -67,4 +67,4 @@ def _count(true: Any, predicted: Any, data: Any) -> tuple[Any, Any, Any]:
         raise UserError("A column or its name needs its DataFrame. Pass that as data=.")
     if len(true) != len(predicted):
         raise UserError(f"There are {len(true):,} true classes but {len(predicted):,} predictions.")
-    return count_pairs(arrow_of(true), arrow_of(predicted))
+    return count_pairs(to_arrow(true), to_arrow(predicted))

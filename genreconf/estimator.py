@@ -20,8 +20,8 @@ from genreconf.inputs.collection import (
     with_edition_columns,
     with_editions,
 )
-from genreconf.inputs.records import Columns
-from genreconf.inputs.tables.memory import InMemory, texts_of
+from genreconf.inputs.records import ColumnMapping
+from genreconf.inputs.tables.memory import InMemory, to_text_array
 from genreconf.locations import Location
 from genreconf.model.model import Model
 from genreconf.prediction.factory import predictor_for
@@ -116,7 +116,7 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
         return tags
 
     def _set_model(self, model: Model, labels: Any) -> Self:
-        texts = (text.strip() for text in texts_of("label", labels).to_pylist())
+        texts = (text.strip() for text in to_text_array("label", labels).to_pylist())
         given = dict(zip(texts, labels, strict=True))
         is_number = np.asarray(labels).dtype.kind in "iuf"
         as_label = np.asarray(labels).dtype.type if is_number else str
@@ -165,5 +165,5 @@ def _frame(X: Any, settings: Settings, trained_on: str | None) -> tuple[pd.DataF
     return frame.rename(columns=str), settings
 
 
-def _collection(frame: pd.DataFrame, columns: Columns) -> Collection:
+def _collection(frame: pd.DataFrame, columns: ColumnMapping) -> Collection:
     return read_tables_on(LocalEngine(), [InMemory.of(frame, columns.wanted())], columns)

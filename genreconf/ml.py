@@ -31,7 +31,7 @@ from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError, did_you_mean
 from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.collection import Collection, columns_for, with_edition_columns, with_editions
-from genreconf.inputs.records import Columns
+from genreconf.inputs.records import ColumnMapping
 from genreconf.inputs.spark_tables import column_named, read_frame
 from genreconf.inputs.tables.base import batch_of
 from genreconf.locations import Location
@@ -98,7 +98,7 @@ class GenreConfModel(_Options, Model, MLReadable["GenreConfModel"], MLWritable):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         settings, prefix = self._settings(), self._given("prefix", "")
         columns = columns_for(settings, False, self.model.columns)
-        columns = Columns(columns.names, (Record.id.name, Record.image.name))
+        columns = ColumnMapping(columns.names, (Record.id.name, Record.image.name))
         positions = columns.wanted().find(dataset.columns, "The DataFrame")
         predictor = predictor_for(self.model, settings)
         added = predictor(columns.empty()).drop_columns(Record.id.name).schema
@@ -222,7 +222,7 @@ def _shipped(model: core.Model, spark: SparkSession) -> _OpenModel:
 def _add_predictions(
     shipped: _OpenModel,
     build_predictor: Callable[[core.Model], Predictor],
-    columns: Columns,
+    columns: ColumnMapping,
     positions: dict[str, int],
     names: list[str],
     partition: Iterable[pa.RecordBatch],

@@ -19,7 +19,7 @@ from support import read_rows
 from genreconf.inputs.documents import containers
 from genreconf.inputs.documents.base import Parsed
 from genreconf.locations import Location
-from genreconf.storage.pictures import show_documents
+from genreconf.storage.pictures import add_thumbnails
 from genreconf.storage.sheets import write_sheet
 
 
@@ -227,7 +227,7 @@ def test_a_sheet_shows_each_document_and_keeps_its_cells(run):
     write_sheet(Path("sheet.xlsx"), table, {})
     plain = list(openpyxl.load_workbook("sheet.xlsx").active.values)
     shown = [{"link": row["_link"], "thumbnail": row["_thumbnail"]} for row in rows.values()]
-    show_documents(Path("sheet.xlsx"), pa.Table.from_pylist(shown))
+    add_thumbnails(Path("sheet.xlsx"), pa.Table.from_pylist(shown))
     sheet = openpyxl.load_workbook("sheet.xlsx").active
     assert [(row[0], row[3]) for row in sheet.values] == plain
     assert sheet.auto_filter.ref == "A1:D3"

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from genreconf.features.fields import Fields, with_terms
+from genreconf.features.fields import Fields, with_cached_terms
 from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.settings import Settings
 from genreconf.training.ensemble import fit_ensemble
@@ -27,7 +27,7 @@ def test_equal_records_become_one_example_whatever_their_order_and_batches(is_ca
     stats = dataset_stats(in_memory(batch), numbered=False, seed=0)
     plan = Plan.of(Settings.of({"learner": "linear", "examples": False}), stats, None, None)
     featuriser = fit_ensemble(in_memory(batch), plan).ensemble.views[0].featuriser
-    given = with_terms(plan.carried if is_carried else [], batch)
+    given = with_cached_terms(plan.cached_channels if is_carried else [], batch)
 
     distinct = DistinctExamples([given], plan)
     examples, places = distinct.examples(featuriser), list(map(int, distinct.names().to_pylist()))

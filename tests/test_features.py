@@ -117,7 +117,7 @@ def test_dotted_abbreviations_are_spelled_as_undotted_ones(words, has_last_dot):
 def test_the_keys_that_nightly_homes_and_rules_hold_never_change():
     batch = pa.record_batch({"text0": ["I.T. Bäcker, toe & C++ 护理"]})
     assert Fields(batch).exact_keys().tolist() == [15422313643133659575]
-    assert Fields(batch, Spelling()).equality_keys().tolist() == [2686659330021381119]
+    assert Fields(batch, Spelling()).dedup_keys().tolist() == [2686659330021381119]
     assert text_keys(batch["text0"]).tolist() == [721784115220978094]
 
 

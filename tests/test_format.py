@@ -150,7 +150,7 @@ def test_a_model_of_an_older_format_can_be_saved_again(run, name):
 def test_a_model_of_an_older_format_keeps_its_spelling_and_its_bound(name):
     model = load(Location.of(str(STORED / name)))
     texts = pa.record_batch({"text0": ["I.T.", "i t", "toe", "to"]})
-    dotted, spaced, toe, to = model.ensemble.fields(texts).equality_keys()
+    dotted, spaced, toe, to = model.ensemble.fields(texts).dedup_keys()
     assert (dotted == spaced, toe == to) == (True, name == "v2-auto")
     assert not model.reliability.novelty.denials
     assert not model.reliability.bound.planned

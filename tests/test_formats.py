@@ -16,7 +16,7 @@ from support import QUICK
 from genreconf.errors import UserError
 from genreconf.inputs.files import find_inputs, visible_files
 from genreconf.inputs.tables import statistical
-from genreconf.inputs.tables.base import Wanted
+from genreconf.inputs.tables.base import ColumnRequest
 from genreconf.locations import Location
 
 pytestmark = pytest.mark.usefixtures("run")
@@ -204,7 +204,7 @@ def test_a_folder_of_documents_hands_over_all_but_litter():
         saved("name,shelf\n", f"in/{name}")
     os.symlink("gone.pdf", "in/link.pdf")
     os.symlink(".", "in/loop")
-    tables, documents = find_inputs(["in"], Wanted({"text": "--text"}))
+    tables, documents = find_inputs(["in"], ColumnRequest({"text": "--text"}))
     names = [one.place.name for one in documents]
     assert (tables, names) == ([], ["a.pdf", latin, "index.csv", "link.pdf", "no extension"])
     assert str(documents[1].place).endswith("caf\\xe9.pdf")
@@ -214,7 +214,7 @@ def test_a_folder_of_documents_hands_over_all_but_litter():
 def test_a_spreadsheet_or_a_damaged_zip_file_may_be_a_document(beside):
     saved("", "in/a.pdf")
     saved(Path(workbook("a")).read_bytes() if beside == "b.xlsx" else "", f"in/{beside}")
-    tables, documents = find_inputs(["in"], Wanted({"answer": "--text"}))
+    tables, documents = find_inputs(["in"], ColumnRequest({"answer": "--text"}))
     assert (tables, [one.place.name for one in documents]) == ([], ["a.pdf", beside])
 
 

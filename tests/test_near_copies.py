@@ -41,7 +41,7 @@ def families_of(rows, batch_size=10_000):
     batch = pa.record_batch({"text0": [row[0] for row in rows], "label": [row[1] for row in rows]})
     batches = [batch[at : at + batch_size] for at in range(0, len(batch), batch_size)]
     copies = near_copies.find_near_copies(LocalRecords([batches.copy]), len(batch))
-    return copies.family_keys(Fields(batch).equality_keys()).tolist()
+    return copies.family_keys(Fields(batch).dedup_keys()).tolist()
 
 
 def guessed(count, alteration):

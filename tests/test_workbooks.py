@@ -15,7 +15,7 @@ from support import QUICK, read_rows, write_csv
 
 from genreconf.inputs.tables import xlsx
 from genreconf.inputs.tables.cells import Cell
-from genreconf.storage.pictures import show_documents
+from genreconf.storage.pictures import add_thumbnails
 from genreconf.storage.sheets import write_sheet
 
 pytestmark = pytest.mark.usefixtures("run")
@@ -242,6 +242,6 @@ def test_the_filter_of_our_sheet_has_its_defined_name(run):
 
 def test_a_sheet_of_documents_names_its_wider_filter_once():
     write_sheet(Path("t.xlsx"), pa.table({"id": ["1"], "text": ["a"]}), {})
-    show_documents(Path("t.xlsx"), pa.table({"link": ["file:///a.pdf"], "thumbnail": [None]}))
+    add_thumbnails(Path("t.xlsx"), pa.table({"link": ["file:///a.pdf"], "thumbnail": [None]}))
     workbook = zipfile.ZipFile("t.xlsx").read("xl/workbook.xml").decode()
     assert re.findall(r"_FilterDatabase[^>]*>([^<]*)", workbook) == ["'Records'!$A$1:$D$2"]

@@ -130,7 +130,7 @@ class Crosswalk:
         """The records with labels of the new edition: null where a code was split or withdrawn."""
         records, old = Record(batch), self.old_labels(batch)
         labels = pc.if_else(old.is_valid(), sole_successors(old, self.successors), records.label)
-        return records.having({Record.label: labels}).without(Record.edition).batch
+        return records.with_columns({Record.label: labels}).without(Record.edition).batch
 
     def known(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The records whose new code is known, with that as their label."""
@@ -139,7 +139,7 @@ class Crosswalk:
         batch = self.converted(batch)
         return batch.filter(Record(batch).label.is_valid())
 
-    def carry_book(self, old: Codebook) -> Codebook:
+    def converted_codebook(self, old: Codebook) -> Codebook:
         """A code book for the new edition, with the old book's entries for the unchanged codes."""
         kept = {
             code: entries for code, entries in old.entries.items() if code in self.successors(code)

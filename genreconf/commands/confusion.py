@@ -16,7 +16,7 @@ from genreconf.evaluation.results import Results, describe_run, results_folder
 from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.collection import open_collection
 from genreconf.inputs.read_stats import ReadStats
-from genreconf.inputs.records import Columns
+from genreconf.inputs.records import ColumnMapping
 from genreconf.records import Record
 from genreconf.settings import Settings
 
@@ -46,10 +46,10 @@ def confusion(settings: Settings) -> Results:
     return results
 
 
-def confusion_columns(settings: Settings) -> Columns:
+def confusion_columns(settings: Settings) -> ColumnMapping:
     """The columns of labels, predictions, classifiers and counts."""
     named = {role: getattr(settings, role) for role in ("predicted", "classifier", "count")}
-    return Columns(
+    return ColumnMapping(
         {Record.label.name: settings.label or "label"}
         | {role: name for role, name in named.items() if name}
     )

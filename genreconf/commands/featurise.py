@@ -8,7 +8,7 @@ import pyarrow as pa
 from genreconf.commands.printing import describe_reading
 from genreconf.inputs.incremental import open_incrementally
 from genreconf.inputs.read_stats import ReadStats
-from genreconf.inputs.records import Columns
+from genreconf.inputs.records import ColumnMapping
 from genreconf.inputs.tables.base import REJECTED
 from genreconf.outputs.destination import Destination
 from genreconf.outputs.rows import Rows
@@ -31,7 +31,7 @@ def featurise(settings: Settings) -> ReadStats:
         return out.write(collection.records, rows)
 
 
-def _as_stored(columns: Columns, batch: pa.RecordBatch) -> pa.RecordBatch:
+def _as_stored(columns: ColumnMapping, batch: pa.RecordBatch) -> pa.RecordBatch:
     named: dict[str, pa.Array] = {}
     for role, name in columns.names.items():
         named.setdefault(name, batch[role])

@@ -17,7 +17,7 @@ from genreconf.outputs.destination import Destination, File
 from genreconf.outputs.rows import Rows
 from genreconf.prediction.columns import COLUMNS, STATUSES
 from genreconf.prediction.factory import predictor_for
-from genreconf.prediction.outcome import Outcome
+from genreconf.prediction.outcome import PredictionCounts
 from genreconf.records import Record
 from genreconf.settings import Settings
 from genreconf.storage import models
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 class Predicted(NamedTuple):
     """The counts of predictions, the model's held-out figures, and the `--sort-into` sorter."""
 
-    outcome: Outcome
+    outcome: PredictionCounts
     expected: dict[str, Any]
     sorter: Sorter | None
 
@@ -53,7 +53,7 @@ def predict(settings: Settings) -> Predicted:
         log.info("Coding the records")
         records = collection.records
         coded = sorter.sort(records, predictor) if sorter else records.map(predictor)
-        outcome = out.write(coded, Rows(partial(Outcome, collection.numbered)))
+        outcome = out.write(coded, Rows(partial(PredictionCounts, collection.numbered)))
     return Predicted(outcome, predictor.model.expectations(), sorter)
 
 

@@ -41,7 +41,7 @@ def train(settings: Settings) -> Trained:
     model = models.save(trained.model, folder)
     if doubts_file and (doubts := trained.doubts.table()) is not None:
         shown = doubts.drop_columns(Doubt.text.name) if settings.examples is False else doubts
-        doubts_file.write_table(tables.for_people(shown, codebook))
+        doubts_file.write_table(tables.with_titles(shown, codebook))
     return Trained(model, trained.stats)
 
 

@@ -23,7 +23,7 @@ from genreconf.evaluation.scorecard import Scorecard
 from genreconf.evaluation.scorer import Scorer
 from genreconf.evaluation.selection import Selection
 from genreconf.evaluation.tabulation import classifier_name, tabulate
-from genreconf.features.fields import with_terms
+from genreconf.features.fields import with_cached_terms
 from genreconf.inputs.codebook import codebook_of, crosswalk_of
 from genreconf.inputs.collection import columns_for, open_collection
 from genreconf.inputs.rules import rules_for_training
@@ -68,8 +68,12 @@ def cross_validate(settings: Settings, errors: ErrorLog, shard_folder: Location)
             for name, plan in plans.items()
         ]
         records = records.map(usable)
-        if carried := list(dict.fromkeys(channel for plan in grid for channel in plan.carried)):
-            records = records.map(partial(with_terms, carried)).cache()  # Once for the whole grid.
+        if carried := list(
+            dict.fromkeys(channel for plan in grid for channel in plan.cached_channels)
+        ):
+            records = records.map(
+                partial(with_cached_terms, carried)
+            ).cache()  # Once for the whole grid.
         rule_scores = selection.score_rules(records)
         samples = [
             _score_sample(records, grid, trials, sample, errors)

@@ -101,11 +101,11 @@ def _as_step(
     def column(number: int) -> pa.Array:
         return pa.array([_MARK + parts[number] for parts in values], pa.string()).take(indices)
 
-    batch = records.having({Record.label: column(part)}).batch
+    batch = records.with_columns({Record.label: column(part)}).batch
     for number in earlier:
         batch = _with_value(batch, number, column(number))
     return batch
 
 
 def _with_value(batch: pa.RecordBatch, part: int, values: pa.Array) -> pa.RecordBatch:
-    return Record(batch).having({Record.categories[_FIRST_CATEGORY + part]: values}).batch
+    return Record(batch).with_columns({Record.categories[_FIRST_CATEGORY + part]: values}).batch

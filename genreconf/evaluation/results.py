@@ -76,14 +76,14 @@ class Results(Findings):
     ) -> None:
         """Write everything into a local folder. `errors` is iterated twice."""
         for name, table in self.tables.items():
-            storage.write(folder / f"{name}.csv", [storage.for_people(table, self.codebook)])
+            storage.write(folder / f"{name}.csv", [storage.with_titles(table, self.codebook)])
         for position, (part, tables) in enumerate(self.parts.items()):
             codebook = self.codebook if position == 0 else None  # Only the first part has titles.
             for name, table in tables.items():
                 path = folder / "parts" / part / f"{name}.csv"
-                storage.write(path, [storage.for_people(table, codebook)])
+                storage.write(path, [storage.with_titles(table, codebook)])
         if errors is not None:
-            titled = (storage.for_people(pa.table(batch), self.codebook) for batch in errors)
+            titled = (storage.with_titles(pa.table(batch), self.codebook) for batch in errors)
             storage.write(folder / ERRORS, titled)
         text = json.dumps(self.metrics, indent=1, ensure_ascii=False)
         (folder / METRICS).write_text(text + "\n", "utf-8")

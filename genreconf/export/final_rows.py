@@ -94,7 +94,7 @@ class Finaliser:
         }
         final = final.overwritten(~equals(audits.code, ""), as_audited)
         if self.weight:
-            final = final.having({FinalRow.weight: self._weights(final, batch)})
+            final = final.with_columns({FinalRow.weight: self._weights(final, batch)})
         output = final.batch
         for name in self.kept:
             is_stored = KEPT + name in batch.schema.names

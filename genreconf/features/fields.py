@@ -15,7 +15,7 @@ from genreconf.features.terms import Terms
 from genreconf.features.vocabulary import Counted, Vocabulary
 from genreconf.records import Record
 
-_DERIVED = "derived:"  # Starts the names of the columns that `with_terms` adds.
+_DERIVED = "derived:"  # Starts the names of the columns that `with_cached_terms` adds.
 
 
 def content_columns(schema: pa.Schema) -> list[str]:
@@ -34,7 +34,7 @@ class Fields:
         self._counted: dict[tuple[Channel, bytes], Counted] = {}
 
     def field(self, column: str) -> Field:
-        """One content column, with any features that `with_terms` has stored for it."""
+        """One content column, with any features that `with_cached_terms` has stored for it."""
         if column not in self._fields:
             prefix = _derived(column, "")
             carried = {
@@ -77,9 +77,9 @@ class Fields:
         """Keys that ignore spacing, and the differences between equivalent Unicode forms."""
         return self._keys(lambda name: keys.visible_keys(self.batch[name]))
 
-    def equality_keys(self) -> Array:
+    def dedup_keys(self) -> Array:
         """Deduplication keys, which also ignore case and punctuation."""
-        return self._keys(lambda name: self.field(name).equality_keys)
+        return self._keys(lambda name: self.field(name).dedup_keys)
 
     def _keys(self, of_text: Callable[[str], Array]) -> Array:
         return keys.combine_keys(
@@ -88,7 +88,7 @@ class Fields:
         )
 
 
-def with_terms(channels: Iterable[Channel], batch: pa.RecordBatch) -> pa.RecordBatch:
+def with_cached_terms(channels: Iterable[Channel], batch: pa.RecordBatch) -> pa.RecordBatch:
     """The batch, with the features of these channels that need no fitting, for later passes.
 
     They are the terms, the words and shape of a style channel, and the keys of the texts.
@@ -104,15 +104,15 @@ def with_terms(channels: Iterable[Channel], batch: pa.RecordBatch) -> pa.RecordB
         elif _derived(column, kind) not in derived:
             derived[_derived(column, kind)] = fields.terms(replace(channel, kind=kind)).lists()
         if column in Record.texts and _derived(column, "keys") not in derived:
-            derived[_derived(column, "keys")] = pa.array(field.equality_keys)
-    carrier = without_terms(batch)
+            derived[_derived(column, "keys")] = pa.array(field.dedup_keys)
+    carrier = without_cached_terms(batch)
     for name, values in derived.items():
         carrier = carrier.append_column(name, values)
     return carrier
 
 
-def without_terms(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """The inverse of `with_terms`."""
+def without_cached_terms(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The inverse of `with_cached_terms`."""
     return batch.select([name for name in batch.schema.names if not name.startswith(_DERIVED)])
 
 

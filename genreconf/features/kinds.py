@@ -65,7 +65,7 @@ class Field:
         return style.shape_measures(self.values, self.words)
 
     @property
-    def equality_keys(self) -> Array:
+    def dedup_keys(self) -> Array:
         """A deduplication key for each text, which ignores case, spacing and punctuation."""
         if "keys" in self.carried:
             return np.array(self.carried["keys"])

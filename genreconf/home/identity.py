@@ -20,12 +20,12 @@ def dedup_keys(content: pa.RecordBatch, attributes: dict[str, pa.Array]) -> Arra
     `content` has the first text and the image. `attributes` are all else that a coder sees. An
     empty one adds nothing, so keys stay the same when a job gains a column that records lack.
     """
-    keys = Fields(content, Spelling()).equality_keys()
+    keys = Fields(content, Spelling()).dedup_keys()
     for name, values in attributes.items():
         column = Record.of({Record.text: values.fill_null("")}).batch
         is_filled = np.asarray(pc.not_equal(folded(values), ""))
         salt = int(verbatim_keys(pa.array([name]))[0])
-        keys += combine_keys([Fields(column, Spelling()).equality_keys()], salt) * is_filled
+        keys += combine_keys([Fields(column, Spelling()).dedup_keys()], salt) * is_filled
     return keys
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from genreconf.columns import Column, Declared, Numbers
 from genreconf.home.identity import dedup_keys, record_keys
-from genreconf.inputs.records import Columns
+from genreconf.inputs.records import ColumnMapping
 from genreconf.records import Record, content_columns
 
 KEPT = "kept:"  # Starts the stored name of a column that is known by the user's name for it.
@@ -36,7 +36,7 @@ class Layout:
         unseen: The kept columns that coders do not need, such as a survey weight.
     """
 
-    columns: Columns
+    columns: ColumnMapping
     unseen: tuple[str, ...] = ()
 
     @cached_property
@@ -68,7 +68,7 @@ class Layout:
         records = StoredRecord(pa.record_batch(dict(zip(names, batch.columns, strict=True))))
         has_id = np.asarray(pc.utf8_length(records.id)) > 0
         described = {StoredRecord.day: day, StoredRecord.has_id: has_id & (not is_numbered)}
-        records = StoredRecord(self.completed(records.having(described).batch))
+        records = StoredRecord(self.completed(records.with_columns(described).batch))
         return with_keys(records, self.visible).batch
 
     def completed(self, stored: pa.RecordBatch) -> pa.RecordBatch:
@@ -96,4 +96,4 @@ def with_keys(records: StoredRecord, visible: Iterable[str]) -> StoredRecord:
     attributes = {name: records.batch[name] for name in visible if name not in content}
     dedup = dedup_keys(records.batch.select(content), attributes)
     keys = record_keys(records.id, dedup, records.has_id, records.day)
-    return records.having({StoredRecord.dedup_key: dedup, StoredRecord.key: keys})
+    return records.with_columns({StoredRecord.dedup_key: dedup, StoredRecord.key: keys})

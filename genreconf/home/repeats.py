@@ -69,7 +69,7 @@ def _share(number: int, shares: int, batch: pa.RecordBatch) -> pa.RecordBatch:
     """Deliveries with one id go to one task. Without ids, the key serves in their place."""
     records = _Key(batch)
     has_ids = Delivery.id.name in batch.schema.names
-    records = records.having(
+    records = records.with_columns(
         {_Key.id_key: verbatim_keys(folded(records.id)) if has_ids else records.key}
     )
     is_mine = records.id_key % np.uint64(shares) == number

@@ -10,7 +10,7 @@ from genreconf.errors import UserError
 from genreconf.inputs.code_cells import CodeCells
 from genreconf.inputs.crosswalk import read_crosswalk
 from genreconf.inputs.small_tables import FIRST_ROW, read_whole
-from genreconf.inputs.tables.base import REJECTED, Wanted, plain_name
+from genreconf.inputs.tables.base import REJECTED, ColumnRequest, normalised_name
 from genreconf.settings import Settings
 
 _DATES = ("valid_from", "valid_to")
@@ -28,14 +28,16 @@ _FORMATS = (
 )
 
 
-class _BookColumns(Wanted):
+class _BookColumns(ColumnRequest):
     """Finds the optional columns as people write them, such as `Valid From` or `replacedBy`."""
 
     def find(self, header: Sequence[str], source: object) -> dict[str, int]:
-        required = set(map(plain_name, self.required))
-        names = [cell if plain_name(cell) in required else _standard_name(cell) for cell in header]
+        required = set(map(normalised_name, self.required))
+        names = [
+            cell if normalised_name(cell) in required else _standard_name(cell) for cell in header
+        ]
         # Where the standard name is there as well, the column of that name is meant.
-        present = set(map(plain_name, header))
+        present = set(map(normalised_name, header))
         renamed = (
             cell if name in present else name for cell, name in zip(header, names, strict=True)
         )
@@ -43,7 +45,7 @@ class _BookColumns(Wanted):
 
 
 def _standard_name(heading: str) -> str:
-    letters = re.sub(r"\(.*\)|[\W_]", "", plain_name(heading))
+    letters = re.sub(r"\(.*\)|[\W_]", "", normalised_name(heading))
     standard = (name for name, pattern in _HEADERS.items() if re.fullmatch(pattern, letters))
     return next(standard, heading)
 

@@ -25,7 +25,7 @@ from genreconf.inputs.documents.inventory import list_documents, to_learn_from, 
 from genreconf.inputs.documents.reading import Reading
 from genreconf.inputs.editions import EDITION_COLUMNS, TABLE_EDITION, Statements
 from genreconf.inputs.files import find_inputs
-from genreconf.inputs.records import Columns, Source
+from genreconf.inputs.records import ColumnMapping, Source
 from genreconf.inputs.rules import with_conditions
 from genreconf.inputs.tables.base import IMAGE, STAMP, Table
 from genreconf.inputs.tables.formats import WithConstants, open_tables
@@ -44,7 +44,7 @@ class Collection:
     """Records, the columns they came from, and whether their ids are just their numbers."""
 
     records: Records
-    columns: Columns
+    columns: ColumnMapping
     numbered: bool
     files: tuple[Location, ...] = ()
     reading: dict[str, str] = field(default_factory=Reading().recorded)
@@ -52,7 +52,7 @@ class Collection:
 
 def columns_for(
     settings: Settings, labelled: bool, trained: dict[str, str] | None = None
-) -> Columns:
+) -> ColumnMapping:
     """The columns that the settings name. Others default to those a model was `trained` on."""
     id, label, image = Record.id.name, Record.label.name, Record.image.name
     defaults = {id: "id", label: "label", Record.text.name: "text", image: IMAGE}
@@ -71,13 +71,13 @@ def columns_for(
     names = names | {role: name for role, name in single.items() if name}
     names |= Record.kept.numbered(settings.keep)
     optional = (image, *FINDINGS) if settings.id else (image, *FINDINGS, id)
-    columns = Columns(with_conditions(names, settings), optional)
+    columns = ColumnMapping(with_conditions(names, settings), optional)
     return columns if labelled else columns.without(label)
 
 
 @contextmanager
 def open_collection(
-    settings: Settings, columns: Columns, reading: dict[str, str] | None = None
+    settings: Settings, columns: ColumnMapping, reading: dict[str, str] | None = None
 ) -> Iterator[Collection]:
     """Check the inputs' headers, and only then start an engine.
 
@@ -131,7 +131,7 @@ def open_collection(
         yield _read_as(chosen, with_editions(opened, settings))
 
 
-def with_edition_columns(columns: Columns, settings: Settings) -> Columns:
+def with_edition_columns(columns: ColumnMapping, settings: Settings) -> ColumnMapping:
     """The columns to read. With a crosswalk, labels come with their edition."""
     is_needed = settings.crosswalk and columns.has(Record.label)
     return with_optional(columns, EDITION_COLUMNS) if is_needed else columns
@@ -145,7 +145,7 @@ def with_editions(opened: Collection, settings: Settings) -> Collection:
     return replace(opened, records=records, columns=opened.columns.without(*EDITION_COLUMNS))
 
 
-def _inventory(engine: Engine, files: Sequence[Document], columns: Columns) -> list[Document]:
+def _inventory(engine: Engine, files: Sequence[Document], columns: ColumnMapping) -> list[Document]:
     documents = list_documents(engine, files)
     needs_labels = columns.has(Record.label) and Record.label.name not in columns.optional
     return with_checksums(engine, to_learn_from(documents) if needs_labels else documents)
@@ -158,7 +158,7 @@ def _constant_columns(
     return {TABLE_EDITION: statements.mark_of(source)} if statements else {}
 
 
-def _without_unused(columns: Columns, has_images: bool) -> Columns:
+def _without_unused(columns: ColumnMapping, has_images: bool) -> ColumnMapping:
     has_documents = has_images and columns.has(Record.image)
     return columns if has_documents else columns.without(*FINDINGS, *PREVIEWS, *CATALOGUE)
 
@@ -169,13 +169,13 @@ def _read_as(reading: Reading, opened: Collection) -> Collection:
     return replace(opened, reading=reading.recorded())
 
 
-def with_optional(columns: Columns, roles: dict[str, str]) -> Columns:
+def with_optional(columns: ColumnMapping, roles: dict[str, str]) -> ColumnMapping:
     """The columns with further roles, which a table may lack."""
     return replace(columns, names=columns.names | roles, optional=(*columns.optional, *roles))
 
 
 def read_tables_on(
-    engine: Engine, tables: Sequence[Table], columns: Columns, files: Sequence[Location] = ()
+    engine: Engine, tables: Sequence[Table], columns: ColumnMapping, files: Sequence[Location] = ()
 ) -> Collection:
     """The records of some tables, numbered consecutively if they have no ids."""
     id_name = columns.names.get(Record.id.name)

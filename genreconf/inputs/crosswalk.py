@@ -10,7 +10,7 @@ from genreconf.errors import UserError
 from genreconf.inputs.code_cells import CodeCells, has_digit
 from genreconf.inputs.editions import Statements
 from genreconf.inputs.small_tables import FIRST_ROW, read_whole
-from genreconf.inputs.tables.base import REJECTED, Wanted, plain_name
+from genreconf.inputs.tables.base import REJECTED, ColumnRequest, normalised_name
 from genreconf.settings import Settings
 
 _OPTION = "--crosswalk-columns"
@@ -20,7 +20,7 @@ _AS_ABOVE = "Repeat the old code in every row of a split. Put wholly new codes f
 _WITHDRAWN = "Leave the cell empty if the old code is withdrawn."
 
 
-class _TwoColumns(Wanted):
+class _TwoColumns(ColumnRequest):
     """The old and the new column, each by its name or by its position from 1 to 99."""
 
     def count_in(self, header: Sequence[str]) -> int:
@@ -33,7 +33,9 @@ class _TwoColumns(Wanted):
         named, positions = self._with_second(header), self._positions(header)
         for name in self.required.keys() - positions:
             same = [
-                index for index, cell in enumerate(named, 1) if plain_name(cell) == plain_name(name)
+                index
+                for index, cell in enumerate(named, 1)
+                if normalised_name(cell) == normalised_name(name)
             ]
             if len(same) > 1 and named.count(name) != 1:
                 raise UserError(
@@ -54,13 +56,17 @@ class _TwoColumns(Wanted):
         numbers = {name: int(name) for name in self.required if name.isdecimal()}
         return {name: number - 1 for name, number in numbers.items() if 1 <= number <= last}
 
-    def _by_name(self, header: Sequence[str]) -> Wanted:
+    def _by_name(self, header: Sequence[str]) -> ColumnRequest:
         positions = self._positions(header)
-        return Wanted({name: _OPTION for name in self.required if name not in positions})
+        return ColumnRequest({name: _OPTION for name in self.required if name not in positions})
 
     def _with_second(self, header: Sequence[str]) -> list[str]:
         old, new = [*self.required, ""][:2]
-        same = [index for index, cell in enumerate(header) if plain_name(cell) == plain_name(old)]
+        same = [
+            index
+            for index, cell in enumerate(header)
+            if normalised_name(cell) == normalised_name(old)
+        ]
         second = same[1] if new == old + _SECOND and len(same) == 2 else None
         return [new if index == second else cell for index, cell in enumerate(header)]
 

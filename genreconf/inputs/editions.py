@@ -94,4 +94,6 @@ def _join_editions(default: str, batch: pa.RecordBatch) -> pa.RecordBatch:
     of_row = pc.utf8_lower(records.edition)
     of_table = pc.if_else(pc.equal(records.table_edition, ""), default, records.table_edition)
     editions = pc.if_else(pc.is_in(of_row, pa.array([OLD, NEW])), of_row, of_table)
-    return records.having({Record.edition: editions}).without(_MarkedRecord.table_edition).batch
+    return (
+        records.with_columns({Record.edition: editions}).without(_MarkedRecord.table_edition).batch
+    )

@@ -11,8 +11,8 @@ from pyarrow.fs import FileInfo
 from genreconf.errors import UserError
 from genreconf.inputs.documents.folder import Document
 from genreconf.inputs.folders import must_be_table, tables_among
-from genreconf.inputs.litter import is_bookkeeping, is_litter
-from genreconf.inputs.tables.base import Wanted
+from genreconf.inputs.litter import is_bookkeeping, is_system_file
+from genreconf.inputs.tables.base import ColumnRequest
 from genreconf.inputs.tables.formats import extension
 from genreconf.inputs.tables.versioned import refuse_versioned_tables
 from genreconf.locations import Location
@@ -37,7 +37,9 @@ def expand(location: str) -> list[Location]:
     return matches
 
 
-def find_inputs(locations: Sequence[str], wanted: Wanted) -> tuple[list[Location], list[Document]]:
+def find_inputs(
+    locations: Sequence[str], wanted: ColumnRequest
+) -> tuple[list[Location], list[Document]]:
     """The table files and the documents that INPUT arguments name, each once."""
     tables: list[Location] = []
     documents: dict[Location, Document] = {}
@@ -52,7 +54,9 @@ def find_inputs(locations: Sequence[str], wanted: Wanted) -> tuple[list[Location
                 selected = tables_among(list(files), match, wanted)
             tables += selected
             if not selected:
-                selected = [place for place in files if not is_litter(_relative_path(place, match))]
+                selected = [
+                    place for place in files if not is_system_file(_relative_path(place, match))
+                ]
                 for file in selected:
                     documents[file] = Document.of(file, files[file], root, wanted.encoding)
             _report_skipped(files.keys() - selected)
@@ -67,7 +71,7 @@ def visible_files(place: Location) -> list[tuple[Location, FileInfo]]:
     return [
         (file, info)
         for file, info in _files_in(place)
-        if not is_litter(_relative_path(file, place)) and not is_bookkeeping(file.name)
+        if not is_system_file(_relative_path(file, place)) and not is_bookkeeping(file.name)
     ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from genreconf.errors import UserError
 from genreconf.inputs.documents.base import KINDS
 from genreconf.inputs.litter import is_hidden
-from genreconf.inputs.tables.base import Wanted
+from genreconf.inputs.tables.base import ColumnRequest
 from genreconf.inputs.tables.dialect import Dialect
 from genreconf.inputs.tables.formats import (
     READERS,
@@ -34,7 +34,9 @@ def must_be_table(place: Location) -> bool:
     return kind == "txt" or kind not in ("", "zip", *KINDS)
 
 
-def tables_among(files: Sequence[Location], folder: Location, wanted: Wanted) -> list[Location]:
+def tables_among(
+    files: Sequence[Location], folder: Location, wanted: ColumnRequest
+) -> list[Location]:
     """The tables of a folder, or none if it is a folder of documents."""
     files = [place for place in files if not _is_skipped(place.path.removeprefix(folder.path))]
     texts = [place for place in files if suffix(place.name) == "txt"]
@@ -75,7 +77,7 @@ def _documents_among(names: Sequence[str]) -> list[str]:
     return [] if are_notes else documents
 
 
-def _is_table(place: Location, wanted: Wanted) -> bool:
+def _is_table(place: Location, wanted: ColumnRequest) -> bool:
     if suffix(place.name) != "zip":
         return extension(place) in READERS or extension(place) in UNSUPPORTED
     members = [name for name in names_in(place) if not is_hidden(name)]
@@ -85,13 +87,13 @@ def _is_table(place: Location, wanted: Wanted) -> bool:
     return bool(tables) and len(tables) >= len(_documents_among(members))
 
 
-def _has_columns(place: Location, wanted: Wanted) -> bool:
+def _has_columns(place: Location, wanted: ColumnRequest) -> bool:
     try:
         return bool(open_table(place, wanted))
     except UserError:
         return False
 
 
-def _is_delimited(text: Location, wanted: Wanted) -> bool:
+def _is_delimited(text: Location, wanted: ColumnRequest) -> bool:
     """Whether a `.txt` file is a table. A single column could be any document."""
     return _has_columns(text, wanted) and Dialect.of(table_file(text), wanted).width > 1

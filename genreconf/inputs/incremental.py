@@ -29,8 +29,8 @@ from genreconf.inputs.documents.folder import (
 from genreconf.inputs.documents.inventory import list_documents, with_checksums
 from genreconf.inputs.documents.reading import Reading
 from genreconf.inputs.files import find_inputs
-from genreconf.inputs.records import Columns
-from genreconf.inputs.tables.base import REJECTED, STAMP, Table, Wanted
+from genreconf.inputs.records import ColumnMapping
+from genreconf.inputs.tables.base import REJECTED, STAMP, ColumnRequest, Table
 from genreconf.inputs.tables.formats import open_tables
 from genreconf.locations import Location, table_named
 from genreconf.records import Record
@@ -59,7 +59,10 @@ def open_incrementally(
 
 @contextmanager
 def _open_documents(
-    settings: Settings, columns: Columns, files: Sequence[Document], stored: Sequence[Location]
+    settings: Settings,
+    columns: ColumnMapping,
+    files: Sequence[Document],
+    stored: Sequence[Location],
 ) -> Iterator[Collection]:
     """The stored rows of the documents that have not changed, and then the other documents."""
     wanted, reading = columns.wanted(settings.encoding), Reading(ocr=settings.ocr)
@@ -99,7 +102,7 @@ def _stored_checksums(stored: Sequence[Location]) -> dict[str, tuple[str, int] |
     """The versions that need no parsing. A rejected row's checksum may be its container's."""
     names = Record.id.name, STAMP, CATALOGUE[Record.sha256.name], CATALOGUE[Record.bytes.name]
     checksums = {}
-    for piece in open_tables(stored, Wanted({}, names)):
+    for piece in open_tables(stored, ColumnRequest({}, names)):
         for batch in piece.batches() if set(names) <= set(piece.columns) else ():
             for row in batch.select([*names, REJECTED]).to_pylist():
                 id, stamp, sha256, size, reason = row.values()

@@ -16,14 +16,14 @@ _LITTER = re.compile(rf"(^|/)(({_FILES}|{_BOOKKEEPING})$|({_FOLDERS})/)", re.IGN
 _DOT_NAME = re.compile(r"(^|/)\.[^./]")
 
 
-def is_litter(path: str) -> bool:
+def is_system_file(path: str) -> bool:
     """Whether a file is litter, given its path below a folder or inside an archive."""
     return bool(_LITTER.search(path))
 
 
 def is_hidden(path: str) -> bool:
     """Whether a file is litter, or is hidden by a leading dot. Such a file is never a table."""
-    return is_litter(path) or bool(_DOT_NAME.search(path))
+    return is_system_file(path) or bool(_DOT_NAME.search(path))
 
 
 def is_bookkeeping(name: str) -> bool:

@@ -1,6 +1,6 @@
 """From the columns of a user's table to those of `genreconf.records.Record`.
 
-Weights and counts stay text until `Columns.with_numbers` has seen how all of them are written.
+Weights and counts stay text until `ColumnMapping.with_numbers` has seen how they are all written.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.batches import MOST_ROWS, sliced, with_columns
+from genreconf.batches import MAX_ROWS, sliced, with_columns
 from genreconf.columns import Declaration
 from genreconf.engines.base import Records
 from genreconf.inputs.tables.base import (
@@ -20,8 +20,8 @@ from genreconf.inputs.tables.base import (
     MAX_ROW,
     REJECTED,
     STORED_NUMBER,
+    ColumnRequest,
     Table,
-    Wanted,
     batch_of_rows,
 )
 from genreconf.inputs.tables.numbers import NumberSpelling, read_numbers
@@ -35,7 +35,7 @@ _UNTRIMMED_ROLES = {Record.texts.role, Record.kept.role, Record.filing_name.name
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnMapping:
     """The user's name for each column of a record. A table may lack the `optional` ones."""
 
     names: dict[str, str]
@@ -54,7 +54,7 @@ class Columns:
         """Whether the records are documents, and not rows of a table."""
         return self.has(Record.evidence)
 
-    def wanted(self, encoding: str = "utf-8") -> Wanted:
+    def wanted(self, encoding: str = "utf-8") -> ColumnRequest:
         """The columns to request from a reader."""
         required = {
             name: "--" + role_of(role)
@@ -64,7 +64,7 @@ class Columns:
         optional = tuple(name for name in self.names.values() if name not in required)
         numbers = self._number_columns
         texts = tuple(name for role, name in self.names.items() if role in Record.texts)
-        return Wanted(required, optional, encoding, numbers, texts)
+        return ColumnRequest(required, optional, encoding, numbers, texts)
 
     def without(self, *roles: str) -> Self:
         """A copy without these roles."""
@@ -111,9 +111,9 @@ class Source:
     """A table as a split of records, numbered from `first` if that is given."""
 
     table: Table
-    columns: Columns
+    columns: ColumnMapping
     first: int | None = None
-    first_rows: int = MOST_ROWS
+    first_rows: int = MAX_ROWS
 
     @property
     def cheap(self) -> bool:
@@ -136,7 +136,7 @@ class Source:
             batch = self.columns.records(rows)
             if number is not None:
                 ids = pa.array(np.arange(number, number + len(batch))).cast(pa.string())
-                batch = Record(batch).having({Record.id: ids}).batch
+                batch = Record(batch).with_columns({Record.id: ids}).batch
                 number += len(batch)
             yield batch
 

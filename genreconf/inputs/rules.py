@@ -16,7 +16,7 @@ from genreconf.errors import UserError
 from genreconf.inputs.codebook import crosswalk_of
 from genreconf.inputs.rule_faults import Fault, doubtful_conditions, faulty_cells, format_faults
 from genreconf.inputs.small_tables import FIRST_ROW, read_whole
-from genreconf.inputs.tables.base import REJECTED, Wanted, plain_name
+from genreconf.inputs.tables.base import REJECTED, ColumnRequest, normalised_name
 from genreconf.records import Record
 from genreconf.settings import Settings
 
@@ -25,13 +25,15 @@ log = logging.getLogger(__name__)
 _NOTE = "#"  # A column whose name starts with this holds notes, and is ignored.
 
 
-class _EveryColumn(Wanted):
+class _EveryColumn(ColumnRequest):
     """Also requests every other column of the header, under its normalised name."""
 
     def find(self, header: Sequence[str], source: object) -> dict[str, int]:
-        names = {name for name in map(plain_name, header) if name and not name.startswith(_NOTE)}
+        names = {
+            name for name in map(normalised_name, header) if name and not name.startswith(_NOTE)
+        }
         others = tuple(sorted(names - {*self.required, REJECTED}))
-        return Wanted(self.required, others, self.encoding).find(header, source)
+        return ColumnRequest(self.required, others, self.encoding).find(header, source)
 
 
 def with_conditions(names: dict[str, str], settings: Settings) -> dict[str, str]:

@@ -4,13 +4,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.inputs.files import expand
-from genreconf.inputs.tables.base import REJECTED, Wanted
+from genreconf.inputs.tables.base import REJECTED, ColumnRequest
 from genreconf.inputs.tables.formats import open_table
 
 FIRST_ROW = 2  # Rows are numbered as in a spreadsheet, where the header is row 1.
 
 
-def read_whole(location: str, wanted: Wanted) -> pa.Table:
+def read_whole(location: str, wanted: ColumnRequest) -> pa.Table:
     """A small table in memory. Cells lose their padding, and none is null."""
     pieces = [
         pa.table(batch)

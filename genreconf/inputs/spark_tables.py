@@ -17,7 +17,7 @@ from genreconf.arrays import Array
 from genreconf.engines.base import Engine, Records
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError
-from genreconf.inputs.records import Columns, Source
+from genreconf.inputs.records import ColumnMapping, Source
 from genreconf.inputs.tables.base import STAMP, Table, batch_of
 from genreconf.inputs.tables.memory import InMemory
 from genreconf.records import Record
@@ -28,7 +28,7 @@ _ROW_BITS = 40  # A provisional id is a partition's number, and then a row's in 
 def union_of(
     engine: Engine,
     names: Sequence[str],
-    columns: Columns,
+    columns: ColumnMapping,
     constants: Sequence[dict[str, str | None]],
 ) -> DataFrame:
     """The wanted columns of some tables, one after the other, each with its constant columns."""
@@ -61,13 +61,13 @@ def column_named(name: str) -> Column:
     return F.col("`" + name.replace("`", "``") + "`")
 
 
-def select_wanted(frame: DataFrame, columns: Columns, source: str) -> DataFrame:
+def select_wanted(frame: DataFrame, columns: ColumnMapping, source: str) -> DataFrame:
     """The wanted columns, under the names by which they were asked for."""
     found = columns.wanted().find(frame.columns, source)
     return frame.select([column_named(frame.columns[at]).alias(name) for name, at in found.items()])
 
 
-def read_frame(engine: Engine, frame: DataFrame, columns: Columns) -> tuple[Records, bool]:
+def read_frame(engine: Engine, frame: DataFrame, columns: ColumnMapping) -> tuple[Records, bool]:
     """A DataFrame's records, and whether they lacked ids and were numbered, in one more pass."""
     assert isinstance(engine, SparkEngine)
     frame = select_wanted(frame, columns, "The DataFrame")
@@ -84,7 +84,7 @@ def read_frame(engine: Engine, frame: DataFrame, columns: Columns) -> tuple[Reco
 
 
 def _convert(
-    columns: Columns,
+    columns: ColumnMapping,
     names: Sequence[str],
     numbered: bool,
     partition: int,
@@ -111,7 +111,9 @@ def _provisional_ids(batch: pa.RecordBatch) -> tuple[Array, Array]:
 
 def _renumber(firsts: Sequence[int], batch: pa.RecordBatch) -> pa.RecordBatch:
     partitions, rows = _provisional_ids(batch)
-    return Record(batch).having({Record.id: pa.array(np.take(firsts, partitions) + rows)}).batch
+    return (
+        Record(batch).with_columns({Record.id: pa.array(np.take(firsts, partitions) + rows)}).batch
+    )
 
 
 class _PartitionSizes:

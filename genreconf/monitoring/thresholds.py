@@ -37,27 +37,27 @@ class Threshold:
     """The bound in force for some nights.
 
     Attributes:
-        least_score: What `auto` needs, or None under the training set's bound.
+        min_score: What `auto` needs, or None under the training set's bound.
         claim: The accuracy that audits must bear out.
         is_shown: Whether the audits of these very nights show that the target is met.
         refuted: Why an earlier bound, which coded more, is no longer in force.
     """
 
-    least_score: float | None
+    min_score: float | None
     claim: float
     is_shown: bool = False
     refuted: Refutation | None = None
 
     @classmethod
-    def claiming(cls, least_score: float | None, accuracy: float, target: float) -> "Threshold":
+    def claiming(cls, min_score: float | None, accuracy: float, target: float) -> "Threshold":
         """A bound whose answers were this accurate where it was set."""
-        return cls(least_score, min(max(accuracy, target), target + _WIDEST_CLAIM * (1 - target)))
+        return cls(min_score, min(max(accuracy, target), target + _WIDEST_CLAIM * (1 - target)))
 
     def accepts(self, answers: Answer) -> Array:
         """Which answers are the model's rows of the final file."""
-        if self.least_score is None:
+        if self.min_score is None:
             return answers.is_exported | answers.passes_training_bound
-        return answers.is_exported | (answers.score >= self.least_score)
+        return answers.is_exported | (answers.score >= self.min_score)
 
 
 class Sample(NamedTuple):
@@ -131,7 +131,7 @@ class Evidence:
         new, earlier = self.of_new_records(of_days), [day for day in days if day < tonight]
         for_new, left = self.revised(in_force, new), self.of_left_records(earlier)
         for_left = self.revised(for_new, left)
-        if for_left.least_score == for_new.least_score and for_new.is_shown:
+        if for_left.min_score == for_new.min_score and for_new.is_shown:
             for_left = replace(for_left, is_shown=True)
         thresholds = self._by_day(for_left, left, earlier) | self._by_day(for_new, new, [tonight])
         return {day: thresholds[day] for day in days}

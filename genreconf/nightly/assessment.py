@@ -58,7 +58,7 @@ class Assessment:
     @cached_property
     def predictor(self) -> Predictor:
         """The model as it is judged, and as it codes."""
-        return self.job.recalling(self.examples)
+        return self.job.predictor_with_reviews(self.examples)
 
     @cached_property
     def thresholds(self) -> dict[int, Threshold]:
@@ -170,7 +170,7 @@ class Assessment:
             Audit.stands_for_new: audits.is_first_night,
             Audit.stands_for_left: ~np.isin(audits.key, self.decisions.reviewed_twins),
         }
-        return _checked(checked.having(described))
+        return _checked(checked.with_columns(described))
 
     def _answers(self, records: StoredRecord) -> tuple[Answer, Array]:
         """The answers to those of some records that no rule decides, and which these are."""
@@ -252,10 +252,12 @@ def _released(answers: A, rows: ExportedRow, stands: Array | bool = True) -> A:
         Answer.confidence: rows.machine_confidence,
         Answer.score: rows.machine_confidence,
     }
-    return answers.overwritten(is_exported, released).having({Answer.is_exported: is_exported})
+    return answers.overwritten(is_exported, released).with_columns(
+        {Answer.is_exported: is_exported}
+    )
 
 
 def _checked(audits: Audit) -> Audit:
-    return audits.having(
+    return audits.with_columns(
         {Audit.is_right: equals(audits.code, audits.label) & ~equals(audits.label, "")}
     )

@@ -27,7 +27,7 @@ from genreconf.nightly.survey import LowestDraws, counts_of
 from genreconf.outputs.destination import Destination
 from genreconf.outputs.rows import Rows
 from genreconf.prediction.columns import AUTO, MODEL, PERSON, STATUSES
-from genreconf.prediction.outcome import Outcome
+from genreconf.prediction.outcome import PredictionCounts
 from genreconf.review.decisions import Decision
 from genreconf.review.log import FOREVER, SheetRow
 from genreconf.review.selection import Candidate, choose_rows
@@ -64,7 +64,7 @@ def code_backlog(
         SheetRow.is_first_night: drawn.day == tonight,
         SheetRow.vouched_by: pc.if_else(drawn.passes_training_bound, assessment.training_set, ""),
     }
-    audit = _sheet_rows(drawn).having(sampled)
+    audit = _sheet_rows(drawn).with_columns(sampled)
     review, possible_rows = _review_rows(assessment, coded, tally, drawn)
 
     sheets = Sheets(draft, job.layout, attempt.run)
@@ -74,7 +74,7 @@ def code_backlog(
         SheetRow.target: job.settings.target,
         SheetRow.edition: job.codes.edition,
     }
-    rows = SheetRow.concatenate(issued).having(known)
+    rows = SheetRow.concatenate(issued).with_columns(known)
     tables.write_file(job.home.sheet_rows(attempt.run), [_for_storage(rows)])
     outcome = tally.outcome
     return {
@@ -124,7 +124,7 @@ class _Tally:
 
     def __init__(self, tonight: int, is_numbered: bool, plan: AuditPlan, audit_size: int) -> None:
         self._tonight, self._plan = tonight, plan
-        self.outcome, self.profile = Outcome(is_numbered), Profile()
+        self.outcome, self.profile = PredictionCounts(is_numbered), Profile()
         self.audits = LowestDraws(audit_size)
         self.waiting = Counter[int]()  # By day.
         self.reopened = Counter[int]()  # By the row of the `DecisionLookup`.
@@ -170,7 +170,7 @@ def _review_rows(
         candidates, tally.waiting.total(), _audited_candidates(assessment, drawn), room
     )
     behind = [max(tally.reopened[first + row], 1) for row in range(len(rulings))]
-    rulings = rulings.having({ReviewRow.records: behind})
+    rulings = rulings.with_columns({ReviewRow.records: behind})
     order = np.argsort(-rulings.records, kind="stable")[: most - len(chosen)]
 
     fetched = coded.map(partial(_at_positions, chosen.position)).batches()
@@ -178,7 +178,7 @@ def _review_rows(
     shown = shown.take(np.asarray(pc.index_in(pa.array(chosen.position), pa.array(shown.position))))
     # Without ids, no later record can be told from those behind the row.
     covered = np.where(shown.has_id, assessment.tonight, FOREVER)
-    new = _sheet_rows(shown).having(
+    new = _sheet_rows(shown).with_columns(
         {
             ReviewRow.records: chosen.records,
             SheetRow.covers_until: covered,
@@ -237,6 +237,6 @@ def _sheet_rows(records: CodedRecord) -> ReviewRow:
         ReviewRow.suggestions: rows.suggestions,
         ReviewRow.partial: rows.partial,
     }
-    return ReviewRow(records.batch.drop_columns(CodedRecord.packed_prediction.name)).having(
+    return ReviewRow(records.batch.drop_columns(CodedRecord.packed_prediction.name)).with_columns(
         answered
     )

@@ -37,24 +37,24 @@ class OpenRecordCoder:
 
     Attributes:
         days: The open days, in order.
-        least_scores: For each, what `auto` needs, or NaN under the training set's bound.
+        min_scores: For each, what `auto` needs, or NaN under the training set's bound.
         refuted_days: The days whose exported answers no longer stand.
     """
 
     predictor: Predictor
     as_input: partial[pa.RecordBatch]
     days: Array
-    least_scores: Array
+    min_scores: Array
     refuted_days: Collection[int]
 
     @classmethod
     def of(cls, assessment: Assessment) -> "OpenRecordCoder":
         """Under the thresholds that the audits call for."""
         days = sorted(assessment.thresholds)
-        least_scores = np.array([assessment.thresholds[day].least_score for day in days], float)
+        min_scores = np.array([assessment.thresholds[day].min_score for day in days], float)
         refuted = list(assessment.refuted_exports)
         return cls(
-            assessment.predictor, assessment.job.as_input, np.array(days), least_scores, refuted
+            assessment.predictor, assessment.job.as_input, np.array(days), min_scores, refuted
         )
 
     def released_codes(self, records: OpenRecord) -> pa.Array:
@@ -67,7 +67,7 @@ class OpenRecordCoder:
         records = OpenRecord(batch)
         overrides = Overrides.of(
             {
-                Overrides.least_score: self.least_scores[np.searchsorted(self.days, records.day)],
+                Overrides.min_score: self.min_scores[np.searchsorted(self.days, records.day)],
                 Overrides.released_code: self.released_codes(records),
                 Overrides.released_by: records.machine,
                 Overrides.released_confidence: records.machine_confidence,
@@ -83,4 +83,6 @@ class OpenRecordCoder:
             CodedRecord.passes_training_bound: coded.passes_training_bound,
         }
         packed = coded.rows.batch.to_struct_array()
-        return records.having(added).batch.append_column(CodedRecord.packed_prediction.name, packed)
+        return records.with_columns(added).batch.append_column(
+            CodedRecord.packed_prediction.name, packed
+        )

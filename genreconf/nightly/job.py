@@ -107,9 +107,9 @@ class Job:
         keys = combine_keys(
             [combine_keys([verbatim_keys(names), content]), verbatim_keys(rows.label)]
         )
-        return Example(rows.batch).having({Example.example_key: keys})
+        return Example(rows.batch).with_columns({Example.example_key: keys})
 
-    def recalling(self, examples: Example) -> Predictor:
+    def predictor_with_reviews(self, examples: Example) -> Predictor:
         """The predictor, with reviews that its model has not learned as evidence on their texts.
 
         Audits are left out, since they judge it. So is everything, if the model's codes are older.

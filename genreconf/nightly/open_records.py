@@ -112,7 +112,7 @@ class Releases:
             first, last = position_of_row(days[0]), position_of_row(days[1]) - 1
         rows = self.export.said_of(records.key, first, last)
         successors = partial(self.codes.successors, version=self.export.edition)
-        return rows.having(
+        return rows.with_columns(
             {ExportedRow.machine_code: sole_successors(rows.machine_code, successors)}
         )
 
@@ -138,7 +138,7 @@ class Marker:
             OpenRecord.person_code: self.decisions.codes.take(rows),
             OpenRecord.reopened_as: self.decisions.reasons.take(rows),
         }
-        return records.having(marks).batch
+        return records.with_columns(marks).batch
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ class _Split:
         records = Delivery(whole(stack([self.schema.empty_table(), stored])))
         first = position_of_row(self.day, self.group.first_row)
         positions = np.arange(first, first + len(records))
-        records = records.having({Delivery.day: self.day, Delivery.position: positions})
+        records = records.with_columns({Delivery.day: self.day, Delivery.position: positions})
         batch = records.batch
         if self.releases:
             released = self.releases.of(records).batch

@@ -104,7 +104,7 @@ def _threshold(assessment: Assessment) -> Json:
     """What `auto` needs among the latest records, and how the open records fare."""
     sizes = assessment.nights.sizes
     latest = max((day for day in assessment.days if sizes[day]), default=assessment.tonight)
-    least = assessment.thresholds[latest].least_score
+    least = assessment.thresholds[latest].min_score
     source = "training" if least is None else "audits"
     if least is None:
         least = assessment.predictor.model.expectations().get("threshold", 0)
@@ -122,7 +122,7 @@ def _hold(assessment: Assessment) -> Json | None:
     for day, threshold in sorted(assessment.thresholds.items(), reverse=True):
         refuted, has_records = threshold.refuted, assessment.nights.sizes[day] > 0
         if has_records and refuted and refuted.accuracy < target:
-            least = threshold.least_score or 0
+            least = threshold.min_score or 0
             effect = f"only records with a confidence of at least {least:.1%} are auto"
             effect = "nothing is coded automatically" if least >= NEVER else effect
             message = (

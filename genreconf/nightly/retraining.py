@@ -86,10 +86,10 @@ class Trainer:
 
         log.info("Retraining")
         records = DecidedRecord(current.job.layout.restored(examples, current.job.layout.content))
-        is_sample = np.isin(
+        is_audit = np.isin(
             examples.key, current.decisions.audits.key[current.decisions.audits.samples_all]
         )
-        records = records.having({DecidedRecord.is_sample: is_sample})
+        records = records.with_columns({DecidedRecord.is_audit: is_audit})
         with self._fit(records, examples.example_key) as trained:
             training_set = self.sources or current.training_set
             candidate = replace(
@@ -179,7 +179,7 @@ class Trainer:
             with opened as collection:
                 trained = fit_collection(collection, settings, codebook, self.shard_folder, beside)
             held_out = HeldOutAnswer.concatenate([])
-            if trained.held_out and decided.is_sample.any():
+            if trained.held_out and decided.is_audit.any():
                 held_out = audit_answers(decided, trained.held_out, trained.model)
             yield JobModel(with_hash(trained.model), learned, held_out)
         finally:
@@ -201,7 +201,7 @@ def _as_training_set(decided: DecidedRecord, settings: Settings) -> Collection:
     columns = columns_for(settings, labelled=True).without("weight", "group")
     if not FINDINGS.keys().isdisjoint(decided.batch.schema.names):
         columns = with_optional(columns, FINDINGS)
-    schema = columns.empty().schema.append(pa.field(DecidedRecord.is_sample.name, pa.bool_()))
+    schema = columns.empty().schema.append(pa.field(DecidedRecord.is_audit.name, pa.bool_()))
     rows = whole(stack([schema.empty_table(), pa.table(decided.only(schema.names).batch)]))
     records = LocalRecords([list(pieces([rows])).copy], pa.cpu_count())
     reading = reading_for([], None, settings.ocr).recorded()

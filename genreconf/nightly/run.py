@@ -28,7 +28,7 @@ from genreconf.nightly.retraining import Trainer
 from genreconf.nightly.scope import Scope
 from genreconf.outputs.destination import Destination
 from genreconf.outputs.rows import Rows
-from genreconf.prediction.outcome import Outcome
+from genreconf.prediction.outcome import PredictionCounts
 from genreconf.review.sheets import AUDIT, REVIEW
 from genreconf.settings import OPTIONS, Settings
 from genreconf.storage.publish import new_folder
@@ -76,7 +76,7 @@ def nightly(settings: Settings) -> Published:
     if out:  # Also on a repeat, since an earlier run may have ended just before this.
         with open_engine(settings) as engine:
             predictions = engine.read(row_groups(home, published.manifest, "predictions"))
-            out.write(predictions, Rows(partial(Outcome, numbered=True)))
+            out.write(predictions, Rows(partial(PredictionCounts, numbered=True)))
     return replace(published, out=settings.out)
 
 

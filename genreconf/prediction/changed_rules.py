@@ -36,7 +36,7 @@ def for_new_texts(rules: Rules | None, seen: Array, spelling: Spelling) -> Rules
         return rules
     texts = rules.texts.filter(rules.is_verbatim)
     records = Record.of({Record.text: texts, Record.image: None}).batch
-    is_seen = np.isin(Fields(records, spelling).equality_keys(), seen)
+    is_seen = np.isin(Fields(records, spelling).dedup_keys(), seen)
     return rules.take(~rules.is_verbatim) if is_seen.mean() >= _NEARLY_ALL else rules
 
 

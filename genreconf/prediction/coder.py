@@ -120,7 +120,7 @@ class Coder:
             }
         )
         if self.book:
-            rows = rows.having({Prediction.title: self.codes.titles.take(best)})
+            rows = rows.with_columns({Prediction.title: self.codes.titles.take(best)})
         return Coded(rows, answers, scores, passes)
 
     @property
@@ -139,7 +139,7 @@ class Coder:
         if crosswalk and edition != NEW:
             crosswalk.refuse_misspelled(model.classes)
             if model.codebook and not self.codebook:
-                book = crosswalk.carry_book(model.codebook)
+                book = crosswalk.converted_codebook(model.codebook)
         unlisted = set(model.classes).difference(model.codebook.entries) if model.codebook else ()
         return CurrentCodes(
             model.classes, self.day, book, model.parts, crosswalk, edition, frozenset(unlisted)

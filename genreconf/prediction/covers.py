@@ -42,7 +42,7 @@ def with_cover_cautions(
 
 def _cover_pages(records: Record, covers: pa.Array) -> Record:
     pages = [json.loads(cover) for cover in covers.to_pylist()]
-    return records.having(
+    return records.with_columns(
         {
             Record.text: [page["text"] for page in pages],
             Record.image: [base64.b64decode(page["image"]) or None for page in pages],

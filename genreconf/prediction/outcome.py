@@ -18,7 +18,7 @@ _COVERAGE_FACTOR = 0.75
 _STANDARD_ERRORS = 4.0
 
 
-class Outcome:
+class PredictionCounts:
     """How many records were read, and how many got each status and reason."""
 
     def __init__(self, numbered: bool) -> None:

@@ -13,7 +13,7 @@ from genreconf.prediction.columns import AUTO, PERSON, REJECTED, REVIEW, RULE, P
 class Overrides(Declared):
     """What a nightly job knows of each record in a batch. Null means that nothing is known."""
 
-    least_score = Numbers(pa.float64(), np.nan)  # A threshold from audits, in place of the model's.
+    min_score = Numbers(pa.float64(), np.nan)  # A threshold from audits, in place of the model's.
     released_code = Column(pa.string())  # The code of the model or a rule in an earlier export.
     released_by = Column(pa.string())
     released_confidence = Numbers(pa.float64())

@@ -84,11 +84,13 @@ class Predictor:
     ) -> Coded:
         """Run the pipeline. Give `answers` to use these in place of the model's."""
         answers = answers or self.coder.answers(batch)
-        min_scores = None if overrides is None else overrides.least_score
+        min_scores = None if overrides is None else overrides.min_score
         coded = self.coder.code(
             with_cover_cautions(self.coder, batch, min_scores), answers, min_scores
         )
-        rows = self._with_details(coded.rows, batch, answers).having({Prediction.decided_by: MODEL})
+        rows = self._with_details(coded.rows, batch, answers).with_columns(
+            {Prediction.decided_by: MODEL}
+        )
         if self.rules:
             rows = with_rules(rows, batch, self.rules, self.coder.book)
         if overrides is not None:

@@ -31,12 +31,12 @@ def score(model: Model, batch: pa.RecordBatch) -> Answers:
     candidates = model.ensemble.candidates(fields, model.ranker.features, order="F")
     answers = model.ranker.answers(candidates)
     if model.encoder and model.seen_texts:
-        starts, ends = model.seen_texts.entries(fields.equality_keys())
+        starts, ends = model.seen_texts.entries(fields.dedup_keys())
         answers = model.encoder.revise(answers, fields, model.ensemble, seen=ends > starts)
     if model.reliability:
         answers = model.reliability.novelty.screen(answers, fields, strata_of(batch))
     if model.seen_texts:
-        answers = model.seen_texts.revise(answers, fields.equality_keys())
+        answers = model.seen_texts.revise(answers, fields.dedup_keys())
     return answers._replace(features=answers.features[:, :0])
 
 
@@ -48,7 +48,7 @@ def with_seen_records(model: Model, labelled: pa.RecordBatch) -> Model:
     if len(labelled) and model.seen_texts:
         priors = answers_of(model, labelled).score_of(classes)
         seen_texts = model.seen_texts.plus(
-            fields.equality_keys(), classes, np.ones(len(classes)), priors
+            fields.dedup_keys(), classes, np.ones(len(classes)), priors
         )
         return replace(model, seen_texts=seen_texts)
     if len(labelled) and exact:

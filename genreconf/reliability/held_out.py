@@ -26,7 +26,7 @@ class HeldOutAnswer(Declared):
     def from_answers(cls, keys: Array, answers: Answers) -> "HeldOutAnswer":
         """The answers of the records with these keys, without the runners-up."""
         rows = cls.of({cls.key: keys, cls.best_class: answers.classes[:, 0]})
-        return rows.having(cls._columns_of(answers))
+        return rows.with_columns(cls._columns_of(answers))
 
     @classmethod
     def _columns_of(cls, answers: Answers) -> dict[Numbers, Array]:

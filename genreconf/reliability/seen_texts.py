@@ -30,7 +30,7 @@ class SeenTexts:
         by_margin: Whether the confidence that is published stays the learner's margin.
     """
 
-    keys: Array  # (entries,) `Fields.equality_keys`
+    keys: Array  # (entries,) `Fields.dedup_keys`
     classes: Array  # (entries,)
     counts: Array  # (entries,) of records
     priors: Array  # (entries,) 0 if it was not the answer, or the text was never held out

@@ -94,7 +94,7 @@ class Decisions:
             ReviewRow.is_audit: False,
             ReviewRow.is_firm: False,
         }
-        return ReviewRow(last_entries.batch).having(described)
+        return ReviewRow(last_entries.batch).with_columns(described)
 
     @cached_property
     def audits(self) -> Decision:
@@ -110,8 +110,8 @@ class Decisions:
         labels = self._entries.label.take(counted).take(
             pc.index_in(pa.array(self._keys[rows]), pa.array(self._keys[counted]))
         )
-        audits = self._entries.take(rows).having({Decision.label: labels})
-        return audits.having({Decision.agrees_with_model: self._agree_with_model(audits)})
+        audits = self._entries.take(rows).with_columns({Decision.label: labels})
+        return audits.with_columns({Decision.agrees_with_model: self._agree_with_model(audits)})
 
     @cached_property
     def reviewed_twins(self) -> Array:
@@ -188,7 +188,7 @@ class Decisions:
     def _entries(self) -> Decision:
         entries = self.log.entries
         labels = pa.array([meaning.code for meaning in self.meanings], pa.string())
-        return Decision(entries.batch).having(
+        return Decision(entries.batch).with_columns(
             {
                 Decision.label: labels.take(self.meaning_numbers),
                 Decision.covers_until: greatest_by(entries.key, entries.covers_until),

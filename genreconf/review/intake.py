@@ -25,7 +25,7 @@ def take_in(
             continue
         copy = last.get("sheet") or _moved_from(log, checksums, checksum) or name
         sheet = open_sheet(name)
-        changes = _changes(sheet.entries().having({Entry.sheet: copy}), log.entries, copy)
+        changes = _changes(sheet.entries().with_columns({Entry.sheet: copy}), log.entries, copy)
         reading: Json = {"sheet": copy, "checksum": checksum, "problems": sheet.problems}
         if len(changes) or not is_settled or not reading.items() <= last.items():
             readings[name] = reading | {"follows": names[-1]}

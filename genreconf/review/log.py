@@ -109,7 +109,7 @@ class Log:
         """Add a file with this name, and return the log after that, merged if it has grown long."""
         logged = {Entry.logged_as: name, Entry.position: int(name.partition("_")[0])}
         notes = {file: {name: reading} for file, reading in readings.items()}
-        write_file(self.home, name, Entry.concatenate(entries).having(logged), notes)
+        write_file(self.home, name, Entry.concatenate(entries).with_columns(logged), notes)
         log = Log.of(self.home)
         if len(log.files) <= _MOST_FILES:
             return log

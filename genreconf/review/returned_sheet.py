@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from genreconf.errors import UserError
 from genreconf.home.folder import Home, read_table
 from genreconf.home.layout import Layout, StoredRecord
-from genreconf.inputs.tables.base import REJECTED, Wanted
+from genreconf.inputs.tables.base import REJECTED, ColumnRequest
 from genreconf.inputs.tables.formats import open_table
 from genreconf.locations import Location
 from genreconf.records import Record
@@ -80,10 +80,10 @@ class ReturnedSheet:
     def _read(self) -> tuple[list[_Row], bool]:
         """The rows, and whether they are those of a table with the training set's columns."""
         visible, id_column = self.layout.visible, self.layout.columns.names[Record.id.name]
-        ours = Wanted({REF: "", DECISION: ""}, tuple(self._compared.values()), self.encoding)
+        ours = ColumnRequest({REF: "", DECISION: ""}, tuple(self._compared.values()), self.encoding)
         needed = [*(visible[role] for role in self.layout.content if role in visible), self.label]
         optional = id_column, *(name for name in visible.values() if name not in needed)
-        plain = Wanted(dict.fromkeys(needed, ""), optional, self.encoding)
+        plain = ColumnRequest(dict.fromkeys(needed, ""), optional, self.encoding)
         try:
             decision, tables = DECISION, open_table(self.place, ours)
         except UserError as first:
@@ -119,7 +119,7 @@ class ReturnedSheet:
         for role in Record.categories.among(columns):
             columns[role] = pc.utf8_trim_whitespace(columns[role].fill_null(""))
         records = SheetRow(self.layout.stored(0, False, pa.record_batch(columns)))
-        records = records.having(
+        records = records.with_columns(
             {SheetRow.covers_until: FOREVER * ~records.has_id, SheetRow.edition: self.edition}
         )
         return self._entries(rows, records, list(map(str, records.key.tolist())))
@@ -171,7 +171,7 @@ class ReturnedSheet:
         for name in names:
             copies[name] += 1
             slots.append(slot(name, copies[name]))
-        return Entry(records.batch).having(
+        return Entry(records.batch).with_columns(
             {
                 Entry.slot: slots,
                 Entry.where: [f"{self.name}, row {row.number}" for row in rows],

@@ -62,14 +62,16 @@ def _choose(most: int, audited: pa.RecordBatch, table: pa.Table) -> tuple[Candid
         Candidate.size: np.diff(starts, append=len(order)),
         Candidate.records: np.add.reduceat(waiting.audit_key[order] == 0, starts, dtype=np.int64),
     }
-    rows = waiting.take(order[starts]).having(counts)
+    rows = waiting.take(order[starts]).with_columns(counts)
 
     rows = rows.take(np.lexsort((rows.dedup_key, rows.confidence, rows.class_key)))
     starts = run_starts(rows.class_key)
     sizes = np.diff(starts, append=len(rows))
     ranks = np.arange(len(rows)) - np.repeat(starts, sizes)
     turns = (ranks + 0.5) / np.repeat(sizes, sizes) ** _CLASS_SIZE_POWER
-    return _best(rows.having({Candidate.turn: turns}), most), int(np.count_nonzero(rows.records))
+    return _best(rows.with_columns({Candidate.turn: turns}), most), int(
+        np.count_nonzero(rows.records)
+    )
 
 
 def _best(rows: Candidate, most: int) -> Candidate:
@@ -89,6 +91,6 @@ def _with_twins(rows: Candidate, audited: Candidate) -> Candidate:
     )
     order = np.lexsort((keys, twins))
     offsets = np.searchsorted(twins[order], np.arange(is_real.sum() + 1)).astype(np.int32)
-    return rows.take(is_real).having(
+    return rows.take(is_real).with_columns(
         {Candidate.audit_twins: pa.ListArray.from_arrays(offsets, keys[order])}
     )

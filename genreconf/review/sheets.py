@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from genreconf.coding.current_codes import SUGGESTIONS
 from genreconf.columns import Column, Numbers, equals
 from genreconf.home.layout import KEPT, Layout
-from genreconf.inputs.tables.base import plain_name
+from genreconf.inputs.tables.base import normalised_name
 from genreconf.records import Record
 from genreconf.review.log import SheetRow
-from genreconf.storage.pictures import show_documents
+from genreconf.storage.pictures import add_thumbnails
 from genreconf.storage.sheets import write_sheet
 
 REVIEW, AUDIT = "review.xlsx", "audit.xlsx"
@@ -40,7 +40,7 @@ def headings(layout: Layout) -> dict[str, str]:
     """The heading of each stored column that sheets show: the user's name, if that is free."""
     chosen = {SheetRow.id.name: "id"}
     for column, name in layout.visible.items():
-        is_taken = plain_name(name) in _OUR_HEADINGS or name in chosen.values()
+        is_taken = normalised_name(name) in _OUR_HEADINGS or name in chosen.values()
         role = "kept" if column == KEPT + name else column
         chosen[column] = f"{name} ({role})" if is_taken else name
     return chosen
@@ -56,13 +56,17 @@ class Sheets:
 
     def write_audit(self, rows: ReviewRow) -> ReviewRow:
         """Write the audit sheet, which hides the model's answers. Returns the rows with refs."""
-        rows = rows.having({SheetRow.ref: self._refs("A", len(rows)), SheetRow.is_audit: True})
+        rows = rows.with_columns(
+            {SheetRow.ref: self._refs("A", len(rows)), SheetRow.is_audit: True}
+        )
         self._write(AUDIT, self._questions(rows) | {REF: rows.ref}, rows)
         return rows
 
     def write_review(self, rows: ReviewRow, title_of: Callable[[str], str]) -> ReviewRow:
         """Write the review sheet. Returns the rows with refs."""
-        rows = rows.having({SheetRow.ref: self._refs("R", len(rows)), SheetRow.is_review: True})
+        rows = rows.with_columns(
+            {SheetRow.ref: self._refs("R", len(rows)), SheetRow.is_review: True}
+        )
         columns = {"records": rows.records, **self._questions(rows)}
         if rows.earlier.null_count < len(rows):
             columns[EARLIER] = rows.earlier
@@ -89,7 +93,7 @@ class Sheets:
         wide += [EARLIER, REF, *(f"suggestion {place + 1}" for place in range(SUGGESTIONS))]
         widths = dict.fromkeys(wide, _WIDE) | {"records": _NARROW}
         write_sheet(self.folder / name, pa.table(columns), widths)
-        show_documents(self.folder / name, pa.table(rows.batch))
+        add_thumbnails(self.folder / name, pa.table(rows.batch))
 
     def _refs(self, letter: str, count: int) -> pa.Array:
         numbers = pa.array(np.arange(1, count + 1)).cast(pa.string())

@@ -14,7 +14,7 @@ _PLAIN_HEIGHT = 90  # Points, for a row without a picture: six lines of its text
 _POINTS_PER_PIXEL = 0.75
 
 
-def show_documents(path: Path, records: pa.Table) -> None:
+def add_thumbnails(path: Path, records: pa.Table) -> None:
     """Add two columns to a sheet whose rows are these records, if they are documents."""
     if not {"link", "thumbnail"} <= set(records.column_names) or not len(records):
         return

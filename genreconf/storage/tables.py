@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from genreconf.analysis.confusion import TIE
-from genreconf.batches import MOST_ROWS
+from genreconf.batches import MAX_ROWS
 from genreconf.coding.codebook import Codebook
 from genreconf.errors import UserError
 from genreconf.locations import Location
@@ -52,7 +52,7 @@ def write(path: Path, pieces: Iterable[Rows]) -> None:
     _WRITERS[_format(path.name)](path, first, chain([first], batches))
 
 
-def for_people(table: pa.Table, codebook: Codebook | None) -> pa.Table:
+def with_titles(table: pa.Table, codebook: Codebook | None) -> pa.Table:
     """The table with a column of titles for each column of codes."""
     for name in table.column_names:
         if codebook and name in _CODE_COLUMNS:
@@ -117,7 +117,7 @@ def _batches(piece: Rows) -> list[pa.RecordBatch]:
     """A piece as at least one batch, so that there is a schema."""
     if isinstance(piece, pa.RecordBatch):
         return [piece]
-    return piece.to_batches(MOST_ROWS) or [pa.RecordBatch.from_pylist([], piece.schema)]
+    return piece.to_batches(MAX_ROWS) or [pa.RecordBatch.from_pylist([], piece.schema)]
 
 
 def _format(name: str) -> str:

@@ -30,12 +30,12 @@ def with_decided_texts(seen: SeenTexts, plan: Plan, held_out: HeldOut | None) ->
     if held_out is not None:
         has_answer, answers = _held_out_answers(plan.decided, held_out)
         priors[has_answer] = answers.score_of(classes[has_answer])
-    return seen.plus(Fields(plan.decided).equality_keys(), classes, np.ones(len(classes)), priors)
+    return seen.plus(Fields(plan.decided).dedup_keys(), classes, np.ones(len(classes)), priors)
 
 
 def audit_answers(decided: DecidedRecord, held_out: HeldOut, model: Model) -> HeldOutAnswer:
     """The answer that the model would have given to each audit, had it not learned that audit."""
-    audits = decided.take(decided.is_sample)
+    audits = decided.take(decided.is_audit)
     has_answer, answers = _held_out_answers(audits.batch, held_out)
     audits = audits.take(has_answer)
     fields = model.ensemble.fields(audits.batch)
@@ -43,7 +43,7 @@ def audit_answers(decided: DecidedRecord, held_out: HeldOut, model: Model) -> He
         answers = model.reliability.novelty.screen(answers, fields, strata_of(audits.batch))
     if model.seen_texts:
         classes = np.asarray(pc.index_in(audits.label, pa.array(model.classes)))
-        without_audit = _other_records(model.seen_texts, fields.equality_keys(), classes)
+        without_audit = _other_records(model.seen_texts, fields.dedup_keys(), classes)
         answers = without_audit.revise(answers, np.arange(len(audits), dtype=np.uint64))
     return HeldOutAnswer.from_answers(audits.key, answers)
 

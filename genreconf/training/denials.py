@@ -55,7 +55,7 @@ class _Denials:
         for column, pairs in self._pairs.items():
             field = fields.field(column)
             rows, keys = self._cues.denials(field.words)
-            pairs.update(zip(keys.tolist(), field.equality_keys[rows].tolist(), strict=True))
+            pairs.update(zip(keys.tolist(), field.dedup_keys[rows].tolist(), strict=True))
 
     def merge(self, other: Self) -> Self:
         for column, pairs in self._pairs.items():

@@ -62,7 +62,7 @@ class Doubts:
             Doubt.confidence: answers.confidence,
             Doubt.doubt: doubt_of(records.label, answers, classes),
         }
-        self.add_scored(pa.table(records.having(scores).batch))
+        self.add_scored(pa.table(records.with_columns(scores).batch))
 
     def add_scored(self, table: pa.Table) -> None:
         """Consider records that have their `predicted`, `confidence` and `doubt` already."""
@@ -142,7 +142,7 @@ def _doubt_batch(
     doubts: Doubts,
     batch: pa.RecordBatch,
 ) -> None:
-    texts, classes = Fields(batch).equality_keys(), plan.class_numbers(batch)
+    texts, classes = Fields(batch).dedup_keys(), plan.class_numbers(batch)
     batch = batch.filter(_is_doubtable(texts, classes, split_numbers(batch), common))
     answers = ranker.answers(ensemble.candidates(Fields(batch), ranker.features, order="F"))
     rows = Record(batch)

@@ -81,14 +81,14 @@ def _convert_labels(crosswalk: Crosswalk, batch: pa.RecordBatch) -> pa.RecordBat
     successors = pa.array(crosswalk.splits.values(), pa.list_(pa.string()))
     starts = successors.offsets.to_numpy()
     # Equal texts get the same placeholder, and every successor gets its share of the texts.
-    draws = Fields(batch.filter(is_split)).equality_keys() >> np.uint64(1)
+    draws = Fields(batch.filter(is_split)).dedup_keys() >> np.uint64(1)
     chosen = starts[numbers] + draws.astype(np.int64) % np.diff(starts)[numbers]
     batch = crosswalk.converted(batch)
     converted = Record(batch).label.fill_null("")
     labels = pc.replace_with_mask(converted, is_split, successors.flatten().take(chosen))
     return (
         Record(batch)
-        .having({Record.label: labels, Record.split: splits.fill_null(NOT_SPLIT)})
+        .with_columns({Record.label: labels, Record.split: splits.fill_null(NOT_SPLIT)})
         .batch
     )
 
@@ -114,7 +114,7 @@ def _guess(view: View, plan: Plan, successors: Matrix, batch: pa.RecordBatch) ->
             (~is_placeholder, -scores[row_of_option, options.indices], row_of_option)
         )
         classes[rows] = options.indices[ranked[run_starts(row_of_option)]]
-    return Record(batch).having({Record.label: pa.array(plan.classes).take(classes)}).batch
+    return Record(batch).with_columns({Record.label: pa.array(plan.classes).take(classes)}).batch
 
 
 def gather_evidence_across_editions(
@@ -195,15 +195,15 @@ class _Splits:
         is_old = counts.split_number != NOT_SPLIT
         if not is_old.any():
             return counts, counts.take(is_old)
-        is_sample = ~is_old & ((self.old_per_new @ self.successors) > 0)[counts.class_number]
+        is_audit = ~is_old & ((self.old_per_new @ self.successors) > 0)[counts.class_number]
         old, sample, total = (
-            sums_by_text(counts.copies * mask, counts.text_key) for mask in (is_old, is_sample, 1)
+            sums_by_text(counts.copies * mask, counts.text_key) for mask in (is_old, is_audit, 1)
         )
-        scaled = np.select([is_old, is_sample], [0, 1], sample / (sample + old).clip(min=1))
+        scaled = np.select([is_old, is_audit], [0, 1], sample / (sample + old).clip(min=1))
         factors = np.where((old > 0) & (2 * (old + sample) > total), scaled, 1)
         columns = {
             _FractionalCount.copies: counts.copies * factors,
             _FractionalCount.total_weight: counts.total_weight * factors,
         }
-        counts = _FractionalCount(counts.batch).having(columns)
+        counts = _FractionalCount(counts.batch).with_columns(columns)
         return counts.take(factors > 0), counts.take((factors == 0) & (sample == 0))

@@ -124,7 +124,7 @@ def _fit(
     batch = pa.concat_batches([whole(table), plan.extra_records])
     fields, groups = Fields(batch), held_out.rows.group_key
     families, texts = plan.near_copies.family_keys, held_out.rows.text_key
-    is_held_out = np.isin(families(fields.equality_keys()), families(texts))
+    is_held_out = np.isin(families(fields.dedup_keys()), families(texts))
     is_held_out |= np.isin(group_keys(batch), groups[groups > 0])
     member, without_held_out = _members(_examples(batch, is_held_out, plan), plan)
     held_out_records = batch.take(
@@ -180,13 +180,13 @@ def _examples(batch: pa.RecordBatch, is_held_out: Array, plan: Plan) -> _TextExa
         _TextExample.is_held_out: is_held_out,
         _TextExample.text: texts,
     }
-    rows = _TextExample.of(keys).having({_TextExample.weight: plan.weights(batch)})
+    rows = _TextExample.of(keys).with_columns({_TextExample.weight: plan.weights(batch)})
     table = pa.table(rows.batch).filter(pc.not_equal(texts, ""))
     rows = summed(_TextExample, table, list(keys), [_TextExample.weight])
     rows = _TextExample(rows.batch.sort_by(ascending(list(keys))))
     ranks = np.arange(len(rows)) - np.searchsorted(rows.class_number, rows.class_number)
     order = np.lexsort((rows.random_key, ranks >= CLASS_FLOOR))
-    return rows.having({_TextExample.rank: ranks}).take(order)
+    return rows.with_columns({_TextExample.rank: ranks}).take(order)
 
 
 def _fine_tuned(examples: _TextExample, plan: Plan) -> tuple[Encoder, Array]:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from genreconf.arrays import Array, Matrix, run_starts
 from genreconf.batches import sliced
 from genreconf.features.featuriser import Featuriser, stack
-from genreconf.features.fields import Fields, without_terms
+from genreconf.features.fields import Fields, without_cached_terms
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.learners.base import Examples
 from genreconf.records import Record
@@ -33,7 +33,7 @@ class DistinctExamples:
         names = Example.schema().names
         slices = [as_examples(batch, plan).only(names).batch for batch in self._batches]
         rows = Example(pa.concat_batches(slices))
-        rows = rows.having({Example.position: np.arange(len(rows))})
+        rows = rows.with_columns({Example.position: np.arange(len(rows))})
         self._joined = join_equal(rows, [Example.class_number, Example.content_key])
         self._is_kept = np.zeros(len(rows), bool)
         self._is_kept[self._joined.position] = True
@@ -57,7 +57,7 @@ class DistinctExamples:
 def pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Slice batches for processing. Slices are smaller if the records carry their terms."""
     for batch in batches:
-        if batch.num_columns == without_terms(batch).num_columns:
+        if batch.num_columns == without_cached_terms(batch).num_columns:
             yield from sliced([batch])
         else:
             rows = min(len(batch) * CARRIED_BYTES // (batch.nbytes + 1) + 1, _CARRIED_ROWS)
@@ -105,7 +105,7 @@ def as_examples(batch: pa.RecordBatch, plan: Plan) -> Example:
         Example.total_weight: plan.weights(batch),
         Example.copies: 1,
     }
-    return Example(batch).having(columns)
+    return Example(batch).with_columns(columns)
 
 
 def join_equal(rows: E, keys: Columns) -> E:
@@ -116,4 +116,4 @@ def join_equal(rows: E, keys: Columns) -> E:
         Example.total_weight: np.add.reduceat(rows.total_weight[order], firsts),
         Example.copies: np.add.reduceat(rows.copies[order], firsts),
     }
-    return rows.take(order[firsts]).having(sums)
+    return rows.take(order[firsts]).with_columns(sums)

@@ -9,7 +9,7 @@ import numpy as np
 
 from genreconf.coding.codebook import Codebook
 from genreconf.engines.base import Records
-from genreconf.features.fields import with_terms
+from genreconf.features.fields import with_cached_terms
 from genreconf.features.spelling import CURRENT
 from genreconf.inputs.codebook import crosswalk_of
 from genreconf.inputs.collection import Collection
@@ -110,11 +110,11 @@ def fit(
         check_encoder(records, plan.encoder)
 
     # 1. Tokenise the texts. Caching the terms pays only if several folds will read them.
-    records = records.map(partial(with_terms, plan.carried))
+    records = records.map(partial(with_cached_terms, plan.cached_channels))
     if not has_reliability and not plan.keep_exact_matches:
         ensemble = fit_members(records, plan, ()).ensemble
         return Trained(make_model(ensemble=ensemble, seen_texts=None, reliability=None), plan.stats)
-    if plan.carried:
+    if plan.cached_channels:
         records = records.cache()
 
     # 2. Count each text's codes. With only an index or a code book, nothing can be held out.

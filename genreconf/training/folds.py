@@ -88,7 +88,7 @@ class Folds:
     def _keys(self, batch: pa.RecordBatch) -> tuple[Array, Array, Array, Array, Array]:
         """The keys of each record's label, id, group and text, and the key that it is dealt by."""
         rows = Record(batch)
-        labels, texts = verbatim_keys(rows.label), Fields(batch).equality_keys()
+        labels, texts = verbatim_keys(rows.label), Fields(batch).dedup_keys()
         if self.by_text:
             keys = texts
         else:
@@ -104,7 +104,7 @@ class Folds:
         """The records inside or outside a fold, by a hash, which is even enough at this size."""
         if fold == NO_FOLD:
             return batch.slice(0, 0) if inside else batch
-        texts = Fields(batch).equality_keys()
+        texts = Fields(batch).dedup_keys()
         keys = texts if self.by_text else record_keys(batch, self.numbered, self.seed)
         is_held_out = self._clusters(group_keys(batch), texts, keys) % np.uint64(self.count) == fold
         return batch.filter(is_held_out == inside)

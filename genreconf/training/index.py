@@ -43,4 +43,4 @@ def read_index(settings: Settings, training: Collection) -> pa.RecordBatch | Non
         log.warning(
             "Left out %d records of --index: unreadable, or no label", read_count - len(index)
         )
-    return Record(index).having({Record.id: "index"}).batch
+    return Record(index).with_columns({Record.id: "index"}).batch

@@ -122,7 +122,7 @@ def _outlined(batch: pa.RecordBatch) -> pa.RecordBatch:
         _Outline.code_key: combine_keys([verbatim_keys(records.label), *categories]),
         _Outline.outline: outlines,
         _Outline.length: lengths,
-        _Outline.text_key: fields.equality_keys(),
+        _Outline.text_key: fields.dedup_keys(),
         _Outline.outline_key: outline_keys,
         _Outline.copies: 1,
     }
@@ -136,7 +136,7 @@ def _distinct(table: pa.Table) -> _Outline:
 def _select(backwards: bool, part: int, parts: int, batch: pa.RecordBatch) -> pa.RecordBatch:
     rows = _Outline(batch)
     if backwards:
-        rows = rows.having({_Outline.outline: pc.binary_reverse(rows.outline)})
+        rows = rows.with_columns({_Outline.outline: pc.binary_reverse(rows.outline)})
     starts = verbatim_keys(pc.binary_slice(rows.outline, 0, _SHARED_LETTERS))
     return rows.take(combine_keys([rows.code_key, starts]) % np.uint64(parts) == part).batch
 

@@ -13,7 +13,7 @@ from genreconf.arrays import Array
 from genreconf.batches import with_columns
 from genreconf.coding.rules import text_keys
 from genreconf.engines.base import Records
-from genreconf.features.fields import Fields, without_terms
+from genreconf.features.fields import Fields, without_cached_terms
 from genreconf.features.keys import combine_keys
 from genreconf.model.candidates import Candidates
 from genreconf.model.ensemble import Ensemble
@@ -59,7 +59,7 @@ class OutOfFold:
     def joined(cls, pieces: Sequence["OutOfFold"]) -> "OutOfFold":
         """The rows of all pieces, with equal rows joined, sorted by variant and then by content."""
         rows = OutOfFoldRow(pa.concat_batches([piece.rows.batch for piece in pieces]))
-        rows = rows.having({OutOfFoldRow.position: np.arange(len(rows))})
+        rows = rows.with_columns({OutOfFoldRow.position: np.arange(len(rows))})
         rows = join_equal(rows, [OutOfFoldRow.variant, OutOfFoldRow.text_key, *_ROW_KEYS])
         columns = zip(*(piece.candidates for piece in pieces), strict=True)
         candidates = Candidates._make(_take_from(column, rows.position) for column in columns)
@@ -82,7 +82,7 @@ def cross_fit(
     # Every audit needs a held-out answer, so audits go only to the folds that are answered.
     eligible_folds = np.where(plan.is_audit, answered, fold_count).astype(np.uint64)
     decided_folds = (
-        combine_keys([Fields(plan.decided).equality_keys()], plan.settings.seed) % eligible_folds
+        combine_keys([Fields(plan.decided).dedup_keys()], plan.settings.seed) % eligible_folds
     )
     jobs: list[Job[Any]] = [
         Job(fold, partial(answer, decided_folds == fold)) for fold in range(answered)
@@ -174,18 +174,18 @@ def _answer(
         OutOfFoldRow.is_left_to_model: plan.left_to_model(batch),
         OutOfFoldRow.split_number: split_numbers(batch),
     }
-    rows = join_equal(OutOfFoldRow(as_examples(batch, plan).batch).having(keys), _ROW_KEYS)
+    rows = join_equal(OutOfFoldRow(as_examples(batch, plan).batch).with_columns(keys), _ROW_KEYS)
     batch = rows.batch
     details = {
         OutOfFoldRow.excerpt: Record(batch).excerpts,
-        OutOfFoldRow.text_key: Fields(batch).equality_keys(),
+        OutOfFoldRow.text_key: Fields(batch).dedup_keys(),
         OutOfFoldRow.rule_key: text_keys(Record(batch).text),
         OutOfFoldRow.tuning_key: tuning_keys(batch, plan),
     }
-    rows = rows.having(details).only(OutOfFoldRow.schema().names)
+    rows = rows.with_columns(details).only(OutOfFoldRow.schema().names)
     for kind, records in [(variant, batch), *_document_variants(ensemble, batch)]:
         candidates = ensemble.candidates(Fields(records), features)
-        answers.extend([OutOfFold(rows.having({OutOfFoldRow.variant: kind}), candidates)])
+        answers.extend([OutOfFold(rows.with_columns({OutOfFoldRow.variant: kind}), candidates)])
 
 
 def _document_variants(
@@ -193,7 +193,10 @@ def _document_variants(
 ) -> Iterator[tuple[int, pa.RecordBatch]]:
     """If the ensemble reads both text and images, the records without each in turn."""
     if {view.kind for view in ensemble.views} > {"image"}:
-        yield WITHOUT_TEXT, _emptied(without_terms(batch), Record.texts.among(batch.schema.names))
+        yield (
+            WITHOUT_TEXT,
+            _emptied(without_cached_terms(batch), Record.texts.among(batch.schema.names)),
+        )
         yield WITHOUT_IMAGE, _emptied(batch, [Record.image.name])
 
 

@@ -15,7 +15,7 @@ from genreconf.coding.parts import Subclasses, Template
 from genreconf.coding.rules import Rules
 from genreconf.columns import Column, Declared, Numbers
 from genreconf.errors import UserError
-from genreconf.features.fields import with_terms, without_terms
+from genreconf.features.fields import with_cached_terms, without_cached_terms
 from genreconf.features.kinds import KINDS, Channel, Dense
 from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.locations import Location
@@ -43,7 +43,7 @@ class DecidedRecord(Declared):
 
     label = Column(pa.string())
     key = Numbers(pa.uint64())
-    is_sample = Numbers(pa.bool_())  # It was drawn at random, for an audit.
+    is_audit = Numbers(pa.bool_())  # It was drawn at random, for an audit.
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Plan:
             views=choose_views(settings, with_index),
             index=pa.concat_batches([index, titles]),
             decided=decided,
-            is_audit=decisions.is_sample,
+            is_audit=decisions.is_audit,
             keep_exact_matches=keep_exact_matches,
             shard_folder=shard_folder,
         )
@@ -121,10 +121,12 @@ class Plan:
     @cached_property
     def extra_records(self) -> pa.RecordBatch:
         """The index and the decisions, which every fold learns from beside its training records."""
-        return with_terms(self.carried, pa.concat_batches([self.index, self.decided]))
+        return with_cached_terms(
+            self.cached_channels, pa.concat_batches([self.index, self.decided])
+        )
 
     @cached_property
-    def carried(self) -> list[Channel]:
+    def cached_channels(self) -> list[Channel]:
         """The channels whose terms are cached beside the records: none, if there are too many."""
         columns = content_columns(self.index.schema.names)
         index_bytes = sum(self.index[name].nbytes for name in columns)
@@ -193,7 +195,7 @@ class Plan:
         """Whether each record may set a threshold: no rule decides it, and nobody picked it."""
         is_left = self.rules.undecided(batch) if self.rules else np.ones(len(batch), bool)
         rows = DecidedRecord(batch)  # Without a training set, a nightly job trains on decisions.
-        return is_left & rows.is_sample if rows.has(DecidedRecord.is_sample) else is_left
+        return is_left & rows.is_audit if rows.has(DecidedRecord.is_audit) else is_left
 
     def sample(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """As many records as fit a worker: the same share of each class, but some of every one."""
@@ -274,12 +276,12 @@ def _titles(
         codes = [code for code in codes if code not in stats.sizes]
     titled = {code: codebook.title(code) for code in codes if codebook and codebook.title(code)}
     rows = Record.of({Record.label: list(titled), Record.text: list(titled.values())})
-    return rows.having({Record.id: "code book"}).batch
+    return rows.with_columns({Record.id: "code book"}).batch
 
 
 def _as_records(given: pa.RecordBatch | None, stats: DatasetStats) -> pa.RecordBatch:
     """Give rows the columns of the training records: the mean weight, and otherwise nulls."""
-    empty = without_terms(whole(stats.schema.empty_table()))
+    empty = without_cached_terms(whole(stats.schema.empty_table()))
     if given is None:
         return empty
     columns = [

@@ -30,7 +30,7 @@ class OutOfFoldRow(Example):
 
     label = Column(pa.string())
     excerpt = Column(pa.string())
-    text_key = Numbers(pa.uint64())  # From `Fields.equality_keys`: blind to case and punctuation.
+    text_key = Numbers(pa.uint64())  # From `Fields.dedup_keys`: blind to case and punctuation.
     group_key = Numbers(pa.uint64())  # 0 for a record outside any `--group`.
     rule_key = Numbers(pa.uint64())  # The key by which rules look the text up.
     is_left_to_model = Numbers(pa.bool_())  # From `Plan.left_to_model`.

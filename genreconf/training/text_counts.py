@@ -17,7 +17,7 @@ from genreconf.training.plan import Plan
 from genreconf.training.rows import TextCount, ascending, summed
 from genreconf.training.statistics import record_keys, split_numbers
 
-MOST_ROWS = 1 << 21  # Past this many, half the texts are kept, or a quarter, or an eighth...
+MAX_ROWS = 1 << 21  # Past this many, half the texts are kept, or a quarter, or an eighth...
 ONE_RECORD = 720_720  # In `copies`. It divides by all numbers up to 16, so that sums stay exact.
 
 _KEYS = [
@@ -67,7 +67,7 @@ class _Counter:
             [TextCount.copies, TextCount.total_weight],
         )
         rows = self._sampled(summed(TextCount, table, _KEYS, sums).batch)
-        while len(rows) > MOST_ROWS:
+        while len(rows) > MAX_ROWS:
             self.halvings += 1
             rows = self._sampled(rows)
         self._pieces = [rows]
@@ -83,7 +83,7 @@ def _rows_of(plan: Plan, batch: pa.RecordBatch) -> pa.RecordBatch:
     times_given = stats.repeats.copies_of(record_keys(batch, stats.numbered, stats.seed))
     shares = (ONE_RECORD // times_given).clip(1)
     columns = {
-        TextCount.text_key: Fields(batch).equality_keys(),
+        TextCount.text_key: Fields(batch).dedup_keys(),
         TextCount.class_number: plan.class_numbers(batch),
         TextCount.group_key: group_keys(batch),
         TextCount.rule_key: text_keys(Record(batch).text),

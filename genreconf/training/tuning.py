@@ -107,7 +107,7 @@ class TuningSet:
         if self._pieces and not is_low.any():
             return
         examples = as_examples(batch.filter(is_low), plan)
-        self._pieces.append(examples.having({Example.tuning_key: keys[is_low]}).batch)
+        self._pieces.append(examples.with_columns({Example.tuning_key: keys[is_low]}).batch)
         if sum(map(len, self._pieces)) > 2 * MOST_EXAMPLES:
             self._pieces = [pa.concat_batches([self.examples().batch])]  # A copy frees the rest.
 

@@ -15,7 +15,7 @@ from genreconf.inputs import zips
 from genreconf.inputs.documents import mail
 from genreconf.inputs.documents.base import BLOCK_BYTES, HEAD_BYTES, KINDS, MAX_BYTES, Entry
 from genreconf.inputs.file_names import extension_of
-from genreconf.inputs.litter import is_litter
+from genreconf.inputs.litter import is_system_file
 from genreconf.locations import Location
 
 # A file may hold this many members, however deep, or one for every so many of its bytes.
@@ -203,7 +203,7 @@ class _Walk:
             raise zips.TooLargeError
         tags = tag_files([entry.name for entry in entries])
         wanted = [
-            entry for entry in entries if entry.name not in tags and not is_litter(entry.name)
+            entry for entry in entries if entry.name not in tags and not is_system_file(entry.name)
         ]
         self.skipped += len(entries) - len(wanted)
         return wanted

@@ -35,7 +35,7 @@ def as_read(reading: Reading, batch: pa.RecordBatch) -> pa.RecordBatch:
     has_text = pc.not_equal(records.text.fill_null(""), "")
     implied = pc.if_else(records.image.is_valid(), pc.if_else(has_text, "text", "image"), "")
     evidence = pc.if_else(pc.equal(records.evidence, ""), implied, records.evidence)
-    records = records.having({Record.evidence: evidence})
+    records = records.with_columns({Record.evidence: evidence})
     if not reading.ocr:
         unread = {Record.text: "", Record.cover: "", Record.evidence: "image"}
         records = records.overwritten(equals(evidence, "ocr"), unread)

@@ -18,7 +18,15 @@ from genreconf.inputs.documents.headings import genre_of
 from genreconf.inputs.documents.reading import Reading
 from genreconf.inputs.documents.workers import BYTES_PER_DOCUMENT, in_pieces, map_on
 from genreconf.inputs.file_names import readable
-from genreconf.inputs.tables.base import BINARY, IMAGE, REJECTED, STAMP, THUMBNAIL, Wanted, batch_of
+from genreconf.inputs.tables.base import (
+    BINARY,
+    IMAGE,
+    REJECTED,
+    STAMP,
+    THUMBNAIL,
+    ColumnRequest,
+    batch_of,
+)
 from genreconf.locations import Location
 from genreconf.records import FILE_FACTS, Record
 
@@ -109,7 +117,7 @@ def first_folder(path: str) -> str | None:
     return path.partition("/")[0] if "/" in path else None
 
 
-def document_columns(wanted: Wanted) -> dict[str, str]:
+def document_columns(wanted: ColumnRequest) -> dict[str, str]:
     """The role of each wanted column. A required column that documents lack is an error."""
     places, roles = wanted.find(list(_COLUMNS.values()), "A folder of documents"), list(_COLUMNS)
     return {name: roles[place] for name, place in places.items()}
@@ -134,7 +142,7 @@ class Documents:
 
     @classmethod
     def open(
-        cls, engine: Engine, documents: Sequence[Document], wanted: Wanted, reading: Reading
+        cls, engine: Engine, documents: Sequence[Document], wanted: ColumnRequest, reading: Reading
     ) -> list["Documents"]:
         """Divide documents into pieces. Content that occurs more than once is parsed here, once."""
         roles = document_columns(wanted)

@@ -51,7 +51,7 @@ class Table(Protocol):
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ColumnRequest:
     """The columns to read. `required` maps each to the option that names it.
 
     `numbers` are the columns of weights or counts, and `texts` those of free text. The `assumed`
@@ -73,15 +73,17 @@ class Wanted:
 
     def count_in(self, header: Sequence[str]) -> int:
         """The number of required columns that a candidate header row names."""
-        plain = set(map(plain_name, header))
-        return sum(plain_name(name) in plain for name in self.required)
+        plain = set(map(normalised_name, header))
+        return sum(normalised_name(name) in plain for name in self.required)
 
     def find(self, header: Sequence[str], source: object) -> dict[str, int]:
         """The index of each wanted column. An exact name wins over other case or spacing."""
         positions = {}
         for name in [*self.required, *self.optional, REJECTED]:
             matches = [at for at, cell in enumerate(header) if cell == name] or [
-                at for at, cell in enumerate(header) if plain_name(cell) == plain_name(name)
+                at
+                for at, cell in enumerate(header)
+                if normalised_name(cell) == normalised_name(name)
             ]
             if len(matches) > 1:
                 raise UserError(f"{source} has {len(matches)} columns named {name!r}. Rename one.")
@@ -103,7 +105,7 @@ class Wanted:
         )
 
 
-def plain_name(name: str) -> str:
+def normalised_name(name: str) -> str:
     """A column name without its case, its padding and its byte order mark."""
     return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())
 

@@ -18,7 +18,7 @@ from genreconf.batches import with_columns
 from genreconf.inputs.tables.base import (
     MAX_ROW,
     REJECTED,
-    Wanted,
+    ColumnRequest,
     batch_of,
     batch_of_rows,
     too_long,
@@ -41,7 +41,7 @@ class Delimited(FileTable):
     dialect: Dialect
 
     @classmethod
-    def open(cls, file: TableFile, wanted: Wanted) -> list["Delimited"]:
+    def open(cls, file: TableFile, wanted: ColumnRequest) -> list["Delimited"]:
         """Find the dialect and the columns. Spark writes a part without rows as an empty file."""
         dialect = Dialect.of(file, wanted)
         if not dialect.header and file.is_spark_part:

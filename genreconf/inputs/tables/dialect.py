@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import chain, islice, tee
 from typing import NamedTuple
 
-from genreconf.inputs.tables.base import HEADER_ROWS, MAX_ROW, Wanted
+from genreconf.inputs.tables.base import HEADER_ROWS, MAX_ROW, ColumnRequest
 from genreconf.inputs.tables.lines import Lines
 from genreconf.inputs.tables.quoting import Block
 from genreconf.inputs.tables.stray_quotes import (
@@ -58,7 +58,7 @@ class Dialect:
     escapes_quotes: bool = False
 
     @classmethod
-    def of(cls, file: TableFile, wanted: Wanted) -> "Dialect":
+    def of(cls, file: TableFile, wanted: ColumnRequest) -> "Dialect":
         """The delimiter and the row under which most of the wanted columns appear."""
         blocks = iter(Lines(file, wanted.encoding, _HEAD_BYTES))
         head = next(blocks, b"")

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from genreconf.errors import UserError
 from genreconf.inputs.tables import ods, statistical, xls, xlsx
-from genreconf.inputs.tables.base import Table, Wanted, plain_name
+from genreconf.inputs.tables.base import ColumnRequest, Table, normalised_name
 from genreconf.inputs.tables.delimited import Delimited
 from genreconf.inputs.tables.json_lines import open_json
 from genreconf.inputs.tables.memory import InMemory
@@ -18,7 +18,7 @@ from genreconf.inputs.tables.parquet import Parquet
 from genreconf.inputs.tables.table_file import TableFile, suffix, zip_members
 from genreconf.locations import Location
 
-Reader: TypeAlias = Callable[[TableFile, Wanted], Sequence[Table]]
+Reader: TypeAlias = Callable[[TableFile, ColumnRequest], Sequence[Table]]
 """Finds the wanted columns in a file, and divides it into pieces. An empty file may have none."""
 
 READERS: dict[str, Reader] = {
@@ -49,17 +49,17 @@ def tables_in_zip(members: Sequence[str]) -> list[str]:
     return [name for name in members if suffix(name) in kinds]
 
 
-def open_table(place: Location, wanted: Wanted) -> Sequence[Table]:
+def open_table(place: Location, wanted: ColumnRequest) -> Sequence[Table]:
     """A file's pieces, in order. Folders named `key=value` above it are columns too."""
     file = table_file(place)
     partition = {
-        plain_name(unquote(key)): None if value == _NULL_PARTITION else unquote(value)
+        normalised_name(unquote(key)): None if value == _NULL_PARTITION else unquote(value)
         for key, value in _PARTITION.findall(str(place))
     }
     constants = {
-        name: partition[plain_name(name)]
+        name: partition[normalised_name(name)]
         for name in [*wanted.required, *wanted.optional]
-        if plain_name(name) in partition
+        if normalised_name(name) in partition
     }
     assumed = tuple(name for name in wanted.assumed if name not in constants)
     file_wanted = replace(wanted.with_optional(list(constants)), assumed=assumed)
@@ -67,7 +67,7 @@ def open_table(place: Location, wanted: Wanted) -> Sequence[Table]:
     return [WithConstants.of(piece, constants) for piece in pieces]
 
 
-def open_tables(places: Sequence[Location], wanted: Wanted) -> list[Table]:
+def open_tables(places: Sequence[Location], wanted: ColumnRequest) -> list[Table]:
     """The pieces of several files: at least one, if there is a file.
 
     Spark leaves nulls out of JSON, so one of its parts may lack a column that another has.

@@ -16,11 +16,11 @@ from pyarrow import json as arrow_json
 from genreconf.errors import UserError
 from genreconf.inputs.tables.base import (
     BATCH_ROWS,
+    ColumnRequest,
     Table,
-    Wanted,
     batch_of,
     batch_of_rows,
-    plain_name,
+    normalised_name,
     stored_number,
 )
 from genreconf.inputs.tables.lines import Lines
@@ -36,7 +36,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _ADVICE = 'Write one object for each record, on a line each or in an array (orient="records").'
 
 
-def open_json(file: TableFile, wanted: Wanted) -> list[Table]:
+def open_json(file: TableFile, wanted: ColumnRequest) -> list[Table]:
     """Take the columns from the first objects. A file with none has no pieces."""
     lines = Lines(file, wanted.encoding)
     start = next(filter(None, map(bytes.lstrip, lines.pieces())), b"")
@@ -60,20 +60,20 @@ def open_json(file: TableFile, wanted: Wanted) -> list[Table]:
 
 
 def _keys(
-    head: Sequence[Object | None], rest: Iterable[Object | None], wanted: Wanted
+    head: Sequence[Object | None], rest: Iterable[Object | None], wanted: ColumnRequest
 ) -> list[str]:
     """The keys of the first objects, and of later ones until all required keys are found."""
     keys = dict.fromkeys(key for record in head for key in record or ())
-    seen = set(map(plain_name, keys))
-    keys |= dict.fromkeys(name for name in wanted.assumed if plain_name(name) not in seen)
-    missing = set(map(plain_name, wanted.required)) - set(map(plain_name, keys))
+    seen = set(map(normalised_name, keys))
+    keys |= dict.fromkeys(name for name in wanted.assumed if normalised_name(name) not in seen)
+    missing = set(map(normalised_name, wanted.required)) - set(map(normalised_name, keys))
     later = (record for record in rest if record and not record.keys() <= keys.keys())
     while missing and (record := next(later, None)):
         keys |= dict.fromkeys(record)
-        missing -= set(map(plain_name, record))
+        missing -= set(map(normalised_name, record))
     # Keys that differ in spelling alone, and never share an object, are one column.
-    if all(len(set(map(plain_name, record))) == len(record) for record in head if record):
-        return list({plain_name(key): key for key in reversed(keys)}.values())[::-1]
+    if all(len(set(map(normalised_name, record))) == len(record) for record in head if record):
+        return list({normalised_name(key): key for key in reversed(keys)}.values())[::-1]
     return list(keys)
 
 
@@ -160,7 +160,7 @@ def _objects_on_lines(blocks: Iterable[bytes]) -> Iterator[Object | None]:
         yield record if isinstance(record, dict) else None
 
 
-def _objects_in_array(file: TableFile, wanted: Wanted) -> Iterator[Object | None]:
+def _objects_in_array(file: TableFile, wanted: ColumnRequest) -> Iterator[Object | None]:
     content = bytearray()
     for piece in Lines(file, wanted.encoding).pieces():
         content += piece
@@ -184,7 +184,9 @@ def _is_integer(value: object) -> bool:
 def _value(record: Object, key: str) -> object:
     if key in record:
         return record[key]
-    return next((record[other] for other in record if plain_name(other) == plain_name(key)), None)
+    return next(
+        (record[other] for other in record if normalised_name(other) == normalised_name(key)), None
+    )
 
 
 def _text(value: object, is_weight_or_count: bool) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from genreconf.inputs.tables.base import Wanted, as_text, batch_of
+from genreconf.inputs.tables.base import ColumnRequest, as_text, batch_of
 
 _BATCH_ROWS = 1 << 16
 
@@ -21,10 +21,10 @@ class InMemory:
     cheap: ClassVar[bool] = False
 
     @classmethod
-    def of(cls, frame: Any, wanted: Wanted) -> "InMemory":
+    def of(cls, frame: Any, wanted: ColumnRequest) -> "InMemory":
         """Find the columns as in any other table."""
         positions = wanted.find(list(frame.columns), "The DataFrame")
-        columns = {name: arrow_of(frame.iloc[:, at]) for name, at in positions.items()}
+        columns = {name: to_arrow(frame.iloc[:, at]) for name, at in positions.items()}
         return cls(pa.table(columns), wanted.numbers)
 
     @property
@@ -43,7 +43,7 @@ class InMemory:
             yield batch_of({name: batch[name] for name in self.columns}, len(batch), self.numbers)
 
 
-def arrow_of(values: Any) -> pa.Array | pa.ChunkedArray:
+def to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
     """A list, array or Series as Arrow. Values of mixed types become text."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
@@ -53,6 +53,6 @@ def arrow_of(values: Any) -> pa.Array | pa.ChunkedArray:
         return pa.array([as_text("", pa.array([value], from_pandas=True))[0] for value in values])
 
 
-def texts_of(name: str, values: Any) -> pa.Array:
+def to_text_array(name: str, values: Any) -> pa.Array:
     """Values as the text that they are read as."""
-    return as_text(name, pa.chunked_array([arrow_of(values)]).combine_chunks())
+    return as_text(name, pa.chunked_array([to_arrow(values)]).combine_chunks())

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from genreconf.errors import UserError
-from genreconf.inputs.tables.base import BATCH_BYTES, Wanted, batch_of
+from genreconf.inputs.tables.base import BATCH_BYTES, ColumnRequest, batch_of
 from genreconf.inputs.tables.table_file import TableFile
 
 PIECE_BYTES = 32 << 20  # Row groups are joined into pieces of about this size.
@@ -29,7 +29,7 @@ class Parquet:
     size: int
 
     @classmethod
-    def open(cls, file: TableFile, wanted: Wanted) -> list["Parquet"]:
+    def open(cls, file: TableFile, wanted: ColumnRequest) -> list["Parquet"]:
         """Divide a file into pieces that can be read in parallel."""
         with _reading(file) as opened:
             names, metadata = opened.schema_arrow.names, opened.metadata

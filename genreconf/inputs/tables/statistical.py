@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.errors import UserError
-from genreconf.inputs.tables.base import Wanted, as_text, batch_of
-from genreconf.inputs.tables.memory import arrow_of
+from genreconf.inputs.tables.base import ColumnRequest, as_text, batch_of
+from genreconf.inputs.tables.memory import to_arrow
 from genreconf.inputs.tables.table_file import FileTable, TableFile, suffix
 
 # For each extension, pyreadstat's function and its options.
@@ -74,7 +74,7 @@ class Dataset(FileTable):
     display_formats: dict[str, str | None]
 
     @classmethod
-    def open(cls, file: TableFile, wanted: Wanted) -> list["Dataset"]:
+    def open(cls, file: TableFile, wanted: ColumnRequest) -> list["Dataset"]:
         """Find the variables by their names."""
         metadata = _read(file, wanted.encoding, metadataonly=True)[1]
         names, formats = metadata.column_names, metadata.original_variable_types
@@ -114,7 +114,7 @@ class Dataset(FileTable):
         values = chunk[variable]
         stored_type = metadata.readstat_variable_types[variable]
         if name in self.wanted.texts and (labels := metadata.variable_value_labels.get(variable)):
-            return _Values(arrow_of([labels.get(value, value) for value in values]))
+            return _Values(to_arrow([labels.get(value, value) for value in values]))
         is_number = name in self.wanted.numbers
         for missing in metadata.missing_ranges.get(variable, []) if is_number else []:
             low, high = missing["lo"], missing["hi"]
@@ -124,7 +124,7 @@ class Dataset(FileTable):
             codes = [f".{value}" if isinstance(value, str) else None for value in values]
             missing_codes = None if is_number else pa.array(codes, pa.string())
             values = [None if isinstance(value, str) else value for value in values]
-        column = arrow_of(values)
+        column = to_arrow(values)
         if stored_type == "float" and pa.types.is_floating(column.type):
             column = column.cast(pa.float32())  # Or 1.1 would read as 1.100000023841858.
         return _Values(column, missing_codes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from genreconf.inputs.tables.base import plain_name
+from genreconf.inputs.tables.base import normalised_name
 
 MAX_EXTRA_ROWS = 2
 
@@ -24,12 +24,14 @@ def extra_header_rows(header: Sequence[str], below: Sequence[Sequence[str]]) -> 
 
     They are recognised by fixed texts that the tools write, never by how a question looks.
     """
-    names, count = list(map(plain_name, header)), 0
+    names, count = list(map(normalised_name, header)), 0
     filled = [(number, row) for number, row in enumerate(below, start=1) if "".join(row).strip()]
     for number, row in filled[:MAX_EXTRA_ROWS]:
         if (
             any(cell.startswith(_QUALTRICS_IMPORT_ID) for cell in row)
-            or not _QUALTRICS_WORDING.isdisjoint(zip(names, map(plain_name, row), strict=False))
+            or not _QUALTRICS_WORDING.isdisjoint(
+                zip(names, map(normalised_name, row), strict=False)
+            )
             or _SURVEYMONKEY_QUESTION_TYPE in row
         ):
             count = number

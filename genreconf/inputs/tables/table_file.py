@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from genreconf.errors import UserError
 from genreconf.inputs.litter import is_hidden
-from genreconf.inputs.tables.base import BATCH_BYTES, Wanted
+from genreconf.inputs.tables.base import BATCH_BYTES, ColumnRequest
 from genreconf.inputs.zips import open_zip
 from genreconf.locations import Location
 
@@ -90,7 +90,7 @@ class FileTable:
     """
 
     file: TableFile
-    wanted: Wanted
+    wanted: ColumnRequest
     positions: dict[str, int]
 
     cheap: ClassVar[bool] = False

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import pyarrow as pa
 
 from genreconf.errors import UserError
-from genreconf.inputs.tables.base import BATCH_ROWS, HEADER_ROWS, Wanted, batch_of_rows
+from genreconf.inputs.tables.base import BATCH_ROWS, HEADER_ROWS, ColumnRequest, batch_of_rows
 from genreconf.inputs.tables.cells import EMPTY, Cell
 from genreconf.inputs.tables.survey_headers import extra_header_rows
 from genreconf.inputs.tables.table_file import FileTable, TableFile
@@ -48,7 +48,7 @@ class Sheet(FileTable):
     merges: list[Merge]
 
     @classmethod
-    def open(cls, opener: Opener, file: TableFile, wanted: Wanted) -> list["Sheet"]:
+    def open(cls, opener: Opener, file: TableFile, wanted: ColumnRequest) -> list["Sheet"]:
         """Find the sheet and its header. Hidden sheets count only if no visible one fits."""
         with _reading(opener, file) as grids:
             headers = [_Header.of(grid, wanted) for grid in grids]
@@ -100,7 +100,7 @@ class _Header(NamedTuple):
     merges: list[Merge]
 
     @classmethod
-    def of(cls, grid: Grid, wanted: Wanted) -> "_Header":
+    def of(cls, grid: Grid, wanted: ColumnRequest) -> "_Header":
         merges = grid.read_merges()
         top = islice(_unmerged(grid.rows, merges), HEADER_ROWS)
         rows = [[cell.shown() for cell in row] for row in top] or [[]]

@@ -15,7 +15,7 @@ from genreconf.columns import stack
 from genreconf.errors import UserError
 from genreconf.home import nights, registry
 from genreconf.home.folder import Home, Json, check_version, read_table, stamped, write_json
-from genreconf.inputs.tables.base import Wanted
+from genreconf.inputs.tables.base import ColumnRequest
 from genreconf.inputs.tables.formats import open_table
 from genreconf.locations import Location
 from genreconf.nightly.migration.version_2 import KEY, identity_keys, sheet_records
@@ -132,7 +132,7 @@ def _sheets_of_refs(night: Night, paths: list[str]) -> dict[str, str]:
     for name in (name for path in paths for name in present if path.endswith(f"/{name}")):
         with suppress(UserError):
             place = folder / name if folder.is_folder() else folder
-            pieces = open_table(place, Wanted({"ref": "", "decision": ""}, (), "latin-1"))
+            pieces = open_table(place, ColumnRequest({"ref": "", "decision": ""}, (), "latin-1"))
             rows = (row for one in pieces for batch in one.batches() for row in batch.to_pylist())
             sheets |= {row["ref"].strip(): name for row in rows if row["ref"] and row["decision"]}
     return sheets

@@ -82,7 +82,7 @@ def _move_log(home: Home) -> _Old:
         if notes["files_seen"] == number:  # Then its empty rows overwrite no other run's entries.
             table = table.filter(table["key"].is_valid())
         logged = {Entry.logged_as: file.name, Entry.position: position_of(file)}
-        pieces.append(pa.table(Entry(table).having(logged).batch))
+        pieces.append(pa.table(Entry(table).with_columns(logged).batch))
     entries = Entry(stack(pieces))
     slots = combine_keys([verbatim_keys(entries.sheet), verbatim_keys(entries.slot)])
     numbers = np.unique(entries.logged_as.to_pylist(), return_inverse=True)[1]
@@ -95,7 +95,7 @@ def _move_log(home: Home) -> _Old:
 
     # Without ids, a ruling must find the record that it is about by what that was known by.
     _, first, records = np.unique(every.old_key, return_index=True, return_inverse=True)
-    shown = _shown(every.having({Entry.key: every.key[first][records]}), slots[is_current])
+    shown = _shown(every.with_columns({Entry.key: every.key[first][records]}), slots[is_current])
     copies = pc.replace_substring_regex(shown.slot, "^.*#", "")
     new_slots = pc.binary_join_element_wise(pa.array(shown.key).cast(pa.string()), copies, "#")
     shown = shown.overwritten(equals(shown.ref, ""), {Entry.slot: new_slots})
@@ -112,7 +112,7 @@ def _move_log(home: Home) -> _Old:
 def _converted(table: pa.Table) -> _Old:
     """Records of version 2 with their new keys, and with what their `ref` used to imply."""
     rows = _Old(table)
-    rows = rows.having({_Old.old_key: rows.key, _Old.id: rows.id, _Old.ref: rows.ref})
+    rows = rows.with_columns({_Old.old_key: rows.key, _Old.id: rows.id, _Old.ref: rows.ref})
     if not len(rows):
         return rows
     days = np.array([day_of(ref[:10]) if ref else 0 for ref in rows.ref.to_pylist()])
@@ -130,7 +130,7 @@ def _converted(table: pa.Table) -> _Old:
         *content_columns(rows.batch.schema),
         *(one for one in names if one.startswith(KEPT)),
     ]
-    return _Old(with_keys(rows.having(described), attributes).batch)
+    return _Old(with_keys(rows.with_columns(described), attributes).batch)
 
 
 def _shown(rows: _Old, groups: np.ndarray) -> _Old:
@@ -183,7 +183,7 @@ def _records(rows: Prediction, night: Json, known: _Old, is_numbered: bool) -> S
     days = np.full(len(rows), day_of(night["date"]))
     dedup = np.where(lacks_text, np.asarray(old_keys), matches.dedup_key)
     content = [*content_columns(known.batch.schema), "link", "thumbnail"]
-    records = OpenRecord(matches.only([Entry.id.name, *content]).batch).having(
+    records = OpenRecord(matches.only([Entry.id.name, *content]).batch).with_columns(
         {
             OpenRecord.id: rows.id,
             OpenRecord.has_id: has_id,
