@@ -23,6 +23,7 @@ HEADER = (
 SETS = [  # The name, the training records, the accuracy of the model's rows, and a level above.
     ("jobads", 12_000, 0.72, "{group:2}{rest}"),
     ("msha", 4_000, 0.92, "{group:1}{rest}"),
+    ("kldb", 12_000, 0.8, "{group:2}{rest}"),  # The estimator's constants were chosen without it.
 ]
 MONTH, REGIONS = 20_000, [0.4, 0.3, 0.15, 0.1, 0.05]
 DOMAINS = Domains(("region", "sex"), [(region, sex) for region in "01234" for sex in "01"])

@@ -22,6 +22,8 @@ _TAIL = 0.025  # On each side of a 95% interval.
 _SHAPES = 2.0 ** np.arange(0, 6.5, 0.5)  # The forecast may be off by anything from 100% to 12%.
 _CAUTION = 2  # For intervals, the forecast's variance is taken to be so many times the fitted one.
 _FEW_ERRORS = 8  # So few audited errors cannot test the forecast, so intervals trust it less.
+_GAIN_TILT, _LOSS_TILT = 0.75, -0.25  # The powers of a class's prevalence that scale its forecast.
+_PRIOR_ROWS = 3  # A class that has so many rows in a domain shows half of its prevalence there.
 _CLUMP = 2  # Equal answers share their error, so errors come about so many at a time.
 _SPLITS = np.array([(a, b, 8 - a - b) for a in range(9) for b in range(9 - a)]) / 8
 _DOMAIN_ERRORS = 10  # With so many audited errors, a domain's error rate is half its audited one.
@@ -97,7 +99,10 @@ class Correction:
     def _sides(self) -> tuple["_Side", "_Side"]:
         """The gains and the losses."""
         errors = self._errors()
-        gain, loss = errors * self._gain_shares(), errors * _shares(self.doubt)
+        gain, loss = (
+            errors * self._gain_shares(),
+            errors * _shares(self.doubt * self._prevalence**_LOSS_TILT),
+        )
         return self._side(gain, self.gains), self._side(loss, self.losses)
 
     @cached_property
@@ -105,6 +110,16 @@ class Correction:
         """The gamma shape. It is large if the audits are as near the forecast as chance allows."""
         fits = [sum(side.log_likelihood(shape) for side in self._sides) for shape in _SHAPES]
         return 1 / float(_posterior(np.array(fits)) @ (1 / _SHAPES))
+
+    @cached_property
+    def _prevalence(self) -> Array:
+        """How many times more common a class is in a domain than in all, if it has many rows.
+
+        The model does not know the domain, so it favours classes that are rare there.
+        """
+        expected = _totals(self.sizes) * _shares(self.sizes.sum(axis=0))
+        prior = _PRIOR_ROWS * self.row_weight
+        return (self.sizes + prior) / (expected + prior)
 
     def _errors(self) -> Array:
         """The wrong weight in each domain: its share of all errors, moved towards its audits."""
@@ -118,9 +133,12 @@ class Correction:
         """Errors belong to the suggested classes, to any class, or to those that lose as much.
 
         The audits decide the blend of the three. The last alone would correct nothing. The second
-        goes by the root of a class's size, since models overlook small classes most.
+        goes by the root of a class's overall size, since models overlook small classes most.
         """
-        patterns = np.stack([self.suggested, np.sqrt(self.sizes), self.doubt]) * self.can_gain
+        overall = self.sizes.sum(axis=0)
+        any_class = self.sizes / np.sqrt(overall).clip(1e-300)
+        suggested = self.suggested * self._prevalence**_GAIN_TILT
+        patterns = np.stack([suggested, any_class, self.doubt]) * self.can_gain
         patterns = _shares(np.where(_totals(patterns) > 0, patterns, patterns[1]))
         seen = self.gains.moved > 0
         errors = self.gains.moved[seen] ** 2 / self.gains.variance[seen].clip(1e-300)
