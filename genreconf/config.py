@@ -17,7 +17,7 @@ def read_config(path: str) -> dict[str, Any]:
         table = tomllib.loads(Path(path).read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot read --config {path}: {error}") from None
-    config = {option_name(key): value for key, value in table.items()}
+    config = _by_option_name(table, path)
     for name in config.keys() - {"nightly"}:
         config[name] = value = convert(name, config[name], f" in {path}")
         if name in ("old_edition", "new_edition"):
@@ -34,6 +34,15 @@ def read_config(path: str) -> dict[str, Any]:
     return config
 
 
+def _by_option_name(table: dict[str, Any], config: str) -> dict[str, Any]:
+    """TOML refuses a repeated key, but a key can be spelled with hyphens or with underscores."""
+    keys: dict[str, str] = {}
+    for key in table:
+        if (earlier := keys.setdefault(option_name(key), key)) != key:
+            raise UserError(f"{earlier!r} and {key!r} in {config} are the same option. Keep one.")
+    return {name: table[key] for name, key in keys.items()}
+
+
 def _resolve_path(config: str, path: str) -> str:
     """Resolve a relative path against the folder of the config file. URLs and tables stay."""
     if re.match(r"table:|[A-Za-z][\w+.-]+:/", path):
@@ -47,8 +56,8 @@ def _read_nightly_table(table: Any, config: str) -> Night:
     if not isinstance(table, dict):
         raise UserError(f"nightly in {config} must be a table, headed [nightly].")
     values: dict[str, Any] = {}
-    for key, value in table.items():
-        name, where = key.replace("-", "_"), f"{key!r} under [nightly] in {config}"
+    for name, value in _by_option_name(table, config).items():
+        where = f"{name!r} under [nightly] in {config}"
         if name not in kinds:
             hint = " Move it above [nightly]." if name in OPTIONS else did_you_mean(name, kinds)
             raise UserError(f"{where} is not one of its keys.{hint}")

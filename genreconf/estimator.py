@@ -20,6 +20,7 @@ from genreconf.inputs.collection import (
     with_edition_columns,
     with_editions,
 )
+from genreconf.inputs.frames import settings_with_frames
 from genreconf.inputs.records import ColumnMapping
 from genreconf.inputs.tables.memory import InMemory, to_text_array
 from genreconf.locations import Location
@@ -37,7 +38,8 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
     """Classifies texts, and says how far each answer can be trusted.
 
     The keywords are the options of `genreconf train`. `X` is a sequence of texts, or a DataFrame
-    with the columns that `text` and `category` name.
+    with the columns that `text` and `category` name. `index`, `codebook`, `rules` and `crosswalk`
+    are paths or DataFrames.
 
     Attributes:
         classes_: The labels, sorted, including any that only the code book has.
@@ -46,7 +48,7 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train. Without `y`, the labels are the DataFrame's `label` column."""
-        settings = Settings.of(self.get_params())
+        settings = settings_with_frames(self.get_params())
         settings.require_one_model()
         frame, settings = _frame(X, settings, None)
         if y is not None:
@@ -59,7 +61,7 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
                 name, values = getattr(settings, role) or role, np.asarray(values, object)
                 check_consistent_length(frame, values)
                 frame = frame.assign(**{name: column_or_1d(values)})
-                settings = Settings.of(vars(settings) | {role: name})
+                settings = replace(settings, **{role: name})
         columns = with_edition_columns(columns_for(settings, labelled=True), settings)
         collection = with_editions(_collection(frame, columns), settings)
         trained = fit_collection(collection, settings, codebook_of(settings), None)
@@ -133,7 +135,7 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
     def _records(self, X: Any) -> tuple[Collection, Settings]:
         check_is_fitted(self)
         frame, settings = _frame(
-            X, Settings.of(self.get_params()), self.model_.columns[Record.text.name]
+            X, settings_with_frames(self.get_params()), self.model_.columns[Record.text.name]
         )
         return _collection(frame, columns_for(settings, False, self.model_.columns)), settings
 

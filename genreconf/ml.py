@@ -31,6 +31,7 @@ from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError, did_you_mean
 from genreconf.inputs.codebook import codebook_of
 from genreconf.inputs.collection import Collection, columns_for, with_edition_columns, with_editions
+from genreconf.inputs.frames import is_frame, settings_with_frames
 from genreconf.inputs.records import ColumnMapping
 from genreconf.inputs.spark_tables import column_named, read_frame
 from genreconf.inputs.tables.base import batch_of
@@ -39,7 +40,7 @@ from genreconf.model import model as core
 from genreconf.prediction.factory import predictor_for
 from genreconf.prediction.predictor import Predictor
 from genreconf.records import Record
-from genreconf.settings import OPTIONS, Settings, TrainingOptions
+from genreconf.settings import OPTIONS, TABLE_OPTIONS, Settings, TrainingOptions
 from genreconf.storage import models
 from genreconf.training.fit import fit_collection
 
@@ -84,7 +85,16 @@ class _Options(_Keywords):
         return {param.name: value for param, value in self.extractParamMap().items()}
 
     def _settings(self) -> Settings:
-        return Settings.of(self._keywords() | {"prefix": None})
+        return settings_with_frames(self._keywords() | {"prefix": None})
+
+    def _require_no_frames(self) -> None:
+        """Spark saves params as JSON."""
+        for name, value in self._keywords().items():
+            if any(map(is_frame, value if isinstance(value, list | tuple) else [value])):
+                raise UserError(
+                    f"{type(self).__name__} cannot be saved while {name} is a DataFrame. Give a "
+                    "path, or save the model that fit returns."
+                )
 
 
 class GenreConfModel(_Options, Model, MLReadable["GenreConfModel"], MLWritable):
@@ -123,6 +133,7 @@ class GenreConfModel(_Options, Model, MLReadable["GenreConfModel"], MLWritable):
 
     def write(self) -> MLWriter:
         """A writer of a folder that the command and the scikit-learn classifier also open."""
+        self._require_no_frames()
         return _ModelWriter(self)
 
     @classmethod
@@ -139,6 +150,11 @@ class GenreConfClassifier(
 ):
     """Fits a `GenreConfModel` to columns of text. The keywords are the options of `train`."""
 
+    def write(self) -> MLWriter:
+        """A writer of the params."""
+        self._require_no_frames()
+        return super().write()
+
     def _fit(self, dataset: DataFrame) -> GenreConfModel:
         settings = self._settings()
         settings.require_one_model()
@@ -148,7 +164,7 @@ class GenreConfClassifier(
             collection = with_editions(Collection(records, columns, numbered), settings)
             trained = fit_collection(collection, settings, codebook_of(settings), None)
         # The fitted model no longer needs these files.
-        files = "codebook", "rules", "index", "crosswalk", "old_edition", "new_edition"
+        files = *TABLE_OPTIONS, "old_edition", "new_edition"
         keywords = self._keywords().items()
         fitted = GenreConfModel(**{name: value for name, value in keywords if name not in files})
         fitted.model = models.with_hash(trained.model)

@@ -16,6 +16,7 @@ from genreconf.errors import UserError, did_you_mean
 LEARNERS = ("auto", "bayes", "complement", "neighbours", "linear", "forest")
 FEATURES = ("words", "pairs", "chars", "style", "image")
 GRID = ("learner", "features", "weighting", "hierarchy")
+TABLE_OPTIONS = ("index", "codebook", "rules", "crosswalk")  # From Python, also DataFrames.
 
 _FITTING = ("train", "evaluate", "nightly")
 _CODING = (*_FITTING, "predict")
@@ -135,14 +136,21 @@ class TrainingOptions:
 
 @dataclass(kw_only=True)
 class Settings(TrainingOptions):
-    """The options of one run. None means "not given": the data or the model decides."""
+    """The options of one run. None means "not given": the data or the model decides.
+
+    Attributes:
+        later_models: The values of `--model` after the first, which `evaluate` compares with it.
+        frames: The pandas DataFrames that were given in place of files, by the names that stand
+            for them in `TABLE_OPTIONS`.
+    """
 
     # fmt: off
     inputs: tuple[str, ...] = _option(
         (), list, "INPUT", "files, globs, folders or URIs; table:db.name for a Spark table",
         ("train", "predict", "evaluate", "confusion", "featurise"), is_path=True)
     model: str | None = _option(
-        None, str, "DIR", "the model's folder", ("train", "predict", "evaluate"), is_path=True)
+        None, str, "DIR", "the model's folder; for evaluate it repeats, to compare models",
+        ("train", "predict", "evaluate"), is_path=True)
     out: str | None = _option(
         None, str, "PATH", "where results go: for predict a .csv, .jsonl, .parquet or .xlsx file, "
         "and otherwise a folder; for large results, DIR/ (Parquet parts) or table:db.name",
@@ -187,6 +195,8 @@ class Settings(TrainingOptions):
         "the last date (the latest)", ("rollback", "export"))
     from_: str | None = _option(None, str, "DATE", "the first date (the earliest)", ("export",))
     nightly: Night | None = None
+    later_models: tuple[str, ...] = ()
+    frames: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     # fmt: on
 
     def __post_init__(self) -> None:
@@ -226,6 +236,9 @@ class Settings(TrainingOptions):
     def of(cls, values: Mapping[str, Any]) -> "Settings":
         """From loosely typed values, as TOML files and Python callers give them."""
         given = {name: convert(name, value) for name, value in values.items() if value is not None}
+        if isinstance(given.get("model"), tuple):
+            first, *later = given["model"] or [None]
+            given |= {"model": first, "later_models": tuple(later)}
         return cls(**given)
 
     @property
@@ -246,7 +259,9 @@ class Settings(TrainingOptions):
         return self.nightly
 
     def require(self, *names: str) -> None:
-        """Refuse to run without these options."""
+        """Refuse to run without these options, each with one value unless it repeats."""
+        if "model" in names and self.later_models:
+            raise UserError("--model is given more than once, which only evaluate takes. Keep one.")
         for name in names:
             if not getattr(self, name):
                 what = "INPUT" if name == "inputs" else f"{flag(name)} {OPTIONS[name].metavar}"
@@ -299,7 +314,7 @@ def convert(name: str, value: Any, where: str = "") -> Any:
         return value
     if name not in OPTIONS:
         raise UserError(f"{name!r}{where} is not an option.{did_you_mean(name, OPTIONS)}")
-    kind = OPTIONS[name].kind
+    kind = list if name == "model" and isinstance(value, list | tuple) else OPTIONS[name].kind
     if isinstance(value, Path | datetime.date):
         value = str(value)
     elif hasattr(value, "item"):  # A NumPy number, as from a parameter grid.

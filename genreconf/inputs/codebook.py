@@ -2,7 +2,8 @@
 
 import datetime
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from genreconf.coding.codebook import Codebook, Entry, shape_of
 from genreconf.coding.crosswalk import Crosswalk
@@ -50,13 +51,15 @@ def _standard_name(heading: str) -> str:
     return next(standard, heading)
 
 
-def read_codebook(location: str, columns: str, encoding: str) -> Codebook:
+def read_codebook(
+    location: str, columns: str, encoding: str, frames: Mapping[str, Any] | None = None
+) -> Codebook:
     """Read a whole code book. A faulty row is an error, so that no code goes missing unnoticed."""
     names = [name.strip() for name in columns.split(",")]
     if len(names) != 2:
         raise UserError(f"--codebook-columns is {columns!r}. Name two columns, as in code,title.")
     wanted = _BookColumns(dict.fromkeys(names, "--codebook-columns"), tuple(_HEADERS), encoding)
-    rows = read_whole(location, wanted).to_pylist()
+    rows = read_whole(location, wanted, frames or {}).to_pylist()
     day_first = _day_comes_first(row.get(name, "") for row in rows for name in _DATES)
     listed = {row[names[0]] for row in rows}
     cells = CodeCells((), listed)
@@ -127,7 +130,9 @@ def codebook_of(settings: Settings) -> Codebook | None:
     """The code book that the settings name."""
     if not settings.codebook:
         return None
-    return read_codebook(settings.codebook, settings.codebook_columns, settings.encoding)
+    return read_codebook(
+        settings.codebook, settings.codebook_columns, settings.encoding, settings.frames
+    )
 
 
 def crosswalk_of(settings: Settings) -> Crosswalk | None:

@@ -1,7 +1,7 @@
 """Open a command's INPUT on the right engine."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,7 +11,9 @@ import pyarrow as pa
 
 from genreconf.engines.base import Engine, Records
 from genreconf.engines.choice import open_engine
+from genreconf.engines.local import LocalEngine
 from genreconf.errors import UserError
+from genreconf.inputs.checksums import Checksum, file_checksums
 from genreconf.inputs.documents.featurised import as_read, reading_for
 from genreconf.inputs.documents.folder import (
     CATALOGUE,
@@ -41,13 +43,17 @@ _FIRST_ROWS = 512  # The first batches are small, so that a small input is sprea
 
 @dataclass(frozen=True)
 class Collection:
-    """Records, the columns they came from, and whether their ids are just their numbers."""
+    """Records, the columns they came from, and whether their ids are just their numbers.
+
+    `checksums` gives those of its table files and documents, as long as the collection is open.
+    """
 
     records: Records
     columns: ColumnMapping
     numbered: bool
     files: tuple[Location, ...] = ()
     reading: dict[str, str] = field(default_factory=Reading().recorded)
+    checksums: Callable[[], list[Checksum]] = list
 
 
 def columns_for(
@@ -93,6 +99,11 @@ def open_collection(
             columns = with_optional(columns, CATALOGUE)
     columns = with_edition_columns(columns, settings)
     statements = Statements(settings) if TABLE_EDITION in columns.names else None
+    if (name := settings.inputs[0]) in settings.frames:  # An index, which is opened by itself.
+        in_memory = InMemory.of(settings.frames[name], columns.wanted(), name)
+        marked = WithConstants.of(in_memory, _constant_columns(statements, name))
+        yield with_editions(read_tables_on(LocalEngine(), [marked], columns), settings)
+        return
     trained = None if reading is None else Reading.of(reading)
     if names:
         from genreconf.inputs import spark_tables  # PySpark is slow to import.
@@ -128,6 +139,7 @@ def open_collection(
             tables += [WithConstants.of(piece, constant_columns) for piece in pieces]
         columns = _without_unused(columns, any(IMAGE in table.columns for table in tables))
         opened = read_tables_on(engine, tables, columns, places)
+        opened = replace(opened, checksums=partial(_checksums, engine, files, documents))
         yield _read_as(chosen, with_editions(opened, settings))
 
 
@@ -149,6 +161,17 @@ def _inventory(engine: Engine, files: Sequence[Document], columns: ColumnMapping
     documents = list_documents(engine, files)
     needs_labels = columns.has(Record.label) and Record.label.name not in columns.optional
     return with_checksums(engine, to_learn_from(documents) if needs_labels else documents)
+
+
+def _checksums(
+    engine: Engine, tables: Sequence[Location], documents: Sequence[Document]
+) -> list[Checksum]:
+    """The inventory has taken the checksums of the documents already."""
+    return file_checksums(tables, engine) + [
+        Checksum(document.id, document.member.checksum[0])
+        for document in documents
+        if document.member.checksum
+    ]
 
 
 def _constant_columns(

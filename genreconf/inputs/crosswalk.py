@@ -117,7 +117,7 @@ def _read_rows(settings: Settings) -> list[tuple[str, str, str]]:
     wanted = _TwoColumns(dict.fromkeys((old, new), _OPTION), (), settings.encoding)
     rows = []
     for number, row in enumerate(
-        read_whole(str(settings.crosswalk), wanted).to_pylist(), FIRST_ROW
+        read_whole(str(settings.crosswalk), wanted, settings.frames).to_pylist(), FIRST_ROW
     ):
         where = f"{settings.crosswalk}, row {number:,}"
         if row[REJECTED]:

@@ -49,7 +49,8 @@ class Statements:
             edition = _nearest(self._editions_by_place, source)
             name = _nearest(self._inputs_by_place, source) or str(source)
         word = "index" if name in self.settings.index else "input"
-        return edition or self._editions.get(word) or FROM + name
+        name_to_state = word if name in self.settings.frames else name
+        return edition or self._editions.get(word) or FROM + name_to_state
 
     def marked(self, records: Records) -> Records:
         """Join the `EDITION_COLUMNS` of the records into `Record.edition`."""

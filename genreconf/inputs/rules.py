@@ -84,7 +84,7 @@ def rules_for_training(
 
 def _read(settings: Settings) -> pa.Table:
     wanted = _EveryColumn(dict.fromkeys(("text", "code"), "--rules"), (), settings.encoding)
-    return read_whole(str(settings.rules), wanted)
+    return read_whole(str(settings.rules), wanted, settings.frames)
 
 
 def _conditions(table: pa.Table) -> list[str]:

@@ -11,6 +11,7 @@ from genreconf.errors import UserError
 from genreconf.model.encoder_member import EncoderMember
 from genreconf.model.ensemble import Ensemble
 from genreconf.model.ranker import Ranker
+from genreconf.model.sources import TrainingSource
 from genreconf.records import Record
 from genreconf.reliability.reliability import Reliability
 from genreconf.reliability.seen_texts import SeenTexts
@@ -30,7 +31,8 @@ class Model:
         reading: How its documents were read, so that new ones are read the same way.
         rules: The rules that it was trained with.
         encoder: The fine-tuned encoder, which revises the ranker's answers.
-        hash: The hash of all other attributes, once it has been computed.
+        hash: The hash of the attributes above, once it has been computed.
+        sources: What it was trained from. The hash leaves these out, since they include paths.
     """
 
     classes: tuple[str, ...]
@@ -46,6 +48,7 @@ class Model:
     rules: Rules | None = None
     encoder: EncoderMember | None = None
     hash: str = field(default="", compare=False)
+    sources: tuple[TrainingSource, ...] = field(default=(), compare=False)
 
     @cached_property
     def subclasses(self) -> Subclasses | None:

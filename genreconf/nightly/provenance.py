@@ -6,12 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 from genreconf.errors import UserError
-from genreconf.home.folder import Json, read_all
+from genreconf.home.folder import Json
+from genreconf.inputs.checksums import sha256_of
 from genreconf.inputs.files import expand, visible_files
 from genreconf.locations import Location, table_named
 from genreconf.settings import Settings
-
-_BLOCK = 4 << 20  # Bytes.
 
 
 def checksums(location: str, role: str) -> list[Json]:
@@ -23,7 +22,7 @@ def checksums(location: str, role: str) -> list[Json]:
     except UserError as error:
         raise UserError(f"The {role} is missing. {error}") from None
     files = [file for match in matches for file in visible_files(match)]
-    sums = read_all(_sha256, (place for place, _ in files))
+    sums = sha256_of([place for place, _ in files])
     return [
         {"role": role, "path": str(place), "bytes": info.size, "sha256": sha256}
         for (place, info), sha256 in zip(files, sums, strict=True)
@@ -61,7 +60,7 @@ def returned_sheets(corrections: str) -> dict[str, str]:
     root = folder.path if folder.is_folder() else folder.parent.path
     named = {place.path.removeprefix(root + "/"): place for place, _ in visible_files(folder)}
     files = {name: place for name, place in named.items() if "/." not in f"/{name}"}
-    return dict(zip(files, map(digest, read_all(_sha256, files.values())), strict=True))
+    return dict(zip(files, map(digest, sha256_of(list(files.values()))), strict=True))
 
 
 def digest(value: Any) -> str:
@@ -76,11 +75,3 @@ def _content(location: str) -> list[str]:
     root = str(Location.of(location))
     files = checksums(location, "training set")
     return [file["path"].removeprefix(root) + file["sha256"] for file in files]
-
-
-def _sha256(place: Location) -> str:
-    sha256 = hashlib.sha256()
-    with place.open() as file:
-        while block := file.read(_BLOCK):
-            sha256.update(block)
-    return sha256.hexdigest()

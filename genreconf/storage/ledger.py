@@ -21,7 +21,7 @@ SUCCESS = "_SUCCESS"
 UNFINISHED = "0-unfinished.parquet"  # It is listed first, and is no Parquet, so readers fail.
 
 _PART = re.compile(r"part-\d{5,}-[0-9a-f]{8}\.genreconf\.parquet")
-_CONTENT_NAMED = re.compile(r"(arrays|shard)-[0-9a-f]{16}\.(bin|json)")
+_CONTENT_NAMED = re.compile(r"(arrays|shard|sources)-[0-9a-f]{16}\.(bin|json)")
 _EDITABLE = (".csv", ".xlsx")
 
 

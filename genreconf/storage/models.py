@@ -14,6 +14,7 @@ from genreconf.errors import UserError
 from genreconf.learners.neighbours import Hits, Neighbours, Shard
 from genreconf.locations import Location
 from genreconf.model.model import Model
+from genreconf.model.sources import TrainingSource
 from genreconf.storage import archive
 from genreconf.storage.checks import check_model, check_shard
 from genreconf.storage.codec import Component, OneOf, from_tree, require, to_tree
@@ -77,6 +78,9 @@ def save(model: Model, folder: Location) -> Model:
     with new_folder(folder, MANIFEST, [name for shard in shards for name in shard.files]) as draft:
         manifest = archive.write(_tree(model), draft)
         (draft / MANIFEST).write_text(json.dumps(manifest))
+        if model.sources:
+            listed = json.dumps([source._asdict() for source in model.sources], indent=1)
+            (draft / _sources_name(manifest["hash"])).write_text(listed + "\n")
     return replace(model, hash=manifest["hash"])
 
 
@@ -99,7 +103,23 @@ def load(folder: Location) -> Model:
         tree = migrate(archive.read(manifest, data), manifest["version"])
         model: Model = from_tree(tree, OneOf("model"), SCHEMA | {"stored_shard": stored_shard})
         check_model(model)
-    return replace(model, hash=manifest["hash"])
+    sources = _read_sources(folder / _sources_name(manifest["hash"]))
+    return replace(model, hash=manifest["hash"], sources=sources)
+
+
+def _sources_name(model_hash: str) -> str:
+    """With the hash in its name, the list of one model is never taken for that of another."""
+    return f"sources-{model_hash}.json"
+
+
+def _read_sources(location: Location) -> tuple[TrainingSource, ...]:
+    """Models of formats 1 and 2 have no such file."""
+    if not location.exists():
+        return ()
+    with _reading(location):
+        sources = tuple(TrainingSource(**entry) for entry in json.loads(location.read()))
+        require(all(type(value) is str for source in sources for value in source), "text")
+    return sources
 
 
 def _tree(model: Model) -> Any:

@@ -1,11 +1,13 @@
 """Columns that are in memory already, as a table."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from genreconf.errors import UserError
 from genreconf.inputs.tables.base import ColumnRequest, as_text, batch_of
 
 _BATCH_ROWS = 1 << 16
@@ -21,9 +23,9 @@ class InMemory:
     cheap: ClassVar[bool] = False
 
     @classmethod
-    def of(cls, frame: Any, wanted: ColumnRequest) -> "InMemory":
+    def of(cls, frame: Any, wanted: ColumnRequest, source: str = "The DataFrame") -> "InMemory":
         """Find the columns as in any other table."""
-        positions = wanted.find(list(frame.columns), "The DataFrame")
+        positions = wanted.find(list(frame.columns), source)
         columns = {name: to_arrow(frame.iloc[:, at]) for name, at in positions.items()}
         return cls(pa.table(columns), wanted.numbers)
 
@@ -51,6 +53,15 @@ def to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         return pa.array([as_text("", pa.array([value], from_pandas=True))[0] for value in values])
+
+
+def text_columns(frame: Any) -> list[pa.Array]:
+    """Those columns of a pandas DataFrame that can be read as text."""
+    columns = []
+    for name, values in frame.items():
+        with suppress(UserError, pa.ArrowException):
+            columns.append(to_text_array(name, values))
+    return columns
 
 
 def to_text_array(name: str, values: Any) -> pa.Array:
