@@ -202,3 +202,14 @@ def test_the_final_file_meets_the_target_after_an_untrained_class_arrives(run):
     _, right = model_rows(office, "--from", office.date(2))
     assert len(right) > 500
     assert np.mean(right) >= 0.85
+
+
+def test_a_record_that_comes_again_after_its_export_can_still_be_reviewed(run):
+    office = Office(run, QUICK)
+    office.deliver(0, [("a", "xqzv", "-0004")])
+    office.night(0)
+    office.export()
+    office.deliver(1, [("a", "xqzv", "-0004")] * 2)
+    assert office.night(1)["review_rows"] == 1
+    office.answer(1)
+    assert [row["code"] for row in office.export("--from", office.date(1))[0]] == ["-0004"]

@@ -15,6 +15,7 @@ from genreconf.locations import Location
 
 LOG = "exports"
 
+_ROW_BITS = 40
 _LOGGED = "runs", "undecided", "model", "edition", "claim", "decisions_seen"
 
 
@@ -88,7 +89,12 @@ class Export:
 
 def position_of_row(day: int, row: int = 0) -> int:
     """A number that orders all of a job's records: by night, and then as they were delivered."""
-    return (day << 40) + row
+    return (day << _ROW_BITS) + row
+
+
+def day_at(positions: Array) -> Array:
+    """The days of the records at some positions."""
+    return positions >> _ROW_BITS
 
 
 def latest_exports(home: Home) -> dict[int, Export]:

@@ -75,8 +75,8 @@ def published_dates(home: Home) -> list[str]:
 
 def published(home: Home, dates: Sequence[str]) -> dict[str, Json]:
     """The record behind the manifest of each of the dates whose folder is still there."""
-    files = {_run_of(file): file for file in home.log(LOG)}
     runs = [run_in(manifest) for manifest in read_all(home.manifest, dates) if manifest]
+    files = {_run_of(file): file for file in home.log(LOG)}  # A record comes before its manifest.
     return {night["date"]: night for night in read_all(read_json, map(files.__getitem__, runs))}
 
 

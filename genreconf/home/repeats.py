@@ -51,14 +51,14 @@ class Repeats(NamedTuple):
         return cls(keys, first_days, positions, sum(counts), sum(reused))
 
     def look_up(self, records: Delivery) -> tuple[Array, Array]:
-        """The day on which each record first came, and whether it is a later delivery."""
+        """The day on which each record first came, and the position of the delivery that counts."""
         places = pc.index_in(pa.array(records.key), pa.array(self.keys))
         is_listed = np.asarray(pc.and_(places.is_valid(), records.reason.is_null()))
         places = np.asarray(places.filter(is_listed))
-        first_days, is_repeat = records.day.copy(), np.zeros(len(records), bool)
+        first_days, counted = records.day.copy(), records.position.copy()
         first_days[is_listed] = self.first_days[places]
-        is_repeat[is_listed] = self.positions[places] != records.position[is_listed]
-        return first_days, is_repeat
+        counted[is_listed] = self.positions[places]
+        return first_days, counted
 
 
 class _Key(Delivery):

@@ -207,12 +207,7 @@ class Assessment:
 
     @cached_property
     def _exports(self) -> list[tuple[Export, list[int]]]:
-        """The exports that are the latest for some open days, each with those days."""
-        latest = {day: self.nights.exports[day] for day in self.days if day in self.nights.exports}
-        distinct = {export.name: export for export in latest.values()}.values()
-        return [
-            (export, sorted(day for day in latest if latest[day] is export)) for export in distinct
-        ]
+        return self.nights.by_export(self.days)
 
     def _after_export(self, export: Export, days: list[int]) -> Threshold:
         """A newer model tries the records that an export left undecided.

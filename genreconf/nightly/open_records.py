@@ -4,9 +4,10 @@ A record that no person has decided gets the current model's answer until an exp
 One model and one sample of audits therefore cover the whole final file.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -19,7 +20,7 @@ from genreconf.coding.crosswalk import sole_successors
 from genreconf.columns import Column, Numbers, stack
 from genreconf.engines.base import Engine, Records
 from genreconf.features.keys import combine_keys
-from genreconf.home.exports import Export, ExportedRow, position_of_row
+from genreconf.home.exports import Export, ExportedRow, day_at, position_of_row
 from genreconf.home.folder import Home, Json, date_of
 from genreconf.home.layout import StoredRecord
 from genreconf.home.nights import run_in
@@ -28,6 +29,7 @@ from genreconf.home.row_groups import RowGroup, row_groups
 from genreconf.review.codes import Codes
 from genreconf.review.lookup import DecisionLookup
 
+_FIRST_ROWS = 2048  # Small nights are spread over the threads too.
 _KEY_COLUMNS = [column.name for column in (Delivery.key, Delivery.has_id, Delivery.reason)]
 
 
@@ -67,7 +69,7 @@ class Nights:
         splits = [
             _Split(group, day, pa.schema(map(StoredRecord.schema().field, names)))
             for day in sorted(self.manifests)
-            for group in self._groups(day)
+            for group in self._groups[day]
         ]
         return Repeats.among(engine.read(splits), sum(self.sizes.values()), counted)
 
@@ -75,18 +77,31 @@ class Nights:
         self, engine: Engine, days: Collection[int], marker: "Marker", codes: Codes
     ) -> Records:
         """The `OpenRecord` rows of some of the days, in the order of their delivery."""
-        groups = [(day, group) for day in sorted(days) for group in self._groups(day)]
+        groups = [(day, group) for day in sorted(days) for group in self._groups[day]]
         schema = stack(group.schema.empty_table() for _, group in groups).schema
         splits = [_Split(group, day, schema, self._releases(day, codes)) for day, group in groups]
         return engine.read(splits).map(marker)
 
-    def _groups(self, day: int) -> list[RowGroup]:
-        return row_groups(self.home, self.manifests[day], "records")
+    def by_export(self, days: Iterable[int]) -> list[tuple[Export, list[int]]]:
+        """The exports that are the latest for some of the days, each with those days."""
+        groups: dict[str, list[int]] = defaultdict(list)
+        for day in sorted(self.exports.keys() & days):
+            groups[self.exports[day].name].append(day)
+        return [(self.exports[group[0]], group) for group in groups.values()]
+
+    def was_read_by_export(self, day: int) -> bool:
+        """Whether the day has been exported, and has not been run again since."""
+        export = self.exports.get(day)
+        return bool(export and export.runs[date_of(day)] == run_in(self.manifests[day]))
+
+    @cached_property
+    def _groups(self) -> dict[int, list[RowGroup]]:
+        return {
+            day: row_groups(self.home, night, "records") for day, night in self.manifests.items()
+        }
 
     def _releases(self, day: int, codes: Codes) -> "Releases":
-        export = self.exports.get(day)
-        is_same_run = bool(export and export.runs[date_of(day)] == run_in(self.manifests[day]))
-        return Releases(export, codes, is_same_run)
+        return Releases(self.exports.get(day), codes, self.was_read_by_export(day))
 
 
 @dataclass(frozen=True)
@@ -119,16 +134,31 @@ class Releases:
 
 @dataclass(frozen=True)
 class Marker:
-    """The step that marks repeated deliveries and people's decisions, and draws for samples."""
+    """The step that marks repeated deliveries and people's decisions, and draws for samples.
+
+    Attributes:
+        periods: For an exported day, the name of its export. A record counts once in each export,
+            and once among the other days.
+        has_unique_ids: If not, every delivery counts.
+    """
 
     repeats: Repeats
+    periods: Mapping[int, str]
+    has_unique_ids: bool
     decisions: DecisionLookup
     seed: int
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Mark a batch."""
         records = OpenRecord(batch)
-        first_days, is_repeat = self.repeats.look_up(records)
+        first_days, counted = self.repeats.look_up(records)
+        is_repeat = (counted != records.position) & self.has_unique_ids
+        pairs = zip(
+            day_at(counted[is_repeat]).tolist(), records.day[is_repeat].tolist(), strict=True
+        )
+        is_repeat[is_repeat] = [
+            self.periods.get(first) == self.periods.get(day) for first, day in pairs
+        ]
         rows = self.decisions.rows_for(records, first_days)
         rows = pc.if_else(records.reason.is_null(), rows, None)
         marks = {
@@ -168,6 +198,3 @@ class _Split:
             for name in set(released.schema.names).difference(batch.schema.names):
                 batch = batch.append_column(name, released[name])
         yield from sliced([batch.select(sorted(batch.schema.names))], _FIRST_ROWS)
-
-
-_FIRST_ROWS = 2048  # Small nights are spread over the threads too.

@@ -1,13 +1,13 @@
 """Which nights a run looks at. It has a limit, so that a run's cost does not grow with age."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 from genreconf.engines.base import Engine, Records
-from genreconf.home.exports import latest_exports
-from genreconf.home.folder import Json, date_of, day_of
-from genreconf.home.nights import nights_before, published, published_dates, run_in
+from genreconf.home.exports import Export, latest_exports
+from genreconf.home.folder import Home, Json, date_of, day_of
+from genreconf.home.nights import nights_before, published, published_dates
 from genreconf.home.registry import Registry
 from genreconf.home.repeats import Repeats
 from genreconf.nightly.assessment import Assessment, has_audits_since
@@ -46,35 +46,11 @@ class Scope:
         """Up to the night whose manifest is `latest`. The dates in `also` are open in any case."""
         home, tonight = job.home, latest["date"]
         exports = latest_exports(home)
-        dates = {
-            *[date for date in published_dates(home) if date < tonight][-RECENT_NIGHTS:],
-            *also,
-        }
-        for night in nights_before(home, tonight, 1):
-            dates.update(night["backlog_by_date"])
-            unseen = (export for export in exports.values() if export.name > night["exports_seen"])
-            dates.update(date for export in unseen for date, n in export.undecided.items() if n)
-        manifests = published(home, sorted(date for date in dates if date < tonight))
-        nights = {day_of(date): night for date, night in (manifests | {tonight: latest}).items()}
-
-        def is_open(day: int) -> bool:
-            date, export = date_of(day), exports.get(day)
-            if (
-                export is None
-                or date in (tonight, *also)
-                or export.runs[date] != run_in(nights[day])
-            ):
-                return True
-            return bool(export.undecided[date]) or export.name in audited_since
-
-        audited_since = {
-            name
-            for name, export in {one.name: one for one in map(exports.get, nights) if one}.items()
-            if has_audits_since(export, decisions, list(map(day_of, export.runs)))
-        }
-        return cls(
-            engine, Nights(home, nights, exports), list(filter(is_open, nights)), day_of(tonight)
-        )
+        dates = {*_dates_to_read(home, tonight, exports.values()), *also} - {tonight}
+        manifests = published(home, sorted(dates)) | {tonight: latest}
+        nights = Nights(home, {day_of(date): night for date, night in manifests.items()}, exports)
+        closed = _closed_days(nights, decisions).difference(map(day_of, [tonight, *also]))
+        return cls(engine, nights, sorted(nights.manifests.keys() - closed), day_of(tonight))
 
     @cached_property
     def repeats(self) -> Repeats:
@@ -89,7 +65,14 @@ class Scope:
         repeats: Repeats | None = None,
     ) -> Records:
         """The open records, or `only` those of some days, among which the `repeats` were found."""
-        marker = Marker(repeats or self.repeats, DecisionLookup.of(decisions), job.settings.seed)
+        periods = {day: export.name for day, export in self.nights.exports.items()}
+        marker = Marker(
+            repeats or self.repeats,
+            periods={} if only else periods,
+            has_unique_ids=job.settings.night.unique_ids is not False,
+            decisions=DecisionLookup.of(decisions),
+            seed=job.settings.seed,
+        )
         return self.nights.records(self.engine, only or self.open_days, marker, decisions.codes)
 
     def assessment(self, job: Job, decisions: Decisions) -> Assessment:
@@ -99,3 +82,24 @@ class Scope:
         return Assessment(
             job, decisions, self.nights, self.open_days, self.tonight, survey, training_set
         )
+
+
+def _dates_to_read(home: Home, tonight: str, exports: Iterable[Export]) -> set[str]:
+    """The recent dates, and those where the last night or a later export left records waiting."""
+    dates = set([date for date in published_dates(home) if date < tonight][-RECENT_NIGHTS:])
+    for night in nights_before(home, tonight, 1):
+        dates.update(night["backlog_by_date"])
+        since = {export.name: export for export in exports if export.name > night["exports_seen"]}
+        for export in since.values():
+            dates.update(date for date, count in export.undecided.items() if count)
+    return {date for date in dates if date < tonight}
+
+
+def _closed_days(nights: Nights, decisions: Decisions) -> set[int]:
+    """The days that were exported with nothing undecided, and have had no rerun or audit since."""
+    closed = set()
+    for export, days in nights.by_export(nights.manifests):
+        if not has_audits_since(export, decisions, days):
+            read = (day for day in days if nights.was_read_by_export(day))
+            closed |= {day for day in read if not export.undecided[date_of(day)]}
+    return closed

@@ -83,7 +83,7 @@ class Codes:
 
     def meaning(self, entered: str, version: str) -> Meaning:
         """Read an entry that was typed under that version of a crosswalk, or under none."""
-        if entered.casefold() == WITHDRAW:
+        if entered.casefold() == WITHDRAW and WITHDRAW not in self._by_folded:
             return Meaning(reason=WITHDRAWN)
         entered = _without_mark(entered)
         named = self.named(entered)

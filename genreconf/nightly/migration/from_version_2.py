@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 
 from genreconf.batches import whole
 from genreconf.columns import Declared, Numbers, equals, stack
-from genreconf.features.fields import content_columns
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.home import nights
 from genreconf.home.exports import Export, ExportedRow, position_of_row, rows_place
@@ -37,6 +36,7 @@ from genreconf.nightly.inbox import RECORDS
 from genreconf.nightly.migration import version_2
 from genreconf.nightly.open_records import OpenRecord
 from genreconf.prediction.columns import AUTO, PERSON, REJECTED, Prediction
+from genreconf.records import Record, content_columns
 from genreconf.review import log
 from genreconf.review.codes import WITHDRAW
 from genreconf.review.log import FOREVER, Entry, SheetRow, first_rows, greatest_by
@@ -127,7 +127,7 @@ def _converted(table: pa.Table) -> _Old:
     }
     names = rows.batch.schema.names
     attributes = [
-        *content_columns(rows.batch.schema),
+        *content_columns(rows.batch.schema.names),
         *(one for one in names if one.startswith(KEPT)),
     ]
     return _Old(with_keys(rows.with_columns(described), attributes).batch)
@@ -182,7 +182,7 @@ def _records(rows: Prediction, night: Json, known: _Old, is_numbered: bool) -> S
     has_id = np.where(lacks_text, (np.asarray(old_keys) != 0) & (not is_numbered), matches.has_id)
     days = np.full(len(rows), day_of(night["date"]))
     dedup = np.where(lacks_text, np.asarray(old_keys), matches.dedup_key)
-    content = [*content_columns(known.batch.schema), "link", "thumbnail"]
+    content = [*content_columns(known.batch.schema.names), Record.link.name, Record.thumbnail.name]
     records = OpenRecord(matches.only([Entry.id.name, *content]).batch).with_columns(
         {
             OpenRecord.id: rows.id,
