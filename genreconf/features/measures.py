@@ -37,11 +37,12 @@ class Moments:
 
 @dataclass(frozen=True)
 class Scaler:
-    """Standardises measures and puts them in one of three forms.
+    """Standardises measures and puts them in one of four forms.
 
     - `split`: a column for scores above the mean and one for those below, so none is negative.
     - `bins`: a column for each range of scores. Multinomial Bayes on these is categorical Bayes.
     - `plain`: the measures as they are, for trees.
+    - `squares`: the scores of the measures that are not muted, and then their squares.
 
     `spreads` are standard deviations, and standard scores are clipped at `widest`. `emphasis`
     weights the measures in the first two forms. `words` are the prolific words, for style.
@@ -68,12 +69,11 @@ class Scaler:
     @property
     def width(self) -> int:
         """The number of columns."""
-        return (
-            len(self.means) * {"split": 2, "bins": len(self.bin_edges) + 1, "plain": 1}[self.form]
-        )
+        columns = {"split": 2, "bins": len(self.bin_edges) + 1, "plain": 1, "squares": 2}
+        return len(self.means) * columns[self.form]
 
     def vectors(self, values: Array, present: Array, length: float) -> Matrix:
-        """A (records, width) matrix. Rows have the Euclidean `length`, unless the form is `plain`.
+        """A (records, width) matrix. Rows of `split` and `bins` have the Euclidean `length`.
 
         `values` has the shape (present records, measures). Records that are not `present` get
         zeros.
@@ -81,8 +81,14 @@ class Scaler:
         measure_count = len(self.means)
         values = values[:, :measure_count].reshape(len(values), measure_count)
         z_scores = ((values - self.means) / self.spreads).clip(-self.widest, self.widest)
+        columns = np.arange(measure_count)
         if self.form == "plain":
             entries, bins = values / np.float32(255), np.zeros(values.shape, np.int32)
+        elif self.form == "squares":
+            columns = np.tile(columns[self.emphasis == 1], 2)
+            entries = z_scores[:, columns]
+            bins = np.broadcast_to(np.arange(len(columns)) >= len(columns) / 2, entries.shape)
+            entries = np.where(bins, entries**2, entries)
         else:
             binned = self.form == "bins"
             edges = self.bin_edges if binned else (0,)
@@ -90,10 +96,10 @@ class Scaler:
             entries = self.emphasis * (np.ones_like(z_scores) if binned else abs(z_scores))
             norms = np.sqrt((entries**2).sum(axis=1, keepdims=True))
             entries *= np.float32(length) / norms.clip(1e-9)
-        starts = np.concatenate([[0], np.cumsum(present * measure_count)])
+        starts = np.concatenate([[0], np.cumsum(present * len(columns))])
         vectors = matrix(
             entries.ravel(),
-            (bins * measure_count + np.arange(measure_count)).ravel(),
+            (bins * measure_count + columns).ravel(),
             starts,
             self.width,
         )
