@@ -170,7 +170,7 @@ def test_the_mix_of_codes_raises_an_alarm_only_when_it_shifts_under_one_model():
 
     earlier, shifted = [night([1] * 5)], [4, 1, 1, 1, 1]
     assert not list(alarms.drift(night([2] * 5), earlier, None))
-    assert "mix of codes shifted: a" in next(alarms.drift(night(shifted), earlier, None))
+    assert "the model gave the code a " in next(alarms.drift(night(shifted), earlier, None))
     assert not list(alarms.drift(night(shifted, "another"), earlier, None))
 
 

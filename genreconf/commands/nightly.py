@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from genreconf.commands.printing import with_interval
 from genreconf.home.folder import Json
 from genreconf.nightly.run import Published, nightly
+from genreconf.report.briefing import work_to_finish
 from genreconf.settings import Settings
 
 __all__ = ["nightly", "summary"]
@@ -63,9 +64,8 @@ def _waiting(manifest: Json) -> Iterator[str]:
     else:
         yield (
             "{backlog:,} records of all nights are waiting. The review sheet has {review_rows:,} "
-            "rows, and the audit sheet {audit_rows:,}. To finish will take about "
-            "{decisions_to_go:,} more decisions."
-        ).format_map(manifest)
+            "rows, and the audit sheet {audit_rows:,}. "
+        ).format_map(manifest) + work_to_finish(manifest)
     if count := manifest["backlog_without_text"]:
         yield (
             f"{count:,} more undecided records are from before this home kept all texts. Run their "

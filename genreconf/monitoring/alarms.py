@@ -6,8 +6,9 @@ large enough to matter, because real nights differ by more than sampling alone.
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from genreconf.arrays import Array
 from genreconf.columns import equals
 from genreconf.home.folder import Json
 from genreconf.prediction.columns import AUTO, REJECTED, RULE, Prediction
+from genreconf.report.alarm import Alarm
 
 BASELINE_NIGHTS = 14
 DRIFT_Z = 4.5  # Standard errors.
@@ -27,6 +29,28 @@ _LEAST_SHIFT_IN_MIX = 0.15  # The share of records that would have to change cod
 _MOST_REJECTED = 0.5
 _MIX_CODES = 30
 _FEWEST_RECORDS = 30
+
+# A retrained model is like the one before if, on the same records, it stays within these changes.
+_LIKE_CHANGE_IN_SHARE = (-0.025, 0.15)
+_LIKE_CHANGE_IN_ACCURACY = 0.05
+
+_ON_MISS = (
+    "Have both sheets filled in, the audit sheet first, and check the audits for coders' slips. If "
+    "those nights have been exported, export again once the backlog is cleared."
+)
+_ON_REJECTED = "See their reasons in the predictions, mend the inbox, and run the date again."
+_ON_FALL = (
+    "Check that the right files were delivered. If they were, plan for more review until the model "
+    "has learned the new records."
+)
+_ON_UNKNOWN = (
+    "Read some rows of the review sheet, for another language, question or encoding. If the "
+    "records are sound, have the sheet filled in, so that the model learns the new words."
+)
+_ON_MIX = (
+    "Ask whether the source of the records has changed, and have the audit sheet filled in, which "
+    "shows whether the codes are still right."
+)
 
 
 @dataclass
@@ -64,31 +88,35 @@ class Profile:
 
 
 def raised(
-    tonight: Json, earlier: Sequence[Json], unknown_in_training: float | None
+    tonight: Json,
+    earlier: Sequence[Json],
+    unknown_in_training: float | None,
+    title_of: Callable[[str], str],
 ) -> Iterator[str]:
     """All of a night's alarms, from its manifest and the records of the nights before."""
     rejected, read = tonight["counts"]["rejected"], tonight["rows_read"]
     if rejected > read * _MOST_REJECTED:
-        yield (
-            f"{rejected:,} of {read:,} records were rejected. See their reasons in the "
-            "predictions, mend the inbox, and run the date again."
-        )
+        finding = f"{rejected:,} of {read:,} records were rejected."
+        yield Alarm("Most of the delivery is unusable", finding, _ON_REJECTED).text
     if tonight["miss"]:
-        yield tonight["miss"]
-    yield from drift(tonight, earlier[-BASELINE_NIGHTS:], unknown_in_training)
+        yield Alarm.parse(tonight["miss"])._replace(advice=_ON_MISS).text
+    yield from drift(tonight, earlier[-BASELINE_NIGHTS:], unknown_in_training, title_of)
 
 
 def drift(
-    manifest: Json, earlier: Sequence[Json], unknown_in_training: float | None
+    manifest: Json,
+    earlier: Sequence[Json],
+    unknown_in_training: float | None,
+    title_of: Callable[[str], str] = lambda _: "",
 ) -> Iterator[str]:
     """Alarms from comparing a night with earlier ones that were coded in the same way.
 
     Without any, its unknown words are compared with those of the records held out in training.
     """
 
-    def baseline(*same: str) -> Profile:
+    def baseline(nights: Sequence[Json], *same: str) -> Profile:
         total = Profile()
-        for night in earlier:
+        for night in nights:
             if all(night[name] == manifest[name] for name in same):
                 total.merge(Profile(**night["profile"]))
         return total
@@ -96,24 +124,68 @@ def drift(
     tonight = Profile(**manifest["profile"])
     if tonight.records < _FEWEST_RECORDS:
         return
-    usual = baseline("model", "edition", "rules", "target_accuracy")
+    models = _like_models([*earlier, manifest])
+    coded_alike = [night for night in earlier if night["model"] in models]
+    yield from _share_coded(tonight, baseline(coded_alike, "edition", "rules", "target_accuracy"))
+    yield from _unknown_words(tonight, baseline(earlier, "rules"), unknown_in_training)
+    usual = baseline(coded_alike, "edition", "rules")
     if usual.records >= _FEWEST_RECORDS:
-        now, before, z = _compare(*((one.auto, one.auto, one.records) for one in (tonight, usual)))
-        if z < -DRIFT_Z and before - now > min(_LEAST_FALL_IN_SHARE, before / 2):
-            yield f"The share coded automatically fell from {before:.1%} to {now:.1%}."
-    usual = baseline("rules")
+        yield from _mix(tonight.codes, usual.codes, title_of)
+
+
+def _like_models(nights: Sequence[Json]) -> set[str]:
+    """The last night's model, and those that it descends from by small steps.
+
+    A job that retrains daily seldom has two nights with the same model.
+    """
+    models = {nights[-1]["model"]}
+    for night, before in pairwise(reversed(nights)):
+        scores = night.get("comparison")
+        if not (scores and scores["hash"] == night["model"] and night["model"] in models):
+            continue
+        least, most = _LIKE_CHANGE_IN_SHARE
+        more_right, checked = scores["right"] - scores["current_right"], scores["checked"]
+        chance = math.sqrt(
+            checked
+        )  # Two standard errors, if they differ on a quarter of the audits.
+        if (
+            night["model_options"] == before.get("model_options")
+            and scores["current_auto_share"] > 0  # A model that codes nothing is still unsettled.
+            and least <= scores["auto_share"] - scores["current_auto_share"] <= most
+            and abs(more_right) <= max(_LIKE_CHANGE_IN_ACCURACY * checked, chance)
+        ):
+            models.add(before["model"])
+    return models
+
+
+def _share_coded(tonight: Profile, usual: Profile) -> Iterator[str]:
+    if usual.records < _FEWEST_RECORDS:
+        return
+    now, before, z = _compare(*((one.auto, one.auto, one.records) for one in (tonight, usual)))
+    if z < -DRIFT_Z and before - now > min(_LEAST_FALL_IN_SHARE, before / 2):
+        finding = (
+            f"the model was sure of {now:.1%} of the night's records, against {before:.1%} on "
+            "earlier nights."
+        )
+        yield Alarm("The share coded automatically fell", finding, _ON_FALL).text
+
+
+def _unknown_words(tonight: Profile, usual: Profile, in_training: float | None) -> Iterator[str]:
     if usual.records >= _FEWEST_RECORDS:
         sums = ((one.unknown, one.unknown_squares, one.records) for one in (tonight, usual))
         now, before, z = _compare(*sums)
-        if z > DRIFT_Z and now - before > _LEAST_RISE_IN_UNKNOWN:
-            yield f"Unknown words rose from {before:.1%} of terms to {now:.1%}."
-    elif unknown_in_training is not None:
-        now, before = tonight.unknown / tonight.records, unknown_in_training
-        if now - before > _LEAST_RISE_ON_TRAINING:
-            yield f"Unknown words rose from {before:.1%} of terms in training to {now:.1%}."
-    usual = baseline("model", "edition", "rules")
-    if usual.records >= _FEWEST_RECORDS:
-        yield from _mix(tonight.codes, usual.codes)
+        has_risen, when = z > DRIFT_Z and now - before > _LEAST_RISE_IN_UNKNOWN, "on earlier nights"
+    elif in_training is not None:
+        now, before = tonight.unknown / tonight.records, in_training
+        has_risen, when = now - before > _LEAST_RISE_ON_TRAINING, "in training"
+    else:
+        return
+    if has_risen:
+        finding = (
+            f"{now:.1%} of the terms in the night's records are new to the model, against "
+            f"{before:.1%} {when}."
+        )
+        yield Alarm("Unknown words rose", finding, _ON_UNKNOWN).text
 
 
 def _compare(*samples: tuple[float, float, int]) -> tuple[float, float, float]:
@@ -129,7 +201,9 @@ def _compare(*samples: tuple[float, float, int]) -> tuple[float, float, float]:
     )
 
 
-def _mix(tonight: dict[str, int], usual: dict[str, int]) -> Iterator[str]:
+def _mix(
+    tonight: dict[str, int], usual: dict[str, int], title_of: Callable[[str], str]
+) -> Iterator[str]:
     """A chi-squared test over the commonest codes, with all the others as one."""
     totals = np.array([sum(tonight.values()), sum(usual.values())])
     if not totals.all():
@@ -147,5 +221,10 @@ def _mix(tonight: dict[str, int], usual: dict[str, int]) -> Iterator[str]:
     now, before = counts / totals[:, None]
     if codes and z > DRIFT_Z and abs(now - before).sum() / 2 > _LEAST_SHIFT_IN_MIX:
         most = abs(now - before)[:-1].argmax()
-        change = f"from {before[most]:.1%} to {now[most]:.1%}"
-        yield f"The mix of codes shifted: {codes[most]} went {change}."
+        code, title = codes[most], title_of(codes[most])
+        finding = (
+            f"the model gave the code {f'{code} ({title})' if title else code} to {now[most]:.1%} "
+            f"of the night's records, against {before[most]:.1%} on earlier nights. No other code "
+            "changed more."
+        )
+        yield Alarm("The mix of codes shifted", finding, _ON_MIX).text

@@ -1,6 +1,5 @@
 """What a night's manifest and page say about its model, audits, sheets and backlog."""
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -10,21 +9,21 @@ import pyarrow.compute as pc
 from genreconf.analysis.counting import value_counts
 from genreconf.analysis.metrics import wilson
 from genreconf.batches import excerpts
-from genreconf.evaluation.audits import write_night_report
 from genreconf.home.folder import Json, date_of, day_of
 from genreconf.home.nights import nights_before
 from genreconf.home.registry import Registry
 from genreconf.monitoring import alarms
 from genreconf.monitoring.thresholds import Refutation, poorest_span
 from genreconf.nightly.assessment import Assessment
+from genreconf.nightly.page import write_night_report
 from genreconf.nightly.provenance import digest
+from genreconf.nightly.trend import returned_rows, trend_of
+from genreconf.nightly.workload import decisions_to_go
 from genreconf.reliability.thresholds import NEVER
 from genreconf.review.decisions import UNDECIDED, Decision, Decisions
 from genreconf.settings import Settings
 
 TREND_NIGHTS = 90
-
-_IN_TREND = ("date", "model", "target_accuracy", "rows_read", "backlog", "decisions", "alarms")
 
 
 def findings(
@@ -59,9 +58,10 @@ def findings(
         "problem_keys": list(map(digest, problems)),
     }
     night["miss"] = _miss(night, earlier, audits)
-    night["alarms"] = list(alarms.raised(night, earlier, model.about.get("unknown_terms")))
-    night["decisions_to_go"] = _decisions_to_go(night)
-    return night | {"trend": _trend([*earlier, night], audits)}
+    unknown_in_training = model.about.get("unknown_terms")
+    night["alarms"] = list(alarms.raised(night, earlier, unknown_in_training, job.title_of))
+    night["decisions_to_go"] = decisions_to_go(night, earlier)
+    return night | {"trend": trend_of([*earlier, night], returned_rows(decisions))}
 
 
 def write_report(folder: Path, night: Json, decisions: Decisions, settings: Settings) -> None:
@@ -111,6 +111,7 @@ def _threshold(assessment: Assessment) -> Json:
     return {
         "source": source if assessment.auto_share() or least < NEVER else "none",
         "least_confidence": least,
+        "confirmed": assessment.thresholds[latest].is_shown,
         "auto_share": assessment.auto_share(),
         "audited": assessment.audited_accuracy(assessment.days),
     }
@@ -123,7 +124,7 @@ def _hold(assessment: Assessment) -> Json | None:
         refuted, has_records = threshold.refuted, assessment.nights.sizes[day] > 0
         if has_records and refuted and refuted.accuracy < target:
             least = threshold.min_score or 0
-            effect = f"only records with a confidence of at least {least:.1%} are auto"
+            effect = f"an automatic code needs a confidence of {least:.1%}"
             effect = "nothing is coded automatically" if least >= NEVER else effect
             message = (
                 f"Until audits show more, {effect}, also among the earlier records up to "
@@ -154,29 +155,3 @@ def _missed(refuted: Refutation, target: float) -> str:
         f"The target of {target:.1%} is missed: {refuted.accuracy:.1%} of {refuted.records:,} "
         f"audited records of {first if first == last else f'{first} to {last}'} were right."
     )
-
-
-def _decisions_to_go(night: Json) -> int:
-    """About how many more rows people will fill in before nothing is waiting.
-
-    Rows that are not on tonight's sheet may yet be settled by a better model. Decisions are taken
-    to buy half as much from now on as the latest ones did.
-    """
-    later = night["review_rows_left_out"]
-    saved = night.get("rows_saved_per_decision", 0)
-    return night["audit_rows"] + night["review_rows"] + math.ceil(later / (1 + saved / 2))
-
-
-def _trend(nights: list[Json], audits: Decision) -> list[Json]:
-    """A row for each night as it stood then, with the audits of its records that are back now."""
-    rows = []
-    for night in nights:
-        of_night = audits.day == day_of(night["date"])
-        rows.append(
-            {name: night[name] for name in _IN_TREND}
-            | {name: night.get(name) for name in ("threshold", "comparison")}
-            | {"auto": night["counts"]["auto"], "held": bool(night["hold"])}
-            | {"audited": int(of_night.sum())}
-            | {"audited_right": int(audits.agrees_with_model[of_night].sum())}
-        )
-    return rows

@@ -13,10 +13,11 @@ from typing import Any
 import pyarrow as pa
 
 from genreconf.analysis.metrics import rows_of
-from genreconf.report import charts
+from genreconf.report import briefing, charts, history
 from genreconf.report.comparison import as_good_as_best, most_confused, recommendations
 from genreconf.report.explorer import explorer_data, to_json
 from genreconf.report.findings import Findings
+from genreconf.report.night_charts import trend_charts
 
 MOST_DOUBTS = 12
 
@@ -66,12 +67,31 @@ def render(
         values.update(data=to_json(data), has_errors=errors is not None, has_texts=has_texts)
         values["choices"] = [classifier["name"] for classifier in data["classifiers"]]
     if night:
-        nights = night.get("trend", [])
-        values.update(night=night, trend=charts.trend(nights), new_models=charts.new_models(nights))
-        return environment.get_template("night.html").render(values)
+        return environment.get_template("night.html").render(values | _night(night))
     assert findings is not None
     values |= _evaluation(findings, values["choices"])
     return environment.get_template("evaluation.html").render(values)
+
+
+def _night(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """What `night.html` shows."""
+    nights = [history.Night(**row) for row in manifest["trend"]]
+    incidents, subgroups = history.incidents(nights), briefing.subgroups(manifest)
+    return {
+        "night": manifest,
+        "nights": nights,
+        "verdict": briefing.verdict(nights),
+        "changed": list(briefing.what_changed(manifest, nights)),
+        "waiting": list(briefing.what_is_waiting(manifest, nights)),
+        "incidents": incidents,
+        "last_miss": history.last_miss(nights),
+        "changes": history.changes(nights),
+        "charts": trend_charts(nights),
+        "subgroups": subgroups,
+        "weak_subgroups": briefing.below_target(subgroups),
+        "audited": history.Audited,
+        "dates_of": history.dates_of,
+    }
 
 
 def _evaluation(findings: Findings, choices: list[str]) -> dict[str, Any]:

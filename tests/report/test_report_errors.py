@@ -9,12 +9,13 @@ import pytest
 from browsing import (
     search,
 )
+from histories import History
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import read_rows, write_csv
 
 from genreconf.analysis.confusion import add_up
-from genreconf.evaluation.audits import write_night_report
+from genreconf.nightly.page import write_night_report
 from genreconf.report import explorer, listed_errors
 from genreconf.settings import Settings
 
@@ -37,10 +38,8 @@ def test_with_a_thousand_classes_the_page_is_under_3_mb(visit, tmp_path):
     labels, predicted = random.integers(1000, 2000, (2, size)).astype(str)
     audits = {"id": np.arange(size).astype(str), "label": labels, "predicted": predicted}
     audits["text"] = pa.repeat("<長>" * 40, size)
-    night = {"date": "2025-01-01", "alarms": [], "rows_read": 0, "model": "a", "retraining": ""}
-    night |= {"counts": Counter(), "audit": {"records": 0}, "sheet_problems": []}
     settings = Settings(parts="{a:2}{b:1}{c:1}", examples=True)
-    write_night_report(tmp_path, night, pa.table(audits), settings, None)
+    write_night_report(tmp_path, History(1).manifest, pa.table(audits), settings, None)
     assert (tmp_path / "report.html").stat().st_size < 3e6
     page = visit(tmp_path)
     search(page, "1999")
