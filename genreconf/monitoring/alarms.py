@@ -145,9 +145,7 @@ def _like_models(nights: Sequence[Json]) -> set[str]:
             continue
         least, most = _LIKE_CHANGE_IN_SHARE
         more_right, checked = scores["right"] - scores["current_right"], scores["checked"]
-        chance = math.sqrt(
-            checked
-        )  # Two standard errors, if they differ on a quarter of the audits.
+        chance = math.sqrt(checked)  # Two standard errors, if a quarter of answers differ.
         if (
             night["model_options"] == before.get("model_options")
             and scores["current_auto_share"] > 0  # A model that codes nothing is still unsettled.

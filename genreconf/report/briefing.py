@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from genreconf.report.history import Audited, Night, changes, dates_of, last_miss, recent_audits
+from genreconf.report import history
+from genreconf.report.history import Audited, Night
 
 _NAMED_SUBGROUPS = 3
 
@@ -19,10 +20,10 @@ class Verdict(NamedTuple):
 
 def verdict(nights: Sequence[Night]) -> Verdict:
     """By the latest audits."""
-    tonight, audits = nights[-1], recent_audits(nights)
+    tonight, audits = nights[-1], history.recent_audits(nights)
     target = tonight.target_accuracy
     subject = f"The target of {target:.1%}"
-    miss = last_miss(nights)
+    miss = history.last_miss(nights)
     if miss and not miss.later:
         return Verdict("missed", f"{subject} is missed.", miss.alarm.finding)
     if miss and not miss.recovery:
@@ -32,13 +33,16 @@ def verdict(nights: Sequence[Night]) -> Verdict:
     if tonight.threshold and tonight.threshold["source"] == "none":
         evidence = f"Audits have yet to show that the model can meet the target of {target:.1%}."
         return Verdict("open", "Nothing is coded automatically.", evidence)
-    if not audits.records and tonight.is_threshold_confirmed:
+    if audits.records < history.FEWEST_AUDITS and tonight.is_threshold_confirmed:
         evidence = "The audits that set the threshold show this with 95% certainty."
         return Verdict("met", f"{subject} is met.", evidence)
     if not audits.records:
         evidence = "No audit of an automatic code has come back."
         return Verdict("open", f"{subject} has not been checked yet.", evidence)
     low, high = audits.interval
+    is_outdated = not any(night.audited for night in nights[-history.RECENT_NIGHTS - 1 :])
+    if is_outdated and any(night.auto for night in nights[-history.RECENT_NIGHTS :]):
+        return Verdict("open", f"{subject} has not been checked lately.", f"{audits}.")
     if low >= target:
         return Verdict("met", f"{subject} is met.", f"{audits}.")
     if audits.accuracy >= target:
@@ -80,9 +84,9 @@ def what_changed(manifest: Mapping[str, Any], nights: Sequence[Night]) -> Iterat
     if len(nights) == 1:
         yield "This is the first night."
         return
-    before, changed = nights[-2], changes(nights)[tonight.date]
+    before, changed = nights[-2], history.changes(nights)[tonight.date]
     if (decisions := tonight.decisions - before.decisions) > 0:
-        yield f"People returned {_counted(decisions, 'decision')}."
+        yield f"People have decided {_counted(decisions, 'more row')}."
     if tonight.target_accuracy != before.target_accuracy:
         yield f"The target was {before.target_accuracy:.1%} before."
     yield from (change.sentence for change in changed)
@@ -91,7 +95,7 @@ def what_changed(manifest: Mapping[str, Any], nights: Sequence[Night]) -> Iterat
     if before.held and not tonight.held:
         yield "The missed target no longer holds any records back."
     if not changed:
-        yield "The model is the same, and the threshold has moved little or not at all."
+        yield "The model is the same, and the threshold about the same."
 
 
 def what_is_waiting(manifest: Mapping[str, Any], nights: Sequence[Night]) -> Iterator[str]:
@@ -118,7 +122,7 @@ def what_is_waiting(manifest: Mapping[str, Any], nights: Sequence[Night]) -> Ite
     for name, issued in unreturned.items():
         if issued and manifest[f"{name}_rows"]:
             sheets = f"{len(issued)} {name} sheets" if issued[1:] else f"{name} sheet"
-            yield f"Nothing has come back from the {sheets} of {dates_of(issued)}."
+            yield f"Nothing has come back from the {sheets} of {history.dates_of(issued)}."
 
 
 def work_to_finish(manifest: Mapping[str, Any]) -> str:

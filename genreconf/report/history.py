@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from genreconf.analysis.metrics import wilson
@@ -11,9 +11,11 @@ from genreconf.report.alarm import Alarm
 
 NEW_MODEL, ROLLBACK, THRESHOLD, ALARM = "new model", "rollback", "change of threshold", "alarm"
 
+FEWEST_AUDITS = 30  # Fewer say too little of a night's accuracy.
+RECENT_NIGHTS = 7
+
+_RECENT_AUDITS = 200
 _LEAST_THRESHOLD_CHANGE = 0.02  # Audits move the threshold a little on most nights.
-_RECENT_AUDITS, _RECENT_NIGHTS = 200, 7
-_FEWEST_FOR_RECOVERY = 30  # Audits.
 
 
 @dataclass(frozen=True)
@@ -129,14 +131,15 @@ class Incident:
 
     def _recovery_of_target(self) -> str | None:
         """The sheets of the alarm's own night were drawn after the job had reacted."""
-        since = [self.nights[-1], *takewhile(lambda night: not night.has_missed_target, self.later)]
-        for count, night in enumerate(since, start=1):
-            audits = Audited.of(since[:count])
-            if audits.records >= _FEWEST_FOR_RECOVERY:
+        since: list[Night] = []
+        for night in self.nights[-1], *self.later:
+            since = [night] if night.has_missed_target else [*since, night]
+            audits = Audited.of(since)
+            if audits.records >= FEWEST_AUDITS:
                 if audits.accuracy >= night.target_accuracy:
                     return f"Accuracy has recovered: {audits}."
-            elif count > 1 and night.is_threshold_confirmed and not night.held:
-                return f"Accuracy has recovered: on {night.date} audits confirmed a new threshold."
+            elif since[1:] and night.is_threshold_confirmed and not night.held:
+                return f"Accuracy has recovered: on {night.date} audits confirmed the threshold."
         return None
 
 
@@ -151,7 +154,7 @@ def recent_audits(nights: Sequence[Night]) -> Audited:
     for night in reversed(nights):
         if night.audited:
             recent.insert(0, night)
-        is_enough = Audited.of(recent).records >= _RECENT_AUDITS or len(recent) >= _RECENT_NIGHTS
+        is_enough = Audited.of(recent).records >= _RECENT_AUDITS or len(recent) >= RECENT_NIGHTS
         if is_enough or night.has_missed_target:
             break
     return Audited.of(recent)

@@ -17,10 +17,6 @@ def trend_charts(nights: Sequence[Night]) -> dict[str, Chart]:
         return {}
     dates, marks = _date_axis(nights), _marks(nights)
 
-    def line(name: str, value_of: Callable[[Night], float | None], joined: bool = True) -> Line:
-        points = [(night.day, value) for night in nights if (value := value_of(night)) is not None]
-        return Line(name, points if joined else (), dots=points)
-
     def counts(title: str, lines: list[Line], guide: Line | None = None) -> Chart:
         values = (count for drawn in [*lines, guide] if drawn for _, count in drawn.points)
         axis = Axis.spanning(title, 0, max([MOST_STEPS, *values]), _brief)
@@ -32,18 +28,21 @@ def trend_charts(nights: Sequence[Night]) -> dict[str, Chart]:
     def compared(name: str, key: str) -> Line:
         return Line(name, (), [(one.day, one.comparison[key]) for one in nights if one.comparison])
 
-    coded = line("of that night's records", _share_coded)
-    threshold = line("what an automatic code needed", lambda night: night.least_confidence, False)
+    coded = _line("of that night's records", nights, _share_coded)
+    threshold = _line("what an automatic code needed", nights, lambda night: night.least_confidence)
+    earlier = nights[:-1]  # Nobody has seen tonight's sheets yet.
     returned = [
-        line("review rows filled in", lambda night: night.review_returned),
-        line("audit rows filled in", lambda night: night.audit_returned),
+        _line("review rows filled in", earlier, lambda night: night.review_returned),
+        _line("audit rows filled in", earlier, lambda night: night.audit_returned),
     ]
+    asked = _line("rows on both sheets", nights, _rows_asked)
+    backlog = _line("waiting on that night", nights, lambda night: night.backlog)
     charts = {
         "Audited accuracy": _accuracy(nights, dates, marks),
         "Share coded": shares("Records", coded),
-        "Threshold": shares("Confidence", threshold),
-        "Backlog": counts("Records", [line("waiting on that night", lambda night: night.backlog)]),
-        "Work by people": counts("Rows", returned, line("rows on both sheets", _rows_asked)),
+        "Threshold": shares("Confidence", Line(threshold.name, (), threshold.dots)),
+        "Backlog": counts("Records", [backlog]),
+        "Work by people": counts("Rows", returned, asked),
         "Models compared": shares(
             "Share coded at the target",
             compared("the new model", "auto_share"),
@@ -53,6 +52,11 @@ def trend_charts(nights: Sequence[Night]) -> dict[str, Chart]:
     return {
         heading: chart for heading, chart in charts.items() if any(one.dots for one in chart.lines)
     }
+
+
+def _line(name: str, nights: Sequence[Night], value_of: Callable[[Night], float | None]) -> Line:
+    points = [(night.day, value) for night in nights if (value := value_of(night)) is not None]
+    return Line(name, points, dots=points)
 
 
 def _accuracy(nights: Sequence[Night], dates: Axis, marks: dict[str, list[Mark]]) -> Chart:

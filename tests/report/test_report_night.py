@@ -45,7 +45,7 @@ def test_the_page_opens_with_the_target_the_changes_the_backlog_and_the_sheets(s
     assert page.inner_text("#target").startswith("The target of 90.0% is met. 96.0% of 200")
     changed = page.inner_text("#changed")
     assert "800 records came in: 600 coded" in changed
-    assert "People returned 300 decisions" in changed
+    assert "People have decided 300 more rows" in changed
     assert "codes 78.0% at the target, and the one before 75.0%" in changed
     assert "needs 80% confidence, not 74%" in changed
     assert "The backlog is 200 records" in page.inner_text("#waiting")
@@ -66,6 +66,20 @@ def test_the_verdict_claims_no_more_than_the_audits_show(right, words):
     assert verdict_of(History().night().return_sheets(right).night()).headline.endswith(words)
 
 
+def test_old_audits_do_not_vouch_for_later_nights():
+    history = History(3)
+    for _ in range(9):
+        history.night()
+    assert verdict_of(history).headline.endswith("has not been checked lately.")
+
+
+def test_a_second_miss_ends_when_the_audits_after_it_are_on_target(show):
+    history = History(2).missed().return_sheets(70).night().return_sheets(70).missed()
+    page = show(history.return_sheets(95).night())
+    outcomes = page.locator(".outcome").all_inner_texts()
+    assert ["recovered: 95.0% of 100" in outcome for outcome in outcomes] == [True, True]
+
+
 def test_each_night_s_backlog_is_drawn_as_it_stood(show):
     page = show(History(21))
     assert heights(page, "Backlog") == [0] * 21
@@ -80,9 +94,7 @@ def test_a_backlog_grows_while_sheets_stay_out_and_is_then_cleared(show):
     waiting = page.inner_text("#waiting")
     assert "800 records, against 600 the night before. The oldest came on 2025-01-01" in waiting
     for name in "review", "audit":
-        assert (
-            f"Nothing has come back from the 3 {name} sheets of {date(1)} to {date(3)}" in waiting
-        )
+        assert f"come back from the 3 {name} sheets of {date(1)} to {date(3)}" in waiting
     assert cells(page, "#work")[-2:] == [
         [date(1), "0 of 200", "0 of 100"],
         [date(0), "200 of 200", "100 of 100"],
