@@ -61,7 +61,8 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
                 name, values = getattr(settings, role) or role, np.asarray(values, object)
                 check_consistent_length(frame, values)
                 frame = frame.assign(**{name: column_or_1d(values)})
-                settings = replace(settings, **{role: name})
+                named: dict[str, Any] = {role: name}
+                settings = replace(settings, **named)
         columns = with_edition_columns(columns_for(settings, labelled=True), settings)
         collection = with_editions(_collection(frame, columns), settings)
         trained = fit_collection(collection, settings, codebook_of(settings), None)

@@ -1,36 +1,46 @@
-"""Test a trained model on labelled records."""
+"""Test one or more trained models on the same labelled records."""
 
 import logging
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
+import pyarrow as pa
+
+from genreconf.coding.rules import Rules
+from genreconf.engines.base import Records
 from genreconf.errors import UserError
 from genreconf.evaluation.error_log import ErrorLog
+from genreconf.evaluation.model_comparison import TestedModel, add_comparisons
 from genreconf.evaluation.results import Results
+from genreconf.evaluation.rule_scores import RuleScores
 from genreconf.evaluation.scorecard import Scorecard
 from genreconf.evaluation.scorer import Scorer
 from genreconf.evaluation.selection import Selection
+from genreconf.evaluation.shared_columns import Projection, shared_columns
 from genreconf.evaluation.tabulation import classifier_name, tabulate
-from genreconf.inputs.collection import columns_for, open_collection
+from genreconf.evaluation.trained_on import overlap_warning, shared_sources
+from genreconf.inputs.collection import Collection, columns_for, open_collection
+from genreconf.inputs.documents.reading import Reading
+from genreconf.inputs.records import ColumnMapping
 from genreconf.locations import Location
 from genreconf.model.model import Model
 from genreconf.prediction.factory import predictor_for
-from genreconf.reliability.strata import SEEN, STRATA
 from genreconf.settings import Settings
 from genreconf.storage import models
+from genreconf.training.sources import input_sources
 from genreconf.training.statistics import DatasetStats, dataset_stats, usable
 
 log = logging.getLogger(__name__)
 
-_NEARLY_ALL = 0.98  # Blank texts are never counted as seen.
 
-
-def evaluate_model(settings: Settings, errors: ErrorLog) -> Results:
-    """The results of `settings.model`. Its misclassified records are added to `errors`."""
-    predictor = predictor_for(models.load(Location.of(str(settings.model))), settings)
-    coder, model = predictor.coder, predictor.coder.model
-    scorer = Scorer.of(classifier_name(model.about), coder, bool(settings.examples))
-    columns = columns_for(settings, True, model.columns)
-    with open_collection(settings, columns, model.reading) as collection:
+def evaluate_models(settings: Settings, errors: ErrorLog) -> Results:
+    """The results of the settings' models. Their misclassified records are added to `errors`."""
+    tested, columns = _load(settings)
+    loaded = [model.predictor.model for model in tested]
+    crosswalk = tested[0].predictor.coder.crosswalk
+    with open_collection(settings, columns, loaded[-1].reading) as collection:
+        _require_same_reading(loaded, collection)
         log.info("Reading the records")
         records = collection.records.cache()
         stats = dataset_stats(records, collection.numbered, settings.seed)
@@ -38,34 +48,120 @@ def evaluate_model(settings: Settings, errors: ErrorLog) -> Results:
             raise UserError(
                 "There are no labelled records to test on. Check the input and --label."
             )
+        has_sources = any(model.sources for model in loaded)
+        tests = list(input_sources(collection, records, settings)) if has_sources else []
+
         log.info("Coding %s records", f"{stats.records:,}")
-        records, selection = records.map(usable), Selection(coder.crosswalk, predictor.rules)
-        rule_scores = selection.score_rules(records)
-        card = scorer.score(selection.for_model(records), errors.append)
-    target = model.target or settings.target
-    settings = replace(settings, parts=settings.parts or model.parts, target_accuracy=target)
-    results = tabulate({scorer.name: card}, rule_scores, stats, settings, coder.book)
-    results.metrics["model"] = model.hash
-    if warning := _seen_warning(model, card, stats):
-        results.metrics["warning"] = warning
+        records = records.map(usable)
+        rule_scores = [
+            Selection(crosswalk, model.predictor.rules).score_rules(records.map(model.projection))
+            for model in tested
+        ]
+        records = Selection(crosswalk, None).for_model(records)
+        cards = _score(tested, records, settings, errors)
+        results = _tabulate(tested, cards, rule_scores, stats, settings)
+        if tested[1:]:
+            add_comparisons(results, tested, records)
+
+    warnings = []
+    for (name, card), model in zip(cards.items(), loaded, strict=True):
+        shared = shared_sources(model, tests)
+        if shared:
+            results.metrics["classifiers"][name]["trained_on"] = shared
+        subject = f"The model {name}" if tested[1:] else "The model"
+        warnings.append(overlap_warning(subject, model, shared, card, stats.records))
+    if any(warnings):
+        results.metrics["warning"] = " ".join(filter(None, warnings))
     return results
 
 
-def _seen_warning(model: Model, card: Scorecard, stats: DatasetStats) -> str | None:
-    """Says so if the test is of the training records. Not every model remembers its texts."""
-    seen, tested = card.records_in(STRATA[SEEN]), card.totals["records"]
-    if seen >= _NEARLY_ALL * tested:
-        finding = (
-            f"The model has seen these records: it was trained on the texts of {seen:,} of the "
-            f"{tested:,}. So"
-        )
-    elif model.seen_texts is None and stats.records == model.about["records"]:
-        finding = (
-            f"The model may have seen these records: it learned from {stats.records:,} too. If so,"
-        )
-    else:
-        return None
-    return (
-        f"{finding} these figures say nothing of new texts. Test it on other records, or leave out "
-        "--model to cross-validate."
+def _load(settings: Settings) -> tuple[list[TestedModel], ColumnMapping]:
+    """The models in the order given, and the columns to read for all of them."""
+    paths = [str(settings.model), *settings.later_models]
+    folders = [Location.of(path) for path in paths]
+    if repeated := [folder for folder in folders if folders.count(folder) > 1]:
+        raise UserError(f"--model {repeated[0]} is given twice. Give each model once.")
+    predictors = [
+        predictor_for(models.load(folder), replace(settings, model=path))
+        for folder, path in zip(folders, paths, strict=True)
+    ]
+    columns, projections = shared_columns(
+        [columns_for(settings, True, predictor.model.columns) for predictor in predictors]
     )
+    names = _short_names(folders) if paths[1:] else [classifier_name(predictors[0].model.about)]
+    versions = {predictor.model.about.get("crosswalk") for predictor in predictors}
+    if len(versions) > 1 and not settings.crosswalk:
+        log.warning(
+            "The models were not trained with the same crosswalk. If their codes are of different "
+            "editions, give --crosswalk, or the older codes count as wrong."
+        )
+    return list(map(TestedModel, names, predictors, projections)), columns
+
+
+def _short_names(folders: list[Location]) -> list[str]:
+    """The shortest endings of the folders' paths that tell them apart."""
+    paths = [str(folder).split("/") for folder in folders]
+    for length in range(1, max(map(len, paths)) + 1):
+        names = ["/".join(parts[-length:]) for parts in paths]
+        if len(set(names)) == len(names):
+            break
+    return names
+
+
+def _require_same_reading(loaded: list[Model], collection: Collection) -> None:
+    if collection.columns.are_documents and len({Reading.of(m.reading) for m in loaded}) > 1:
+        raise UserError(
+            "The models read documents in different ways: one has --no-ocr, or is of an earlier "
+            "release. Evaluate each by itself, or train the older one again."
+        )
+
+
+def _score(
+    tested: list[TestedModel], records: Records, settings: Settings, errors: ErrorLog
+) -> dict[str, Scorecard]:
+    """Each model's scores, on the records that the rules of no model decide."""
+    rules = [(model.projection, model.predictor.rules) for model in tested if model.predictor.rules]
+    if rules:
+        records = records.map(partial(_left_by_rules, rules))
+    cards = {}
+    for model in tested:
+        scorer = Scorer.of(model.name, model.predictor.coder, bool(settings.examples))
+        cards[model.name] = scorer.score(records.map(model.projection), errors.append)
+    return cards
+
+
+def _left_by_rules(
+    rule_sets: list[tuple[Projection, Rules]], batch: pa.RecordBatch
+) -> pa.RecordBatch:
+    undecided = [rules.undecided(projection(batch)) for projection, rules in rule_sets]
+    return batch.filter(np.all(undecided, axis=0))
+
+
+def _tabulate(
+    tested: list[TestedModel],
+    cards: dict[str, Scorecard],
+    rule_scores: list[RuleScores | None],
+    stats: DatasetStats,
+    settings: Settings,
+) -> Results:
+    """Subclasses and titles are those of the last model that has any."""
+    coders = [model.predictor.coder for model in reversed(tested)]
+    parts = settings.parts or next(filter(None, (coder.model.parts for coder in coders)), None)
+    book = next(filter(None, (coder.book for coder in coders)), None)
+    settings = replace(
+        settings, parts=parts, target_accuracy=coders[0].model.target or settings.target
+    )
+    tables = [scores.table() if scores else None for scores in rule_scores]
+    have_same_rules = all(table == tables[0] for table in tables)
+    results = tabulate(cards, rule_scores[0] if have_same_rules else None, stats, settings, book)
+    if len(tested) == 1:
+        results.metrics["model"] = coders[0].model.hash
+        return results
+    for model, scores in zip(tested, rule_scores, strict=True):
+        target = model.predictor.model.target or settings.target
+        metrics = results.metrics["classifiers"][model.name]
+        metrics |= cards[model.name].metrics(target)
+        metrics |= {"model": model.predictor.model.hash, "target_accuracy": target}
+        if scores:
+            metrics["rules"] = scores.metrics()
+    return results

@@ -32,9 +32,12 @@ class Recommendation(NamedTuple):
 
 
 def as_good_as_best(findings: Findings) -> list[str]:
-    """The other classifiers whose accuracy is within chance of the best one's."""
+    """The other classifiers whose accuracy is within chance of the best one's.
+
+    Trained models have a paired test instead, which this weaker one could contradict.
+    """
     (_, best), *others = findings.ranked
-    if "accuracy_interval" not in best:
+    if "accuracy_interval" not in best or "model_comparison" in findings.metrics:
         return []
     return [name for name, other in others if within_chance(*_errors(best), *_errors(other))]
 
