@@ -18,7 +18,7 @@ from genreconf.evaluation.scorecard import Comparison, Scorecard
 from genreconf.model.model import Model
 from genreconf.prediction.coder import Coded, Coder
 from genreconf.prediction.columns import AUTO
-from genreconf.prediction.covers import with_cover_cautions
+from genreconf.prediction.documents import with_cautions
 from genreconf.prediction.predictor import Predictor
 from genreconf.records import Record
 from genreconf.training.doubts import doubt_of
@@ -78,7 +78,7 @@ class Scorer:
         right = pc.equal(labels, predictions.predicted)
         auto_at = np.zeros(len(batch), np.uint8)
         for bit, coder in enumerate(self.coders.values()):
-            statuses = coder.code(with_cover_cautions(coder, batch), answers).rows.status
+            statuses = coder.code(with_cautions(coder, batch, answers), answers).rows.status
             auto_at |= equals(statuses, AUTO).astype(np.uint8) << bit
         columns = {
             Comparison.id: pc.if_else(right, "", records.id.fill_null("")),  # Only errors need ids.

@@ -15,10 +15,10 @@ from genreconf.errors import UserError
 from genreconf.model.model import Model
 from genreconf.prediction.coder import Coded, Coder
 from genreconf.prediction.columns import COLUMNS, MODEL, Prediction
-from genreconf.prediction.covers import with_cover_cautions
+from genreconf.prediction.documents import with_cautions, with_document_columns
 from genreconf.prediction.explanations import most_influential_words, nearest_records
 from genreconf.prediction.overrides import Overrides, with_overrides, with_rules
-from genreconf.records import FILE_FACTS, Record
+from genreconf.records import Record
 from genreconf.reliability.answers import Answers
 
 
@@ -85,9 +85,8 @@ class Predictor:
         """Run the pipeline. Give `answers` to use these in place of the model's."""
         answers = answers or self.coder.answers(batch)
         min_scores = None if overrides is None else overrides.min_score
-        coded = self.coder.code(
-            with_cover_cautions(self.coder, batch, min_scores), answers, min_scores
-        )
+        cautioned = with_cautions(self.coder, batch, answers, min_scores)
+        coded = self.coder.code(cautioned, answers, min_scores)
         rows = self._with_details(coded.rows, batch, answers).with_columns(
             {Prediction.decided_by: MODEL}
         )
@@ -95,7 +94,7 @@ class Predictor:
             rows = with_rules(rows, batch, self.rules, self.coder.book)
         if overrides is not None:
             rows = with_overrides(rows, overrides, self.coder.book)
-        return coded._replace(rows=_with_document_columns(rows, Record(batch)))
+        return coded._replace(rows=with_document_columns(rows, cautioned))
 
     def _with_details(
         self, rows: Prediction, batch: pa.RecordBatch, answers: Answers
@@ -110,16 +109,3 @@ class Predictor:
             if name not in output.schema.names:  # The id, or a column that is kept twice.
                 output = output.append_column(name, batch[role])
         return Prediction(output)
-
-
-def _with_document_columns(rows: Prediction, records: Record) -> Prediction:
-    """The predictions, with the file facts and the evidence of records that are documents."""
-    output = rows.batch
-    for column in (*FILE_FACTS, Record.evidence):
-        if (values := records.get(column)) is None or rows.has(column):
-            continue
-        if column in FILE_FACTS:
-            values = pc.if_else(pc.equal(values, ""), None, values)
-        is_number = column in (Record.bytes, Record.pages)
-        output = output.append_column(column.name, values.cast(pa.int64()) if is_number else values)
-    return Prediction(output)

@@ -7,7 +7,7 @@ z-scores are summed, and the cut-off for the sum is set so as to refuse a few he
 """
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final
 
@@ -54,12 +54,12 @@ class Novelty:
         cls,
         answers: Answers,
         names: Sequence[str],
-        similarities: Container[str],
+        learners: Sequence[str],
         required: Sequence[str],
         denials: Sequence[KnownDenials] = (),
     ) -> "Novelty":
-        """Fit to held-out answers whose meta-features have `names`, some of them `similarities`."""
-        is_similarity = np.array([name in similarities for name in names], bool)
+        """Fit to held-out answers whose meta-features have `names`, from these `learners`."""
+        is_similarity = np.array([name.endswith(".similarity") for name in names], bool)
         is_score = np.array([name == "member0.score" for name in names], bool)
         closeness = _SIMILARITY_WEIGHT * is_similarity / max(is_similarity.sum(), 1)
         shares = np.append(np.ones(CONFIDENCE_SIGNALS), is_score + closeness)

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from genreconf.arrays import Array
 from genreconf.coding.codebook import Codebook
-from genreconf.model.encoder_member import NOVELTY_FEATURE
 from genreconf.reliability.calibration import Outcomes
 from genreconf.reliability.denials import KnownDenials
 from genreconf.reliability.novelty import Novelty
@@ -36,9 +35,9 @@ def fit_novelty(
     calibration_rows: HeldOut, features: Sequence[str], denials: Sequence[KnownDenials], plan: Plan
 ) -> tuple[Novelty, HeldOut]:
     """The novelty detector, and the calibration rows with a score of zero where it refuses them."""
-    answers, members = calibration_rows.outcomes.answers, sum(len(v.learners) for v in plan.views)
-    similarities = {NOVELTY_FEATURE, *(f"member{number}.similarity" for number in range(members))}
-    novelty = Novelty.fit(answers, features, similarities, plan.required_fields, denials)
+    answers = calibration_rows.outcomes.answers
+    learners = [name for view in plan.views for name in view.learners]
+    novelty = Novelty.fit(answers, features, learners, plan.required_fields, denials)
     return novelty, calibration_rows.answered(answers.restricted_to(novelty.is_familiar(answers)))
 
 

@@ -13,14 +13,15 @@ import pyarrow.compute as pc
 from genreconf.arrays import Array
 from genreconf.columns import equals
 from genreconf.prediction.coder import Coder
-from genreconf.prediction.columns import AUTO
-from genreconf.records import Record
+from genreconf.prediction.columns import AUTO, Prediction
+from genreconf.records import FILE_FACTS, Record
+from genreconf.reliability.answers import Answers
 
 REASON = "cover_sheet"
 
 
-def with_cover_cautions(
-    coder: Coder, batch: pa.RecordBatch, min_scores: Array | None = None
+def with_cautions(
+    coder: Coder, batch: pa.RecordBatch, answers: Answers, min_scores: Array | None = None
 ) -> pa.RecordBatch:
     """Add a caution to records whose first page, taken alone, would be `auto` with another code."""
     records = Record(batch)
@@ -49,3 +50,16 @@ def _cover_pages(records: Record, covers: pa.Array) -> Record:
             Record.evidence: [page["evidence"] for page in pages],
         }
     )
+
+
+def with_document_columns(rows: Prediction, batch: pa.RecordBatch) -> Prediction:
+    """The predictions, with the file facts and the evidence of records that are documents."""
+    output, records = rows.batch, Record(batch)
+    for column in (*Record.evidence):
+        if (values := records.get(column)) is None or rows.has(column):
+            continue
+        if column in FILE_FACTS:
+            values = pc.if_else(pc.equal(values, ""), None, values)
+        is_number = column in (Record.bytes, Record.pages)
+        output = output.append_column(column.name, values.cast(pa.int64()) if is_number else values)
+    return Prediction(output)
