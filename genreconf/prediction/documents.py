@@ -55,7 +55,7 @@ def _cover_pages(records: Record, covers: pa.Array) -> Record:
 def with_document_columns(rows: Prediction, batch: pa.RecordBatch) -> Prediction:
     """The predictions, with the file facts and the evidence of records that are documents."""
     output, records = rows.batch, Record(batch)
-    for column in (*Record.evidence):
+    for column in (*FILE_FACTS, Record.evidence):
         if (values := records.get(column)) is None or rows.has(column):
             continue
         if column in FILE_FACTS:
