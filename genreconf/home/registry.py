@@ -96,7 +96,7 @@ class Registry:
             tables.write_file(
                 folder / _LEARNED, [pa.table({"key": trained.learned.astype(np.uint64)})]
             )
-        listed = {"hash": model.hash} | entry
+        listed = {"hash": model.hash, "compared_with": self.current} | entry
         return self.append({"trained": listed, "replaces": self.chosen_by, "sources": sources})
 
     def roll_back(self, hash: str | None) -> "Registry":

@@ -147,7 +147,8 @@ def _like_models(nights: Sequence[Json]) -> set[str]:
         more_right, checked = scores["right"] - scores["current_right"], scores["checked"]
         chance = math.sqrt(checked)  # Two standard errors, if a quarter of answers differ.
         if (
-            night["model_options"] == before.get("model_options")
+            scores.get("compared_with", before["model"]) == before["model"]
+            and night["model_options"] == before.get("model_options")
             and scores["current_auto_share"] > 0  # A model that codes nothing is still unsettled.
             and least <= scores["auto_share"] - scores["current_auto_share"] <= most
             and abs(more_right) <= max(_LIKE_CHANGE_IN_ACCURACY * checked, chance)

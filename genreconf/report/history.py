@@ -191,9 +191,17 @@ def changes(nights: Sequence[Night]) -> dict[str, list[Change]]:
 
 
 def _of_model(before: Night, night: Night, used: set[str]) -> Iterator[Change]:
-    if night.model == before.model:
-        return
-    if (scores := night.comparison) and scores["hash"] == night.model:
+    """A night can begin with a rollback, and then train a model that replaces the older one."""
+    trained = night.comparison
+    scores = trained if trained and trained["promoted"] and trained["hash"] == night.model else None
+    begun_with = scores.get("compared_with", before.model) if scores else night.model
+    if begun_with != before.model and begun_with in used:
+        yield Change(
+            ROLLBACK, f"The job was rolled back from model {before.model} to {begun_with}."
+        )
+    elif begun_with != before.model:
+        yield Change(NEW_MODEL, f"Model {begun_with} has replaced {before.model}.")
+    if scores and night.model != begun_with:
         sentence = (
             "A new model is in use. On the same records it codes {auto_share:.1%} at the target, "
             "and the one before {current_auto_share:.1%}."
@@ -201,12 +209,6 @@ def _of_model(before: Night, night: Night, used: set[str]) -> Iterator[Change]:
         if scores["checked"]:
             sentence += " Of {checked:,} audits it gets {right:,} right, against {current_right:,}."
         yield Change(NEW_MODEL, sentence.format_map(scores))
-    elif night.model in used:
-        yield Change(
-            ROLLBACK, f"The job was rolled back from model {before.model} to {night.model}."
-        )
-    else:
-        yield Change(NEW_MODEL, f"Model {night.model} has replaced {before.model}.")
 
 
 def _of_threshold(before: Night, night: Night) -> Iterator[Change]:

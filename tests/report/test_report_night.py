@@ -151,6 +151,12 @@ def test_a_rollback_is_not_called_a_new_model(show):
     assert [chart.locator(mark).count() for mark in (".model-mark", ".rollback-mark")] == [1, 1]
 
 
+def test_a_rollback_is_told_also_if_the_same_night_retrains(show):
+    scores = comparison("third") | {"compared_with": "first"}
+    page = show(History(1).retrained("second").night(model="third", comparison=scores))
+    assert "from model second to first. A new model is in use." in page.inner_text("#changed")
+
+
 def test_all_alarms_of_90_nights_show_on_a_phone_and_in_print(show):
     page = show(ninety_nights(), PHONE)
     assert hidden_sideways(page) == []
