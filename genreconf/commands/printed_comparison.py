@@ -45,10 +45,12 @@ def _pair(pair: dict[str, Any]) -> Iterator[str]:
         f"{pair['only_new_right']:,}."
     )
     yield f"  {pair['verdict']} (McNemar's paired test, {p_value})."
-    yield (
-        f"  {pair['changed']:,} answers change ({pair['changed_share']:.1%}), among them "
-        f"{pair['both_auto_changed']:,} of the {pair['both_auto']:,} that both code automatically."
-    )
+    yield f"  {pair['changed']:,} answers change ({pair['changed_share']:.1%})."
+    if pair["both_auto"]:
+        yield (
+            f"  Of the {pair['both_auto']:,} that both code automatically, "
+            f"{pair['both_auto_changed']:,} change."
+        )
 
 
 def _moves(pair: dict[str, Any], results: Results) -> Iterator[str]:

@@ -19,7 +19,7 @@ from genreconf.evaluation.scorer import Scorer
 from genreconf.evaluation.selection import Selection
 from genreconf.evaluation.shared_columns import Projection, shared_columns
 from genreconf.evaluation.tabulation import classifier_name, tabulate
-from genreconf.evaluation.trained_on import overlap_warning, shared_sources
+from genreconf.evaluation.trained_on import ADVICE, overlap_warning, shared_sources
 from genreconf.inputs.collection import Collection, columns_for, open_collection
 from genreconf.inputs.documents.reading import Reading
 from genreconf.inputs.records import ColumnMapping
@@ -71,7 +71,7 @@ def evaluate_models(settings: Settings, errors: ErrorLog) -> Results:
         subject = f"The model {name}" if tested[1:] else "The model"
         warnings.append(overlap_warning(subject, model, shared, card, stats.records))
     if any(warnings):
-        results.metrics["warning"] = " ".join(filter(None, warnings))
+        results.metrics["warning"] = " ".join([*filter(None, warnings), ADVICE])
     return results
 
 

@@ -7,7 +7,7 @@ from genreconf.reliability.strata import SEEN, STRATA
 
 _NEARLY_ALL = 0.98  # Blank texts are never counted as seen.
 _NAMES_SHOWN = 3
-_ADVICE = "Test it on other records, or leave out --model to cross-validate."
+ADVICE = "Test on other records, or leave out --model to cross-validate."
 
 
 def shared_sources(model: Model, tests: list[TrainingSource]) -> list[str]:
@@ -21,21 +21,21 @@ def overlap_warning(
 ) -> str | None:
     """The warning, if one is due. Not every model remembers its texts or names its sources."""
     seen, tested = card.records_in(STRATA[SEEN]), card.totals["records"]
-    findings = []
+    more = f" and {len(shared) - _NAMES_SHOWN:,} more" if shared[_NAMES_SHOWN:] else ""
+    by_checksum = f"was trained on {', '.join(shared[:_NAMES_SHOWN])}{more}: the checksums match."
     if seen >= _NEARLY_ALL * tested:
-        findings.append(
+        return (
             f"{subject} has seen these records: it was trained on the texts of {seen:,} of the "
-            f"{tested:,}."
-        )
+            f"{tested:,}. So these figures say nothing of new texts."
+        ) + (f" It {by_checksum}" if shared else "")
     if shared:
-        more = f" and {len(shared) - _NAMES_SHOWN:,} more" if shared[_NAMES_SHOWN:] else ""
-        names = ", ".join(shared[:_NAMES_SHOWN]) + more
-        findings.append(f"{subject} was trained on {names}: the checksums are the same.")
-    if findings:
-        return f"{' '.join(findings)} So these figures say nothing of new texts. {_ADVICE}"
+        return (
+            f"{subject} has seen these records, or some of them. It {by_checksum} So these figures "
+            "overstate how it does on new texts."
+        )
     if model.seen_texts is None and records == model.about["records"]:
         return (
             f"{subject} may have seen these records: it learned from {records:,} too. If so, "
-            f"these figures say nothing of new texts. {_ADVICE}"
+            "these figures say nothing of new texts."
         )
     return None
