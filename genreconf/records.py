@@ -29,6 +29,7 @@ class Record(Declared):
     # Columns that no model sees.
     kept = NumberedColumns("keep")  # Those of `--keep`, which are copied to the output.
     conditions = NumberedColumns("rules")  # Those that the conditions of rules test.
+    subgroups = NumberedColumns("by")  # Those of `--by`, whose values may have separate thresholds.
 
     # Only labelled records have these.
     label = Column(pa.string())
@@ -42,6 +43,7 @@ class Record(Declared):
     evidence = OptionalColumn(pa.string())  # What could be read: `text`, `ocr` or `image`.
     caution = OptionalColumn(pa.string())  # The reader's reason why a person should look.
     cover = OptionalColumn(pa.string())  # The cover pages that the reader skipped, as JSON.
+    leaves = OptionalColumn(pa.string())  # Pages sampled through a long file, as JSON.
     link = OptionalColumn(pa.string())
     thumbnail = OptionalColumn(pa.binary())
     stamp = OptionalColumn(pa.string())  # Changes whenever the document's file does.
@@ -67,7 +69,7 @@ FILE_FACTS = Record.sha256, Record.bytes, Record.format, Record.pages, Record.du
 
 def role_of(name: str) -> str:
     """A column's name without its number, such as `text` for `text1`."""
-    numbered = Record.texts, Record.categories, Record.kept, Record.conditions
+    numbered = Record.texts, Record.categories, Record.kept, Record.conditions, Record.subgroups
     return next((columns.role for columns in numbered if name in columns), name)
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from genreconf.arrays import Array
 from genreconf.coding.codebook import UNCODABLE, Codebook
 from genreconf.coding.crosswalk import NEW, OLD, Crosswalk
+from genreconf.coding.levels import Level
 from genreconf.coding.parts import Template
 from genreconf.kernels import kernel
 
@@ -28,6 +29,7 @@ class CurrentCodes:
         crosswalk: The conversion to the edition in force.
         edition: The edition of the classes. It is unstated only if no class is a reused code.
         unlisted: Classes that the model's code book lacked. They are suggested all the same.
+        level: The level to which all codes are cut, if any.
     """
 
     classes: Sequence[str]
@@ -37,17 +39,18 @@ class CurrentCodes:
     crosswalk: Crosswalk | None = None
     edition: str = NEW
     unlisted: frozenset[str] = frozenset()
+    level: Level | None = None
 
     def of_class(self, code: str) -> tuple[str, ...]:
         """The codes that stand for one of the model's classes."""
-        return self._in_book((code,) if self.edition == NEW else self._converted(code))
+        return self._cut(self._in_book((code,) if self.edition == NEW else self._converted(code)))
 
     def of_rule(self, code: str, edition: str) -> tuple[str, ...]:
         """The valid codes that stand for the code of a rule, which is in that edition."""
         if edition != OLD and code in self._valid:
-            return (code,)
+            return self._cut((code,))
         successors = self._in_book((code,) if edition == NEW else self._converted(code))
-        return successors if self._valid.issuperset(successors) else ()
+        return self._cut(successors) if self._valid.issuperset(successors) else ()
 
     @property
     def are_old(self) -> bool:
@@ -59,7 +62,7 @@ class CurrentCodes:
     @cached_property
     def answers(self) -> pa.Array:
         """The code under which each class is answered."""
-        pairs = zip(self.classes, self._successors, self.is_retired, strict=False)
+        pairs = zip(self._codes, self._successors, self.is_retired, strict=False)
         return pa.array([*(code if retired else new[0] for code, new, retired in pairs), ""])
 
     @cached_property
@@ -82,7 +85,7 @@ class CurrentCodes:
     @cached_property
     def is_changed(self) -> Array:
         """The classes that do not stand for themselves."""
-        pairs = zip(self.classes, self._successors, strict=True)
+        pairs = zip(self._codes, self._successors, strict=True)
         return np.array([*(new != (code,) for code, new in pairs), False])
 
     def suggestions(self, ranked: Array) -> pa.Array:
@@ -90,6 +93,13 @@ class CurrentCodes:
         codes, successors = self._successor_numbers
         offsets, numbers = _first_distinct(ranked, successors)
         return pa.ListArray.from_arrays(offsets, codes.take(numbers))
+
+    def _cut(self, codes: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(self.level.cut, codes))) if self.level else codes
+
+    @cached_property
+    def _codes(self) -> Sequence[str]:
+        return [*map(self.level.cut, self.classes)] if self.level else self.classes
 
     def _converted(self, code: str) -> tuple[str, ...]:
         return self.crosswalk.successors(code) if self.crosswalk else (code,)
@@ -109,10 +119,12 @@ class CurrentCodes:
     @cached_property
     def _valid(self) -> set[str]:
         if self.book:
-            template = Template(self.parts) if self.parts else None
-            return self.book.valid_codes(self.day, template)
-        new_codes = self.crosswalk.new_codes if self.crosswalk else set()
-        return {UNCODABLE, *new_codes, *(code for new in self._successors for code in new)}
+            valid = self.book.valid_codes(self.day, Template(self.parts) if self.parts else None)
+        else:
+            new_codes = self.crosswalk.new_codes if self.crosswalk else set()
+            classes = [self.classes] if self.edition == NEW else map(self._converted, self.classes)
+            valid = {UNCODABLE, *new_codes}.union(*classes)
+        return valid.union(self._cut(tuple(valid)))
 
     @cached_property
     def _successors(self) -> list[tuple[str, ...]]:

@@ -66,6 +66,8 @@ def summary(result: Trained, settings: Settings) -> Iterator[str]:
         f"{len(model.classes):,} classes."
     )
     yield from _order(model)
+    if model.level:
+        yield f"It answers down to {model.level}, with {len(set(model.codes)):,} codes."
     if model.target:
         yield from _promise(model, model.target, is_weighted=bool(settings.weight))
     yield f"Saved model {model.hash} in {settings.model}"
@@ -78,9 +80,8 @@ def _promise(model: Model, target: float, is_weighted: bool) -> Iterator[str]:
         yield f"Held-out accuracy: {with_interval(expected)} on {expected['records']:,} records."
         yield f"At a target accuracy of {target:.1%}{' by weight' * is_weighted}, expect:"
         header = "", "held out", "threshold", "auto", "right, of those", "partial"
-        yield from aligned(
-            [header, *(_stratum_row(name, stratum) for name, stratum in strata.items())]
-        )
+        rows = (_row(DESCRIPTIONS[name], stratum) for name, stratum in strata.items())
+        yield from aligned([header, *(_subgroup_rows(model) if model.by else rows)])
     needed = Bound().fewest_records(target)
     if len(model.classes) == 1:
         yield (
@@ -94,6 +95,8 @@ def _promise(model: Model, target: float, is_weighted: bool) -> Iterator[str]:
             f"least {needed:,} confident ones, nearly all right. Code a random sample of about "
             f"{_SAMPLE_PER_NEEDED * needed:,} answers, and give it as INPUT."
         )
+    elif model.by:
+        return
     elif not any(stratum["auto_share"] for stratum in strata.values()):
         yield (
             "Nothing will be coded automatically: there is too little evidence that any answers "
@@ -107,10 +110,21 @@ def _promise(model: Model, target: float, is_weighted: bool) -> Iterator[str]:
         )
 
 
-def _stratum_row(name: str, expected: dict[str, Any]) -> tuple[str, ...]:
+def _subgroup_rows(model: Model) -> Iterator[tuple[str, ...]]:
+    """A row for each stratum of each subgroup that has separate thresholds, and of each pool."""
+    assert model.subgroup_thresholds is not None
+    for group in model.subgroup_thresholds.groups:
+        subgroup = "others" if group.value is None else group.value or "(empty)"
+        if group.reliability is model.reliability:
+            subgroup += " (as all records)"
+        for name, stratum in group.reliability.expectations().get("strata", {}).items():
+            yield _row(f"{model.by[group.column]} {subgroup}: {DESCRIPTIONS[name]}", stratum)
+
+
+def _row(heading: str, expected: dict[str, Any]) -> tuple[str, ...]:
     codes_some = expected["threshold"] != NEVER
     return (
-        DESCRIPTIONS[name],
+        heading,
         f"{expected['records']:,}",
         f"{expected['threshold']:.3f}" if codes_some else "none",
         f"{expected['auto_share']:.1%}",

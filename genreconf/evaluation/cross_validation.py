@@ -14,6 +14,7 @@ from genreconf.analysis.confusion import confusion_tables
 from genreconf.analysis.metrics import overall_metrics
 from genreconf.batches import whole
 from genreconf.coding.codebook import Codebook
+from genreconf.coding.levels import Level
 from genreconf.engines.base import Records
 from genreconf.errors import UserError
 from genreconf.evaluation.error_log import ErrorLog
@@ -45,7 +46,9 @@ _ERROR_ORDER = ("true", "predicted", "id", "confidence", "status", "text")
 
 def cross_validate(settings: Settings, errors: ErrorLog, shard_folder: Location) -> Results:
     """The results of every classifier. Their misclassified records are added to `errors`."""
-    codebook = codebook_of(settings)
+    codebook, level = codebook_of(settings), Level.of(settings.parts, settings.level)
+    if level and "plain" in settings.hierarchy:
+        raise UserError("--hierarchy plain has no probabilities to add up for --level. Use chain.")
     with open_collection(settings, columns_for(settings, labelled=True)) as collection:
         log.info("Reading the records")
         crosswalk = crosswalk_of(settings)
@@ -62,7 +65,7 @@ def cross_validate(settings: Settings, errors: ErrorLog, shard_folder: Location)
             for plan in grid
         }
         rules = rules_for_training(settings, stats.sizes, codebook)
-        selection = Selection(crosswalk, rules)
+        selection = Selection(crosswalk, rules, level)
         trials = [
             _Trial(name, plan.settings, stats.numbered, codebook, selection, shard_folder, index)
             for name, plan in plans.items()
@@ -81,7 +84,8 @@ def cross_validate(settings: Settings, errors: ErrorLog, shard_folder: Location)
         ]
     accuracies = {name: [_accuracy(cards[name]) for cards in samples] for name in plans}
     pooled = {name: reduce(Scorecard.merge, (cards[name] for cards in samples)) for name in plans}
-    results = tabulate(pooled, rule_scores, stats, settings, codebook)
+    scored = replace(settings, parts=level.parts) if level else settings
+    results = tabulate(pooled, rule_scores, stats, scored, codebook)
     results.metrics["folds"] = settings.folds
     for name, metrics in results.metrics["classifiers"].items():
         metrics["features"] = plans[name].features
@@ -116,12 +120,16 @@ class _Trial:
             raise UserError("Cross-validation needs at least two records, in different groups.")
         plan = Plan.of(settings, stats, self.codebook, self.shard_folder, index=self.index)
         plan = replace(plan, rules=self.selection.rules, crosswalk=self.selection.crosswalk)
-        examples = bool(settings.examples)
+        examples, keep, by = (
+            bool(settings.examples),
+            settings.keep,
+            tuple(dict.fromkeys(settings.by)),
+        )
         if settings.hierarchy == "plain":
-            scorer = Scorer(self.name, PlainChain.fit(training, plan), examples)
+            scorer = Scorer(self.name, PlainChain.fit(training, plan), examples, {}, keep, by)
         else:
-            model = fit(training, plan, self.codebook, {}).model
-            scorer = Scorer.of(self.name, Coder(model, settings.day), examples)
+            model = fit(training, plan, self.codebook, {}).model.at_level(settings.level)
+            scorer = Scorer.of(self.name, Coder(model, settings.day), examples, keep, by)
         return scorer.score(self.selection.for_model(held_out), keep_errors)
 
     def run_on_worker(self, training: Records, held_out: Records) -> tuple[Scorecard, pa.Table]:
@@ -156,7 +164,8 @@ def _run_in_parallel(
         cards, tables = zip(*islice(outcomes, folds.count), strict=True)
         pooled[trial.name] = reduce(Scorecard.merge, cards)
         wrong = pa.concat_tables(tables)
-        order = [(name, "ascending") for name in _ERROR_ORDER if name in wrong.column_names]
+        names = dict.fromkeys([*_ERROR_ORDER, *wrong.column_names])
+        order = [(name, "ascending") for name in names if name in wrong.column_names]
         errors.append(whole(wrong.sort_by(order)))
     return pooled
 

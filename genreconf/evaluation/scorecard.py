@@ -13,6 +13,7 @@ from genreconf.analysis.metrics import ratio, wilson
 from genreconf.arrays import Array
 from genreconf.columns import Column, Declared, Numbers, OptionalColumn, equals
 from genreconf.prediction.columns import AUTO, PARTIAL
+from genreconf.records import Record
 from genreconf.reliability.strata import STRATA
 from genreconf.training.doubts import Doubts
 
@@ -47,6 +48,8 @@ class Scorecard:
     Attributes:
         targets: The accuracies for which the classifier has thresholds. Without any, every answer
             is `auto`.
+        by: The columns of `--by`.
+        subgroups: The records by column, value, whether they were right, and whether `auto`.
         curves: Accuracy by the learner's margin (`threshold`) and by the probability (`meta`).
         auto: For each true class, the records that were coded automatically.
         auto_right: For each true class, the automatic codes that were right.
@@ -55,6 +58,8 @@ class Scorecard:
     """
 
     targets: tuple[float, ...]
+    by: tuple[str, ...] = ()
+    subgroups: Counter[tuple[str, str, bool, bool]] = field(default_factory=Counter)
     counts: PairCounts = field(default_factory=PairCounts)
     curves: dict[str, Histogram] = field(default_factory=lambda: defaultdict(Histogram))
     doubts: Doubts = field(default_factory=Doubts)
@@ -79,6 +84,11 @@ class Scorecard:
         self.auto.update(value_counts(rows.true.filter(is_auto)))
         self.auto_right.update(value_counts(rows.true.filter(is_auto & right)))
         self.strata.update(_by_stratum(strata, right))
+        for column, values in zip(self.by, Record(rows.batch).subgroups.values(), strict=True):
+            table = pa.table({"value": values, "right": right, "auto": is_auto})
+            counted = table.group_by(table.column_names).aggregate([([], "count_all")])
+            for row in counted.to_pylist():
+                self.subgroups[column, row["value"], row["right"], row["auto"]] += row["count_all"]
         for bit, target in enumerate(self.targets):
             is_coded = (rows.auto_at & (1 << bit)) > 0
             self.coded_at[target].update(_by_stratum(strata[is_coded], right[is_coded]))
@@ -101,6 +111,7 @@ class Scorecard:
         self.auto.update(other.auto)
         self.auto_right.update(other.auto_right)
         self.strata.update(other.strata)
+        self.subgroups.update(other.subgroups)
         for target, coded in other.coded_at.items():
             self.coded_at[target].update(coded)
         for ranking, curve in other.curves.items():
@@ -133,6 +144,21 @@ class Scorecard:
     def records_in(self, stratum: str) -> int:
         """How many records were of one of the `STRATA`."""
         return self.strata[stratum, True] + self.strata[stratum, False]
+
+    def subgroup_table(self) -> pa.Table:
+        """What was right, and what was coded, in each subgroup."""
+        sums: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
+        for (column, value, is_right, is_auto), count in self.subgroups.items():
+            right, auto = count * is_right, count * is_auto
+            sums[self.by.index(column), value].update(
+                records=count, right=right, auto=auto, auto_right=min(right, auto)
+            )
+        return pa.Table.from_pylist(
+            [
+                {"column": self.by[number], "value": value, **sums[number, value]}
+                for number, value in sorted(sums)
+            ]
+        )
 
     def shares_coded(self) -> pa.Table:
         """What was coded at each target, in each stratum that had records."""

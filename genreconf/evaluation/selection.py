@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from functools import partial
 
+import pyarrow as pa
+
 from genreconf.coding.crosswalk import Crosswalk
+from genreconf.coding.levels import Level
 from genreconf.coding.rules import Rules
 from genreconf.engines.base import Records
 from genreconf.errors import UserError
 from genreconf.evaluation.rule_scores import RuleScores, describe_rules
+from genreconf.records import Record
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Selection:
 
     crosswalk: Crosswalk | None
     rules: Rules | None
+    level: Level | None = None
 
     def for_model(self, records: Records) -> Records:
         """The usable records that are left to the model, with labels of the new edition."""
@@ -40,4 +45,10 @@ class Selection:
         return scores
 
     def _relabelled(self, records: Records) -> Records:
-        return records.map(self.crosswalk.known) if self.crosswalk else records
+        records = records.map(self.crosswalk.known) if self.crosswalk else records
+        return records.map(partial(_cut_labels, self.level)) if self.level else records
+
+
+def _cut_labels(level: Level, batch: pa.RecordBatch) -> pa.RecordBatch:
+    records = Record(batch)
+    return records.with_columns({Record.label: level.cut_all(records.label)}).batch

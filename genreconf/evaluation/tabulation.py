@@ -50,6 +50,8 @@ def tabulate(
     tables["coverage"] = stacked(curves)
     if shares := {name: card.shares_coded() for name, card in cards.items() if card.targets}:
         tables["shares_coded"] = stacked(shares)
+    if subgroups := {name: card.subgroup_table() for name, card in cards.items() if card.by}:
+        tables["subgroups"] = stacked(subgroups)
     if calibrations:
         tables["calibration"] = stacked(calibrations)
     if metrics["best"] in results.doubts:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.coding.levels import Level
 from genreconf.columns import Column, Declared, Numbers, equals
 from genreconf.errors import UserError
 from genreconf.export.domains import Domains
@@ -46,12 +47,14 @@ class Finaliser:
     Attributes:
         audits: The audited records that would be the model's rows had nobody audited them.
         weight: The kept column of survey weights, which has been read as numbers.
+        level: The level at which the published codes stop. The home keeps them as they were given.
     """
 
     audits: Audit
     kept: list[str]
     weight: str | None
     domains: Domains
+    level: Level | None = None
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Finalise a batch."""
@@ -104,6 +107,9 @@ class Finaliser:
 
     def published(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The columns that users get. A kept column gives way to one of ours with its name."""
+        if self.level:
+            rows = FinalRow(batch)
+            batch = rows.with_columns({FinalRow.code: self.level.cut_all(rows.code)}).batch
         ours = FinalColumns.schema().names
         names = [f"kept_{name}" if name in ours else name for name in self.kept]
         return batch.select([*ours, *(KEPT + name for name in self.kept)]).rename_columns(

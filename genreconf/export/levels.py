@@ -7,9 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from genreconf.arrays import Array
-from genreconf.coding.codebook import UNCODABLE
+from genreconf.coding.levels import Level
 from genreconf.coding.parts import Template
-from genreconf.errors import UserError, did_you_mean
 from genreconf.review.decisions import UNDECIDED
 
 
@@ -27,21 +26,13 @@ class Levels:
     code_depth: int = 1
 
     @classmethod
-    def of(cls, parts: str | None, level: str | None = None) -> "Levels":
+    def of(cls, parts: str | None, level: Level | None = None) -> "Levels":
         """The levels of a `--parts` template, down to any `--level`."""
         template = Template(parts) if parts else None
         names = template.names if template else []
         if not level:
             return cls(template, names, len(names) + 1)
-        if not names:
-            raise UserError(f"--level {level} needs --parts, which says how a code divides.")
-        if level not in names:
-            raise UserError(
-                f"--level names {level!r}, but the parts are {', '.join(names)}."
-                + did_you_mean(level, names)
-            )
-        depth = names.index(level) + 1
-        return cls(template, names[:depth], depth)
+        return cls(template, names[: level.depth], level.depth)
 
     @property
     def depths(self) -> list[tuple[str, int]]:
@@ -70,7 +61,6 @@ def _heads(template: Template | None, code: str) -> list[str]:
     if not template:
         return [code]
     count = len(template.names)
-    values = None if code in (UNDECIDED, UNCODABLE) else template.split(code)
-    if values is None:
+    if code == UNDECIDED:
         return [code] * (count + 1)
-    return [*(template.merge(values[:n] + ("",) * (count - n)) for n in range(1, count + 1)), code]
+    return [*(Level(template, depth).cut(code) for depth in range(1, count + 1)), code]

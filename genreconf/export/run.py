@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.coding.levels import Level
 from genreconf.engines.base import Records, Step
 from genreconf.engines.choice import open_engine
 from genreconf.errors import UserError
@@ -21,7 +22,7 @@ from genreconf.export.levels import Levels
 from genreconf.export.sums import FinalSums
 from genreconf.export.totals import totals
 from genreconf.home.exports import LOG, Export, ExportedRow, rows_place
-from genreconf.home.folder import Json, day_of, next_name
+from genreconf.home.folder import Home, Json, day_of, next_name
 from genreconf.home.layout import KEPT
 from genreconf.home.nights import published, published_dates, run_in
 from genreconf.home.registry import Registry
@@ -73,8 +74,9 @@ def export(settings: Settings) -> Exported:
     days, registry = list(map(day_of, nights)), Registry.of(home)
     later = [date for date in published_dates(home) if date > max(nights)]
     latest = list((nights | published(home, later)).values())[-1]
-    job = Job(replace(settings, date=max(nights)), home, registry.load(str(registry.current)))
-    levels = Levels.of(settings.parts or job.current.model.parts, settings.level)
+    job = _job(replace(settings, date=max(nights)), home, registry, latest)
+    level = _final_level(settings, job)
+    levels = Levels.of(settings.parts or job.current.model.parts, level)
     sheets = returned_sheets(settings.night.corrections)
     decisions = job.take_in(sheets)
 
@@ -97,7 +99,7 @@ def export(settings: Settings) -> Exported:
         domains = Domains.of(records, by, len(classes))
         log.info("Coding the records")
         audits = assessment.samples[0]
-        finaliser = Finaliser(audits.take(assessment.accepts(audits)), kept, weight, domains)
+        finaliser = Finaliser(audits.take(assessment.accepts(audits)), kept, weight, domains, level)
         rows = records.map(OpenRecordCoder.of(assessment)).map(finaliser).cache()
 
         name = next_name(home.log(LOG))
@@ -122,6 +124,27 @@ def export(settings: Settings) -> Exported:
     return Exported(
         list(nights), sums, counts, domains, audited, left_out, weight, decisions.problems(sheets)
     )
+
+
+def _job(settings: Settings, home: Home, registry: Registry, latest: Json) -> Job:
+    """The job as its latest night ran. An export's `--by` and `--level` change no threshold."""
+    ran_with = latest.get("settings", {})
+    settings = replace(settings, by=tuple(ran_with.get("by", ())), level=ran_with.get("level"))
+    return Job(settings, home, registry.load(str(registry.current)))
+
+
+def _final_level(settings: Settings, job: Job) -> Level | None:
+    """The level of the final file: the one that is asked for, or else the job's."""
+    coded = job.codes.level or job.predictor.model.cut_level
+    if not settings.level:
+        return coded
+    level = Level.of(settings.parts or job.current.model.parts, settings.level)
+    if coded and (level is None or level.depth > coded.depth):
+        raise UserError(
+            f"The nights were coded down to {coded.name}, so they cannot be exported down to "
+            f"{settings.level}. Leave out --level, or run a night with it first."
+        )
+    return level
 
 
 class _NoSums:

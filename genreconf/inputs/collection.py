@@ -34,6 +34,7 @@ from genreconf.inputs.tables.formats import WithConstants, open_tables
 from genreconf.inputs.tables.memory import InMemory
 from genreconf.locations import Location, table_named
 from genreconf.records import Record
+from genreconf.reliability.subgroups import MAX_COLUMNS
 from genreconf.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -74,11 +75,29 @@ def columns_for(
     single = {id: settings.id, label: settings.label}
     if labelled:
         single |= {Record.weight.name: settings.weight, Record.group.name: settings.group}
+        names = names | Record.subgroups.numbered(_all_by(settings, trained or {}))
     names = names | {role: name for role, name in single.items() if name}
     names |= Record.kept.numbered(settings.keep)
     optional = (image, *FINDINGS) if settings.id else (image, *FINDINGS, id)
+    if settings.nightly and settings.inputs == settings.nightly.training:
+        # A job's subgroups may be known only for the inbox. Audits then set their thresholds.
+        optional = (*optional, *Record.subgroups.among(names))
     columns = ColumnMapping(with_conditions(names, settings), optional)
     return columns if labelled else columns.without(label)
+
+
+def _all_by(settings: Settings, trained: dict[str, str]) -> list[str]:
+    """A model's columns of `--by`, in its order, and then any further ones of the settings."""
+    stored = (trained[role] for role in Record.subgroups.among(trained))
+    names = list(dict.fromkeys([*stored, *settings.by]))
+    if len(names) > MAX_COLUMNS:
+        raise UserError(f"--by names {len(names)} columns, and the limit is {MAX_COLUMNS}.")
+    return names
+
+
+def subgroup_columns(columns: ColumnMapping) -> tuple[str, ...]:
+    """The user's names of the columns of `--by`."""
+    return tuple(columns.names[role] for role in Record.subgroups.among(columns.names))
 
 
 @contextmanager

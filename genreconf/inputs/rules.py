@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from genreconf.coding.codebook import UNCODABLE, Codebook
 from genreconf.coding.crosswalk import NEW
 from genreconf.coding.current_codes import CurrentCodes
+from genreconf.coding.levels import Level
 from genreconf.coding.rules import REVIEW, Rules
 from genreconf.errors import UserError
 from genreconf.inputs.codebook import crosswalk_of
@@ -78,7 +79,10 @@ def rules_for_training(
 ) -> Rules | None:
     """The settings' rules, checked against the codes that a model of these new labels will have."""
     crosswalk = crosswalk_of(settings)
-    codes = CurrentCodes(sorted(labels), settings.day, codebook, settings.parts, crosswalk)
+    level = Level.of(settings.parts, settings.level)
+    codes = CurrentCodes(
+        sorted(labels), settings.day, codebook, settings.parts, crosswalk, level=level
+    )
     return rules_of(settings, codes)
 
 

@@ -1,18 +1,24 @@
 """Samples of the records that are left to the model, and the weights of the audits among them."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from genreconf.arrays import Array
 from genreconf.columns import Column, Declared, Numbers
+from genreconf.reliability.subgroups import values_of
 
 _FEWEST_IN_BLOCK = 30  # Audits. Nights with fewer are pooled with their neighbours.
 
 
 class Answer(Declared):
-    """What a model says of a sampled record that it has not learned."""
+    """What a model says of a sampled record that it has not learned.
+
+    The record's columns of `--by` come along, as in `Record.subgroups`.
+    """
 
     day = Numbers(pa.int32())
     key = Numbers(pa.uint64())
@@ -37,6 +43,19 @@ class Audit(Answer):
     samples_all = Numbers(pa.bool_())  # It was drawn from records of any status, not only `auto`.
     stands_for_new = Numbers(pa.bool_())  # It was drawn before any review of its night.
     stands_for_left = Numbers(pa.bool_())
+
+
+class Subgroup(NamedTuple):
+    """The records with one of some values in a column of `--by`. A pool has all the others."""
+
+    column: int
+    values: tuple[str, ...]
+    is_pool: bool = False
+
+    def contains(self, records: Declared) -> Array:
+        """Which of the records are in it."""
+        values = values_of(records.batch, self.column)
+        return np.asarray(pc.is_in(values, pa.array(self.values, pa.string()))) != self.is_pool
 
 
 def audit_weights(audits: Audit, night_sizes: Mapping[int, int]) -> Array:

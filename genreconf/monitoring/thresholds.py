@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from genreconf.arrays import Array
+from genreconf.columns import Declared
 from genreconf.monitoring import betting
-from genreconf.monitoring.samples import Answer, Audit, audit_weights
+from genreconf.monitoring.samples import Answer, Audit, Subgroup, audit_weights
 from genreconf.reliability.thresholds import NEVER, RISK
 
 CHANGE_RISK = 0.001  # Far under the usual 5%, since every span of latest nights is tested.
@@ -41,12 +42,15 @@ class Threshold:
         claim: The accuracy that audits must bear out.
         is_shown: Whether the audits of these very nights show that the target is met.
         refuted: Why an earlier bound, which coded more, is no longer in force.
+        subgroups: The bounds of subgroups. If there are any, a record must pass all those of its
+            subgroups, and `min_score` only describes all records taken together.
     """
 
     min_score: float | None
     claim: float
     is_shown: bool = False
     refuted: Refutation | None = None
+    subgroups: tuple[tuple[Subgroup, "Threshold"], ...] = ()
 
     @classmethod
     def claiming(cls, min_score: float | None, accuracy: float, target: float) -> "Threshold":
@@ -55,9 +59,36 @@ class Threshold:
 
     def accepts(self, answers: Answer) -> Array:
         """Which answers are the model's rows of the final file."""
+        if self.subgroups:
+            accepted = np.ones(len(answers), bool)
+            for subgroup, threshold in self.subgroups:
+                accepted &= threshold.accepts(answers) | ~subgroup.contains(answers)
+            return accepted
         if self.min_score is None:
             return answers.is_exported | answers.passes_training_bound
         return answers.is_exported | (answers.score >= self.min_score)
+
+    def demands(self, records: Declared) -> tuple[Array, Array]:
+        """Each record's lowest score for `auto` or NaN, and whether the training bound applies."""
+        if not self.subgroups:
+            is_trained = np.full(len(records), self.min_score is None)
+            return np.full(len(records), self.min_score, float), is_trained
+        min_scores, is_trained = np.full(len(records), np.nan), np.zeros(len(records), bool)
+        for subgroup, threshold in self.subgroups:
+            rows = subgroup.contains(records)
+            if threshold.min_score is None:
+                is_trained |= rows
+            else:
+                min_scores[rows] = np.fmax(min_scores[rows], threshold.min_score)
+        return min_scores, is_trained
+
+
+def accepted_by_day(thresholds: Mapping[int, Threshold], answers: Answer) -> Array:
+    """Which answers the threshold of their day accepts. Those of other days are not accepted."""
+    accepted = np.zeros(len(answers), bool)
+    for day, threshold in thresholds.items():
+        accepted |= (answers.day == day) & threshold.accepts(answers)
+    return accepted
 
 
 class Sample(NamedTuple):
@@ -97,6 +128,7 @@ class Evidence:
         floor: No score under this is ever enough.
         delivered: How many records each day brought.
         left: How many of each day's records are left to the model.
+        subgroup: The only records whose audits count, if not all do.
     """
 
     audits: Audit
@@ -105,15 +137,21 @@ class Evidence:
     floor: float
     delivered: Mapping[int, int]
     left: Mapping[int, int]
+    subgroup: Subgroup | None = None
 
     def of_new_records(self, where: Array) -> Sample:
         """Those of some audits that stand for records as they are delivered."""
-        return Sample.of(self.audits.take(where & self.audits.stands_for_new), self.delivered)
+        return self._sample(where & self.audits.stands_for_new, self.delivered)
 
     def of_left_records(self, days: Collection[int]) -> Sample:
         """The audits that stand for what is left of some days."""
         is_wanted = np.isin(self.audits.day, list(days)) & self.audits.stands_for_left
-        return Sample.of(self.audits.take(is_wanted), self.left)
+        return self._sample(is_wanted, self.left)
+
+    def _sample(self, where: Array, night_sizes: Mapping[int, int]) -> Sample:
+        """The weights follow from all audits of a night, since all were drawn at the same rate."""
+        sample = Sample.of(self.audits.take(where), night_sizes)
+        return sample.take(self.subgroup.contains(sample.audits)) if self.subgroup else sample
 
     def for_unexported(self, days: Collection[int], tonight: int) -> dict[int, Threshold]:
         """The thresholds of the days that have not been exported.

@@ -16,13 +16,16 @@ from genreconf.home.layout import KEPT, StoredRecord
 from genreconf.home.repeats import Delivery
 from genreconf.inputs.tables.numbers import read_numbers
 from genreconf.monitoring.audit_plan import AuditPlan
-from genreconf.monitoring.samples import Answer, Audit
-from genreconf.monitoring.thresholds import Evidence, Refutation, Sample, Threshold
-from genreconf.nightly.job import Example, Job
+from genreconf.monitoring.samples import Answer, Audit, Subgroup
+from genreconf.monitoring.subgroups import AuditedSubgroups
+from genreconf.monitoring.thresholds import Evidence, Refutation, Sample, Threshold, accepted_by_day
+from genreconf.nightly.job import Example, Job, with_subgroups
 from genreconf.nightly.open_records import Nights, Releases
 from genreconf.nightly.survey import Survey
 from genreconf.prediction.columns import MODEL
 from genreconf.prediction.predictor import Predictor
+from genreconf.records import Record
+from genreconf.reliability.held_out import HeldOutAnswer
 from genreconf.reliability.thresholds import NEVER
 from genreconf.review.decisions import Decisions
 
@@ -63,7 +66,19 @@ class Assessment:
     @cached_property
     def thresholds(self) -> dict[int, Threshold]:
         """The threshold of each open day."""
-        evidence, unexported = self.evidence, self._unexported
+        overall = self._thresholds_from(self.evidence)
+        if not self.job.by:
+            return overall
+        return self._subgroups.thresholds(overall, self._thresholds_of)
+
+    def _thresholds_of(self, subgroup: Subgroup) -> dict[int, Threshold]:
+        bound = self._training_bound(subgroup)
+        return self._thresholds_from(
+            replace(self.evidence, subgroup=subgroup, training_bound=bound)
+        )
+
+    def _thresholds_from(self, evidence: Evidence) -> dict[int, Threshold]:
+        unexported = self._unexported
         thresholds = evidence.for_unexported(unexported, self.tonight)
         released = [day for day in unexported if day in self.exporting]
         if len(released) < len(unexported):  # The other nights must not make up for these.
@@ -71,7 +86,7 @@ class Assessment:
                 revised = evidence.revised(thresholds[day], evidence.of_left_records(released))
                 thresholds[day] = revised if revised.refuted else thresholds[day]
         for export, days in self._exports:
-            thresholds |= dict.fromkeys(days, self._after_export(export, days))
+            thresholds |= dict.fromkeys(days, self._after_export(evidence, export, days))
         return thresholds
 
     @cached_property
@@ -79,8 +94,12 @@ class Assessment:
         """The days whose exported answers are withdrawn, since later audits refute them."""
         refuted: dict[int, Refutation] = {}
         for export, days in self._exports:
-            sample = self._as_exported(export, days)
-            refutation = sample.take(sample.audits.is_exported).refutation_of(export.claim)
+            sample = self._as_exported(self.evidence, export, days)
+            sample = sample.take(sample.audits.is_exported)
+            refutation = sample.refutation_of(export.claim)
+            for subgroup in self._subgroups.with_evidence():
+                in_subgroup = sample.take(subgroup.contains(sample.audits))
+                refutation = refutation or in_subgroup.refutation_of(self.evidence.target)
             if refutation and has_audits_since(export, self.decisions, days):
                 refuted |= dict.fromkeys(days, refutation)
         return refuted
@@ -89,7 +108,10 @@ class Assessment:
     def samples(self) -> tuple[Audit, Answer]:
         """The audits and the survey of the open days, with the answers of the final file."""
         audits = [self.evidence.of_left_records(self._unexported).audits]
-        audits += [self._in_final_file(export, days).audits for export, days in self._exports]
+        audits += [
+            self._in_final_file(self.evidence, export, days).audits
+            for export, days in self._exports
+        ]
         answers, is_left = self._answers(self.survey.records)
         surveyed = self.survey.records.take(is_left)
         stands = ~np.isin(surveyed.day, list(self.refuted_exports))
@@ -107,10 +129,7 @@ class Assessment:
 
     def accepts(self, answers: Answer) -> Array:
         """Which answers to records of the open days are `auto`."""
-        accepted = np.zeros(len(answers), bool)
-        for day, threshold in self.thresholds.items():
-            accepted |= (answers.day == day) & threshold.accepts(answers)
-        return accepted
+        return accepted_by_day(self.thresholds, answers)
 
     def audited_accuracy(self, days: Collection[int]) -> Json:
         """How right the model's rows of some days are, by their audits, with a 95% interval."""
@@ -140,13 +159,28 @@ class Assessment:
         sizes = self.nights.sizes, self.survey.by_day
         return Evidence(self._audits(), self._training_bound(), target, floor, *sizes)
 
-    def _training_bound(self) -> Threshold:
+    @cached_property
+    def _subgroups(self) -> AuditedSubgroups:
+        thresholds = self.predictor.model.subgroup_thresholds
+        trained = thresholds.separate_values if thresholds else []
+        untrained = [()] * (len(self.job.by) - len(trained))
+        return AuditedSubgroups(self.evidence.audits, self.evidence.target, [*trained, *untrained])
+
+    def _training_bound(self, subgroup: Subgroup | None = None) -> Threshold:
         """Once audits have refuted a training set's bound, no later model of that set has one."""
         target, audits = self.job.settings.target, self.decisions.audits
         if not self.job.settings.night.training:
             return Threshold(NEVER, target)
-        expected = self.predictor.model.expectations().get("auto_accuracy", 0)
-        bound = Threshold.claiming(None, expected, target)
+        model = self.predictor.model
+        if subgroup:
+            value = None if subgroup.is_pool else subgroup.values[0]
+            expected = model.expectations_of(subgroup.column, value)
+            audits = audits.take(
+                subgroup.contains(Record(with_subgroups(audits.batch, self.job.by)))
+            )
+        else:
+            expected = model.expectations()
+        bound = Threshold.claiming(None, expected.get("auto_accuracy", 0), target)
         audits = audits.take(
             equals(audits.vouched_by, self.training_set) & (audits.target >= target)
         )
@@ -161,22 +195,29 @@ class Assessment:
         audits = audits.take(np.flatnonzero(audits.day <= self.tonight)[-_MOST_AUDITS:])
         answers, is_left = self._answers(audits)
         audits = audits.take(is_left)
-        is_known = np.isin(audits.key, learned) & ~np.isin(audits.key, current.held_out.key)
+        is_known = np.isin(audits.key, learned) & ~np.isin(audits.key, self._held_out.key)
         unscored = {Answer.score: 0.0, Answer.passes_training_bound: False, Answer.code: ""}
         checked = Audit(answers.batch).overwritten(is_known, unscored)
         described = {
-            Audit.label: audits.label,
+            Audit.label: self.predictor.model.cut(audits.label),
             Audit.samples_all: audits.samples_all,
             Audit.stands_for_new: audits.is_first_night,
             Audit.stands_for_left: ~np.isin(audits.key, self.decisions.reviewed_twins),
         }
         return _checked(checked.with_columns(described))
 
+    @cached_property
+    def _held_out(self) -> HeldOutAnswer:
+        """The stored answers to learned audits. Their scores hold only at the model's own level."""
+        current = self.job.current
+        is_same_level = self.predictor.model.level == current.model.level
+        return current.held_out if is_same_level else HeldOutAnswer.concatenate([])
+
     def _answers(self, records: StoredRecord) -> tuple[Answer, Array]:
         """The answers to those of some records that no rule decides, and which these are."""
         batch = self.job.as_input(records)
         answers = self.predictor.coder.answers(batch)
-        answers = self.job.current.held_out.in_place_of(answers, records.key)
+        answers = self._held_out.in_place_of(answers, records.key)
         coded = self.predictor.code(batch, answers=answers)
         values = {
             Answer.key: records.key,
@@ -189,7 +230,11 @@ class Assessment:
             Answer.passes_training_bound: coded.passes_training_bound,
         }
         is_left = equals(coded.rows.decided_by, MODEL)
-        return Answer.of(values).take(is_left), is_left
+        subgroups = {
+            Record.subgroups[number]: batch[name]
+            for number, name in enumerate(Record.subgroups.numbered(self.job.by))
+        }
+        return Answer.of(values).with_columns(subgroups).take(is_left), is_left
 
     def _survey_weights(self, records: StoredRecord) -> Array:
         """Only their ratios matter here, and an unreadable one counts as a typical one."""
@@ -209,26 +254,30 @@ class Assessment:
     def _exports(self) -> list[tuple[Export, list[int]]]:
         return self.nights.by_export(self.days)
 
-    def _after_export(self, export: Export, days: list[int]) -> Threshold:
+    def _after_export(self, evidence: Evidence, export: Export, days: list[int]) -> Threshold:
         """A newer model tries the records that an export left undecided.
 
         They are the hard ones, so they are tested together with the exported answers.
         """
-        refuted, evidence = self.refuted_exports.get(days[0]), self.evidence
+        refuted = self.refuted_exports.get(days[0])
         if export.model == self.job.current.model.hash and not refuted:
             return Threshold(NEVER, export.claim, is_shown=export.claim == evidence.target)
-        threshold = evidence.revised(evidence.training_bound, self._in_final_file(export, days))
+        threshold = evidence.revised(
+            evidence.training_bound, self._in_final_file(evidence, export, days)
+        )
         return replace(threshold, refuted=refuted or threshold.refuted)
 
-    def _in_final_file(self, export: Export, days: list[int]) -> Sample:
+    def _in_final_file(self, evidence: Evidence, export: Export, days: list[int]) -> Sample:
         is_refuted = days[0] in self.refuted_exports
         return (
-            self.evidence.of_left_records(days) if is_refuted else self._as_exported(export, days)
+            evidence.of_left_records(days)
+            if is_refuted
+            else self._as_exported(evidence, export, days)
         )
 
-    def _as_exported(self, export: Export, days: list[int]) -> Sample:
+    def _as_exported(self, evidence: Evidence, export: Export, days: list[int]) -> Sample:
         """The audits of some days, with the answers that an export released."""
-        audits, weights = self.evidence.of_left_records(days)
+        audits, weights = evidence.of_left_records(days)
         released = Releases(export, self.decisions.codes).of(Delivery(audits.batch))
         return Sample(_checked(_released(audits, released)), weights)
 

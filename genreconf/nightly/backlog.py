@@ -23,6 +23,7 @@ from genreconf.nightly.assessment import Assessment
 from genreconf.nightly.coding import CodedRecord, OpenRecordCoder
 from genreconf.nightly.job import BY_PERSON, RECORD_KEY
 from genreconf.nightly.open_records import OpenRecord
+from genreconf.nightly.subgroups import SubgroupCounts, subgroup_figures
 from genreconf.nightly.survey import LowestDraws, counts_of
 from genreconf.outputs.destination import Destination
 from genreconf.outputs.rows import Rows
@@ -49,7 +50,7 @@ def code_backlog(
     coder, plan = OpenRecordCoder.of(assessment), assessment.audit_plan()
     log.info("Coding the records")
     coded = records.map(partial(_unsettled, coder, tonight, plan.rate)).map(coder).cache()
-    start = partial(_Tally, tonight, is_numbered, plan, job.settings.night.audit_size)
+    start = partial(_Tally, tonight, is_numbered, plan, job.settings.night.audit_size, job.by)
     predictions = Destination.internal(
         attempt.folder / PREDICTIONS, as_parts=bool(job.settings.out)
     )
@@ -81,6 +82,7 @@ def code_backlog(
         "counts": {status: outcome.statuses[status] for status in STATUSES},
         "reasons": dict(sorted(outcome.reasons.items())),
         "repeated_ids": outcome.read_stats.report()["repeated_ids"],
+        "subgroups": subgroup_figures(assessment, tally.subgroups),
         "profile": asdict(tally.profile),
         "backlog": tally.waiting.total(),
         "backlog_by_date": {date_of(day): count for day, count in sorted(tally.waiting.items())},
@@ -122,9 +124,12 @@ def _published(tonight: int, batch: pa.RecordBatch) -> pa.RecordBatch:
 class _Tally:
     """What the manifest, the alarms and the sheets need of the coded records."""
 
-    def __init__(self, tonight: int, is_numbered: bool, plan: AuditPlan, audit_size: int) -> None:
+    def __init__(
+        self, tonight: int, is_numbered: bool, plan: AuditPlan, audit_size: int, by: tuple[str, ...]
+    ) -> None:
         self._tonight, self._plan = tonight, plan
         self.outcome, self.profile = PredictionCounts(is_numbered), Profile()
+        self.subgroups = SubgroupCounts(by)
         self.audits = LowestDraws(audit_size)
         self.waiting = Counter[int]()  # By day.
         self.reopened = Counter[int]()  # By the row of the `DecisionLookup`.
@@ -134,6 +139,7 @@ class _Tally:
         records = CodedRecord(batch)
         rows, new = records.prediction, records.take(records.day == self._tonight)
         self.outcome.add(new.prediction.batch)
+        self.subgroups.add(new.batch, equals(new.prediction.status, AUTO))
         self.profile.add(new.prediction, new.known_share, new.passes_training_bound)
         is_waiting = rows.needs_a_person & ~records.is_repeat
         self.waiting.update(counts_of(records.day[is_waiting & ~records.lacks_text]))
@@ -147,6 +153,7 @@ class _Tally:
 
     def merge(self, other: Self) -> Self:
         self.outcome.merge(other.outcome)
+        self.subgroups.merge(other.subgroups)
         self.profile.merge(other.profile)
         self.audits.merge(other.audits)
         self.waiting += other.waiting

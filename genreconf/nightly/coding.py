@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.arrays import Array
 from genreconf.columns import Column, Numbers, equals
+from genreconf.monitoring.thresholds import Threshold
 from genreconf.nightly.assessment import Assessment
 from genreconf.nightly.open_records import OpenRecord
 from genreconf.prediction.columns import MODEL, Prediction
 from genreconf.prediction.overrides import Overrides
 from genreconf.prediction.predictor import Predictor
+from genreconf.records import Record
 
 
 class CodedRecord(OpenRecord):
@@ -36,26 +37,20 @@ class OpenRecordCoder:
     """Gives the prediction pipeline what the job knows of each record.
 
     Attributes:
-        days: The open days, in order.
-        min_scores: For each, what `auto` needs, or NaN under the training set's bound.
+        thresholds: The threshold of each open day.
         refuted_days: The days whose exported answers no longer stand.
     """
 
     predictor: Predictor
     as_input: partial[pa.RecordBatch]
-    days: Array
-    min_scores: Array
+    thresholds: dict[int, Threshold]
     refuted_days: Collection[int]
 
     @classmethod
     def of(cls, assessment: Assessment) -> "OpenRecordCoder":
         """Under the thresholds that the audits call for."""
-        days = sorted(assessment.thresholds)
-        min_scores = np.array([assessment.thresholds[day].min_score for day in days], float)
         refuted = list(assessment.refuted_exports)
-        return cls(
-            assessment.predictor, assessment.job.as_input, np.array(days), min_scores, refuted
-        )
+        return cls(assessment.predictor, assessment.job.as_input, assessment.thresholds, refuted)
 
     def released_codes(self, records: OpenRecord) -> pa.Array:
         """The codes that an export has released and that still stand, or null."""
@@ -65,9 +60,16 @@ class OpenRecordCoder:
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Code a batch of open records."""
         records = OpenRecord(batch)
+        as_input = Record(self.as_input(records))
+        min_scores, is_trained = np.zeros(len(records)), np.zeros(len(records), bool)
+        subgroups = as_input.only([Record.id.name, *as_input.subgroups])
+        for day in np.unique(records.day).tolist():
+            rows = records.day == day
+            min_scores[rows], is_trained[rows] = self.thresholds[day].demands(subgroups.take(rows))
         overrides = Overrides.of(
             {
-                Overrides.min_score: self.min_scores[np.searchsorted(self.days, records.day)],
+                Overrides.min_score: min_scores,
+                Overrides.keeps_training_bound: is_trained,
                 Overrides.released_code: self.released_codes(records),
                 Overrides.released_by: records.machine,
                 Overrides.released_confidence: records.machine_confidence,
@@ -76,7 +78,7 @@ class OpenRecordCoder:
                 Overrides.person_code: records.person_code,
             }
         )
-        coded = self.predictor.code(self.as_input(records), overrides)
+        coded = self.predictor.code(as_input.batch, overrides)
         added = {
             CodedRecord.score: coded.scores,
             CodedRecord.known_share: coded.answers.known_share,

@@ -1,5 +1,7 @@
 """A nightly job's settings and home, under one of its models."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -7,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genreconf.coding.levels import Level
 from genreconf.columns import Numbers, equals
 from genreconf.errors import UserError
 from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.home.folder import Home
-from genreconf.home.layout import Layout
+from genreconf.home.layout import KEPT, Layout, StoredRecord
 from genreconf.home.registry import JobModel
 from genreconf.inputs.collection import columns_for, with_optional
 from genreconf.locations import Location
@@ -74,19 +77,34 @@ class Job:
 
     @cached_property
     def predictor(self) -> Predictor:
-        """The model under the job's target, code book, crosswalk and rules."""
+        """The model under the job's level, target, code book, crosswalk and rules."""
         model = self.current.model
+        with suppress(UserError):  # A model that cannot answer at a new level is being replaced.
+            model = model.at_level(self.settings.level)
         target = self.settings.target if model.target else None
-        return predictor_for(model, replace(self.settings, target_accuracy=target, keep=self.kept))
+        settings = replace(self.settings, target_accuracy=target, keep=self.kept, level=None)
+        return predictor_for(model, settings)
 
     @cached_property
     def codes(self) -> Codes:
         """The codes that people may give."""
         settings, model, coder = self.settings, self.current.model, self.predictor.coder
         has_no_list = not (settings.night.training or settings.index or settings.codebook)
+        level = Level.of(settings.parts or model.parts, settings.level)
         return Codes(
-            model.classes, settings.day, coder.book, model.parts, coder.crosswalk, has_no_list
+            model.classes,
+            settings.day,
+            coder.book,
+            model.parts,
+            coder.crosswalk,
+            has_no_list,
+            level=level,
         )
+
+    @property
+    def by(self) -> tuple[str, ...]:
+        """The columns of its subgroups: the model's, and then any that the job has gained."""
+        return tuple(dict.fromkeys([*self.current.model.by, *self.settings.by]))
 
     @cached_property
     def model_content(self) -> list[str]:
@@ -100,6 +118,7 @@ class Job:
     def examples(self, decisions: Decisions) -> Example:
         """The standing decisions that name a class, with the columns that the job learns from."""
         rows = decisions.standing
+        rows = rows.with_columns({Decision.label: rows.whole_label})
         classes = filter(decisions.codes.is_class, pc.unique(rows.label).to_pylist())
         rows = rows.take(np.asarray(pc.is_in(rows.label, pa.array(classes, pa.string()))))
         content = Fields(self.layout.restored(rows, self.layout.content)).exact_keys()
@@ -118,13 +137,13 @@ class Job:
         coder = self.predictor.coder
         if coder.codes.are_old or not is_new.any():
             return self.predictor
-        model = with_seen_records(coder.model, self.as_input(examples.take(is_new)))
+        model = with_seen_records(coder.model, self.as_input(examples.take(is_new)), coder.branches)
         return self.predictor.with_model(model)
 
     @cached_property
     def as_input(self) -> partial[pa.RecordBatch]:
         """The step from `StoredRecord` rows to the records that the model takes."""
-        return partial(self.layout.restored, content=self.model_content)
+        return partial(_as_input, self.layout, self.model_content, self.by)
 
     def title_of(self, code: str) -> str:
         """A code's title, if there is a code book."""
@@ -136,3 +155,25 @@ class Job:
         return ReturnedSheet(
             self.home, self.layout, place, name, label, settings.encoding, self.codes.edition
         )
+
+
+def with_subgroups(records: pa.RecordBatch, by: Sequence[str]) -> pa.RecordBatch:
+    """Stored records, with the kept columns of these names in the role of subgroups too."""
+    names = records.schema.names
+    return (
+        Record(records)
+        .with_columns(
+            {
+                Record.subgroups[number]: records[KEPT + name] if KEPT + name in names else None
+                for number, name in enumerate(by)
+            }
+        )
+        .batch
+    )
+
+
+def _as_input(
+    layout: Layout, content: list[str], by: Sequence[str], records: StoredRecord
+) -> pa.RecordBatch:
+    restored = layout.restored(records, content)
+    return with_subgroups(restored, by) if by else restored

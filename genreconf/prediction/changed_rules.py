@@ -18,6 +18,7 @@ from genreconf.features.fields import Fields
 from genreconf.features.spelling import Spelling
 from genreconf.model.model import Model
 from genreconf.records import Record
+from genreconf.reliability.reliability import Reliability
 from genreconf.reliability.strata import DESCRIPTIONS, NEW, SEEN, STRATA
 from genreconf.reliability.thresholds import NEVER
 
@@ -45,12 +46,30 @@ def stratum_min_scores(model: Model, rules: Rules, codes: CurrentCodes) -> tuple
 
     A threshold on probabilities is capped at the target, which any subset of such answers meets.
     """
-    min_scores, reliability = [0.0] * len(STRATA), model.reliability
-    added = _new_rules(rules, model.rules)
-    if reliability is None or added is None:
-        return tuple(min_scores)
+    added, thresholds = _new_rules(rules, model.rules), model.subgroup_thresholds
+    if thresholds is None or added is None:
+        return (0.0,) * len(STRATA)
     seen = model.seen_texts.keys if model.seen_texts else np.zeros(0, np.uint64)
     for_new = for_new_texts(added, seen, model.ensemble.spelling)
+    reliabilities = [group.reliability for group in thresholds.groups] or [thresholds.overall]
+    by_group = [_min_scores(reliability, added, for_new, codes) for reliability in reliabilities]
+    min_scores = np.max(by_group, axis=0).tolist()
+    for name, min_score in zip(STRATA, min_scores, strict=True):
+        if min_score:
+            log.warning(
+                "The rules take easy records, so fewer of the other %s are coded automatically. "
+                "Train with these --rules to set the thresholds exactly.",
+                DESCRIPTIONS[name],
+            )
+    if any(reliability.thresholds[SEEN].whole == NEVER for reliability in reliabilities):
+        min_scores[SEEN] = max(min_scores[SEEN], min_scores[NEW])  # They are judged as new texts.
+    return tuple(min_scores)
+
+
+def _min_scores(
+    reliability: Reliability, added: Rules, for_new: Rules | None, codes: CurrentCodes
+) -> list[float]:
+    min_scores = [0.0] * len(STRATA)
     for number, name in enumerate(STRATA):
         applied = added if number == SEEN else for_new
         if applied is None or name not in reliability.calibration:
@@ -68,14 +87,7 @@ def stratum_min_scores(model: Model, rules: Rules, codes: CurrentCodes) -> tuple
             ).whole
             if number == SEEN or not reliability.by_margin:
                 min_scores[number] = min(min_scores[number], reliability.target)
-            log.warning(
-                "The rules take easy records, so fewer of the other %s are coded automatically. "
-                "Train with these --rules to set the thresholds exactly.",
-                DESCRIPTIONS[name],
-            )
-    if reliability.thresholds[SEEN].whole == NEVER:  # Seen texts are then judged as new ones.
-        min_scores[SEEN] = min_scores[NEW]
-    return tuple(min_scores)
+    return min_scores
 
 
 def _new_rules(rules: Rules, trained_with: Rules | None) -> Rules | None:

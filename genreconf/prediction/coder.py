@@ -15,6 +15,7 @@ from genreconf.coding.current_codes import CurrentCodes
 from genreconf.columns import equals
 from genreconf.model.model import Model
 from genreconf.prediction.answer_cache import AnswerCache
+from genreconf.prediction.branches import Branches
 from genreconf.prediction.columns import AUTO, PARTIAL, REJECTED, REVIEW, Prediction
 from genreconf.prediction.scoring import answers_of
 from genreconf.records import Record
@@ -57,12 +58,19 @@ class Coder:
 
     def answers(self, batch: pa.RecordBatch) -> Answers:
         """The model's answers. A text that this coder has scored before is not scored again."""
-        return answers_of(self.model, batch, self._cache)
+        return answers_of(self.model, batch, self._cache, self.branches)
 
     def code(
-        self, batch: pa.RecordBatch, answers: Answers, min_scores: Array | None = None
+        self,
+        batch: pa.RecordBatch,
+        answers: Answers,
+        min_scores: Array | None = None,
+        keeps_training_bound: Array | bool = False,
     ) -> Coded:
-        """A row for each record. `min_scores`, unless NaN, replace the model's thresholds."""
+        """A row for each record. `min_scores`, unless NaN, replace the model's thresholds.
+
+        Where a record `keeps_training_bound`, it must pass both.
+        """
         records = Record(batch)
         is_rejected = np.asarray(records.reason.is_valid())
         blocking, shortfalls = (
@@ -79,6 +87,7 @@ class Coder:
         passes = is_eligible & ~shortfalls["low_confidence"]
         if min_scores is not None:
             is_audited, is_below = ~np.isnan(min_scores), (scores < min_scores) | (scores == 0)
+            is_audited &= passes | np.logical_not(keeps_training_bound)
             shortfalls = {
                 "held_by_audits": is_audited & is_below & passes,
                 "too_little_evidence": np.where(
@@ -97,7 +106,7 @@ class Coder:
         )
         best = np.where(classes[:, 0] < 0, len(self.model.classes), classes[:, 0])
         is_unsure = is_eligible & np.isin(names, _UNSURE)[reasons] & ~self.codes.is_changed[best]
-        partial = self._partial(answers, is_unsure)
+        partial = self._partial(batch, answers, is_unsure)
         statuses = {
             REJECTED: is_rejected,
             AUTO: is_eligible & (reasons == names.index("")),
@@ -142,8 +151,20 @@ class Coder:
                 book = crosswalk.converted_codebook(model.codebook)
         unlisted = set(model.classes).difference(model.codebook.entries) if model.codebook else ()
         return CurrentCodes(
-            model.classes, self.day, book, model.parts, crosswalk, edition, frozenset(unlisted)
+            model.classes,
+            self.day,
+            book,
+            model.parts,
+            crosswalk,
+            edition,
+            frozenset(unlisted),
+            model.cut_level,
         )
+
+    @cached_property
+    def branches(self) -> Branches | None:
+        """The classes whose probabilities are added up, if the model answers at a level."""
+        return Branches.of(self.model, self.codes) if self.model.level else None
 
     def _blocking_reasons(self, answers: Answers) -> dict[str, Array]:
         """The reasons why answers cannot be `auto` at any threshold, in order of precedence."""
@@ -161,24 +182,25 @@ class Coder:
 
     def _threshold_reasons(self, batch: pa.RecordBatch, answers: Answers) -> dict[str, Array]:
         """The answers below the model's thresholds, and those in a stratum without a threshold."""
-        reliability = self.model.reliability
-        if reliability is None:
+        thresholds = self.model.subgroup_thresholds
+        if thresholds is None:
             return dict.fromkeys(_UNSURE, np.zeros(len(batch), bool))
-        strata = strata_of(batch)
-        is_unsure = ~reliability.is_reliable(answers, strata)
+        strata, subgroups = strata_of(batch), thresholds.overall.subgroups.numbers(batch)
+        is_unsure = ~thresholds.is_reliable(answers, strata, subgroups)
         is_too_low = answers.score < np.take(self.stratum_min_scores, answers.stratum)
         return {
-            "too_little_evidence": is_unsure & ~reliability.has_evidence(answers, strata),
+            "too_little_evidence": is_unsure & ~thresholds.has_evidence(answers, strata, subgroups),
             "low_confidence": is_unsure | is_too_low,
         }
 
-    def _partial(self, answers: Answers, is_unsure: Array) -> pa.Array:
+    def _partial(self, batch: pa.RecordBatch, answers: Answers, is_unsure: Array) -> pa.Array:
         """The masked code of each unsure record whose partial answer is reliable, or nothing."""
-        reliability, subclasses = self.model.reliability, self.model.subclasses
-        if not subclasses or not reliability:
+        thresholds, subclasses = self.model.subgroup_thresholds, self.model.answer_subclasses
+        if not subclasses or not thresholds:
             return pa.repeat("", len(is_unsure))
         rows = np.flatnonzero(is_unsure)
-        shown = reliability.reliable_parts(answers.take(rows), subclasses.numbers)
+        subgroups = thresholds.overall.subgroups.numbers(batch)[rows]
+        shown = thresholds.reliable_parts(answers.take(rows), subclasses.numbers, subgroups)
         shows_any = shown.any(axis=1)
         rows, shown = rows[shows_any], shown[shows_any]
         indices = np.full(len(is_unsure), len(rows))

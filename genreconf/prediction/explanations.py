@@ -10,6 +10,7 @@ from genreconf.learners.base import IMPOSSIBLE
 from genreconf.learners.neighbours import Neighbours
 from genreconf.learners.search import ONE
 from genreconf.model.model import Model
+from genreconf.prediction.branches import Branches
 from genreconf.records import Record
 
 SHOWN = 3
@@ -34,11 +35,13 @@ def nearest_records(model: Model, batch: pa.RecordBatch) -> pa.Array:
     return pa.array(listed, pa.list_(pa.string()))
 
 
-def most_influential_words(model: Model, batch: pa.RecordBatch, answers: Array) -> pa.Array:
+def most_influential_words(
+    model: Model, batch: pa.RecordBatch, answers: Array, branches: Branches | None = None
+) -> pa.Array:
     """For each record, the words that by themselves favour its answer most, like `2.41 nurse`.
 
     A word's weight is the score of the answer, less the mean score of all classes, by the first
-    learner that reads its field.
+    learner that reads its field. At a level, the answer's score is the highest in its branch.
     """
     views = {
         channel.column: view
@@ -52,7 +55,8 @@ def most_influential_words(model: Model, batch: pa.RecordBatch, answers: Array) 
         vectors = view.featuriser.vectors(model.ensemble.fields(single))
         blank, scores = np.split(view.learners[0].scores(vectors.matrix)[0], [1])
         gains = np.where(np.minimum(scores, blank) > IMPOSSIBLE / 2, scores - blank, 0)
-        return gains[:, answer] - gains.mean(axis=1)
+        members = branches.representatives[:-1] == answer if branches else [answer]
+        return gains[:, members].max(axis=1) - gains.mean(axis=1)
 
     texts = {name: text.fill_null("").to_pylist() for name, text in Record(batch).texts.items()}
     listed = []

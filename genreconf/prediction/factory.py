@@ -15,7 +15,8 @@ from genreconf.settings import Settings
 
 
 def predictor_for(model: Model, settings: Settings) -> Predictor:
-    """A model under the settings' target accuracy, code book, crosswalk, rules and day."""
+    """A model under the settings' level, target accuracy, code book, crosswalk, rules and day."""
+    model = model.at_level(settings.level)
     if settings.target_accuracy is not None:
         model = model.aiming_at(settings.target_accuracy)
     coder = Coder(model, settings.day, codebook_of(settings), crosswalk=crosswalk_of(settings))

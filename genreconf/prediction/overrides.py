@@ -14,6 +14,7 @@ class Overrides(Declared):
     """What a nightly job knows of each record in a batch. Null means that nothing is known."""
 
     min_score = Numbers(pa.float64(), np.nan)  # A threshold from audits, in place of the model's.
+    keeps_training_bound = Numbers(pa.bool_())  # Then `min_score` applies besides the model's.
     released_code = Column(pa.string())  # The code of the model or a rule in an earlier export.
     released_by = Column(pa.string())
     released_confidence = Numbers(pa.float64())

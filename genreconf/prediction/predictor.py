@@ -55,10 +55,15 @@ class Predictor:
 
     def without_model(self) -> Callable[[Model], "Predictor"]:
         """A function that builds this pipeline around its model, and is pickled without that."""
-        coder, target = self.coder, self.model.target
+        coder, target, level = self.coder, self.model.target, self.model.level
         options = coder.day, coder.codebook, coder.crosswalk, coder.stratum_min_scores
         build = partial(Predictor, keep=self.keep, explain=self.explain, rules=self.rules)
-        return lambda model: build(Coder(model.aiming_at(target) if target else model, *options))
+
+        def around(model: Model) -> "Predictor":
+            model = model.at_level(level)
+            return build(Coder(model.aiming_at(target) if target else model, *options))
+
+        return around
 
     def candidates(self, batch: pa.RecordBatch) -> tuple[Array, Array]:
         """Classes and probabilities, each of shape (records, candidates).
@@ -85,8 +90,9 @@ class Predictor:
         """Run the pipeline. Give `answers` to use these in place of the model's."""
         answers = answers or self.coder.answers(batch)
         min_scores = None if overrides is None else overrides.min_score
+        keeps_training_bound = False if overrides is None else overrides.keeps_training_bound
         cautioned = with_cautions(self.coder, batch, answers, min_scores)
-        coded = self.coder.code(cautioned, answers, min_scores)
+        coded = self.coder.code(cautioned, answers, min_scores, keeps_training_bound)
         rows = self._with_details(coded.rows, batch, answers).with_columns(
             {Prediction.decided_by: MODEL}
         )
@@ -102,7 +108,9 @@ class Predictor:
         """The rows with any explanations, and the kept columns."""
         output = rows.batch
         if self.explain:
-            words = most_influential_words(self.model, batch, answers.classes[:, 0])
+            words = most_influential_words(
+                self.model, batch, answers.classes[:, 0], self.coder.branches
+            )
             output = output.append_column("nearest", nearest_records(self.model, batch))
             output = output.append_column("words", words)
         for role, name in Record.kept.numbered(self.keep).items():

@@ -1,6 +1,6 @@
 """Decide which answers meet the target accuracy, with separate thresholds for each stratum."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from genreconf.arrays import Array
 from genreconf.reliability.answers import Answers
-from genreconf.reliability.calibration import CalibrationSet, Outcomes, Thresholds
+from genreconf.reliability.calibration import Branching, CalibrationSet, Outcomes, Thresholds
+from genreconf.reliability.levels import representatives
 from genreconf.reliability.novelty import Novelty
 from genreconf.reliability.partial_codes import PartialCodes, choose_depths
 from genreconf.reliability.strata import NEW, SEEN, STRATA
+from genreconf.reliability.subgroups import Subgroups
 from genreconf.reliability.thresholds import NEVER, Bound
 
 
@@ -23,6 +25,8 @@ class Reliability:
         calibration: The calibration set of each stratum that training had records of, by name.
         by_margin: Whether the score of new records is a margin, rather than a probability.
         unjudged: The successors of split codes that too few records in the new edition have.
+        subgroups: The values of `--by` to which the calibration sets refer.
+        novelty_depth: The level, in parts, of the answers that `novelty` takes. 0 is whole codes.
     """
 
     target: float
@@ -32,6 +36,8 @@ class Reliability:
     by_margin: bool
     bound: Bound = field(default_factory=Bound)
     unjudged: tuple[int, ...] = ()
+    subgroups: Subgroups = field(default_factory=Subgroups)
+    novelty_depth: int = 0
 
     @classmethod
     def fit(
@@ -45,28 +51,40 @@ class Reliability:
         by_margin: bool,
         seen: Outcomes,
         is_verifiable: Array,
+        subgroups: Subgroups,
     ) -> "Reliability":
         """Fit to the `outcomes` of new texts and of `seen` ones.
 
         `part_numbers` is classes x parts. An answer is never accepted unless its class is `codable`
-        and verifiable, so other answers get a score of zero here, and cannot lower a threshold.
+        and verifiable.
         """
         partial_codes = PartialCodes.fit(
             outcomes.agreement(part_numbers), part_numbers[outcomes.truth]
         )
+        unjudged = tuple(np.flatnonzero(~is_verifiable).tolist())
+        levels = []
+        for depth in range(1, part_numbers.shape[1]):
+            codes = representatives(part_numbers, depth)
+            has_codable = np.isin(codes[:-1], codes[:-1][codable]) & codes[:-1].any()
+            branches = representatives(part_numbers, depth, unjudged)
+            levels.append(Branching(branches, codes, has_codable & is_verifiable))
         calibration = {}
         for number, name in enumerate(STRATA):
             in_stratum = (
                 seen if number == SEEN else outcomes.take(outcomes.answers.stratum == number)
             )
             if len(in_stratum.truth):
-                answers = in_stratum.answers.restricted_to(
-                    (codable & is_verifiable)[in_stratum.answers.classes[:, 0]]
+                calibration[name] = CalibrationSet.of(
+                    in_stratum,
+                    partial_codes,
+                    part_numbers=part_numbers,
+                    can_be_auto=codable & is_verifiable,
+                    levels=levels,
+                    subgroups=subgroups,
                 )
-                in_stratum = in_stratum._replace(answers=answers)
-                calibration[name] = CalibrationSet.of(in_stratum, partial_codes, part_numbers)
-        unjudged = tuple(np.flatnonzero(~is_verifiable).tolist())
-        return cls(target, calibration, novelty, partial_codes, by_margin, unjudged=unjudged)
+        return cls(
+            target, calibration, novelty, partial_codes, by_margin, Bound(), unjudged, subgroups
+        )
 
     @classmethod
     def without_evidence(cls, target: float, parts: int, features: int) -> "Reliability":
@@ -74,6 +92,21 @@ class Reliability:
         first_only = np.arange(parts) == 0
         novelty = Novelty.without_evidence(features)
         return cls(target, {}, novelty, PartialCodes(first_only, first_only), by_margin=True)
+
+    def has_evidence_at(self, depth: int) -> bool:
+        """Whether the calibration sets hold the outcomes of the codes' first `depth` parts."""
+        return all(depth <= held_out.level_score.shape[1] for held_out in self.calibration.values())
+
+    def at_depth(self, depth: int) -> "Reliability":
+        """The reliability of the codes' first `depth` parts."""
+        first_only = np.arange(depth) == 0
+        return replace(
+            self,
+            calibration={
+                name: held_out.at_depth(depth) for name, held_out in self.calibration.items()
+            },
+            partial_codes=PartialCodes(first_only, first_only),
+        )
 
     @cached_property
     def tested_strata(self) -> list[str]:
@@ -141,10 +174,15 @@ class Reliability:
             shown[rows[:, None], depths.parts] = within & reliable[:, None]
         return shown
 
-    def expectations(self) -> dict[str, Any]:
-        """The expected results of the largest stratum of unseen texts, and of all `strata`."""
+    def expectations(self, by_record: dict[str, Array] | None = None) -> dict[str, Any]:
+        """The expected results of the largest stratum of unseen texts, and of all `strata`.
+
+        `by_record` may give each stratum's records other thresholds, as (whole, partial) x records.
+        """
         strata = {
-            name: self.calibration[name].expectations(thresholds, self.target)
+            name: self.calibration[name].expectations(
+                by_record[name] if by_record else thresholds, self.target
+            )
             for name, thresholds in zip(STRATA, self.thresholds, strict=True)
             if name in self.calibration
         }

@@ -57,6 +57,14 @@ class SeenTexts:
             priors=priors[order].astype(np.float32),
         )
 
+    def merged(self, representatives: Array) -> "SeenTexts":
+        """The same records by branch. A branch has the highest prior of its classes."""
+        order = np.argsort(-self.priors, kind="stable")
+        columns = self.keys, representatives[self.classes], self.counts, self.priors
+        none = self.keys[:0], self.classes[:0], self.counts[:0], self.priors[:0]
+        empty = SeenTexts(*none, self.strength, self.picks, by_margin=False)
+        return empty.plus(*(column[order] for column in columns))
+
     def entries(self, keys: Array) -> tuple[Array, Array]:
         """Where each text's entries start and end."""
         return _entries(self.keys, self._buckets, keys)

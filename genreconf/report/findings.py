@@ -8,12 +8,14 @@ from typing import Any
 import pyarrow as pa
 
 from genreconf.analysis.confusion import NO_ANSWER
-from genreconf.analysis.metrics import rows_of
+from genreconf.analysis.metrics import rows_of, wilson
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.parts import Template
 from genreconf.reliability.strata import DESCRIPTIONS
 
 EMPTY_PART = "(empty)"
+
+_MAX_SUBGROUPS = 100
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,16 @@ class Findings:
         if len(by_stratum) > 1:
             by_stratum["all"] = [_total(rows) for rows in zip(*by_stratum.values(), strict=True)]
         return dict(by_stratum)
+
+    def subgroups(self, classifier: str) -> list[dict[str, Any]]:
+        """A classifier's rows for the largest subgroups, and all that clearly miss the target."""
+        rows = rows_of(self.tables["subgroups"], classifier).to_pylist()
+        aims = self.metrics["classifiers"][classifier]["aims_at_target"]
+        largest = sorted(range(len(rows)), key=lambda row: -rows[row]["records"])[:_MAX_SUBGROUPS]
+        for row in rows:
+            highest = wilson(row["auto_right"], row["auto"])[1] if row["auto"] else 1
+            row["misses_target"] = aims and highest < self.metrics["target_accuracy"]
+        return [row for place, row in enumerate(rows) if place in largest or row["misses_target"]]
 
     def title(self, code: str) -> str:
         """The title of a code or of a higher level, if it has one."""

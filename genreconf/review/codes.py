@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from genreconf.coding.codebook import UNCODABLE, Codebook, Entry
 from genreconf.coding.crosswalk import OLD, Crosswalk
+from genreconf.coding.levels import Level
 from genreconf.coding.parts import Template
 from genreconf.errors import did_you_mean
 
@@ -34,7 +35,8 @@ _AS_TEXT = "Format the column as text, and type the code again."
 class Meaning(NamedTuple):
     """The code that an entry stands for or, if there is none, the `reason` and what to do.
 
-    `named` is the code as the entry gave it, and `options` are that code's successors.
+    `named` is the code as the entry gave it, and `options` are that code's successors. In a
+    job with a level, `code` is cut to that level, and `whole` is the code before the cut.
     """
 
     code: str = ""
@@ -42,6 +44,7 @@ class Meaning(NamedTuple):
     options: tuple[str, ...] = ()
     reason: str = ""
     advice: str = ""
+    whole: str = ""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class Codes:
         has_no_list: Whether the job has no training set, index or code book. Then there is nothing
             to check a name against, and every name is a class.
         declared: New classes that people have named. Only a job without a code book has any.
+        level: The level at which the job codes. A longer code is valid, and counts down to there.
     """
 
     trained: Collection[str]
@@ -62,6 +66,7 @@ class Codes:
     crosswalk: Crosswalk | None
     has_no_list: bool = False
     declared: Collection[str] = ()
+    level: Level | None = None
 
     @property
     def edition(self) -> str:
@@ -73,11 +78,19 @@ class Codes:
 
         People type old codes from habit, so one that the new edition lacks is always converted.
         """
+        return tuple(dict.fromkeys(map(self._cut, self._whole_successors(code, version))))
+
+    def _cut(self, code: str) -> str:
+        return self.level.cut(code) if self.level else code
+
+    def _whole_successors(self, code: str, version: str) -> tuple[str, ...]:
         codes: tuple[str, ...] = (code,)
         if self.crosswalk and (
             code in self._only_old or self.crosswalk.edition_of("nights", codes, version) == OLD
         ):
-            codes = self.crosswalk.successors(code)
+            below = (old for old in self.crosswalk.pairs if self._cut(old) == code != old)
+            olds = (self.level and list(below)) or [code]
+            codes = tuple(new for old in olds for new in self.crosswalk.successors(old))
         current = (new for old in codes for new in self._book.successors(old, self.day))
         return tuple(dict.fromkeys(current))
 
@@ -94,7 +107,8 @@ class Codes:
             return Meaning(reason=INVALID, advice=advice)
         options = self.successors(named, version)
         if len(options) == 1 and options[0] in self._known:
-            return Meaning(options[0], named, options)
+            whole = self._whole_successors(named, version)
+            return Meaning(options[0], named, options, whole=options[0] if whole[1:] else whole[0])
         choice = f"one of {', '.join(options)}" if options else "a current code"
         return Meaning("", named, options, RETIRED, f"is not in use on {self.day}. Give {choice}.")
 
@@ -123,7 +137,7 @@ class Codes:
         return list(names.values())
 
     def is_class(self, code: str) -> bool:
-        """Whether a model can learn a valid code. A higher level is a decision, but no class."""
+        """Whether a model can learn a valid code. A code above the job's level is no class."""
         return code == UNCODABLE or code in self._classes
 
     def _unknown(self, name: str) -> Meaning:
@@ -176,11 +190,13 @@ class Codes:
 
     @cached_property
     def _classes(self) -> set[str]:
-        return set(self._book.classes(self._labels, self._template))
+        classes = self._book.classes(self._labels, self._template)
+        return {*classes, *map(self._cut, classes)}
 
     @cached_property
     def _valid(self) -> set[str]:
-        return self._book.valid_codes(self.day, self._template)
+        valid = self._book.valid_codes(self.day, self._template)
+        return {*valid, *map(self._cut, valid)}
 
     @cached_property
     def _known(self) -> set[str]:

@@ -31,6 +31,7 @@ class Decision(Entry):
     """An entry, with the code that it stands for today."""
 
     label = Column(pa.string(), "")  # Empty if it stands for none.
+    whole_label = Column(pa.string(), "")  # The same before it was cut to the job's level.
     agrees_with_model = Numbers(pa.bool_())  # With its answer when the sheet was written.
 
 
@@ -188,9 +189,11 @@ class Decisions:
     def _entries(self) -> Decision:
         entries = self.log.entries
         labels = pa.array([meaning.code for meaning in self.meanings], pa.string())
+        whole = pa.array([meaning.whole for meaning in self.meanings], pa.string())
         return Decision(entries.batch).with_columns(
             {
                 Decision.label: labels.take(self.meaning_numbers),
+                Decision.whole_label: whole.take(self.meaning_numbers),
                 Decision.covers_until: greatest_by(entries.key, entries.covers_until),
             }
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from genreconf.arrays import Array
 from genreconf.coding.chain import Chain
+from genreconf.coding.parts import Template
 from genreconf.features import style
 from genreconf.features.featuriser import Featuriser
 from genreconf.features.kinds import IMAGE_BYTES, KINDS, Channel, Sparse
@@ -33,6 +34,7 @@ from genreconf.reliability.denials import KnownDenials
 from genreconf.reliability.novelty import CONFIDENCE_SIGNALS
 from genreconf.reliability.reliability import Reliability
 from genreconf.reliability.strata import STRATA
+from genreconf.reliability.subgroups import MAX_COLUMNS, MAX_LISTED
 from genreconf.storage.codec import require
 
 _MAX_COUNT = 1 << 20  # No count among the constants is anywhere near this.
@@ -62,6 +64,7 @@ def check_model(model: Model) -> None:
         columns = rules.texts, rules.codes, *rules.conditions.values()
         require(all(len(column) == len(rules.rows) > 0 for column in columns), "the rules")
     require(not model.codebook or all(model.codebook.entries.values()), "the code book")
+    require(model.level in (None, *Template(model.parts or "{code}").names[:-1]), "the level")
     _ensemble(model.ensemble, classes, model.columns)
     _ranker(model.ranker, kinds=len({view.kind for view in model.ensemble.views}))
     if model.encoder:
@@ -71,7 +74,11 @@ def check_model(model: Model) -> None:
         require((seen.keys[1:] >= seen.keys[:-1]).all(), "the order of the seen texts")
         require(seen.strength > 0 and (seen.counts >= 0).all(), "the seen texts' counts")
     if model.reliability:
-        parts = model.subclasses.numbers.shape[1] if model.subclasses else 0
+        subclasses = model.answer_subclasses
+        parts = subclasses.numbers.shape[1] if subclasses else 0
+        whole_parts = model.subclasses.numbers.shape[1] if model.level and model.subclasses else 1
+        require(0 <= model.reliability.novelty_depth < whole_parts, "the novelty's level")
+        require(len(model.reliability.subgroups.values) <= len(model.by), "the subgroups")
         features = len(model.ranker.features) + bool(model.encoder)  # The encoder adds one.
         _reliability(model.reliability, classes, parts, features)
         require(set(model.reliability.novelty.required) <= model.columns.keys(), "the fields")
@@ -141,7 +148,9 @@ def _featuriser(featuriser: Featuriser, columns: dict[str, str]) -> None:
         if isinstance(encoder, Scaler):
             measures = IMAGE_BYTES if channel.kind == "image" else len(keys) + style.SHAPE_MEASURES
             require(len(encoder.means) in (0, measures), "the measures")
-            require(encoder.form in ("split", "bins", "plain"), "the form of the measures")
+            require(
+                encoder.form in ("split", "bins", "plain", "squares"), "the form of the measures"
+            )
             require(encoder.bin_edges and (encoder.spreads > 0).all(), "the measures' scale")
 
 
@@ -251,7 +260,11 @@ def _reliability(reliability: Reliability, classes: int, parts: int, features: i
     _counts(bound.starts, bound.cuts)
     require(novelty.floors.shape == (len(STRATA), CONFIDENCE_SIGNALS + features), "the novelty")
     require(len(reliability.partial_codes.leading) == parts, "the parts")
+    values = reliability.subgroups.values
+    require(len(values) <= MAX_COLUMNS, "the subgroups")
+    require(all(len(listed) <= MAX_LISTED for listed in values), "the subgroups")
     for held_out in reliability.calibration.values():
+        require(held_out.subgroups.shape[1] == len(values), "the held-out records' subgroups")
         require(held_out.depth_right.shape[1] == max(parts - 1, 0), "the partial codes")
         require((held_out.weights > 0).all(), "the held-out records' weights")
         _indices(held_out.classes, classes, "the held-out answers", lowest=-1)

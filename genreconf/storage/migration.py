@@ -18,6 +18,8 @@ _ADDED_IN_3: dict[str, Tree] = {
     "spelling": {"umlauts": [], "short_word": 0, "joins_initials": False},
     "novelty": {"denials": []},
     "bound": {"planned": False},
+    "model": {"level": None},
+    "reliability": {"subgroups": {"kind": "subgroups", "values": []}, "novelty_depth": 0},
 }
 
 _SHARES = {"words": 1.0, "pairs": 1.0, "chars": 6.0, "style": 1.0, "image": 1.0}
@@ -81,7 +83,20 @@ def _with_added_fields(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     fields = {name: _with_added_fields(item) for name, item in node.items()}
+    if node["kind"] == "reliability":
+        levels = _levels_among_depths(fields["partial_codes"])
+        for _, held_out in fields["calibration"]:
+            held_out["level_score"] = held_out["depth_confidence"][:, :levels].copy()
+            held_out["level_right"] = held_out["depth_right"][:, :levels].copy()
+            held_out["subgroups"] = np.zeros((len(held_out["right"]), 0), np.uint8)
     return fields | _ADDED_IN_3.get(node["kind"], {})
+
+
+def _levels_among_depths(partial_codes: Tree) -> int:
+    """How many of the first partial codes are sure to be levels. A facet may come at any depth."""
+    if not partial_codes["standalone"][1:].any():
+        return len(partial_codes["standalone"])
+    return 0 if partial_codes["leading"][1:].any() else 1
 
 
 def _convert(node: Any, classes: int) -> Any:

@@ -38,6 +38,7 @@ from genreconf.reliability.novelty import Novelty
 from genreconf.reliability.partial_codes import PartialCodes
 from genreconf.reliability.reliability import Reliability
 from genreconf.reliability.seen_texts import SeenTexts
+from genreconf.reliability.subgroups import Subgroups
 from genreconf.reliability.thresholds import Bound
 from genreconf.storage.codec import SCALAR, TEXTS, Component, ListOf, MapOf, Maybe, Numbers, OneOf
 
@@ -50,7 +51,7 @@ SCHEMA = {
         "seen_texts": Maybe(OneOf("seen_texts")), "reliability": Maybe(OneOf("reliability")),
         "parts": Maybe(str), "codebook": Maybe(OneOf("codebook")), "columns": MapOf(str, str),
         "about": MapOf(str, SCALAR), "reading": MapOf(str, str), "rules": Maybe(OneOf("rules")),
-        "encoder": Maybe(OneOf("encoder_member"))}),
+        "encoder": Maybe(OneOf("encoder_member")), "level": Maybe(str)}),
     "rules": Component(Rules, {
         "rows": Numbers("<i8", "rules"), "texts": TEXTS, "codes": TEXTS,
         "conditions": MapOf(str, TEXTS)}),
@@ -170,13 +171,18 @@ SCHEMA = {
     "reliability": Component(Reliability, {
         "target": float, "calibration": MapOf(str, OneOf("calibration_set")),
         "novelty": OneOf("novelty"), "partial_codes": OneOf("partial_codes"), "by_margin": bool,
-        "bound": OneOf("bound"), "unjudged": ListOf(int)}),
+        "bound": OneOf("bound"), "unjudged": ListOf(int), "subgroups": OneOf("subgroups"),
+        "novelty_depth": int}),
+    "subgroups": Component(Subgroups, {"values": ListOf(ListOf(str))}),
     "calibration_set": Component(CalibrationSet, {
         "standing": Numbers("<f8", "records"), "right": Numbers("|b1", "records"),
         "weights": Numbers("<f4", "records"), "units": Numbers("<i4", "records"),
         "classes": Numbers("<i4", "records"), "text_keys": Numbers("<u8", "records"),
         "depth_confidence": Numbers("<f4", "records depths"),
-        "depth_right": Numbers("|b1", "records depths")}),
+        "depth_right": Numbers("|b1", "records depths"),
+        "level_score": Numbers("<f4", "records levels"),
+        "level_right": Numbers("|b1", "records levels"),
+        "subgroups": Numbers("|u1", "records columns")}),
     "novelty": Component(Novelty, {
         "weights": Numbers("<f8", "signs"), "cuts": Numbers("<f8", "strata"),
         "floors": Numbers("<f8", "strata signs"), "required": ListOf(str),

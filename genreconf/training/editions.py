@@ -128,7 +128,9 @@ def gather_evidence_across_editions(
         zeros = np.zeros(len(guessed))
         seen_texts = seen_texts.plus(guessed.text_key, guessed.class_number, zeros, zeros)
     new = splits.reweighted(new, calibration_rows.rows.split_number)
-    return Evidence(seen_texts, splits.reweighted(seen), new, splits.is_verifiable)
+    if plan.level is None:  # At a level, the outcomes of seen texts name branches, and not classes.
+        seen = splits.reweighted(seen)
+    return Evidence(seen_texts, seen, new, splits.is_verifiable)
 
 
 class _FractionalCount(TextCount):

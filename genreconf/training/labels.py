@@ -30,7 +30,11 @@ def warn_of_labels(plan: Plan, codebook: Codebook | None) -> None:
 
 
 def _unlisted(plan: Plan, codebook: Codebook | None) -> list[str]:
-    return sorted(set(plan.classes) - codebook.entries.keys() - {UNCODABLE}) if codebook else []
+    if codebook is None:
+        return []
+    cut = plan.level.cut if plan.level else str
+    listed = {UNCODABLE, *map(cut, codebook.entries)}
+    return [code for code in plan.classes if cut(code) not in listed]
 
 
 def codable(plan: Plan, codebook: Codebook | None) -> Array:

@@ -45,6 +45,7 @@ _ROW_KEYS = [
     OutOfFoldRow.stratum,
     OutOfFoldRow.is_left_to_model,
     OutOfFoldRow.split_number,
+    OutOfFoldRow.cell,
 ]
 
 
@@ -173,6 +174,7 @@ def _answer(
         OutOfFoldRow.stratum: strata_of(batch),
         OutOfFoldRow.is_left_to_model: plan.left_to_model(batch),
         OutOfFoldRow.split_number: split_numbers(batch),
+        OutOfFoldRow.cell: plan.subgroups.cells(batch),
     }
     rows = join_equal(OutOfFoldRow(as_examples(batch, plan).batch).with_columns(keys), _ROW_KEYS)
     batch = rows.batch

@@ -11,6 +11,7 @@ from genreconf.arrays import Array
 from genreconf.batches import whole
 from genreconf.coding.codebook import Codebook
 from genreconf.coding.crosswalk import Crosswalk
+from genreconf.coding.levels import Level
 from genreconf.coding.parts import Subclasses, Template
 from genreconf.coding.rules import Rules
 from genreconf.columns import Column, Declared, Numbers
@@ -20,6 +21,8 @@ from genreconf.features.kinds import KINDS, Channel, Dense
 from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.locations import Location
 from genreconf.records import Record, content_columns
+from genreconf.reliability.levels import representatives
+from genreconf.reliability.subgroups import Subgroups
 from genreconf.settings import FEATURES, Settings
 from genreconf.training.near_copies import NearCopies
 from genreconf.training.statistics import DatasetStats, record_keys
@@ -88,6 +91,7 @@ class Plan:
         the codes of seen texts, so that later decisions can be added to them.
         """
         template = Template(settings.parts) if settings.parts else None
+        Level.of(settings.parts, settings.level)  # A wrong name is refused before any fitting.
         with_index = DatasetStats(stats.numbered, stats.seed)
         with_index.add(index := _as_records(index, stats))
         with_index.merge(stats)
@@ -157,6 +161,22 @@ class Plan:
     def part_numbers(self) -> Array:
         """Classes x parts."""
         return self.subclasses.numbers if self.subclasses else np.zeros((len(self.classes), 0), int)
+
+    @property
+    def level(self) -> Level | None:
+        """The level at which the model is to answer."""
+        return Level.of(self.settings.parts, self.settings.level)
+
+    @cached_property
+    def representatives(self) -> Array | None:
+        """For each class, the first with the same code at the level. None for whole codes."""
+        return representatives(self.part_numbers, self.level.depth) if self.level else None
+
+    @cached_property
+    def subgroups(self) -> Subgroups:
+        """The values of `--by` that may get separate thresholds."""
+        sizes = self.stats.subgroup_sizes
+        return Subgroups.of(sizes[name] for name in sorted(sizes))
 
     @property
     def channels(self) -> list[Channel]:

@@ -90,7 +90,12 @@ def fit_ranker(
     answers = ranker.ranked(candidates, probabilities)
     answers = answers._replace(stratum=rows.stratum[unaltered])
     outcomes = Outcomes(
-        answers, truth, weights[unaltered], clusters[unaltered], rows.rule_key[unaltered]
+        answers,
+        truth,
+        weights[unaltered],
+        clusters[unaltered],
+        rows.rule_key[unaltered],
+        rows.cell[unaltered],
     )
     return ranker, HeldOut(OutOfFoldRow(rows.batch[unaltered]), outcomes)
 

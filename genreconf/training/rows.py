@@ -36,6 +36,7 @@ class OutOfFoldRow(Example):
     is_left_to_model = Numbers(pa.bool_())  # From `Plan.left_to_model`.
     split_number = Numbers(pa.int32())  # Which split its old code went through, or `NOT_SPLIT`.
     stratum = Numbers(pa.int64())
+    cell = Numbers(pa.uint64())  # From `Subgroups.cells`.
     variant = Numbers(pa.int64())  # One of the kinds that `out_of_fold.py` lists.
 
 
@@ -48,6 +49,7 @@ class TextCount(Declared):
     rule_key = Numbers(pa.uint64())
     is_left_to_model = Numbers(pa.bool_())
     split_number = Numbers(pa.int32())
+    cell = Numbers(pa.uint64())
     copies = Numbers(pa.int64())  # The number of records, times `ONE_RECORD`.
     total_weight = Numbers(pa.int64())  # As in `Example`, times `ONE_RECORD`.
 

@@ -43,7 +43,9 @@ def fit_seen_texts(rows: TextCount, priors: Array, plan: Plan) -> tuple[SeenText
     )
     weights = rows.total_weight / (WEIGHT_UNIT * rows.copies)
     evidence = _weighted(counts, weights, texts)
-    seen = no_seen_texts(plan).plus(texts, classes, evidence, priors)
+    seen = stored = no_seen_texts(plan).plus(texts, classes, evidence, priors)
+    if plan.representatives is not None:
+        seen, classes = stored.merged(plan.representatives), plan.representatives[classes]
 
     is_repeated = sums_by_text(counts, texts).round(2) > held_out_together
     repeated = np.flatnonzero(is_repeated & rows.is_left_to_model)
@@ -70,7 +72,10 @@ def fit_seen_texts(rows: TextCount, priors: Array, plan: Plan) -> tuple[SeenText
     first_draws = np.searchsorted(drawn, drawn)
     originals = first_draws + (np.arange(len(drawn)) - first_draws) // times_copied
     clusters = np.where(groups[drawn] > 0, groups[drawn], originals.astype(np.uint64))
-    return seen, Outcomes(answers, classes[drawn], weights[drawn], clusters, rows.rule_key[drawn])
+    outcomes = Outcomes(
+        answers, classes[drawn], weights[drawn], clusters, rows.rule_key[drawn], rows.cell[drawn]
+    )
+    return replace(stored, strength=seen.strength), outcomes
 
 
 def no_seen_texts(plan: Plan) -> SeenTexts:

@@ -11,12 +11,16 @@ import pyarrow.compute as pc
 
 from genreconf.arrays import Array, utf8_buffers
 from genreconf.engines.base import Records
+from genreconf.errors import UserError
 from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.inputs.read_stats import ReadStats
 from genreconf.records import Record, content_columns
+from genreconf.reliability.subgroups import values_of
 from genreconf.training.repeats import RepeatCounts, Repeats
 from genreconf.training.rows import NOT_SPLIT
+
+MAX_SUBGROUPS = 100_000  # The values of one column of `--by`.
 
 _NO_LABEL = pa.scalar("")
 _FRACTION = 1 << 30  # Weights are summed exactly, in whole multiples of one over this.
@@ -61,7 +65,7 @@ class DatasetStats:
 
     `sizes` and `lowest_keys` are by label. A sample can be sure to include a class's lowest record
     key. `bytes`, `typical_bytes` and `filled`, the number of values that are not empty, are by
-    column.
+    column. `subgroup_sizes` has the records of each value, for each column of `--by`.
     """
 
     def __init__(self, numbered: bool, seed: int) -> None:
@@ -72,6 +76,7 @@ class DatasetStats:
         self.bytes: Counter[str] = Counter()
         self.typical_bytes: Counter[str] = Counter()
         self.filled: Counter[str] = Counter()
+        self.subgroup_sizes: dict[str, Counter[str]] = {}
         self.schema = pa.schema([])
         self.repeats = Repeats()
         self._weight = 0
@@ -105,6 +110,10 @@ class DatasetStats:
             self.bytes[name] += int(lengths.sum())
             self.typical_bytes[name] += int(lengths.clip(max=_LONGEST_TYPICAL).sum())
             self.filled[name] += int(np.count_nonzero(lengths))
+        for number, name in enumerate(Record(batch).subgroups):
+            counts = pc.value_counts(values_of(batch, number)).flatten()
+            values, sizes = (column.to_pylist() for column in counts)
+            self._count_subgroups(name, dict(zip(values, sizes, strict=True)))
         if (weights := Record(batch).weight) is not None:
             fraction, whole = np.modf(weights.to_numpy())
             self._weight += int(whole.astype(np.int64).sum()) * _FRACTION
@@ -118,6 +127,8 @@ class DatasetStats:
         self.typical_bytes += other.typical_bytes
         self.filled += other.filled
         self._weight += other._weight
+        for name, sizes in other.subgroup_sizes.items():
+            self._count_subgroups(name, sizes)
         self._keep_lowest_keys(other.lowest_keys)
         return self
 
@@ -139,6 +150,14 @@ class DatasetStats:
                 damaged += short
             damaged += [label for label in self.sizes if re.fullmatch(r"\d+\.0", label)]
         return sorted(damaged)
+
+    def _count_subgroups(self, name: str, sizes: dict[str, int]) -> None:
+        self.subgroup_sizes.setdefault(name, Counter()).update(sizes)
+        if len(self.subgroup_sizes[name]) > MAX_SUBGROUPS:
+            raise UserError(
+                f"A column of --by has over {MAX_SUBGROUPS:,} different values. Name a column "
+                "that divides the records into subgroups, such as a language or a region."
+            )
 
     def _keep_lowest_keys(self, keys: dict[str, int]) -> None:
         for label, key in keys.items():

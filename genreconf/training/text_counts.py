@@ -27,6 +27,7 @@ _KEYS = [
     TextCount.rule_key,
     TextCount.is_left_to_model,
     TextCount.split_number,
+    TextCount.cell,
 ]
 _PENDING_ROWS = 1 << 18  # The number of rows that may wait to be added up.
 
@@ -89,6 +90,7 @@ def _rows_of(plan: Plan, batch: pa.RecordBatch) -> pa.RecordBatch:
         TextCount.rule_key: text_keys(Record(batch).text),
         TextCount.is_left_to_model: plan.left_to_model(batch),
         TextCount.split_number: split_numbers(batch),
+        TextCount.cell: plan.subgroups.cells(batch),
         TextCount.copies: shares,
         TextCount.total_weight: plan.weights(batch) * shares,
     }

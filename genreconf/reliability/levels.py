@@ -1,0 +1,71 @@
+"""Answers at a level of the classification, from the probabilities of the whole codes below it.
+
+The classes that share a code at the level form a branch. Its first class represents it, so arrays
+keep referring to the model's classes by number.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from genreconf.arrays import Array
+from genreconf.coding.parts import groups_of
+from genreconf.kernels import kernel
+from genreconf.reliability.answers import Answers, rounded
+
+
+def representatives(part_numbers: Array, depth: int, apart: Sequence[int] = ()) -> Array:
+    """For each class, the first class with the same first `depth` parts, and then -1 for no class.
+
+    `part_numbers` is classes x parts. Each of the classes `apart` is a branch by itself.
+    """
+    branches = groups_of(part_numbers, range(depth))
+    branches[list(apart)] = -1 - np.arange(len(apart))
+    _, firsts, numbers = np.unique(branches, return_index=True, return_inverse=True)
+    return np.append(firsts[numbers], -1)
+
+
+def summed(answers: Answers, representatives: Array) -> Answers:
+    """The answers with branches as candidates, each with the sum of its classes' probabilities."""
+    branches = representatives[answers.classes].astype(answers.classes.dtype, order="C")
+    probabilities = answers.probabilities.astype(np.float32, order="C")
+    first_branches = branches[:, 0].copy()
+    _join_equal(branches, probabilities)
+    confidence = rounded(probabilities[:, 0])
+    return answers._replace(
+        classes=branches,
+        probabilities=probabilities,
+        confidence=confidence,
+        margin=answers.margin * (branches[:, 0] == first_branches),
+        score=confidence * answers.is_familiar,
+    )
+
+
+def branch_scores(answers: Answers, classes: Array, representatives: Array | None) -> Array:
+    """`Answers.score_of` at a level, or for whole codes if there are no `representatives`."""
+    if representatives is None:
+        return answers.score_of(classes)
+    return summed(answers, representatives).score_of(representatives[classes])
+
+
+@kernel
+def _join_equal(branches: Array, probabilities: Array) -> None:
+    """In each row, add up equal branches and sort them, likeliest first. Ties keep their order."""
+    width = branches.shape[1]
+    for row in range(len(branches)):
+        names, sums, count = branches[row], probabilities[row], 0
+        for candidate in range(width):
+            name, total, place = names[candidate], sums[candidate], 0
+            if name < 0:
+                continue
+            while place < count and names[place] != name:
+                place += 1
+            if place < count:
+                total += sums[place]
+            else:
+                count += 1
+            while place and sums[place - 1] < total:
+                names[place], sums[place] = names[place - 1], sums[place - 1]
+                place -= 1
+            names[place], sums[place] = name, total
+        names[count:], sums[count:] = -1, 0
