@@ -15,6 +15,7 @@ from genreconf.features.featuriser import Featuriser
 from genreconf.features.fields import Fields
 from genreconf.learners.base import Examples, Learner, Targets
 from genreconf.learners.bayes import Bayes, Counts
+from genreconf.learners.centroids import fit_centroids
 from genreconf.learners.forest import Forest, SideBySide
 from genreconf.learners.linear import Linear
 from genreconf.learners.low_rank import LowRank
@@ -111,6 +112,10 @@ class _OneTask(Member):
         return Recipe([data.task(self.fit, tuning.targets(data.plan))], lambda learner: learner)
 
 
+class _Centroids(_OneTask):
+    form = "squares"
+
+
 class _LowRank(Member):
     def tune(self, data: ViewData, tuning_set: Examples) -> Tuning:
         return Tuning()  # Its classes share what their subclasses learn, without a chain.
@@ -139,6 +144,7 @@ MEMBERS: dict[str, Member] = {
     "neighbours": _Neighbours(),
     "linear": _OneTask(Linear.fit),
     "ridge": _OneTask(fit_ridge),
+    "centroids": _Centroids(fit_centroids),
     "low_rank": _LowRank(),
     "forest": _Forest(),
 }
