@@ -104,8 +104,9 @@ def test_a_template_that_most_codes_do_not_fit_is_refused(run, example):
 def test_the_plain_chain_is_compared_and_its_invented_codes_are_counted(run):
     draw = random.Random(0)
     names = {"1a": "red round", "2b": "blue square", "3c": "green"}
+    things = "apple boat cloud drum eagle flag grape house igloo".split()
     rows = [
-        (n, names[code] + f" w{n % 9}", code)
+        (n, f"{things[n % 9]} {names[code]}", code)
         for n, code in enumerate(draw.choices(list(names), k=90))
     ]
     rows += [

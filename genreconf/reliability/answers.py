@@ -68,4 +68,4 @@ class Answers(NamedTuple):
 
 def rounded(confidence: Array) -> Array:
     """Round confidences as they are published, so that thresholds apply to what users see."""
-    return confidence.astype(np.float64).round(_DECIMALS).clip(0, 1)
+    return confidence.astype(np.float64).round(_DECIMALS).clip(0, 1) + 0.0  # Never -0.0.
