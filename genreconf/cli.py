@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any, NamedTuple, NoReturn
 
 from genreconf import __version__
+from genreconf.commands.arguments import OneValue, OnOrOff
 from genreconf.config import read_config
 from genreconf.errors import StoreError, UserError, did_you_mean, exit_status_of
 from genreconf.settings import GRID, OPTIONS, Settings, flag
@@ -140,7 +141,10 @@ def _run(arguments: Sequence[str], engine: str | None) -> tuple[int, str]:
 def _status_parser() -> _Parser:
     parser = _Parser(prog="genreconf", add_help=False, allow_abbrev=False)
     parser.add_argument(
-        "--status-file", metavar="FILE", help="write how the job ended, as JSON, for a scheduler"
+        "--status-file",
+        action=OneValue,
+        metavar="FILE",
+        help="write how the job ended, as JSON, for a scheduler",
     )
     return parser
 
@@ -162,7 +166,9 @@ def _parser() -> argparse.ArgumentParser:
             parents=[_status_parser()],
             allow_abbrev=False,
         )
-        own.add_argument("--config", metavar="FILE", help="a TOML file of options; flags win")
+        own.add_argument(
+            "--config", action=OneValue, metavar="FILE", help="a TOML file of options; flags win"
+        )
         for option in OPTIONS:
             if option == "inputs":
                 own.add_argument(option, **_argument(option, name))
@@ -180,8 +186,8 @@ def _argument(name: str, command: str) -> dict[str, Any]:
         text += f" ({default})"
     described = {"help": text if command in option.commands else argparse.SUPPRESS}
     if option.kind is bool:
-        return described | {"action": argparse.BooleanOptionalAction}
-    if option.kind is list:
+        return described | {"action": OnOrOff}
+    if option.kind is list or (name, command) == ("model", "evaluate"):
         repeats = {"nargs": "*"} if name == "inputs" else {"action": "append"}
         return described | repeats | {"metavar": option.metavar}
-    return described | {"type": option.kind, "metavar": option.metavar}
+    return described | {"action": OneValue, "type": option.kind, "metavar": option.metavar}

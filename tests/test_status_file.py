@@ -46,5 +46,5 @@ def test_an_earlier_success_is_gone_before_the_work_starts(
 
 def test_it_replaces_no_other_file(run, command):
     Path("notes.json").write_text("{}")
-    assert "no earlier --status-file" in run.refuses(*command, "--status-file", "notes.json")
+    assert "no earlier --status-file" in run.refuses(*command[:-1], "notes.json")
     assert Path("notes.json").read_text() == "{}"
