@@ -42,7 +42,6 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
     are paths or DataFrames.
 
     Attributes:
-        classes_: The labels, sorted, including any that only the code book has.
         model_: The model, the same as the command's.
     """
 
@@ -72,9 +71,9 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
     def predict(self, X: Any) -> Array:
         """The best labels. With no evidence at all: "", or for numbers one below all labels."""
         best = self._candidates(X)[0][:, 0]
-        is_number = self.classes_.dtype.kind in "iufb"
-        nothing = min(int(self.classes_.min()), 0) - 1 if is_number else ""
-        labels = self.classes_[self._class_indices[best]]
+        known, positions = self._classes()
+        nothing = min(int(known.min()), 0) - 1 if known.dtype.kind in "iufb" else ""
+        labels = known[positions[best]]
         return np.where(best < 0, nothing, labels) if (best < 0).any() else labels
 
     def predict_proba(self, X: Any) -> Array:
@@ -84,16 +83,24 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
         one of them overtakes the answer.
         """
         classes, probabilities = self._candidates(X)
-        dense = np.zeros((len(classes), len(self.classes_) + 1))
-        np.put_along_axis(
-            dense, np.where(classes < 0, -1, self._class_indices[classes]), probabilities, axis=1
-        )
+        known, positions = self._classes()
+        dense = np.zeros((len(classes), len(known) + 1))
+        cells = np.arange(len(classes))[:, None], np.where(classes < 0, -1, positions[classes])
+        np.add.at(dense, cells, probabilities)  # At a level, several classes have one label.
         dense, of_answer = dense[:, :-1], np.where(classes[:, :1] < 0, 1, probabilities[:, :1])
         room = (of_answer - dense).clip(0)
         rest = (1 - dense.sum(axis=1, keepdims=True)).clip(0)
         dense += room * (rest / room.sum(axis=1, keepdims=True).clip(1e-12)).clip(max=_BELOW_ANSWER)
         dense[dense.sum(axis=1) == 0] = 1
         return dense / dense.sum(axis=1, keepdims=True)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. With a `level`, the labels are cut to it first."""
+        check_is_fitted(self)
+        if level := self.model_.at_level(self.level).cut_level:
+            texts = to_text_array("label", column_or_1d(y)).to_pylist()
+            y = np.array([level.cut(text.strip()) for text in texts], self.classes_.dtype)
+        return float(super().score(X, y, sample_weight))
 
     def code(self, X: Any) -> pd.DataFrame:
         """The rows that `genreconf predict` would write, with statuses and suggestions."""
@@ -118,20 +125,27 @@ class GenreConfClassifier(ClassifierMixin, BaseEstimator, TrainingOptions):
         tags.input_tags.string = tags.input_tags.one_d_array = True
         return tags
 
+    @property
+    def classes_(self) -> Array:
+        """The labels, sorted and cut to `level`, including any that only the code book has."""
+        return self._classes()[0]
+
     def _set_model(self, model: Model, labels: Any) -> Self:
+        self.model_, self._labels = model, labels
+        self._classes()  # A code that is no label of their type is reported now.
+        return self
+
+    def _classes(self) -> tuple[Array, Array]:
+        """The sorted labels, and the position among them of each of the model's classes."""
+        labels = self._labels
         texts = (text.strip() for text in to_text_array("label", labels).to_pylist())
         given = dict(zip(texts, labels, strict=True))
         is_number = np.asarray(labels).dtype.kind in "iuf"
         as_label = np.asarray(labels).dtype.type if is_number else str
-        in_model_order = [
-            given[code] if code in given else as_label(code) for code in model.classes
-        ]
+        codes = self.model_.at_level(self.level).codes
+        in_model_order = [given[code] if code in given else as_label(code) for code in codes]
         dtype = object if isinstance(in_model_order[0], str) else None
-        self.classes_, self._class_indices = np.unique(
-            np.array(in_model_order, dtype), return_inverse=True
-        )
-        self.model_ = model
-        return self
+        return np.unique(np.array(in_model_order, dtype), return_inverse=True)
 
     def _records(self, X: Any) -> tuple[Collection, Settings]:
         check_is_fitted(self)

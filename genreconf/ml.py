@@ -26,6 +26,7 @@ from pyspark.sql import functions as F  # noqa: N812
 from pyspark.sql.types import NumericType, StructType
 
 from genreconf.batches import sliced
+from genreconf.coding.levels import Level
 from genreconf.engines.columns import spark_schema
 from genreconf.engines.spark import SparkEngine
 from genreconf.errors import UserError, did_you_mean
@@ -35,6 +36,7 @@ from genreconf.inputs.frames import is_frame, settings_with_frames
 from genreconf.inputs.records import ColumnMapping
 from genreconf.inputs.spark_tables import column_named, read_frame
 from genreconf.inputs.tables.base import batch_of
+from genreconf.inputs.tables.memory import to_text_array
 from genreconf.locations import Location
 from genreconf.model import model as core
 from genreconf.prediction.factory import predictor_for
@@ -179,6 +181,8 @@ class GenreConfEvaluator(
     _DECLARED: ClassVar = {
         "label": OPTIONS["label"].help,
         "prefix": "the model's prefix",
+        "parts": "the model's parts, if it has a level",
+        "level": "the model's level, to which the labels are then cut",
         "metric": "accuracy (the default), or auto_share: the share coded automatically",
     }
 
@@ -189,11 +193,26 @@ class GenreConfEvaluator(
             raise UserError(f"metric cannot be {metric!r}. Choose accuracy or auto_share.")
         if metric == "auto_share":
             good = column_named(prefix + "status") == "auto"
+        elif level := Level.of(self._given("parts", None), self._given("level", None)):
+            return _accuracy_at(level, dataset.select(label, column_named(prefix + "predicted")))
         elif prefix + "prediction" in dataset.columns:
             good = column_named(prefix + "prediction") == label
         else:
             good = column_named(prefix + "predicted") == F.trim(label)
         return float(dataset.select(F.avg(good.cast("double"))).collect()[0][0] or 0)
+
+
+def _accuracy_at(level: Level, pairs: DataFrame) -> float:
+    """The share of (label, answer) pairs that agree down to a level. Spark sends only counts."""
+    labelled = pairs.toDF("label", "answer").dropna()
+    rows = labelled.groupBy("label", "answer").count().collect()
+    labels = to_text_array("label", [row[0] for row in rows]).to_pylist()
+    right = (
+        row[2]
+        for label, row in zip(labels, rows, strict=True)
+        if level.cut(label.strip()) == row[1]
+    )
+    return float(sum(right) / max(sum(row[2] for row in rows), 1))
 
 
 class _ModelWriter(MLWriter):

@@ -37,6 +37,7 @@ def summary(results: Results, settings: Settings) -> Iterator[str]:
     yield ""
     yield from _classifiers(results)
     yield from _shares_coded(results)
+    yield from _subgroups(results)
     classes = number_classes(results.tables["counts"])[0].to_pylist()
     if len(classes) > FEW_CLASSES:
         yield from _commonest_errors(results)
@@ -74,6 +75,25 @@ def _shares_coded(results: Results) -> Iterator[str]:
         shares = (f"{row['auto'] / row['records']:.1%}" for row in by_target)
         rows.append((stratum, f"{by_target[0]['records']:,}", *shares))
     yield "\nShare coded automatically, by target:"
+    yield from aligned(rows)
+
+
+def _subgroups(results: Results) -> Iterator[str]:
+    if "subgroups" not in results.tables:
+        return
+    rows = [("", "records", "right", "auto", "auto right", "")]
+    rows += [
+        (
+            f"{row['column']} {row['value'] or '(empty)'}",
+            f"{row['records']:,}",
+            f"{row['right'] / row['records']:.1%}",
+            f"{row['auto'] / row['records']:.1%}",
+            f"{row['auto_right'] / row['auto']:.1%}" if row["auto"] else "-",
+            "below the target" * bool(row["misses_target"]),
+        )
+        for row in results.subgroups(results.metrics["best"])
+    ]
+    yield "\nBy subgroup:"
     yield from aligned(rows)
 
 

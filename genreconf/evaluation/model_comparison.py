@@ -34,6 +34,7 @@ class TestedModel:
     name: str
     predictor: Predictor
     projection: Projection
+    by: tuple[str, ...]  # The columns of the subgroups, in this model's order.
 
 
 @dataclass

@@ -20,7 +20,7 @@ from genreconf.evaluation.selection import Selection
 from genreconf.evaluation.shared_columns import Projection, shared_columns
 from genreconf.evaluation.tabulation import classifier_name, tabulate
 from genreconf.evaluation.trained_on import ADVICE, overlap_warning, shared_sources
-from genreconf.inputs.collection import Collection, columns_for, open_collection
+from genreconf.inputs.collection import Collection, columns_for, open_collection, subgroup_columns
 from genreconf.inputs.documents.reading import Reading
 from genreconf.inputs.records import ColumnMapping
 from genreconf.locations import Location
@@ -38,7 +38,7 @@ def evaluate_models(settings: Settings, errors: ErrorLog) -> Results:
     """The results of the settings' models. Their misclassified records are added to `errors`."""
     tested, columns = _load(settings)
     loaded = [model.predictor.model for model in tested]
-    crosswalk = tested[0].predictor.coder.crosswalk
+    crosswalk, level = tested[0].predictor.coder.crosswalk, loaded[0].cut_level
     with open_collection(settings, columns, loaded[-1].reading) as collection:
         _require_same_reading(loaded, collection)
         log.info("Reading the records")
@@ -54,10 +54,12 @@ def evaluate_models(settings: Settings, errors: ErrorLog) -> Results:
         log.info("Coding %s records", f"{stats.records:,}")
         records = records.map(usable)
         rule_scores = [
-            Selection(crosswalk, model.predictor.rules).score_rules(records.map(model.projection))
+            Selection(crosswalk, model.predictor.rules, level).score_rules(
+                records.map(model.projection)
+            )
             for model in tested
         ]
-        records = Selection(crosswalk, None).for_model(records)
+        records = Selection(crosswalk, None, level).for_model(records)
         cards = _score(tested, records, settings, errors)
         results = _tabulate(tested, cards, rule_scores, stats, settings)
         if tested[1:]:
@@ -85,9 +87,11 @@ def _load(settings: Settings) -> tuple[list[TestedModel], ColumnMapping]:
         predictor_for(models.load(folder), replace(settings, model=path))
         for folder, path in zip(folders, paths, strict=True)
     ]
-    columns, projections = shared_columns(
-        [columns_for(settings, True, predictor.model.columns) for predictor in predictors]
-    )
+    _require_same_level([predictor.model for predictor in predictors])
+    by = [column for predictor in predictors for column in predictor.model.by]
+    settings = replace(settings, by=(*by, *settings.by))  # Every model is shown in every subgroup.
+    mappings = [columns_for(settings, True, predictor.model.columns) for predictor in predictors]
+    columns, projections = shared_columns(mappings)
     names = _short_names(folders) if paths[1:] else [classifier_name(predictors[0].model.about)]
     versions = {predictor.model.about.get("crosswalk") for predictor in predictors}
     if len(versions) > 1 and not settings.crosswalk:
@@ -95,7 +99,8 @@ def _load(settings: Settings) -> tuple[list[TestedModel], ColumnMapping]:
             "The models were not trained with the same crosswalk. If their codes are of different "
             "editions, give --crosswalk, or the older codes count as wrong."
         )
-    return list(map(TestedModel, names, predictors, projections)), columns
+    by_model = map(subgroup_columns, mappings)
+    return list(map(TestedModel, names, predictors, projections, by_model)), columns
 
 
 def _short_names(folders: list[Location]) -> list[str]:
@@ -106,6 +111,15 @@ def _short_names(folders: list[Location]) -> list[str]:
         if len(set(names)) == len(names):
             break
     return names
+
+
+def _require_same_level(loaded: list[Model]) -> None:
+    levels = [model.cut_level for model in loaded]
+    if len({level.depth if level else None for level in levels}) > 1:
+        coarsest = min(filter(None, levels), key=lambda level: level.depth)
+        raise UserError(
+            f"The models answer at different levels. Compare them with --level {coarsest.name}."
+        )
 
 
 def _require_same_reading(loaded: list[Model], collection: Collection) -> None:
@@ -125,7 +139,13 @@ def _score(
         records = records.map(partial(_left_by_rules, rules))
     cards = {}
     for model in tested:
-        scorer = Scorer.of(model.name, model.predictor.coder, bool(settings.examples))
+        scorer = Scorer.of(
+            model.name,
+            model.predictor.coder,
+            bool(settings.examples),
+            keep=settings.keep,
+            by=model.by,
+        )
         cards[model.name] = scorer.score(records.map(model.projection), errors.append)
     return cards
 
@@ -146,10 +166,11 @@ def _tabulate(
 ) -> Results:
     """Subclasses and titles are those of the last model that has any."""
     coders = [model.predictor.coder for model in reversed(tested)]
-    parts = settings.parts or next(filter(None, (coder.model.parts for coder in coders)), None)
+    parts = next(filter(None, (coder.model.answer_parts for coder in coders)), None)
+    parts = parts if coders[0].model.level else settings.parts or parts
     book = next(filter(None, (coder.book for coder in coders)), None)
     settings = replace(
-        settings, parts=parts, target_accuracy=coders[0].model.target or settings.target
+        settings, parts=parts, level=None, target_accuracy=coders[0].model.target or settings.target
     )
     tables = [scores.table() if scores else None for scores in rule_scores]
     have_same_rules = all(table == tables[0] for table in tables)
