@@ -124,7 +124,7 @@ class CurrentCodes:
             new_codes = self.crosswalk.new_codes if self.crosswalk else set()
             classes = [self.classes] if self.edition == NEW else map(self._converted, self.classes)
             valid = {UNCODABLE, *new_codes}.union(*classes)
-        return valid.union(self._cut(tuple(valid)))
+        return valid | self.level.heads(valid) if self.level else valid
 
     @cached_property
     def _successors(self) -> list[tuple[str, ...]]:

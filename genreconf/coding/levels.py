@@ -1,5 +1,6 @@
 """A level of the classification: codes cut off after one of their parts, as `--level` asks."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -45,6 +46,11 @@ class Level:
     def cut(self, code: str) -> str:
         """A code down to this level. One that does not fit the template stays whole."""
         return _cut(self.template, self.depth, code)
+
+    def heads(self, codes: Iterable[str]) -> set[str]:
+        """The codes, whole and cut after each part from this level down."""
+        depths = range(self.depth, len(self.template.names) + 1)
+        return {_cut(self.template, depth, code) for code in codes for depth in depths}
 
     def cut_all(self, codes: pa.Array) -> pa.Array:
         """`cut` for a column. Nulls stay."""

@@ -128,7 +128,7 @@ def export(settings: Settings) -> Exported:
 
 def _job(settings: Settings, home: Home, registry: Registry, latest: Json) -> Job:
     """The job as its latest night ran. An export's `--by` and `--level` change no threshold."""
-    ran_with = latest.get("settings", {})
+    ran_with = (home.manifest(latest["date"]) or {}).get("settings", {})
     settings = replace(settings, by=tuple(ran_with.get("by", ())), level=ran_with.get("level"))
     return Job(settings, home, registry.load(str(registry.current)))
 

@@ -86,8 +86,10 @@ def _joined(overall: Threshold, parts: list[tuple[Subgroup, Threshold]]) -> Thre
     refuted = [(part.refuted.accuracy, part) for part in separate if part.refuted]
     worst = min(refuted, key=lambda pair: pair[0])[1] if refuted else overall
     coding = [part for part in separate if part.min_score != NEVER or part.refuted]
+    scores = [threshold.min_score for _, threshold in parts]
     return replace(
         worst,
+        min_score=None if None in scores else min(score or 0.0 for score in scores),
         claim=min(part.claim for part in coding or separate),
         is_shown=all(part.is_shown for part in coding or separate),
         subgroups=tuple(parts),

@@ -43,7 +43,7 @@ class Threshold:
         is_shown: Whether the audits of these very nights show that the target is met.
         refuted: Why an earlier bound, which coded more, is no longer in force.
         subgroups: The bounds of subgroups. If there are any, a record must pass all those of its
-            subgroups, and `min_score` only describes all records taken together.
+            subgroups, and `min_score` is only the lowest of them.
     """
 
     min_score: float | None

@@ -90,9 +90,12 @@ class Job:
         """The codes that people may give."""
         settings, model, coder = self.settings, self.current.model, self.predictor.coder
         has_no_list = not (settings.night.training or settings.index or settings.codebook)
+        # Decisions at a model's level are among its classes, but are no classes at a lower level.
+        longer = {cut for code, cut in zip(model.classes, model.codes, strict=True) if cut != code}
+        classes = [code for code in model.classes if code not in longer]
         level = Level.of(settings.parts or model.parts, settings.level)
         return Codes(
-            model.classes,
+            classes,
             settings.day,
             coder.book,
             model.parts,

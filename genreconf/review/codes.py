@@ -140,6 +140,10 @@ class Codes:
         """Whether a model can learn a valid code. A code above the job's level is no class."""
         return code == UNCODABLE or code in self._classes
 
+    def is_above_level(self, code: str) -> bool:
+        """Whether a code is valid, but shorter than those that the job gives."""
+        return code in self._valid and not self.is_class(code)
+
     def _unknown(self, name: str) -> Meaning:
         if _DATE.fullmatch(name):
             advice = f"looks like a date that a spreadsheet made of a code. {_AS_TEXT}"
@@ -191,12 +195,12 @@ class Codes:
     @cached_property
     def _classes(self) -> set[str]:
         classes = self._book.classes(self._labels, self._template)
-        return {*classes, *map(self._cut, classes)}
+        return self.level.heads(classes) if self.level else set(classes)
 
     @cached_property
     def _valid(self) -> set[str]:
         valid = self._book.valid_codes(self.day, self._template)
-        return {*valid, *map(self._cut, valid)}
+        return self.level.heads(valid) if self.level else valid
 
     @cached_property
     def _known(self) -> set[str]:

@@ -102,10 +102,14 @@ class Decisions:
         """One entry for each audited record, oldest first, with the label that counts for it.
 
         Until a ruling, that is the auditor's code. It is empty, and so an error, if the entry is
-        no code or if auditors disagree. An audit whose code has been split says nothing.
+        no code or if auditors disagree. An audit whose code has been split says nothing, and
+        nor does one from a time when the job coded at a higher level.
         """
         rows = np.flatnonzero(self._entries.is_audit & ~self._has_reason(WITHDRAWN))
         rows = rows[self._any(self._is_live & ~self._has_reason(RETIRED))[rows]]
+        answers = self._entries.predicted.take(rows)
+        higher = filter(self.codes.is_above_level, answers.unique().to_pylist())
+        rows = rows[~np.asarray(pc.is_in(answers, pa.array(higher, pa.string())))]
         rows = np.sort(rows[first_rows(self._keys[rows])])
         counted = np.flatnonzero(self._counts & ~self._any(self._differs))
         labels = self._entries.label.take(counted).take(
