@@ -42,7 +42,7 @@ FILLERS = ["", "", "", "I did", "finished", "some kind of", "two years of", "I t
 
 def codebook():
     """Rows of code and title, with the levels as titles only."""
-    rows = [(UNKNOWN, "Does not know"), *((code, own[0]) for code, own in LEVELS.items())]
+    rows = [(UNKNOWN, "Does not know"), *((code, level[0]) for code, level in LEVELS.items())]
     return rows + [
         (
             f"{level}{field}-1-{track}-NVT",
@@ -81,20 +81,20 @@ def records(count, seed=0):
     return rows
 
 
+def write_table(path, header, rows):
+    """Write a CSV file, and any folders that it needs."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+
+
 def write(folder):
     """Write the training set, some new records, the code book and one night's inbox."""
     new = [row[:2] for row in records(500, seed=1)]
-    tables = {
-        "coded.csv": [("id", "text", "code"), *records(3000)],
-        "new.csv": [("id", "text"), *new],
-        "codebook.csv": [("code", "title"), *codebook()],
-        "incoming/2025-01-31/answers.csv": [("id", "text"), *new],
-    }
-    for name, rows in tables.items():
-        path = Path(folder, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows(rows)
+    write_table(Path(folder, "coded.csv"), ("id", "text", "code"), records(3000))
+    write_table(Path(folder, "new.csv"), ("id", "text"), new)
+    write_table(Path(folder, "codebook.csv"), ("code", "title"), codebook())
+    write_table(Path(folder, "incoming/2025-01-31/answers.csv"), ("id", "text"), new)
 
 
 if __name__ == "__main__":

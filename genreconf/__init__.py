@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from genreconf.dataframes import confusion_tables
 
 __all__ = ["__version__", "confusion_tables"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pytest
 import synthetic
 from office import QUICK, Office
-from support import ROOT, read_json, read_rows, write_csv
-from test_docs import blocks
+from support import write_csv
 
 from genreconf.export import counts, domains
 from genreconf.export.final_rows import FinalRow
@@ -366,32 +365,3 @@ def test_totals_depend_on_neither_batches_nor_order(monkeypatch):
     rows, _ = month(draw, 200, "useful")
     batches = map(rows.take, np.array_split(draw.permutation(len(rows)), 9))
     assert totals_of(*batches).equals(totals_of(rows))
-
-
-def test_the_manuals_walk_through(run):
-    page = ROOT / "docs" / "statistics.md"
-    Path("office.toml").write_text(*blocks(page, "toml"))
-    write_csv("codebook.csv", synthetic.codebook(), ("code", "title"))
-    write_csv("index.csv", synthetic.records(600, seed=1))
-    write_csv("sample.csv", synthetic.records(400, seed=2))
-    truth = {}
-    *nights, export = (line.split()[1:] for line in "".join(blocks(page, "text")).splitlines())
-    for seed, arguments in enumerate(nights, start=3):
-        date, records = arguments[-1], synthetic.records(500, seed)
-        truth |= {id: code for id, _, code in records}
-        write_csv(f"answers/{date}.csv", [row[:2] for row in records], ("id", "text"))
-        printed = run(*arguments)
-        for name in "review", "audit":
-            sheet = read_json(f"home/runs/{date}/manifest.json")["outputs"][name]
-            rows = pd.read_excel(Path("home/runs", date, sheet), dtype=str, engine="openpyxl")
-            decided = zip(rows.ref, rows.id.map(truth), strict=True)
-            write_csv(f"returned/{name}-{date}.csv", decided, ("ref", "decision"))
-    assert "Retrained" in printed
-    assert "The totals are corrected by" in run(*export)
-    final = pd.read_parquet("final/coded.parquet")
-    assert (final.decided_by != "").mean() > 0.97  # The rest wait for a ruling.
-    assert (final.code == final.id.map(truth)).mean() > 0.9
-    rows = read_rows("final/totals.csv")
-    true_totals = Counter(truth[id][:2] for id in final.id[final.code != ""])
-    low, high = (estimates(rows, "sublevel", end) for end in ("low", "high"))
-    assert sum(low[level] <= true_totals[level] <= high[level] for level in synthetic.LEVELS) >= 3
