@@ -4,7 +4,7 @@ A small network scores every candidate from its features. A softmax over a recor
 one more outcome, "none of these", turns the scores into probabilities.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -92,6 +92,10 @@ class MetaClassifier:
 
         list(ordered_map(fit_fold, range(FOLDS), threads=FOLDS))
         return meta, held_out
+
+    def without_fold(self, fold: int) -> "MetaClassifier":
+        """Only the network that did not learn from the records of this fold."""
+        return replace(self, networks=self.networks[fold : fold + 1])
 
     def probabilities(self, features: Array, present: Array) -> Array:
         """Records x candidates. What a row lacks of 1 is the chance that none is right."""

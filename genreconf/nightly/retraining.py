@@ -21,13 +21,14 @@ from genreconf.inputs.collection import Collection, columns_for, open_collection
 from genreconf.inputs.documents.featurised import reading_for
 from genreconf.inputs.documents.folder import FINDINGS
 from genreconf.locations import Location
+from genreconf.model.model import Model
 from genreconf.monitoring.samples import Audit
 from genreconf.nightly.assessment import Assessment
 from genreconf.reliability.held_out import HeldOutAnswer
 from genreconf.reliability.thresholds import RISK
 from genreconf.settings import Settings
 from genreconf.storage.models import with_hash
-from genreconf.training.decided import audit_answers
+from genreconf.training.decided import JobState
 from genreconf.training.examples import pieces
 from genreconf.training.fit import fit_collection
 from genreconf.training.plan import DecidedRecord
@@ -90,7 +91,8 @@ class Trainer:
             examples.key, current.decisions.audits.key[current.decisions.audits.samples_all]
         )
         records = records.with_columns({DecidedRecord.is_audit: is_audit})
-        with self._fit(records, examples.example_key) as trained:
+        earlier = None if is_other_kind or has_new_sources else current.job.current.model
+        with self._fit(records, examples.example_key, earlier) as trained:
             training_set = self.sources or current.training_set
             candidate = replace(
                 current, job=replace(current.job, current=trained), training_set=training_set
@@ -151,7 +153,9 @@ class Trainer:
         return days >= self.settings.night.retrain_days or (has_doubled and decisions > 0)
 
     @contextmanager
-    def _fit(self, decided: DecidedRecord, learned: Array) -> Iterator[JobModel]:
+    def _fit(
+        self, decided: DecidedRecord, learned: Array, earlier: Model | None = None
+    ) -> Iterator[JobModel]:
         """A model whose shards, if it has any, are gone after the block unless it is saved."""
         settings = replace(self.settings, inputs=self.settings.night.training, keep=())
         codebook = codebook_of(settings)
@@ -175,12 +179,11 @@ class Trainer:
                 nullcontext(_as_training_set(decided, settings)),
                 DecidedRecord.concatenate([]),
             )
+        job = JobState(beside, decided.take(decided.is_audit), earlier)
         try:
             with opened as collection:
-                trained = fit_collection(collection, settings, codebook, self.shard_folder, beside)
-            held_out = HeldOutAnswer.concatenate([])
-            if trained.held_out and decided.is_audit.any():
-                held_out = audit_answers(decided, trained.held_out, trained.model)
+                trained = fit_collection(collection, settings, codebook, self.shard_folder, job)
+            held_out = trained.audit_answers or HeldOutAnswer.concatenate([])
             yield JobModel(with_hash(trained.model), learned, held_out)
         finally:
             self.shard_folder.delete()

@@ -15,14 +15,16 @@ from genreconf.inputs.codebook import crosswalk_of
 from genreconf.inputs.collection import Collection
 from genreconf.inputs.rules import rules_for_training
 from genreconf.locations import Location
-from genreconf.model.encoder_member import NOVELTY_FEATURE
+from genreconf.model.encoder_member import NOVELTY_FEATURE, EncoderMember
 from genreconf.model.model import Model
 from genreconf.model.ranker import Ranker
 from genreconf.prediction.changed_rules import for_new_texts
 from genreconf.records import Record
+from genreconf.reliability.held_out import HeldOutAnswer
 from genreconf.reliability.reliability import Reliability
 from genreconf.settings import Settings
-from genreconf.training.decided import with_decided_texts
+from genreconf.training.audits import answer_audits
+from genreconf.training.decided import JobState, with_decided_texts
 from genreconf.training.denials import fit_denials
 from genreconf.training.doubts import Doubts, doubted_labels
 from genreconf.training.editions import (
@@ -37,7 +39,7 @@ from genreconf.training.index import read_index
 from genreconf.training.labels import warn_of_labels
 from genreconf.training.near_copies import find_near_copies
 from genreconf.training.out_of_fold import ORIGINAL, cross_fit, feature_names
-from genreconf.training.plan import DecidedRecord, Plan, require_reliability_for_target
+from genreconf.training.plan import Plan, require_reliability_for_target
 from genreconf.training.ranking import HeldOut, fit_ranker, without_leaked_texts
 from genreconf.training.reliability import fit_novelty, fit_reliability, gather_evidence
 from genreconf.training.seen_texts import no_seen_texts
@@ -49,12 +51,12 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Trained:
-    """A model, with the statistics, doubted labels and out-of-fold answers of its training."""
+    """A model, with its training's statistics and doubted labels, and its answers to any audits."""
 
     model: Model
     stats: DatasetStats
     doubts: Doubts = field(default_factory=Doubts)
-    held_out: HeldOut | None = None
+    audit_answers: HeldOutAnswer | None = None
 
 
 def fit_collection(
@@ -62,7 +64,7 @@ def fit_collection(
     settings: Settings,
     codebook: Codebook | None,
     shard_folder: Location | None,
-    decided: DecidedRecord | None = None,
+    job: JobState | None = None,
 ) -> Trained:
     """Take a collection's statistics, make a plan, and fit a model."""
     require_reliability_for_target(settings)
@@ -73,7 +75,7 @@ def fit_collection(
         records, index = in_new_edition(records, crosswalk), index_in_new_edition(index, crosswalk)
     records = records.cache()
     stats = dataset_stats(records, collection.numbered, settings.seed)
-    plan = Plan.of(settings, stats, codebook, shard_folder, decided, index)
+    plan = Plan.of(settings, stats, codebook, shard_folder, job.decided if job else None, index)
     rules = rules_for_training(settings, plan.classes, codebook)
     plan = replace(plan, rules=rules, crosswalk=crosswalk)
     warn_of_labels(plan, codebook)
@@ -83,12 +85,16 @@ def fit_collection(
         for role, name in collection.columns.names.items()
         if role not in Record.kept and role not in (Record.weight.name, Record.group.name)
     }
-    trained = fit(records.map(usable), plan, codebook, columns)
+    trained = fit(records.map(usable), plan, codebook, columns, job)
     return replace(trained, model=replace(trained.model, reading=collection.reading))
 
 
 def fit(
-    records: Records, plan: Plan, codebook: Codebook | None, columns: dict[str, str]
+    records: Records,
+    plan: Plan,
+    codebook: Codebook | None,
+    columns: dict[str, str],
+    job: JobState | None = None,
 ) -> Trained:
     """Fit a model to usable records. `columns` has the user's name for each role."""
     settings = plan.settings
@@ -149,7 +155,7 @@ def fit(
     calibration_rows = held_out.take(held_out.rows.is_left_to_model & ~was_tuned_on)
 
     # 6. Fine-tune the encoder. Only the rows that it never saw remain calibration rows.
-    encoder = None
+    encoder, audit_encoders = None, list[EncoderMember]()
     if plan.encoder:
         encoder, calibration_rows = fit_encoder(
             records, plan, fitted.ensemble, calibration_rows, distinct_count
@@ -175,13 +181,19 @@ def fit(
         reliability=reliability if has_reliability else None,
         about=_about(plan) | {"unknown_terms": _unknown_share(held_out)},
     )
-    doubts = Doubts()
+    doubts, refit = Doubts(), partial(fit_members, plan=plan, tunings=fitted.tunings)
     if settings.doubts:
-        refit = partial(fit_members, plan=plan, tunings=fitted.tunings)
         doubts = doubted_labels(
             records, plan, text_counts=text_counts, held_out=held_out, ranker=ranker, refit=refit
         )
-    return Trained(model, plan.stats, doubts, ranked)
+
+    # 9. Answer a nightly job's audits as if they had not been learned.
+    audit_answers = None
+    if job and len(job.audits):
+        audit_answers = answer_audits(
+            job.audits, records, plan, model=model, refit=refit, encoders=audit_encoders
+        )
+    return Trained(model, plan.stats, doubts, audit_answers)
 
 
 def _about(plan: Plan) -> dict[str, Any]:
