@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
+from tokenizers import Tokenizer
 from torch.nn import functional
 
 from genreconf.arrays import Array, Matrix
@@ -57,12 +58,17 @@ def fine_tune(name: str, texts: Iterable[str], shares: Matrix, seed: int) -> tup
     classifier.fit(epochs, np.random.default_rng(seed))
     head = np.zeros((classes, len(classifier.centre)), np.float32)
     head[seen_classes] = functional.normalize(classifier.head).numpy(force=True)
-    encoder = Encoder(
-        network=export(model),
-        tokeniser=np.frombuffer(tokeniser.to_str().encode(), np.uint8),
-        centre=classifier.centre.numpy(force=True),
-    )
-    return encoder, head
+    return _exported(model, tokeniser, classifier.centre.numpy(force=True)), head
+
+
+def untuned(name: str) -> Encoder:
+    """The pretrained encoder, with a centre of zero."""
+    model, tokeniser = pretrained.load(name)
+    return _exported(model, tokeniser, np.zeros(model.config.hidden_size, np.float32))
+
+
+def _exported(model: torch.nn.Module, tokeniser: Tokenizer, centre: Array) -> Encoder:
+    return Encoder(export(model), np.frombuffer(tokeniser.to_str().encode(), np.uint8), centre)
 
 
 class _Classifier:

@@ -41,12 +41,13 @@ class Encoder:
         numbers: dict[str, int] = {}
         equal = [numbers.setdefault(text, len(numbers)) for text in texts]
         try:
-            centred = self._means(list(numbers)) - self.centre
+            centred = self.means(list(numbers)) - self.centre
         except Exception as error:  # Neither library has a narrower kind.
             raise UserError(f"The model's encoder cannot be run here: {error}") from error
         return (centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12))[equal]
 
-    def _means(self, texts: list[str]) -> Array:
+    def means(self, texts: list[str]) -> Array:
+        """Texts x dimensions: the mean state of each text's tokens."""
         means = np.zeros((len(texts), len(self.centre)), np.float32)
         if texts:
             tokenise, session = self._opened()

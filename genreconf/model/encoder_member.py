@@ -1,7 +1,7 @@
 """The encoder's part in `auto`: a second opinion on the records that the ensemble is unsure of.
 
-It is fine-tuned once, so only the records that were held out of that can teach how far to believe
-it. A second, small meta-classifier therefore weighs it against the first one's probabilities.
+Only records that it was not fine-tuned on can teach how far to believe it. A second, small
+meta-classifier therefore weighs it against the first one's probabilities.
 """
 
 import unicodedata
@@ -35,6 +35,13 @@ class Opinion(NamedTuple):
     classes: Array  # (rows, candidates)
     features: dict[str, Array]  # each (rows, candidates)
 
+    @classmethod
+    def concatenate(cls, pieces: Sequence["Opinion"]) -> "Opinion":
+        """The rows of all pieces."""
+        rows, classes, features = zip(*pieces, strict=True)
+        joined = {name: np.concatenate([piece[name] for piece in features]) for name in features[0]}
+        return cls(np.concatenate(rows), np.concatenate(classes), joined)
+
     @property
     def similarity(self) -> Array:
         """Each row's cosine to the nearest example of any of its candidates."""
@@ -52,7 +59,7 @@ class Opinion(NamedTuple):
 
 @dataclass(frozen=True)
 class EncoderMember:
-    """A fine-tuned encoder, and how its opinion is weighed.
+    """An encoder, and how its opinion is weighed.
 
     Attributes:
         columns: The text fields that it reads, in order.

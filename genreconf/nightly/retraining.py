@@ -44,7 +44,7 @@ _NIGHTS_AHEAD = 30
 # The options that say what kind of model the job wants. If one changes, the model is replaced.
 _MODEL_OPTIONS = (
     *("learner", "features", "encoder", "weighting", "neighbours", "parts", "hierarchy", "order"),
-    *("reliability", "seed", "text", "category", "weight", "group", "ocr"),
+    *("reliability", "seed", "text", "category", "weight", "group", "ocr", "level", "by"),
 )
 _NO_ONES_WORD = "nothinglearnedyet"
 
@@ -132,9 +132,8 @@ class Trainer:
     def _wants_another_kind(self, current: JobModel) -> bool:
         """Whether the options differ from the last training's, or else from the model's own."""
         if "options" in self._last:
-            return any(
-                self._options[name] != value for name, value in self._last["options"].items()
-            )
+            recorded = {"level": None, "by": []} | self._last["options"]  # Old entries lack these.
+            return any(self._options[name] != value for name, value in recorded.items())
         model, wanted = current.model, columns_for(self.settings, labelled=True)
         trained = columns_for(replace(self.settings, text=(), category=()), True, model.columns)
         differs = any(self._options[name] != value for name, value in model.options.items())

@@ -35,6 +35,14 @@ from genreconf.training.editions import (
 )
 from genreconf.training.encoder import check_encoder, fit_encoder, fit_encoder_to_index
 from genreconf.training.ensemble import fit_ensemble
+from genreconf.training.frozen_encoder import (
+    WITHHELD,
+    Network,
+    fit_frozen,
+    fit_frozen_to_index,
+    new_network,
+    reusable_network,
+)
 from genreconf.training.index import read_index
 from genreconf.training.labels import warn_of_labels
 from genreconf.training.near_copies import find_near_copies
@@ -43,6 +51,7 @@ from genreconf.training.plan import Plan, require_reliability_for_target
 from genreconf.training.ranking import HeldOut, fit_ranker, without_leaked_texts
 from genreconf.training.reliability import fit_novelty, fit_reliability, gather_evidence
 from genreconf.training.seen_texts import no_seen_texts
+from genreconf.training.sources import training_sources
 from genreconf.training.statistics import DatasetStats, dataset_stats, usable
 from genreconf.training.text_counts import count_texts
 
@@ -79,6 +88,7 @@ def fit_collection(
     rules = rules_for_training(settings, plan.classes, codebook)
     plan = replace(plan, rules=rules, crosswalk=crosswalk)
     warn_of_labels(plan, codebook)
+    sources = training_sources(collection, records, index, settings)
     log.info("Fitting %s to %s records", settings.learner, f"{stats.records + len(plan.index):,}")
     columns = {
         role: name
@@ -86,7 +96,9 @@ def fit_collection(
         if role not in Record.kept and role not in (Record.weight.name, Record.group.name)
     }
     trained = fit(records.map(usable), plan, codebook, columns, job)
-    return replace(trained, model=replace(trained.model, reading=collection.reading))
+    return replace(
+        trained, model=replace(trained.model, reading=collection.reading, sources=sources)
+    )
 
 
 def fit(
@@ -112,7 +124,9 @@ def fit(
     # A crosswalk wraps two of the steps, so that they allow for codes that have been split.
     fit_members = fit_with_guesses if plan.crosswalk else fit_ensemble
     evidence_of = gather_evidence_across_editions if plan.crosswalk else gather_evidence
-    if plan.encoder:
+    encoder: EncoderMember | None = None
+    network = reusable_network(job.earlier, plan) if job else None
+    if plan.encoder and not network:
         check_encoder(records, plan.encoder)
 
     # 1. Tokenise the texts. Caching the terms pays only if several folds will read them.
@@ -129,9 +143,15 @@ def fit(
         unproven = Reliability.without_evidence(
             settings.target, parts=plan.part_numbers.shape[1], features=1 if plan.encoder else 0
         )
+        if plan.encoder and job:
+            network = network or new_network(records, plan, distinct_count)
+            encoder = fit_frozen_to_index(records, plan, network)
+        elif plan.encoder:
+            encoder = fit_encoder_to_index(records, plan)
         model = make_model(
             ensemble=fit_members(records, plan, ()).ensemble,
-            encoder=fit_encoder_to_index(records, plan) if plan.encoder else None,
+            encoder=encoder,
+            about=_about(plan, network),
             seen_texts=with_decided_texts(no_seen_texts(plan), plan, None),
             reliability=unproven if has_reliability else None,
         )
@@ -151,15 +171,23 @@ def fit(
     # 5. Choose the calibration rows: those that no rule decides, and that tuned no member.
     is_original = ranked.rows.variant == ORIGINAL
     held_out = ranked.take(is_original)
-    was_tuned_on = held_out.rows.tuning_key <= np.uint64(fitted.tuning_limit)
-    calibration_rows = held_out.take(held_out.rows.is_left_to_model & ~was_tuned_on)
+    was_tuned_on = ranked.rows.tuning_key <= np.uint64(fitted.tuning_limit)
+    calibrates = is_original & ranked.rows.is_left_to_model & ~was_tuned_on
+    calibration_rows = ranked.take(calibrates)
 
-    # 6. Fine-tune the encoder. Only the rows that it never saw remain calibration rows.
-    encoder, audit_encoders = None, list[EncoderMember]()
-    if plan.encoder:
+    # 6. Add the encoder. Only the rows that fine-tuning never saw remain calibration rows.
+    audit_encoders: list[EncoderMember] = []
+    if plan.encoder and job:
+        network = network or new_network(records, plan, distinct_count)
+        encoder, is_answered, answers, audit_encoders = fit_frozen(
+            records, plan, network, fitted.ensemble, ranked
+        )
+        calibration_rows = ranked.take(is_answered).answered(answers).take(calibrates[is_answered])
+    elif plan.encoder:
         encoder, calibration_rows = fit_encoder(
             records, plan, fitted.ensemble, calibration_rows, distinct_count
         )
+    if encoder:
         features = *features, NOVELTY_FEATURE
 
     # 7. Learn which records are unfamiliar, and how often answers to new and seen texts are right.
@@ -179,7 +207,7 @@ def fit(
         encoder=encoder,
         seen_texts=seen_texts,
         reliability=reliability if has_reliability else None,
-        about=_about(plan) | {"unknown_terms": _unknown_share(held_out)},
+        about=_about(plan, network) | {"unknown_terms": _unknown_share(held_out)},
     )
     doubts, refit = Doubts(), partial(fit_members, plan=plan, tunings=fitted.tunings)
     if settings.doubts:
@@ -196,11 +224,13 @@ def fit(
     return Trained(model, plan.stats, doubts, audit_answers)
 
 
-def _about(plan: Plan) -> dict[str, Any]:
+def _about(plan: Plan, network: Network | None = None) -> dict[str, Any]:
     names = "learner", "weighting", "hierarchy", "reliability", "seed"
     about = {name: getattr(plan.settings, name) for name in names}
     if plan.encoder:
         about["encoder"] = plan.encoder
+    if network:
+        about[WITHHELD] = network.withheld
     if plan.crosswalk:
         about["crosswalk"] = plan.crosswalk.version
     counts = {"records": plan.stats.records, "index": len(plan.index)}
