@@ -82,6 +82,15 @@ def test_other_words_other_codes_and_common_answers_are_no_copies():
     assert len(set(families_of(rows))) == len(rows)
 
 
+def test_a_word_that_people_add_to_any_answer_marks_no_copies():
+    draw = random.Random(0)
+    answers = [letters(draw, 12) for _ in range(1000)]
+    rows = [(text, "1") for text in answers[:500]]
+    rows += [(f"I think {text}", "1") for text in answers[400:800]]
+    assert len(set(families_of(rows))) == 900
+    assert len(set(families_of(rows[:600]))) == 500
+
+
 def test_long_texts_and_serials_with_letters_are_matched():
     draw = random.Random(0)
     text, other = (" ".join(letters(draw, 6) for _ in range(900)) for _ in "12")

@@ -31,6 +31,7 @@ TASK_RECORDS = 1_000_000  # A larger collection is divided among tasks of about 
 
 _SHARED_LETTERS = 4  # Outlines that share this many first letters go to the same task.
 _SAME_ADDITION_SHARE = 0.01  # An addition marks copies if it makes this many pairs per text.
+_PAIRED_SHARE = 0.5  # And if this share of the texts that have it are in such a pair.
 _LOOSE_SHARE = 0.2  # A loose resemblance marks copies if this share of the texts have it.
 _LARGEST_FAMILY = 0.02  # A larger share of the texts is a common answer, and no copied record.
 
@@ -78,6 +79,7 @@ class _Pairs(NamedTuple):
     first: Array
     second: Array
     resemblances: Array
+    is_marked: Array  # Whether the two differ by an addition that marks copies.
     compared: int
 
 
@@ -98,15 +100,13 @@ def find_near_copies(records: Records, count: int, most_repeats: float = math.in
         for part in range(parts)
     ]
     results = records.map(_outlined).cache().run_tasks(tasks)
-    first, second, resemblances = (
-        np.concatenate([pairs[column] for pairs in results]) for column in range(3)
+    first, second, resemblances, is_marked = (
+        np.concatenate([pairs[column] for pairs in results]) for column in range(4)
     )
     compared = sum(pairs.compared for pairs in results[:parts])
     is_forwards = np.arange(len(first)) < sum(len(pairs.first) for pairs in results[:parts])
     is_addition = ~np.isin(resemblances, [MISTYPED, PATCHED])
-    _, addition, uses = np.unique(resemblances, return_inverse=True, return_counts=True)
-    is_common = uses > max(MOST_COPIES, _SAME_ADDITION_SHARE * compared)
-    is_copy = (resemblances == MISTYPED) | (is_addition & is_common[addition])
+    is_copy = (resemblances == MISTYPED) | is_marked
     for is_loose in ~is_addition, is_addition & is_forwards:
         if len(np.union1d(first[is_loose], second[is_loose])) > _LOOSE_SHARE * compared:
             is_copy |= is_loose
@@ -145,7 +145,23 @@ def _pairs(most_repeats: float, table: pa.Table) -> _Pairs:
     rows = _distinct(table)
     rows = _Outline(rows.take(rows.copies <= most_repeats).batch.sort_by(ascending(_KEYS)))
     first, second, resemblances = similar_pairs(rows.outline, rows.length, rows.code_key)
-    return _Pairs(rows.text_key[first], rows.text_key[second], resemblances, len(rows))
+    is_marked = np.isin(resemblances, _marks(rows.outline, first, second, resemblances))
+    return _Pairs(rows.text_key[first], rows.text_key[second], resemblances, is_marked, len(rows))
+
+
+def _marks(outlines: pa.Array, first: Array, second: Array, resemblances: Array) -> Array:
+    """The additions that are common, and that mostly follow a text which is also there alone.
+
+    People add words such as `I think` or `senior` to any answer, and so mostly to new ones.
+    """
+    additions, examples, uses = np.unique(resemblances, return_index=True, return_counts=True)
+    is_mark = uses > max(MOST_COPIES, _SAME_ADDITION_SHARE * len(outlines))
+    is_mark &= ~np.isin(additions, [MISTYPED, PATCHED])
+    for number in np.flatnonzero(is_mark):
+        shorter, longer = (outlines[rows[examples[number]]].as_py() for rows in (first, second))
+        bearers = pc.ends_with(outlines, longer[len(shorter) :]).true_count
+        is_mark[number] = uses[number] > _PAIRED_SHARE * bearers
+    return additions[is_mark]
 
 
 def _select_equal(part: int, parts: int, rows: pa.RecordBatch) -> pa.RecordBatch:
@@ -161,7 +177,9 @@ def _equal_pairs(most_repeats: float, table: pa.Table) -> _Pairs:
     outlines, texts = outlines[order], texts[order]
     is_pair = (outlines[1:] == outlines[:-1]) & (texts[1:] != texts[:-1])
     first, second = texts[:-1][is_pair], texts[1:][is_pair]
-    return _Pairs(first, second, np.full(len(first), MISTYPED), len(rows))
+    return _Pairs(
+        first, second, np.full(len(first), MISTYPED), np.zeros(len(first), bool), len(rows)
+    )
 
 
 def _families(first: Array, second: Array, largest: float) -> NearCopies:
