@@ -3,7 +3,8 @@
 With n audits, a bound keeps a margin of z s / sqrt(n) above the target, where s is the standard
 deviation of one outcome. Among N `auto` rows that margin costs N z s / (g sqrt(n)) reviews, if each
 review at the threshold gains g right answers. The audits and these reviews are fewest together at
-n = (N z s / 2 g) ^ (2/3).
+n = (N z s / 2 g) ^ (2/3). The gain is small at a low target, since the threshold then lies close to
+it. It is small at a high target too, since the answers at the threshold are then seldom wrong.
 """
 
 import math
@@ -33,7 +34,7 @@ class AuditPlan(NamedTuple):
     ) -> "AuditPlan":
         """For so many records that are left to the model or have been audited."""
         auto_rows = max(records * max(auto_share, _LEAST_AUTO_SHARE), 1)
-        gain = max(0.75 * (target - 0.5), 0.1)
+        gain = min(max(0.75 * (target - 0.5), 0.1), max(3 * (1 - target), 0.05))
         spread = _STANDARD_ERRORS * math.sqrt(target * (1 - target))
         audits = max((auto_rows * spread / (2 * gain)) ** (2 / 3), fewest_audits(target))
         rate = min(audits / auto_rows, 1.0)

@@ -2,7 +2,8 @@
 
 A row stands for all waiting records with one deduplication key. Rows that settle most records come
 first. Among equals, the sheet takes the least confident answer of each predicted class in turn.
-That is uncertainty sampling, spread so that it also teaches the rare classes.
+That is uncertainty sampling, spread so that it also teaches the rare classes. Only the less
+confident rows take such turns, since a later model will probably settle the others.
 
 Audited records queue with the others, but take no room. One that would have been on the sheet
 becomes the *twin* of the row beside it, and leaves the sample once that row has been filled in.
@@ -15,11 +16,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.arrays import run_starts
+from genreconf.arrays import Array, run_starts
 from genreconf.columns import Column, Declared, Numbers
 from genreconf.engines.base import Records, Task
 
 _RECORDS_PER_TASK = 20_000_000
+_UNSURE_SHARE = 1 / 3  # Of the waiting rows: the least confident, which take turns by class.
 _CLASS_SIZE_POWER = 0.5  # A class's turns come in proportion to this power of its waiting rows.
 
 
@@ -64,14 +66,21 @@ def _choose(most: int, audited: pa.RecordBatch, table: pa.Table) -> tuple[Candid
     }
     rows = waiting.take(order[starts]).with_columns(counts)
 
-    rows = rows.take(np.lexsort((rows.dedup_key, rows.confidence, rows.class_key)))
-    starts = run_starts(rows.class_key)
-    sizes = np.diff(starts, append=len(rows))
-    ranks = np.arange(len(rows)) - np.repeat(starts, sizes)
-    turns = (ranks + 0.5) / np.repeat(sizes, sizes) ** _CLASS_SIZE_POWER
-    return _best(rows.with_columns({Candidate.turn: turns}), most), int(
-        np.count_nonzero(rows.records)
-    )
+    rows = rows.with_columns({Candidate.turn: _turns(rows, most)})
+    return _best(rows, most), int(np.count_nonzero(rows.records))
+
+
+def _turns(rows: Candidate, most: int) -> Array:
+    """When each row's turn comes. The surer rows come last, and then in order of confidence."""
+    count = max(most, int(_UNSURE_SHARE * len(rows)))
+    unsure = np.lexsort((rows.dedup_key, rows.confidence))[:count]
+    unsure = unsure[np.argsort(rows.class_key[unsure], kind="stable")]
+    starts = run_starts(rows.class_key[unsure])
+    sizes = np.diff(starts, append=len(unsure))
+    ranks = np.arange(len(unsure)) - np.repeat(starts, sizes)
+    turns = np.full(len(rows), np.inf)
+    turns[unsure] = (ranks + 0.5) / np.repeat(sizes, sizes) ** _CLASS_SIZE_POWER
+    return turns
 
 
 def _best(rows: Candidate, most: int) -> Candidate:
