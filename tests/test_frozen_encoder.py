@@ -83,15 +83,17 @@ def test_audits_are_answered_by_the_encoder_without_their_labels(
     read, revise = [], EncoderMember.revise
 
     def spy(self, answers, *rest, **named):
-        read.append((len(self.meta.networks), len(answers.classes)))
+        if self.meta and len(self.meta.networks) == 1:
+            read.append((len(answers.classes), len(self.references.examples)))
         return revise(self, answers, *rest, **named)
 
     monkeypatch.setattr(EncoderMember, "revise", spy)
     Path("in/2025-01-02").mkdir()
     office.night(1)
     assert not taught
-    assert sum(count for networks, count in read if networks == 1) == len(audited) == 60
     trained = candidates[-1]
+    assert sum(count for count, _ in read) == len(audited) == 60
+    assert {sum(counts) for counts in read} == {len(trained.model.encoder.references.examples)}
     labels = {row["key"]: row["label"] for row in office.standing().to_pylist()}
     answers = zip(trained.held_out.key.tolist(), trained.held_out.best_class, strict=True)
     assert sum(trained.model.classes[number] == labels[key] for key, number in answers) <= 4

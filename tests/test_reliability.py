@@ -126,20 +126,17 @@ def test_a_close_call_goes_to_the_kind_of_feature_that_confuses_the_pair_least()
     assert decided.tolist() == [[0.45, 0.5], [0.9, 0.1]]
 
 
-def test_auto_and_partial_answers_meet_another_target_without_retraining(run, example):
-    run.train(synthetic.records(7000), "--parts", synthetic.PARTS)
-    for target, least_coded in (0.9, 0.6), (0.95, 0.5):
-        options = "--model", "model", "--target-accuracy", target, "--out", "out"
-        run("evaluate", example / "test.csv", *options)
-        metrics = only_classifier("out")
-        assert metrics["auto_share"] > least_coded
-        assert metrics["auto_accuracy_interval"][1] > target
-        assert metrics.get("partial_accuracy_interval", [1, 1])[1] > target
-
-
-def test_confidence_is_calibrated(run, example, model):
-    run("evaluate", example / "test.csv", "--model", model, "--out", "out")
-    assert only_classifier("out")["calibration_error"] < 0.05
+@pytest.mark.parametrize("target", [0.9, 0.95])
+def test_auto_and_partial_answers_meet_another_target_without_retraining(
+    run, example, model, target
+):
+    options = "--model", model, "--target-accuracy", target, "--out", "out"
+    run("evaluate", example / "test.csv", *options)
+    metrics = only_classifier("out")
+    assert metrics["auto_share"] > 0.6
+    assert metrics["auto_accuracy_interval"][1] > target
+    assert metrics.get("partial_accuracy_interval", [1, 1])[1] > target
+    assert metrics["calibration_error"] < 0.05
 
 
 def test_statuses_reasons_and_suggestions(run, model):

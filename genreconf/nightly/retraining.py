@@ -24,6 +24,7 @@ from genreconf.locations import Location
 from genreconf.model.model import Model
 from genreconf.monitoring.samples import Audit
 from genreconf.nightly.assessment import Assessment
+from genreconf.nightly.job import with_subgroups
 from genreconf.reliability.held_out import HeldOutAnswer
 from genreconf.reliability.thresholds import RISK
 from genreconf.settings import Settings
@@ -86,7 +87,8 @@ class Trainer:
                 return current, "Retraining is due, but waits for more decisions."
 
         log.info("Retraining")
-        records = DecidedRecord(current.job.layout.restored(examples, current.job.layout.content))
+        restored = current.job.layout.restored(examples, current.job.layout.content)
+        records = DecidedRecord(with_subgroups(restored, tuple(dict.fromkeys(self.settings.by))))
         is_audit = np.isin(
             examples.key, current.decisions.audits.key[current.decisions.audits.samples_all]
         )
@@ -165,7 +167,13 @@ class Trainer:
                 pa.record_batch({"text0": [_NO_ONES_WORD], "label": [UNCODABLE]})
             )
             settings = replace(
-                settings, features="words", encoder=None, parts=None, hierarchy="flat", order=None
+                settings,
+                features="words",
+                encoder=None,
+                parts=None,
+                hierarchy="flat",
+                order=None,
+                level=None,
             )
         opened: AbstractContextManager[Collection]
         if settings.inputs:

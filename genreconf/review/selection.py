@@ -21,7 +21,7 @@ from genreconf.columns import Column, Declared, Numbers
 from genreconf.engines.base import Records, Task
 
 _RECORDS_PER_TASK = 20_000_000
-_UNSURE_SHARE = 1 / 3  # Of the waiting rows: the least confident, which take turns by class.
+_UNSURE_SHARE = 0.25  # Of the waiting rows: the least confident, which take turns by class.
 _CLASS_SIZE_POWER = 0.5  # A class's turns come in proportion to this power of its waiting rows.
 
 
@@ -40,12 +40,16 @@ class Candidate(Declared):
 
 
 def choose_rows(
-    waiting: Records, count: int, audited: Candidate, most: int
+    waiting: Records, count: int, audited: Candidate, most: int, is_refuted: bool = False
 ) -> tuple[Candidate, int]:
-    """The best rows for about `count` waiting records, in order, and how many there could be."""
+    """The best rows for about `count` waiting records, in order, and how many there could be.
+
+    Where a bound `is_refuted`, confident answers have been wrong too, so all rows take turns.
+    """
+    choose = partial(_choose, most, 1 if is_refuted else _UNSURE_SHARE)
     shares = count // _RECORDS_PER_TASK + 1
     tasks = [
-        Task(partial(_choose, most, _share(n, shares, audited.batch)), partial(_share, n, shares))
+        Task(partial(choose, _share(n, shares, audited.batch)), partial(_share, n, shares))
         for n in range(shares)
     ]
     chosen, sizes = zip(*waiting.run_tasks(tasks), strict=True)
@@ -56,7 +60,9 @@ def _share(number: int, shares: int, batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.filter(Candidate(batch).dedup_key % np.uint64(shares) == number)
 
 
-def _choose(most: int, audited: pa.RecordBatch, table: pa.Table) -> tuple[Candidate, int]:
+def _choose(
+    most: int, unsure_share: float, audited: pa.RecordBatch, table: pa.Table
+) -> tuple[Candidate, int]:
     waiting = Candidate.concatenate([Candidate(table), Candidate(audited)])
     order = np.lexsort((waiting.position, waiting.audit_key, waiting.dedup_key))
     starts = run_starts(waiting.dedup_key[order])
@@ -66,14 +72,14 @@ def _choose(most: int, audited: pa.RecordBatch, table: pa.Table) -> tuple[Candid
     }
     rows = waiting.take(order[starts]).with_columns(counts)
 
-    rows = rows.with_columns({Candidate.turn: _turns(rows, most)})
+    unsure_count = max(most, int(unsure_share * len(rows)))
+    rows = rows.with_columns({Candidate.turn: _turns(rows, unsure_count)})
     return _best(rows, most), int(np.count_nonzero(rows.records))
 
 
-def _turns(rows: Candidate, most: int) -> Array:
+def _turns(rows: Candidate, unsure_count: int) -> Array:
     """When each row's turn comes. The surer rows come last, and then in order of confidence."""
-    count = max(most, int(_UNSURE_SHARE * len(rows)))
-    unsure = np.lexsort((rows.dedup_key, rows.confidence))[:count]
+    unsure = np.lexsort((rows.dedup_key, rows.confidence))[:unsure_count]
     unsure = unsure[np.argsort(rows.class_key[unsure], kind="stable")]
     starts = run_starts(rows.class_key[unsure])
     sizes = np.diff(starts, append=len(unsure))

@@ -19,10 +19,12 @@ from genreconf.model.candidates import Candidates
 from genreconf.model.encoder_member import EncoderMember
 from genreconf.model.meta_classifier import FOLDS
 from genreconf.model.model import Model
+from genreconf.prediction.branches import Branches
+from genreconf.prediction.coder import Coder
+from genreconf.prediction.scoring import screened
 from genreconf.reliability.answers import Answers
 from genreconf.reliability.held_out import HeldOutAnswer
 from genreconf.reliability.seen_texts import SeenTexts
-from genreconf.reliability.strata import strata_of
 from genreconf.training.ensemble import Fitted
 from genreconf.training.examples import cluster_keys, group_keys
 from genreconf.training.folds import NO_FOLD, Job
@@ -57,6 +59,8 @@ def answer_audits(
 
     `encoders` has the model's encoder without each fold's audits, if the model has one.
     """
+    model = model.at_level(plan.settings.level)
+    branches = Coder(model, plan.settings.day).branches
     folds = clusters_of(audits.batch, plan) % FOLDS
     used = np.unique(folds).tolist()
     learned = plan.stats.records + len(plan.extra_records)
@@ -73,7 +77,7 @@ def answer_audits(
         meta = model.ranker.meta and model.ranker.meta.without_fold(fold)
         ranker = replace(model.ranker, meta=meta, tie_breaker=None)  # That has seen every fold.
         fold_model = replace(model, ranker=ranker, encoder=encoders[fold] if encoders else None)
-        answers = _answers(fold_model, batches[fold], candidates, plan)
+        answers = _answers(fold_model, batches[fold], candidates, plan, branches)
         pieces.append(HeldOutAnswer.from_answers(audits.key[folds == fold], answers))
     return HeldOutAnswer.concatenate(pieces)
 
@@ -102,7 +106,13 @@ def _without_audits(plan: Plan, folds: list[int], batch: pa.RecordBatch) -> pa.R
     return batch.filter(~(is_audit & _in_folds(batch, plan, folds))) if is_audit.any() else batch
 
 
-def _answers(model: Model, audits: pa.RecordBatch, candidates: Candidates, plan: Plan) -> Answers:
+def _answers(
+    model: Model,
+    audits: pa.RecordBatch,
+    candidates: Candidates,
+    plan: Plan,
+    branches: Branches | None,
+) -> Answers:
     """The steps of `prediction.scoring.score`, with each audit taken out of the seen texts."""
     assert model.seen_texts
     fields, numbers = Fields(audits), np.arange(len(audits), dtype=np.uint64)
@@ -111,8 +121,9 @@ def _answers(model: Model, audits: pa.RecordBatch, candidates: Candidates, plan:
     if model.encoder:
         is_seen = np.isin(numbers, seen_texts.keys)
         answers = model.encoder.revise(answers, fields, model.ensemble, is_seen)
-    if model.reliability:
-        answers = model.reliability.novelty.screen(answers, fields, strata_of(audits))
+    answers = screened(model, answers, fields, branches)
+    if branches:
+        seen_texts = seen_texts.merged(branches.representatives)
     return seen_texts.revise(answers, numbers)
 
 

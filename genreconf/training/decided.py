@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from genreconf.features.fields import Fields
 from genreconf.model.model import Model
+from genreconf.reliability.levels import branch_scores
 from genreconf.reliability.seen_texts import SeenTexts
 from genreconf.training.plan import DecidedRecord, Plan
 from genreconf.training.ranking import HeldOut
@@ -42,5 +43,5 @@ def with_decided_texts(seen: SeenTexts, plan: Plan, held_out: HeldOut | None) ->
         positions = pc.index_in(fields.content_keys(), pa.array(held_out.rows.content_key))
         answers = held_out.outcomes.answers.take(np.asarray(positions.drop_null()))
         has_answer = np.asarray(positions.is_valid())
-        priors[has_answer] = answers.score_of(classes[has_answer])
+        priors[has_answer] = branch_scores(answers, classes[has_answer], plan.representatives)
     return seen.plus(fields.dedup_keys(), classes, np.ones(len(classes)), priors)

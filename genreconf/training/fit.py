@@ -35,6 +35,7 @@ from genreconf.training.editions import (
 )
 from genreconf.training.encoder import check_encoder, fit_encoder, fit_encoder_to_index
 from genreconf.training.ensemble import fit_ensemble
+from genreconf.training.forecast import error_ratio
 from genreconf.training.frozen_encoder import (
     WITHHELD,
     Network,
@@ -60,12 +61,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Trained:
-    """A model, with its training's statistics and doubted labels, and its answers to any audits."""
+    """A model, with its training's statistics and doubted labels.
+
+    Attributes:
+        audit_answers: How it answers a nightly job's audits without having learned them.
+        error_ratio: The share of its errors that twice the records would leave, if that was asked.
+    """
 
     model: Model
     stats: DatasetStats
     doubts: Doubts = field(default_factory=Doubts)
     audit_answers: HeldOutAnswer | None = None
+    error_ratio: float | None = None
 
 
 def fit_collection(
@@ -74,6 +81,8 @@ def fit_collection(
     codebook: Codebook | None,
     shard_folder: Location | None,
     job: JobState | None = None,
+    *,
+    forecasts: bool = False,
 ) -> Trained:
     """Take a collection's statistics, make a plan, and fit a model."""
     require_reliability_for_target(settings)
@@ -95,7 +104,8 @@ def fit_collection(
         for role, name in collection.columns.names.items()
         if role not in Record.kept and role not in (Record.weight.name, Record.group.name)
     }
-    trained = fit(records.map(usable), plan, codebook, columns, job)
+    trained = fit(records.map(usable), plan, codebook, columns, job, forecasts=forecasts)
+    trained = replace(trained, model=trained.model.at_level(settings.level))
     return replace(
         trained, model=replace(trained.model, reading=collection.reading, sources=sources)
     )
@@ -107,6 +117,8 @@ def fit(
     codebook: Codebook | None,
     columns: dict[str, str],
     job: JobState | None = None,
+    *,
+    forecasts: bool = False,
 ) -> Trained:
     """Fit a model to usable records. `columns` has the user's name for each role."""
     settings = plan.settings
@@ -215,13 +227,18 @@ def fit(
             records, plan, text_counts=text_counts, held_out=held_out, ranker=ranker, refit=refit
         )
 
-    # 9. Answer a nightly job's audits as if they had not been learned.
+    # 9. Answer a nightly job's audits as if they had not been learned, or make a forecast.
     audit_answers = None
     if job and len(job.audits):
         audit_answers = answer_audits(
             job.audits, records, plan, model=model, refit=refit, encoders=audit_encoders
         )
-    return Trained(model, plan.stats, doubts, audit_answers)
+    ratio = None
+    if forecasts and has_reliability:
+        ratio = error_ratio(
+            records, plan, held_out, ranker=ranker, refit=refit, distinct_count=distinct_count
+        )
+    return Trained(model, plan.stats, doubts, audit_answers, ratio)
 
 
 def _about(plan: Plan, network: Network | None = None) -> dict[str, Any]:
