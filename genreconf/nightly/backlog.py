@@ -173,9 +173,9 @@ def _review_rows(
     candidates = coded.map(partial(_undrawn_candidates, drawn.position))
     rulings, first = decisions.reopened, len(decisions.standing)
     room = most - min(len(rulings), -(-most // 2))
-    chosen, possible = choose_rows(
-        candidates, tally.waiting.total(), _audited_candidates(assessment, drawn), room
-    )
+    audited = _audited_candidates(assessment, drawn)
+    is_refuted = any(threshold.refuted for threshold in assessment.thresholds.values())
+    chosen, possible = choose_rows(candidates, tally.waiting.total(), audited, room, is_refuted)
     behind = [max(tally.reopened[first + row], 1) for row in range(len(rulings))]
     rulings = rulings.with_columns({ReviewRow.records: behind})
     order = np.argsort(-rulings.records, kind="stable")[: most - len(chosen)]
