@@ -125,6 +125,8 @@ def _hold(assessment: Assessment) -> Json | None:
         if has_records and refuted and refuted.accuracy < target:
             least = threshold.min_score or 0
             effect = f"an automatic code needs a confidence of {least:.1%}"
+            if threshold.subgroups:
+                effect = "less is coded automatically in the subgroups that miss the target"
             effect = "nothing is coded automatically" if least >= NEVER else effect
             message = (
                 f"Until audits show more, {effect}, also among the earlier records up to "
