@@ -44,7 +44,7 @@ def test_a_damaged_model_is_refused_with_the_cause(run, example, model, name, da
     assert message in run.refuses("predict", example / "new.csv", "--model", "m", "--out", "o.csv")
 
 
-@pytest.mark.parametrize("step", range(4))
+@pytest.mark.parametrize("step", range(5))
 def test_a_save_that_dies_at_any_step_leaves_a_whole_model(run, monkeypatch, step):
     run.train([(1, "nurse", "old")], *QUICK)
     puts, put = iter(range(9)), publish._put
@@ -57,7 +57,7 @@ def test_a_save_that_dies_at_any_step_leaves_a_whole_model(run, monkeypatch, ste
     Path("train.csv").write_text("id,text,code\n1,nurse ward,new\n")
     monkeypatch.setattr(publish, "_put", dying)
     run("train", "train.csv", "--label", "code", "--model", "model", *QUICK, status=1)
-    assert run.predict(["nurse"])[0]["predicted"] == ("new" if step == 3 else "old")
+    assert run.predict(["nurse"])[0]["predicted"] == ("new" if step == 4 else "old")
 
 
 def test_without_examples_a_model_holds_no_text(run):
