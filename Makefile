@@ -3,10 +3,11 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 WITH_TOOLS := . scripts/tools.sh &&
+MAVEN := need mvn maven && mvn --batch-mode --quiet --file tests/hadoop/pom.xml -Djars=$(CURDIR)/.venv/jars
 DEMO := var/synthetic
 TORCH := 2.13.0
 
-.PHONY: demo test test-encoder test-plain test-cluster test-hadoop test-spark35 test-connect archive bench fuzz lock clean
+.PHONY: demo test test-encoder test-plain test-cluster test-hadoop test-catalogs test-spark35 test-connect archive bench fuzz lock clean
 
 demo: .venv/installed
 	$(BIN)/python examples/synthetic.py $(DEMO)
@@ -37,9 +38,13 @@ test-cluster: .venv/with-test archive
 	$(WITH_TOOLS) $(BIN)/pytest --quiet -m cluster
 
 test-hadoop: .venv/with-test archive
-	$(WITH_TOOLS) need mvn maven && need kadmin.local krb5-admin-server && \
-		mvn --batch-mode --quiet --file tests/hadoop/pom.xml -Djars=$(CURDIR)/.venv/jars package
-	$(WITH_TOOLS) $(BIN)/pytest --quiet -m hadoop
+	$(WITH_TOOLS) $(MAVEN) dependency:copy-dependencies@hadoop
+	$(WITH_TOOLS) need kadmin.local krb5-admin-server && $(BIN)/pytest --quiet -m hadoop
+
+test-catalogs: .venv/with-test
+	test -d .venv/spark41 || $(BIN)/python $(PIP) --no-deps --target .venv/spark41 'pyspark==4.1.*'
+	$(WITH_TOOLS) $(MAVEN) dependency:copy@catalogs
+	$(WITH_TOOLS) PYTHONPATH=$(CURDIR)/.venv/spark41 $(BIN)/pytest --quiet -m catalogs
 
 test-spark35: .venv-spark35/installed
 	$(WITH_TOOLS) .venv-spark35/bin/pytest --quiet tests/test_engines.py tests/test_parts.py tests/test_ml.py

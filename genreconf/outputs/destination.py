@@ -188,7 +188,7 @@ class SparkTable(Destination):
             check_table(self.name + TOTALS_SUFFIX)
 
     def write(self, records: Records, rows: Rows[S], totals: Totals[S] | None = None) -> S:
-        """The table of records takes its name once that of the totals has."""
+        """The table of records and that of the totals change one right after the other."""
         from genreconf.outputs.spark_table import drafted, write_small_table
 
         with drafted(self.name, records, rows) as summary:

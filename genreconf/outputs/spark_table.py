@@ -1,7 +1,7 @@
 """A Spark table as an output.
 
-To overwrite a table, Spark first drops it. So the rows go into a table of another name, which takes
-the place of the earlier one only when it is whole.
+Iceberg and Delta replace a table in one commit. Any other table, Spark would first drop. There the
+rows go into a table of another name, which takes the earlier one's place only when it is whole.
 """
 
 import math
@@ -27,6 +27,8 @@ from genreconf.storage import drafts, leases
 
 _MARK = "genreconf.output"  # A property of the tables that we wrote.
 _EARLIER = "_earlier"
+_CATALOG, _SESSION_CATALOG = "spark.sql.catalog.", "spark_catalog"
+_ICEBERG_CATALOG = "org.apache.iceberg.spark.SparkCatalog"
 
 
 def check_table(name: str) -> None:
@@ -53,13 +55,13 @@ def table_exists(name: str) -> bool:
 
 @contextmanager
 def drafted(name: str, records: Records, rows: Rows[S]) -> Iterator[S]:
-    """Write the rows in the session's default format. They take the name if the block ends well."""
+    """Write the rows in the default format. The block runs just before or after they show."""
     cached = records.cache()
     assert isinstance(cached, SparkRecords)
     summary = cached.reduce(rows.start)
     stored = cached.map(rows.stored)
     frame = stored.frame(spark_schema(stored.schema()))
-    with _drafted(name, frame, cached.engine.jobs):
+    with _written(name, frame, cached.engine.jobs):
         yield summary
 
 
@@ -67,7 +69,7 @@ def write_small_table(name: str, table: pa.Table) -> None:
     """Write rows that the driver holds, in place of any earlier table."""
     spark = SparkSession.active()
     frame = spark.createDataFrame(table.to_pylist(), spark_schema(table.schema)).coalesce(1)
-    with _drafted(name, frame, Jobs(spark)):
+    with _written(name, frame, Jobs(spark)):
         pass
 
 
@@ -79,6 +81,28 @@ def is_same_table(name: str, other: str) -> bool:
             return False
         first, second = catalog.getTable(name), catalog.getTable(other)
     return str(first).lower() == str(second).lower()
+
+
+@contextmanager
+def _written(name: str, frame: DataFrame, jobs: Jobs) -> Iterator[None]:
+    if _replaces_atomically(frame.sparkSession, name):
+        check_table(name)
+        with _refusing(name), jobs.running(f"write table {name}"):
+            frame.writeTo(_identifier(name)).tableProperty(_MARK, "true").createOrReplace()
+        yield
+    else:
+        with _drafted(name, frame, jobs):
+            yield
+
+
+def _replaces_atomically(spark: SparkSession, name: str) -> bool:
+    """Whether a new table of this name would be an Iceberg or a Delta table."""
+    first, dot, _ = name.replace("`", "").partition(".")
+    is_named = dot and (first == _SESSION_CATALOG or spark.conf.get(_CATALOG + first, None))
+    catalog = first if is_named else spark.catalog.currentCatalog()
+    if spark.conf.get(_CATALOG + catalog, None) == _ICEBERG_CATALOG:
+        return True
+    return str(spark.conf.get("spark.sql.sources.default")).lower() in ("iceberg", "delta")
 
 
 @contextmanager

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars that `make test-hadoop` fetches. Nothing is built. -->
+<!-- The jars that `make test-hadoop` and `make test-catalogs` fetch. Nothing is built. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>genreconf</groupId>
@@ -32,9 +32,32 @@
         <executions>
           <execution>
             <id>hadoop</id>
-            <phase>package</phase>
             <goals><goal>copy-dependencies</goal></goals>
             <configuration><outputDirectory>${jars}/hadoop</outputDirectory></configuration>
+          </execution>
+          <execution>
+            <id>catalogs</id>
+            <goals><goal>copy</goal></goals>
+            <configuration>
+              <outputDirectory>${jars}/catalogs</outputDirectory>
+              <artifactItems>
+                <artifactItem>
+                  <groupId>org.apache.iceberg</groupId>
+                  <artifactId>iceberg-spark-runtime-4.1_2.13</artifactId>
+                  <version>1.12.0</version>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>io.delta</groupId>
+                  <artifactId>delta-spark_4.1_2.13</artifactId>
+                  <version>4.4.1</version>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>io.delta</groupId>
+                  <artifactId>delta-storage</artifactId>
+                  <version>4.4.1</version>
+                </artifactItem>
+              </artifactItems>
+            </configuration>
           </execution>
         </executions>
       </plugin>
