@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from genreconf import __version__
 from genreconf.commands.arguments import OneValue, OnOrOff
+from genreconf.commands.option_groups import option_groups
 from genreconf.config import read_config
 from genreconf.errors import StoreError, UserError, did_you_mean, exit_status_of
 from genreconf.settings import GRID, OPTIONS, Settings, flag
@@ -21,11 +22,15 @@ _FLAGS_ONLY = "config", "status_file"  # They act before a config file is read.
 
 
 class Command(NamedTuple):
-    """A command is the function of its name in `module`, whose `summary` is then printed."""
+    """A command is the function of its name in `module`, whose `summary` is then printed.
+
+    `common` names the options that its help lists first.
+    """
 
     module: str
     help: str
     example: str
+    common: str = ""
 
 
 COMMANDS = {
@@ -33,42 +38,50 @@ COMMANDS = {
         "train",
         "Fit a model, and say how accurate it is and how much it will code automatically.",
         "coded.csv --label code --model model",
+        "inputs model label text target_accuracy codebook parts",
     ),
     "predict": Command(
         "predict",
         "Code records: one output row for each, with a confidence and a status.",
         "new.csv --model model --out coded.csv",
+        "inputs model out keep target_accuracy",
     ),
     "evaluate": Command(
         "evaluate",
         "Cross-validate classifiers, or test a --model, and analyse their confusion.",
         "coded.csv --label code --learner bayes,neighbours --weighting tf,tfidf --out results",
+        "inputs out model label text target_accuracy learner",
     ),
     "confusion": Command(
         "confusion",
         "Work out belief and error impact from any classifier's predictions or counts.",
         "answers.csv --label code --predicted guess --out results",
+        "inputs out label predicted",
     ),
     "featurise": Command(
         "featurise",
         "Parse a collection once, into a folder that the other commands take as INPUT.",
         "archive --out parsed",
+        "inputs out",
     ),
     "nightly": Command(
         "nightly",
         "Take in decisions, code the night's records, write sheets, audit, retrain and publish.",
         "--config nightly.toml",
+        "date again",
     ),
     "export": Command(
         "export",
         "Join a nightly job's results with later decisions, and estimate the totals.",
         "--config nightly.toml --out final",
+        "out from_ to by level weight",
     ),
     "models": Command("registry", "List a nightly job's models.", "--config nightly.toml"),
     "rollback": Command(
         "registry",
         "Make a nightly job's earlier model current.",
         "--config nightly.toml",
+        "to",
     ),
 }
 
@@ -98,7 +111,9 @@ def main(arguments: Sequence[str] | None = None, engine: str | None = None) -> i
 
 def _run_with_status_file(arguments: Sequence[str], engine: str | None) -> int:
     """That option is read first, so that the file also tells of a mistake in the others."""
-    status_file = _status_parser().parse_known_args(arguments)[0].status_file
+    parser = _Parser(prog="genreconf", add_help=False, allow_abbrev=False)
+    parser.add_argument("--status-file", action=OneValue)
+    status_file = parser.parse_known_args(arguments)[0].status_file
     if not status_file:
         return _run(arguments, engine)[0]
     from genreconf.status_file import recording
@@ -138,17 +153,6 @@ def _run(arguments: Sequence[str], engine: str | None) -> tuple[int, str]:
     return getattr(result, "exit_status", 0), summary
 
 
-def _status_parser() -> _Parser:
-    parser = _Parser(prog="genreconf", add_help=False, allow_abbrev=False)
-    parser.add_argument(
-        "--status-file",
-        action=OneValue,
-        metavar="FILE",
-        help="write how the job ended, as JSON, for a scheduler",
-    )
-    return parser
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="genreconf",
@@ -158,23 +162,35 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"genreconf {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
-        own = commands.add_parser(
+        subparser = commands.add_parser(
             name,
             help=command.help,
             description=command.help,
             usage=f"genreconf {name} {command.example} [options]",
-            parents=[_status_parser()],
+            epilog="Defaults are in brackets.",
+            add_help=False,
             allow_abbrev=False,
         )
-        own.add_argument(
-            "--config", action=OneValue, metavar="FILE", help="a TOML file of options; flags win"
-        )
-        for option in OPTIONS:
-            if option == "inputs":
-                own.add_argument(option, **_argument(option, name))
-            else:
-                own.add_argument(flag(option), dest=option, **_argument(option, name))
+        _add_options(subparser, name)
     return parser
+
+
+def _add_options(parser: argparse.ArgumentParser, command: str) -> None:
+    """Every command takes every option, but its help shows only those that have an effect."""
+    groups = []
+    for heading, names in option_groups(COMMANDS[command].common.split()):
+        groups.append(group := parser.add_argument_group(heading))
+        for name in names:
+            if name == "inputs":
+                group.add_argument(name, **_argument(name, command))
+            else:
+                group.add_argument(flag(name), dest=name, **_argument(name, command))
+    for group, name, text in (
+        (groups[0], "--config", "a TOML file of options; flags win"),
+        (groups[-1], "--status-file", "write how the job ended, as JSON, for a scheduler"),
+    ):
+        group.add_argument(name, action=OneValue, metavar="FILE", help=text)
+    groups[-1].add_argument("-h", "--help", action="help", help="show this help")
 
 
 def _argument(name: str, command: str) -> dict[str, Any]:
