@@ -192,6 +192,24 @@ def test_totals_are_weighted_and_exact_when_everything_is_audited(run):
     assert "Record x of 2025-01-02" in run.refuses("export", "--config", "c.toml", "--out", "final")
 
 
+def test_weights_and_domains_of_the_inbox_alone_keep_no_equal_answers_apart(run):
+    office = Office(run, 'weight = "w"\nby = "region"\n' + QUICK)
+    inbox = [(number, "xyzzy", number, "NS"[number % 2]) for number in range(1, 7)]
+    write_csv("in/2025-01-01/a.csv", inbox, ("id", "text", "w", "region"))
+    office.night(0, status=(0, 3))
+    (row,) = office.sheet(0, "review")
+    assert not {"w", "region"} & set(row)
+    office.hand_in("review.csv", [row], ["uncodable"])
+
+    def totals(*options):
+        rows = office.export(*options)[1]
+        return {row["region"]: float(row["coded"]) for row in rows if row["class"] == "uncodable"}
+
+    assert totals() == {"": 21, "N": 12, "S": 9}
+    assert totals("--weight", "") == {"": 6, "N": 3, "S": 3}
+    assert "'v'" in run.refuses("export", "--config", "c.toml", "--out", "final", "--weight", "v")
+
+
 def deliver_with_domains(office, day):
     """Regions and sexes as people save them: some are empty, and some have stray spaces."""
     records = synthetic.records(300, seed=100 + day)

@@ -93,6 +93,9 @@ def test_models_of_two_editions_are_compared_in_the_new_one(run):
     (pair,) = read_json("results/metrics.json")["model_comparison"]
     assert (pair["old_right"], pair["changed"], pair["p_value"]) == (6, 0, 1)
     assert "only evaluate" in run.refuses("predict", "test.csv", "--config=job.toml", "--out=o.csv")
+    run.train(new_rows, *QUICK, "--crosswalk", "walk.csv", "--new-edition", "input", model="new")
+    without_crosswalk = "evaluate", "test.csv", "--model=old", "--model=new", "--out=r"
+    assert "--crosswalk" in run.refuses(*without_crosswalk)
     assert "twice" in run.refuses("evaluate", "test.csv", "--model=old", "--model=./old", "--out=r")
 
 

@@ -95,9 +95,9 @@ def _load(settings: Settings) -> tuple[list[TestedModel], ColumnMapping]:
     names = _short_names(folders) if paths[1:] else [classifier_name(predictors[0].model.about)]
     versions = {predictor.model.about.get("crosswalk") for predictor in predictors}
     if len(versions) > 1 and not settings.crosswalk:
-        log.warning(
-            "The models were not trained with the same crosswalk. If their codes are of different "
-            "editions, give --crosswalk, or the older codes count as wrong."
+        raise UserError(
+            "The models were not trained with the same crosswalk, so their codes may be of "
+            "different editions. Give the --crosswalk that leads to the test records' edition."
         )
     by_model = map(subgroup_columns, mappings)
     return list(map(TestedModel, names, predictors, projections, by_model)), columns

@@ -121,7 +121,7 @@ class Finaliser:
         if len(faulty := final.take(np.isnan(weights) & ~final.is_rejected)):
             raise UserError(
                 f"Record {faulty.id[0]} of {faulty.date[0]} has no valid weight in "
-                f"{self.weight!r}. Correct that inbox and run the date again, or export without "
-                "--weight."
+                f"{self.weight!r}. Correct that inbox and run the date again, or export with "
+                "--weight ''."
             )
         return pa.array(np.nan_to_num(weights))

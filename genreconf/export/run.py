@@ -84,8 +84,12 @@ def export(settings: Settings) -> Exported:
         dict.fromkeys(name for night in nights.values() for name in night["keep"] if name != "id")
     )
     weight = settings.weight if settings.weight in kept else None
-    if settings.weight and not weight:
-        log.warning("The inboxes had no column %r, so the totals are not weighted", settings.weight)
+    if settings.weight and not weight and any(night["rows_read"] for night in nights.values()):
+        raise UserError(
+            f"The nights stored no weights from a column {settings.weight!r}. Name the inbox's "
+            "column as `weight` in the config file, and run those dates with --again. For totals "
+            "that count records, give --weight ''."
+        )
     with open_engine(settings) as engine:
         scope = Scope.of(engine, job, decisions, latest, also=nights)
         repeats = _repeats(scope, days, settings.night.unique_ids)

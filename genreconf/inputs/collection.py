@@ -80,8 +80,8 @@ def columns_for(
     names |= Record.kept.numbered(settings.keep)
     optional = (image, *FINDINGS) if settings.id else (image, *FINDINGS, id)
     if settings.nightly and settings.inputs == settings.nightly.training:
-        # A job's subgroups may be known only for the inbox. Audits then set their thresholds.
-        optional = (*optional, *Record.subgroups.among(names))
+        # A job's subgroups and weights may be known only for the inbox. Audits allow for them.
+        optional = (*optional, *Record.subgroups.among(names), Record.weight.name)
     columns = ColumnMapping(with_conditions(names, settings), optional)
     return columns if labelled else columns.without(label)
 
@@ -132,7 +132,7 @@ def open_collection(
             constants = [_constant_columns(statements, name) for name in settings.inputs]
             frame = spark_tables.union_of(engine, names, stamped, constants)
             chosen = reading_for([spark_tables.first_stamp(frame)], trained, settings.ocr)
-            columns = _without_unused(columns, IMAGE in frame.columns)
+            columns = _without_unused(columns, [frame.columns])
             records, numbered = spark_tables.read_frame(engine, frame, columns)
             opened = Collection(records, columns, numbered)
             yield _read_as(chosen, with_editions(opened, settings))
@@ -156,7 +156,7 @@ def open_collection(
         ):
             pieces = Documents.open(engine, list(run), wanted, chosen)
             tables += [WithConstants.of(piece, constant_columns) for piece in pieces]
-        columns = _without_unused(columns, any(IMAGE in table.columns for table in tables))
+        columns = _without_unused(columns, [table.columns for table in tables])
         opened = read_tables_on(engine, tables, columns, places)
         opened = replace(opened, checksums=partial(_checksums, engine, files, documents))
         yield _read_as(chosen, with_editions(opened, settings))
@@ -200,8 +200,16 @@ def _constant_columns(
     return {TABLE_EDITION: statements.mark_of(source)} if statements else {}
 
 
-def _without_unused(columns: ColumnMapping, has_images: bool) -> ColumnMapping:
-    has_documents = has_images and columns.has(Record.image)
+def _without_unused(columns: ColumnMapping, headers: Sequence[Sequence[str]]) -> ColumnMapping:
+    """Leave out the optional roles that tables with these headers have no use for."""
+    if columns.has(Record.weight) and Record.weight.name in columns.optional:
+        name = columns.names[Record.weight.name]
+        if not any(name in header for header in headers):
+            log.info("The training set has no column %r, so its records count alike", name)
+            columns = columns.without(Record.weight.name)
+        elif not all(name in header for header in headers):
+            raise UserError(f"Only some of the files have a column {name!r}. Add it to the others.")
+    has_documents = any(IMAGE in header for header in headers) and columns.has(Record.image)
     return columns if has_documents else columns.without(*FINDINGS, *PREVIEWS, *CATALOGUE)
 
 
