@@ -16,10 +16,11 @@ import survey
 import synthetic
 from support import ROOT, read_rows
 
+from genreconf.cli import COMMANDS, main
 from genreconf.settings import OPTIONS, flag
 
 DOCS = ROOT / "docs"
-TO_BE_FOLDED = "archive", "clusters", "encoder", "python", "report", "sizing"
+TO_BE_FOLDED = "archive", "clusters"
 PAGES = [ROOT / "README.md", *sorted(p for p in DOCS.glob("*.md") if p.stem not in TO_BE_FOLDED)]
 GUIDES = [page for page in PAGES if not page.name.startswith("tutorial")]
 
@@ -116,6 +117,19 @@ def test_python_examples(demo, spark, capsys):
 def test_the_reference_names_every_option():
     reference = (DOCS / "reference.md").read_text()
     assert [name for name in OPTIONS if name != "inputs" and flag(name) not in reference] == []
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_lists_each_option_of_a_command_once_and_the_common_ones_first(command, capsys):
+    example = COMMANDS[command].example
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    _, common, *others = re.split(r"^\w[\w ]*:$", capsys.readouterr().out, flags=re.MULTILINE)
+    listed = re.findall(r"^  (--[\w-]+)", common + "".join(others), re.MULTILINE)
+    names = (name for name, option in OPTIONS.items() if command in option.commands)
+    expected = {*map(flag, names), "--config", "--status-file"} - {"--inputs"}
+    assert sorted(listed) == sorted(expected)
+    assert all(word in common for word in ("--config", "--model", "--label") if word in example)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,7 +1,7 @@
 """Model format 3: every kind of component, with its arrays and every constant that it answers by.
 
 The names here are the stored ones, and never change. Fields are matched with a class's by their
-order, so Python's names are free to. docs/model-format.md says how to change the format.
+order, so Python's names are free to. docs/architecture.md says how to change the format.
 """
 
 from genreconf.coding.chain import Chain
