@@ -90,5 +90,9 @@ def multiples(factor, batch):
     return batch.filter(batch["n"].to_numpy() % factor == 0)
 
 
+def tripled(batch):
+    return pa.concat_batches([batch] * 3)
+
+
 def with_partition(batch):
     return batch.append_column("partition", pa.repeat(TaskContext.get().partitionId(), len(batch)))

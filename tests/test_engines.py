@@ -21,6 +21,7 @@ from numbers_split import (
     nothing,
     partition_of,
     total,
+    tripled,
     with_partition,
 )
 from pages import write_pdf
@@ -58,6 +59,18 @@ def test_every_operation_sees_each_record_once(engine, ends):
         assert records.fold_runs(Runs.of).in_order() == evens
     tasks = [Task(total, partial(multiples, n)) for n in (1, 3, 50)]
     assert records.run_tasks([*tasks, Task(len, nothing)]) == [2450, 816, 50, 0]
+
+
+@pytest.mark.parametrize("limit", [10_000, 450, 0], ids=["small", "underestimated", "large"])
+def test_gathered_records_are_passed_over_on_the_driver(spark, monkeypatch, limit):
+    monkeypatch.setattr("genreconf.engines.spark.GATHER_BYTES", limit)
+    with closing(SparkEngine(spark)) as engine:
+        records = engine.read([Numbers(0, 20), Numbers(20, 50)]).map(tripled).gather()
+        evens = records.map(partial(multiples, 2)).cache()
+        assert sorted(evens.reduce(Seen)) == sorted([*range(0, 50, 2)] * 3)
+        assert isinstance(evens, local.LocalRecords) == (limit == 10_000)
+        tasks = [Task(total, partial(multiples, 20)), Task(len, nothing), Task(partition_of)]
+        assert evens.run_tasks(tasks) == [180, 0, 2]
 
 
 def test_spark_deals_one_large_split_among_small_ones_to_all_cores(spark, monkeypatch):
@@ -129,7 +142,7 @@ def test_jobs_are_labelled(spark):
 
 
 @pytest.mark.parametrize(
-    "options",
+    "learner_options",
     [
         (),
         ("--learner", "neighbours", "--shard-size", 1, "--hierarchy", "chain"),
@@ -138,14 +151,18 @@ def test_jobs_are_labelled(spark):
     ],
     ids=["auto", "sharded chain", "bayes", "forest"],
 )
-def test_models_and_predictions_are_the_same_on_both_engines(run, spark, example, options):
+def test_models_and_predictions_are_the_same_on_both_engines(
+    run, spark, example, learner_options, monkeypatch
+):
     rows = synthetic.records(1500)
     for number in range(7):
         write_csv(f"parts/{number}.csv", shuffled(rows)[number::7])
-    options = "--label", "code", "--parts", synthetic.PARTS, *options
+    options = "--label", "code", "--parts", synthetic.PARTS, *learner_options
     run("train", write_csv("whole.csv", rows), "--model", "a", *options)
-    run("train", "parts", "--model", "b", *options, *SPARK)
-    assert read_json("a/model.json") == read_json("b/model.json")
+    for gathered_bytes in (0,) if learner_options else (0, 1 << 20):
+        monkeypatch.setattr("genreconf.engines.spark.GATHER_BYTES", gathered_bytes)
+        run("train", "parts", "--model", "b", *options, *SPARK)
+        assert read_json("a/model.json") == read_json("b/model.json")
     run("predict", example / "coded.csv", "--model", "a", "--out", "a.csv")
     run("predict", example / "coded.csv", "--model", "b", "--out", "b.csv", *SPARK)
     assert Path("a.csv").read_bytes() == Path("b.csv").read_bytes()

@@ -66,6 +66,12 @@ class Records(Protocol):
     def cache(self) -> "Records":
         """The same records, read and put through their steps once, however many passes follow."""
 
+    def gather(self) -> "Records":
+        """Like `cache`, if only light passes follow, and any heavy work is in tasks.
+
+        A cluster sends a few megabytes of records to the driver, which then makes the passes.
+        """
+
     def reduce(self, start: Callable[[], S], add: Add[S] = add_to_itself) -> S:
         """One pass: each worker starts a summary and adds its batches, and these are merged.
 

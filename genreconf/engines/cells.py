@@ -18,9 +18,12 @@ from genreconf.errors import UserError
 Cell: TypeAlias = tuple[int, Any]
 Partition: TypeAlias = Iterable[pa.RecordBatch]
 Work: TypeAlias = Callable[[Partition], Iterator[Cell]]
+Stage: TypeAlias = Callable[[Partition], Iterator[pa.RecordBatch]]
+"""Some `Work` as Spark runs it, with a row for each cell."""
 
 SCHEMA = "key long, data binary"
 FAILED = -1  # The key of a cell that holds the message of a `UserError`.
+LOST_RESULT = "Spark lost an executor while it delivered a result. Run the job again."
 
 _PIECE_BYTES = 8 << 20
 _PIECES = 1 << 16  # The most that a value has.
@@ -77,6 +80,6 @@ def _load(file: IO[bytes], checksum: int) -> Any:
     while block := file.read(_PIECE_BYTES):
         actual = zlib.crc32(block, actual)
     if actual != checksum:
-        raise OSError("Spark lost an executor while it delivered a result. Run the job again.")
+        raise OSError(LOST_RESULT)
     file.seek(0)
     return pickle.load(file)

@@ -15,7 +15,7 @@ from functools import partial
 import pyarrow as pa
 from pyspark.accumulators import Accumulator, AccumulatorParam
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from genreconf.engines import cells
 from genreconf.engines.shipping import ShippedValue, needing_shipped_libraries
@@ -40,9 +40,9 @@ class Jobs:
             self.context = None  # type: ignore[assignment]
         self._mistake = self.context.accumulator("", _FirstMessage()) if self.context else None
 
-    def stage(self, frame: DataFrame, work: ShippedValue) -> DataFrame:
-        """The cells that some shipped `Work` makes of each partition."""
-        return frame.mapInArrow(partial(_run, work, self._mistake), cells.SCHEMA)
+    def stage(self, work: ShippedValue) -> cells.Stage:
+        """Some shipped `Work`, as a function of a partition that reports any `UserError`."""
+        return partial(_run, work, self._mistake)
 
     @contextmanager
     def running(self, label: str) -> Iterator[None]:

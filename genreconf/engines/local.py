@@ -70,7 +70,11 @@ class LocalRecords:
         """The same records, read and put through their steps once."""
         if self.cheap and not self.steps:
             return self
-        return LocalRecords([_BatchCache(self.batches())], self.threads)
+        return replace(self, sources=[_BatchCache(self.batches())], cheap=True, steps=())
+
+    def gather(self) -> "LocalRecords":
+        """The records are in this process already."""
+        return self.cache()
 
     def reduce(self, start: Callable[[], S], add: Add[S] = add_to_itself) -> S:
         """Each thread keeps a separate summary, and also reads if there are enough sources."""

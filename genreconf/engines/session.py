@@ -41,9 +41,17 @@ def session(master: str | None, with_tables: bool) -> Iterator[SparkSession]:
 def has_remote_driver(spark: SparkSession) -> bool:
     """Whether the job runs in cluster mode, which a Kubernetes driver sees as client mode."""
     return (
-        spark.conf.get("spark.submit.deployMode", None) == "cluster"
-        or spark.conf.get("spark.kubernetes.submitInDriver", None) == "true"
+        setting(spark, "spark.submit.deployMode") == "cluster"
+        or setting(spark, "spark.kubernetes.submitInDriver") == "true"
     )
+
+
+def setting(spark: SparkSession, name: str) -> str | None:
+    """A setting that the session began with. Only on Connect does this start Spark SQL."""
+    try:
+        return spark.sparkContext.getConf().get(name, None)
+    except PySparkException:
+        return spark.conf.get(name, None)
 
 
 def _launch(master: str | None, with_tables: bool) -> SparkSession:

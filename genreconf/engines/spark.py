@@ -1,16 +1,17 @@
-"""The Spark engine, on DataFrames and `mapInArrow` alone, so that it also runs on Connect.
+"""The Spark engine. It needs only DataFrames and `mapInArrow`, so it also runs on Connect.
 
 Workers read the files themselves, with the same readers as the local engine. Every stage makes
 cells, each of which holds a whole batch or a piece of a result.
 """
 
+import math
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import pyarrow as pa
 from pyspark import StorageLevel
@@ -18,11 +19,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F  # noqa: N812
 from pyspark.sql.types import StructType
 
-from genreconf.engines import cells, stages
+from genreconf.engines import cells, rdds, stages
 from genreconf.engines.base import (
     Add,
     Fold,
     R,
+    Records,
     S,
     Split,
     Step,
@@ -30,15 +32,20 @@ from genreconf.engines.base import (
     add_to_itself,
     from_bytes,
     summarise,
+    to_bytes,
 )
 from genreconf.engines.cells import Cell
 from genreconf.engines.jobs import Jobs
+from genreconf.engines.local import LocalRecords
+from genreconf.engines.session import setting
 from genreconf.engines.shipping import ShippedValue
 from genreconf.engines.sizing import Sizing, cluster_parallelism
 from genreconf.errors import UserError
 
 FETCH_BYTES = 64 << 20  # What the driver's JVM is asked to hold at a time.
+GATHER_BYTES = 32 << 20  # A pass over fewer records takes the driver less time than a job would.
 
+_DRIVER_THREADS = 2
 _FAN_IN = 8  # The driver merges at most this many summaries, and each worker about as many.
 
 _FOLDERS_IN_USE: list[tempfile.TemporaryDirectory[str]] = []
@@ -67,11 +74,12 @@ class SparkEngine:
         groups = self.sizing.groups(sizes)
         return SparkRecords(
             self,
-            self.spark.range(len(groups), numPartitions=len(groups)),
+            None,
             partial(stages.open_splits, splits, groups),
             partitions=len(groups),
             is_even=self.sizing.is_even(sizes),
             is_cheap=all(split.cheap for split in splits),
+            size=sum(sizes),
         )
 
     def read_frame(self, frame: DataFrame, convert: stages.Conversion) -> "SparkRecords":
@@ -96,7 +104,17 @@ class SparkEngine:
 
     def stage(self, frame: DataFrame, work: cells.Work) -> DataFrame:
         """The cells that `work` makes of each partition."""
-        return self.jobs.stage(frame, self.ship(work))
+        return frame.mapInArrow(self.jobs.stage(self.ship(work)), cells.SCHEMA)
+
+    def numbers(self, count: int) -> DataFrame:
+        """So many partitions, each of which holds its number."""
+        return self.spark.range(count, numPartitions=count)
+
+    def compute(self, count: int, work: cells.Work, label: str) -> Iterator[Cell]:
+        """Fetch the cells that `work` makes of so many `numbers`."""
+        if not self.jobs.context:
+            return self.fetch(self.stage(self.numbers(count), work), label)
+        return rdds.compute(self.jobs, self.jobs.stage(self.ship(work)), count, label, FETCH_BYTES)
 
     def store(self, cell_frame: DataFrame, label: str) -> Stored:
         """Compute a DataFrame of cells, and keep them until the engine is closed."""
@@ -135,31 +153,34 @@ class SparkEngine:
 
     def _parallelism(self) -> int:
         """Only in local mode are the cores at the start all that there will be."""
-        context, setting = self.jobs.context, partial(self.spark.conf.get, default=None)
-        if chosen := setting("spark.default.parallelism"):
+        context, setting_of = self.jobs.context, partial(setting, self.spark)
+        if chosen := setting_of("spark.default.parallelism"):
             return int(chosen)
         if context and str(context.master).partition("[")[0] == "local":
             return context.defaultParallelism
-        return cluster_parallelism(setting, context.defaultParallelism if context else 0)
+        return cluster_parallelism(setting_of, context.defaultParallelism if context else 0)
 
 
 @dataclass(frozen=True)
 class SparkRecords:
-    """The batches that `opener` makes of each partition of `source`, after `steps`.
+    """The batches that `opener` makes of each partition, after `steps`.
 
     Attributes:
+        partition_frame: The partitions, or None if each holds only its number.
         is_even: Whether the partitions share out the work well.
         is_cheap: Whether reading the partitions again is as quick as caching them.
-        size: The bytes of all partitions, if they are cached.
+        size: About how many bytes all partitions have, if that is known.
+        is_stored: Whether the partitions are cached.
     """
 
     engine: SparkEngine
-    source: DataFrame
+    partition_frame: DataFrame | None
     opener: stages.Opener
     partitions: int
     is_even: bool = False
     is_cheap: bool = False
-    size: int | None = None
+    size: float = math.inf
+    is_stored: bool = False
     steps: tuple[Step, ...] = ()
 
     def map(self, step: Step) -> "SparkRecords":
@@ -173,6 +194,20 @@ class SparkRecords:
         stored = (self._spread() if self.steps else self)._stored()
         return stored if stored.is_even else replace(stored._spread()._stored(), is_even=True)
 
+    def gather(self) -> Records:
+        """The records on the driver if they are few, and otherwise cached."""
+        records = self
+        if self.size > GATHER_BYTES and not self.is_cheap:  # Documents shrink as they are read.
+            records = (self._spread() if self.steps else self)._stored()
+        if records.size > GATHER_BYTES:
+            return records.cache()
+        batches, size = [], 0
+        for batch in records._fetched_batches("gather the records"):
+            batches.append(batch)
+            if (size := size + batch.nbytes) > 2 * GATHER_BYTES:  # The files were well compressed.
+                return records.cache()
+        return GatheredRecords([batches.copy], _DRIVER_THREADS, engine=self.engine)
+
     def reduce(self, start: Callable[[], S], add: Add[S] = add_to_itself) -> S:
         """A summary of each partition, and then of all."""
         return self._fold(partial(_summarise, start, add), f"sum up {_name(start)}")
@@ -183,7 +218,7 @@ class SparkRecords:
 
     def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:
         """One shuffle brings each task its records."""
-        engine, names = self.engine, " and ".join(sorted({_name(task.run) for task in tasks}))
+        engine, names = self.engine, _names(tasks)
         send = partial(stages.send, self._opened, [task.select for task in tasks])
         sent = engine.store(engine.stage(self.source, send), f"select records for {names}")
         # Spark finds the ranges from a sample. With spare ranges, no two keys share one.
@@ -193,11 +228,7 @@ class SparkRecords:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Compute all batches on the executors, then fetch them a few at a time."""
-        cell_frame = (self._spread() if self.steps else self)._cells()
-        return (
-            from_bytes(data)
-            for _, data in self.engine.fetch(cell_frame, self._job_label("collect"))
-        )
+        return (self._spread() if self.steps else self)._fetched_batches("collect")
 
     def schema(self) -> pa.Schema:
         """The Arrow schema of the batches."""
@@ -207,6 +238,12 @@ class SparkRecords:
         """The records as the rows of a DataFrame. Cache them first, to raise any `UserError`."""
         rows = partial(stages.rows, self.engine.ship(self._opened))
         return self.source.mapInArrow(rows, schema)
+
+    @property
+    def source(self) -> DataFrame:
+        """The partitions. Making a first DataFrame starts Spark SQL, so that waits until now."""
+        frame = self.partition_frame
+        return self.engine.numbers(self.partitions) if frame is None else frame
 
     @property
     def _opened(self) -> stages.Opener:
@@ -220,14 +257,22 @@ class SparkRecords:
             return self.source
         return self.engine.stage(self.source, partial(stages.to_cells, self._opened))
 
+    def _fetched_batches(self, purpose: str) -> Iterator[pa.RecordBatch]:
+        engine, label = self.engine, self._job_label(purpose)
+        if self.partition_frame is None:
+            fetched = engine.compute(self.partitions, partial(stages.to_cells, self._opened), label)
+        else:
+            fetched = engine.fetch(self._cells(), label)
+        return (from_bytes(data) for _, data in fetched)
+
     def _stored(self) -> "SparkRecords":
-        if self.size is not None and not self.steps:
+        if self.is_stored and not self.steps:
             return self
         frame, _, sizes = self.engine.store(self._cells(), self._job_label("store the records"))
         sizing = self.engine.sizing
         is_even = sizing.is_even(sizes) and not sizing.is_scattered(sizes)
         return SparkRecords(
-            self.engine, frame, stages.open_cells, len(sizes), is_even, True, sum(sizes)
+            self.engine, frame, stages.open_cells, len(sizes), is_even, True, sum(sizes), True
         )
 
     def _spread(self) -> "SparkRecords":
@@ -237,7 +282,7 @@ class SparkRecords:
         stored = replace(self, steps=())._stored()
         if stored.is_even:
             return replace(stored, steps=self.steps)
-        tasks = self.engine.sizing.tasks(stored.size or 0)
+        tasks = self.engine.sizing.tasks(int(stored.size))
         dealt = _by_key(stored.source, tasks)
         return SparkRecords(
             self.engine, dealt, stages.open_cells, tasks, is_even=True, steps=self.steps
@@ -245,14 +290,28 @@ class SparkRecords:
 
     def _fold(self, fold: Fold[S], label: str) -> S:
         """Summaries are merged on the workers until few are left."""
-        cell_frame = self.engine.stage(self.source, partial(stages.fold, self._opened, fold))
-        count = self.partitions
+        work, count = partial(stages.fold, self._opened, fold), self.partitions
+        if self.partition_frame is None and count <= _FAN_IN:
+            return cast(S, stages.merged(self.engine.compute(count, work, label)))
+        cell_frame = self.engine.stage(self.source, work)
         while count > _FAN_IN:
             count = -(-count // _FAN_IN)
             by_summary = cell_frame.repartition(count, F.expr(f"key div {cells.KEYS_PER_VALUE}"))
             cell_frame = self.engine.stage(by_summary, stages.merge)
-        total: S = stages.merged(self.engine.fetch(cell_frame, label))
-        return total
+        return cast(S, stages.merged(self.engine.fetch(cell_frame, label)))
+
+
+@dataclass(frozen=True)
+class GatheredRecords(LocalRecords):
+    """Records on the driver. Only their tasks run on the executors."""
+
+    engine: SparkEngine = field(kw_only=True)
+
+    def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:
+        """The records travel once, and each task selects its own. So there is no shuffle."""
+        shared = self.engine.ship([to_bytes(batch) for batch in self.batches()])
+        work = partial(stages.run_on_shared, tasks, shared)
+        return list(cells.unpack(self.engine.compute(len(tasks), work, _names(tasks))))
 
 
 def _summarise(start: Callable[[], S], add: Add[S], _: int, batches: cells.Partition) -> S:
@@ -268,6 +327,10 @@ def _collected(cell_frame: DataFrame) -> Iterable[Cell]:
 
 def _by_key(stored: DataFrame, partitions: int) -> DataFrame:
     return stored.repartitionByRange(partitions, "key").sortWithinPartitions("key")
+
+
+def _names(tasks: Sequence[Task[R]]) -> str:
+    return " and ".join(sorted({_name(task.run) for task in tasks}))
 
 
 def _name(function: object) -> str:

@@ -25,7 +25,7 @@ _BATCH_BITS = 32  # A batch's key is its split or partition, and then its positi
 
 def open_splits(splits: Sequence[Split], groups: Sequence[range], partition: Partition) -> Keyed:
     """Read the groups of splits whose numbers the partition holds."""
-    for group in chain.from_iterable(rows["id"].to_pylist() for rows in partition):
+    for group in _numbers_in(partition):
         for number in groups[group]:
             yield from enumerate(splits[number].batches(), start=number << _BATCH_BITS)
 
@@ -103,6 +103,19 @@ def run_tasks(tasks: Sequence[Task[Any]], partition: Partition) -> Iterator[Cell
         batches[number].append(batch)
     for number in sorted(batches):
         yield from pack(number, tasks[number].run(pa.Table.from_batches(batches.pop(number))))
+
+
+def run_on_shared(
+    tasks: Sequence[Task[Any]], shared: ShippedValue, partition: Partition
+) -> Iterator[Cell]:
+    """The packed results of the partition's tasks, which select from batches that all share."""
+    for number in _numbers_in(partition):
+        batches = map(tasks[number].select, map(from_bytes, shared.open()))
+        yield from pack(number, tasks[number].run(pa.Table.from_batches(batches)))
+
+
+def _numbers_in(partition: Partition) -> Iterator[int]:
+    return chain.from_iterable(rows["id"].to_pylist() for rows in partition)
 
 
 def _partition_number() -> int:
