@@ -57,14 +57,14 @@ def places_of(data: Array, lowest: int, highest: int) -> Array:
     skips the blocks that have none.
     """
     base, spread = np.uint8(lowest), np.uint8(highest - lowest)
-    counts = np.zeros(len(data) // _BLOCK + 1, np.uint8)
+    counts, most = np.empty(len(data) // _BLOCK + 1, np.uint8), np.int64(_BLOCK)
     for block in range(len(counts) - 1):
         count = np.uint8(0)
         for position in range(_BLOCK):
             count = np.uint8(count + (np.uint8(data[block * _BLOCK + position] - base) <= spread))
-        counts[block] = count
+        counts[block], most = count, most + np.int64(count)
     counts[-1] = _BLOCK  # An upper bound for the last, partial block.
-    positions, match_count = np.empty(counts.sum() + 1, np.int64), np.int64(0)
+    positions, match_count = np.empty(most + 1, np.int64), np.int64(0)
     for block in range(len(counts)):
         if counts[block]:
             for position in range(block * _BLOCK, min((block + 1) * _BLOCK, len(data))):

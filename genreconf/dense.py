@@ -6,7 +6,7 @@ from typing import Final
 import numpy as np
 
 from genreconf.arrays import Array
-from genreconf.kernels import kernel
+from genreconf.kernels import helper
 
 LINE: Final = 16  # The number of float32 values in a cache line.
 
@@ -19,7 +19,15 @@ def aligned_zeros(*shape: int) -> Array:
     )
 
 
-@kernel
+@helper
+def clear(values: Array) -> None:
+    """`values[:] = 0` for a matrix. This is quicker to compile, and to run."""
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            values[row, column] = 0
+
+
+@helper
 def add_product(totals: Array, left: Array, right: Array) -> None:
     """`totals += left @ right`, four rows by four terms at a time, to spare loads and stores."""
     discarded = np.zeros((3, totals.shape[1]), np.float32) if len(totals) % 4 else totals
@@ -42,7 +50,7 @@ def add_product(totals: Array, left: Array, right: Array) -> None:
                 fourth[column] += _dot(d, factors)
 
 
-@kernel
+@helper
 def _four_values(values: Array, row: int, first: int) -> tuple[np.float32, ...]:
     """Four consecutive values, with zeros past the edges."""
     filled, zero = values.shape[1] - first if row < len(values) else 0, np.float32(0)
@@ -54,6 +62,6 @@ def _four_values(values: Array, row: int, first: int) -> tuple[np.float32, ...]:
     )
 
 
-@kernel
+@helper
 def _dot(a: tuple[np.float32, ...], b: tuple[np.float32, ...]) -> np.float32:
     return (a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3])

@@ -1,5 +1,12 @@
-"""What our Numba kernels are compiled with."""
+"""What our Numba kernels are compiled with.
 
+Compiling delays the first run after installing, so keep kernels to loops over numbers. Array
+expressions, sorts and reductions such as `max` each add tenths of a second, and assigning a tuple
+or an array to a slice adds more than a second. Do those in NumPy, before or after the kernel.
+"""
+
+import inspect
+import logging
 import os
 import tempfile
 import zlib
@@ -9,39 +16,76 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from llvmlite import binding, ir
-from numba.core import caching
-from numba.extending import intrinsic, is_jitted
+from numba.core import caching, cgutils, event
+from numba.extending import intrinsic, is_jitted, register_jitable
+
+log = logging.getLogger(__name__)
 
 SHIPPED = Path(__file__).with_name("kernels-are-shipped")  # Only Spark's archives have this file.
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _X86_64_V3 = "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"
+_NOT_CACHED = "To keep the result, set NUMBA_CACHE_DIR to a writable folder"
+_declared: set[Callable[..., Any]] = set()  # The Python functions of all kernels and helpers.
 
 
 def kernel(function: F) -> F:
-    """Compile a hot loop. It releases the GIL, and keeps strict floating-point order.
-
-    A compiled kernel holds copies of those that it calls, but Numba's cache watches only its own
-    file. So its name, under which it is cached, gets a checksum of the imported kernels too.
-    """
-    source = Path(function.__code__.co_filename)
+    """Compile a hot loop. It releases the GIL, and keeps strict floating-point order."""
+    source = _declare(function)
     if source.exists():  # Code in a zip file is compiled once per process.
-        imported = sorted(
-            one.py_func.__qualname__
-            for one in function.__globals__.values()
-            if is_jitted(one) and one.py_func.__module__ != function.__module__
-        )
-        function.__qualname__ += f"_{zlib.crc32(repr(imported).encode(), _checksum(source)):08x}"
         try:
             _use_shipped_kernels(source)
             return cast(F, numba.njit(function, cache=True, **_OPTIONS))
         except (RuntimeError, OSError):  # There is nowhere to write.
             pass
     return cast(F, numba.njit(function, **_OPTIONS))
+
+
+def helper(function: F) -> F:
+    """Mark a function that only kernels call. It compiles faster, since Python needs no way in."""
+    _declare(function)
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def _declare(function: Callable[..., Any]) -> Path:
+    """Add a checksum to the function's name, and return its file.
+
+    A compiled kernel holds copies of the functions that it calls, but Numba's cache watches only
+    its own file. So the name under which it is cached must change with those that it imports.
+    """
+    source = Path(function.__code__.co_filename)
+    if source.exists():
+        visible = (one.py_func if is_jitted(one) else one for one in function.__globals__.values())
+        imported = sorted(
+            one.__qualname__
+            for one in filter(inspect.isfunction, visible)
+            if one in _declared and one.__module__ != function.__module__
+        )
+        function.__qualname__ += f"_{zlib.crc32(repr(imported).encode(), _checksum(source)):08x}"
+    _declared.add(function)
+    return source
+
+
+class _CompileNotice(event.Listener):
+    """Says why a run is slow, when it first needs a kernel that is not in the cache."""
+
+    is_given = False
+
+    def on_start(self, started: Any) -> None:
+        dispatcher = started.data["dispatcher"]
+        if not self.is_given and dispatcher.py_func in _declared:
+            self.is_given = True
+            advice = "Later runs reuse the result" if dispatcher.stats.cache_path else _NOT_CACHED
+            log.info("Compiling for this processor, which can take 15 seconds. %s.", advice)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def portable_cpu() -> str:
@@ -78,20 +122,21 @@ def _checksum(source: Path) -> int:
     return zlib.crc32(source.read_bytes())
 
 
-@kernel
-def prefetch(array: Any, place: int | np.int64) -> None:
-    """Ask for `array.flat[place]` without waiting for it. Any place is harmless."""
-    _prefetch_address(numba.int64(array.ctypes.data) + numba.int64(place) * array.itemsize)
-
-
 @intrinsic  # type: ignore[untyped-decorator]
-def _prefetch_address(_: object, address: object) -> tuple[object, object]:
-    def emit(_: object, builder: ir.IRBuilder, __: object, values: list[ir.Value]) -> None:
-        pointer = builder.inttoptr(values[0], ir.IntType(8).as_pointer())
+def prefetch(_: object, array: object, place: object) -> tuple[object, object]:
+    """In a kernel, `prefetch(array, place)` asks for `array.flat[place]` without waiting for it.
+
+    Any place is harmless.
+    """
+
+    def emit(context: Any, builder: ir.IRBuilder, _: object, values: list[ir.Value]) -> None:
+        first = cgutils.create_struct_proxy(array)(context, builder, values[0]).data
+        address = builder.gep(first, [values[1]])
+        pointer = builder.bitcast(address, ir.IntType(8).as_pointer())
         to_read, to_keep, as_data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
         arguments = [pointer, to_read, to_keep, as_data]
         kind = ir.FunctionType(ir.VoidType(), [one.type for one in arguments])
         call = builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind)
         builder.call(call, arguments)
 
-    return numba.void(numba.int64), emit
+    return numba.void(array, numba.int64), emit

@@ -6,7 +6,7 @@ from typing import Final, Self
 import numpy as np
 
 from genreconf.arrays import Array
-from genreconf.kernels import kernel, prefetch
+from genreconf.kernels import helper, kernel, prefetch
 
 _HASH_MULTIPLIER: Final = np.uint64(0x9E3779B97F4A7C15)
 _COUNT_BITS: Final = np.uint64(40)
@@ -110,18 +110,19 @@ def _used_entries(slots: Array, size: int, sum_mask: np.uint64) -> tuple[Array, 
     return keys[:size], sums[:size]
 
 
-@kernel
+@helper
 def _first_slots(slots: Array, keys: Array) -> Array:
     """The slot where the search for each key starts, padded with zeros for the prefetch."""
     first_slots, size = np.empty(len(keys) + _PREFETCH_DISTANCE, np.uint32), np.uint64(len(slots))
     for index in range(len(keys)):
         mixed = keys[index] * _HASH_MULTIPLIER >> np.uint64(32)
         first_slots[index] = mixed * size >> np.uint64(32)
-    first_slots[len(keys) :] = 0
+    for index in range(len(keys), len(first_slots)):
+        first_slots[index] = 0
     return first_slots
 
 
-@kernel
+@helper
 def _slot_of(slots: Array, keys: Array, first_slots: Array, index: int) -> np.uint64:
     """The slot that holds `keys[index]`, or the free one where it belongs."""
     prefetch(slots, 2 * np.int64(first_slots[np.uint64(index + _PREFETCH_DISTANCE)]))
@@ -143,13 +144,17 @@ def _add_to_slots(slots: Array, keys: Array, amounts: Array) -> int:
     return new
 
 
-@kernel
 def look_up(slots: Array, keys: Array) -> Array:
     """Each key's value as an int32, or 0 if the table lacks the key."""
+    return _values_of(slots, keys).view(np.int32)
+
+
+@kernel
+def _values_of(slots: Array, keys: Array) -> Array:
     values = _first_slots(slots, keys)  # Overwritten in place, to save an allocation.
     for index in range(len(keys)):
         values[index] = slots[_slot_of(slots, keys, values, index), 1]
-    return values[: len(keys)].view(np.int32)
+    return values[: len(keys)]
 
 
 @kernel

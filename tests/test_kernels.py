@@ -8,7 +8,7 @@ import pytest
 
 from genreconf import kernels
 
-HEAD = "from genreconf.kernels import kernel\n"
+HEAD = "from genreconf.kernels import helper, kernel\n"
 OUTER = HEAD + "from inner import inner\n@kernel\ndef outer():\n    return inner()\n"
 
 
@@ -17,15 +17,25 @@ def answer(folder, path="."):
     return int(subprocess.check_output([sys.executable, "-B", "-c", program], cwd=folder))
 
 
-def inner(value):
-    return f"{HEAD}@kernel\ndef inner():\n    return {value}\n"
+def inner(value, decorator="kernel"):
+    return f"{HEAD}@{decorator}\ndef inner():\n    return {value}\n"
 
 
-def test_a_cached_kernel_notices_a_change_to_one_that_it_calls(tmp_path):
+@pytest.mark.parametrize("decorator", ["kernel", "helper"])
+def test_a_cached_kernel_notices_a_change_to_one_that_it_calls(tmp_path, decorator):
     (tmp_path / "outer.py").write_text(OUTER)
     for value in 1, 2:
-        (tmp_path / "inner.py").write_text(inner(value))
+        (tmp_path / "inner.py").write_text(inner(value, decorator))
         assert answer(tmp_path) == answer(tmp_path) == value
+
+
+def test_a_run_that_compiles_says_so_once(tmp_path):
+    (tmp_path / "outer.py").write_text(OUTER)
+    (tmp_path / "inner.py").write_text(inner(1))
+    program = "import logging, outer; logging.basicConfig(level='INFO'); outer.outer()"
+    command = [sys.executable, "-B", "-c", program]
+    logs = [subprocess.check_output(command, cwd=tmp_path, stderr=subprocess.STDOUT) for _ in "12"]
+    assert [log.count(b"Later runs reuse the result") for log in logs] == [1, 0]
 
 
 @pytest.mark.parametrize("home", ["cache", "/dev/null"])

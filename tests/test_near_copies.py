@@ -3,6 +3,7 @@
 import random
 import string
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -15,6 +16,8 @@ from genreconf.engines.local import LocalRecords
 from genreconf.features.fields import Fields
 from genreconf.training import near_copies, outlines
 from genreconf.training.repeats import copied_times
+
+edit_distance = numba.njit(outlines._edit_distance)
 
 
 def letters(draw, count):
@@ -116,7 +119,7 @@ def test_the_edit_distance_is_that_of_the_full_table(first, second, most):
             steps.append(table[i - 1, j - 1] + 1)
         table[i + 1, j + 1] = min(steps)
     encoded = (np.frombuffer(text.encode(), np.uint8) for text in (first, second))
-    distance = outlines._edit_distance(*encoded, most, np.empty(99, np.int64))
+    distance = edit_distance(*encoded, most, np.empty(99, np.int64))
     assert distance == min(table[-1, -1], most + 1)
 
 

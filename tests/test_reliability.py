@@ -249,10 +249,11 @@ def test_the_networks_gradient_is_that_of_its_loss():
 
     meta = MetaClassifier(tuple("abcd"), np.zeros(4, "f4"), np.ones(4, "f4"), network[None])
     records, space = meta.records(features, np.ones((64, 3), bool)), meta.workspace(features)
-    meta_classifier._load(records, batch, space)
-    errors = meta_classifier._forward(network, records.counts, space) - right.astype(np.float32)
-    gradient = np.zeros_like(network)
-    meta_classifier._backward(network, errors.ravel(), space, gradient)
+    gradient, no_decay = np.zeros_like(network), 0.0
+    moments = np.zeros((2, *network.shape), np.float32)
+    one_step = records, right.astype(bool), batch[None], no_decay, space, gradient, *moments
+    meta_classifier._train(network.copy(), *one_step)
+    gradient *= len(batch)
     steps = 1e-6 * np.eye(network.size).reshape(-1, *network.shape)
     slopes = [(loss(network + step) - loss(network - step)) / 2e-6 for step in steps]
     np.testing.assert_allclose(gradient.ravel(), slopes, atol=1e-3)

@@ -12,7 +12,7 @@ import numpy as np
 from genreconf.arrays import Array, Matrix, matrix
 from genreconf.features.keys import EMPTY, extend, normalised_keys
 from genreconf.features.spelling import GAP, Normalised
-from genreconf.kernels import kernel
+from genreconf.kernels import helper, kernel
 
 # Wildcards are negative, so that no character equals one.
 ANY_CHARACTERS: Final = -1
@@ -134,7 +134,7 @@ def _search(
     return np.array(matched), starts
 
 
-@kernel
+@helper
 def _filter_grams(text: Array, bloom_filter: Array, grams: Array) -> int:
     """Write the text's n-grams that pass the filter into `grams`, and return their number."""
     count, mask = 0, np.uint64(8 * len(bloom_filter) - 1)
@@ -149,7 +149,7 @@ def _filter_grams(text: Array, bloom_filter: Array, grams: Array) -> int:
     return count
 
 
-@kernel
+@helper
 def _glob_matches(pattern: Array, text: Array) -> bool:
     """Match from the left. At a mismatch, the last wildcard takes one more character or word."""
     in_pattern = in_text = resume = 0

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genreconf.arrays import Array, one_hot
-from genreconf.kernels import kernel
+from genreconf.kernels import helper, kernel
 
 _LEVELS_PER_DEVIATION = 25  # A byte then reaches five deviations of a unit vector's components.
 
@@ -84,7 +84,7 @@ def _nearest(
     return nearest, soft
 
 
-@kernel
+@helper
 def _product(first: Array, second: Array) -> np.int32:
     total = np.int32(0)
     for at in range(len(first)):

@@ -4,12 +4,12 @@ It reads a table with an entry for each code point, which `spelling.py` fills. A
 flags below and the folded code point. In names here, a `point` is a Unicode code point.
 """
 
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
 from genreconf.arrays import Array
-from genreconf.kernels import kernel
+from genreconf.kernels import helper, kernel
 
 GAP: Final = 0
 SPACELESS: Final = 1 << 21  # Set on the code points of scripts that put no spaces between words.
@@ -50,16 +50,22 @@ def decode(data: Array, position: int) -> tuple[int, int]:
     return min(point << 6 | data[np.uint64(min(position + 3, last))] & 0x3F, 0x10FFFF), 4
 
 
-@kernel
 def fold_points(data: Array, offsets: Array, table: Array, short_word: int) -> tuple[Array, Array]:
     """Fold all texts, and return their code points and the offset of each text among them.
 
     Text i is `data[offsets[i]:offsets[i + 1]]`. A word of up to `short_word` letters keeps the e
-    that an umlaut stands for. `end` is the number of code points written so far.
+    that an umlaut stands for.
     """
+    return _fold_points(data, offsets, table, _byte_table(table), short_word)
+
+
+@kernel
+def _fold_points(
+    data: Array, offsets: Array, table: Array, byte_table: Array, short_word: int
+) -> tuple[Array, Array]:
+    """`end` is the number of code points written so far."""
     points = np.empty(2 * len(data) + len(offsets), np.int32)
     starts = np.zeros(len(offsets), np.int64)
-    byte_table = _byte_table(table)
     end = 0
     # Where in `points` the latest dot was dropped, and whether a space followed it.
     dropped_dot, was_spaced = -1, False
@@ -123,26 +129,23 @@ def fold_points(data: Array, offsets: Array, table: Array, short_word: int) -> t
     return points[:end], starts
 
 
-@kernel
-def _active_flags_after(entry: int) -> int:
+@helper
+def _active_flags_after(entry: Any) -> Any:
     return _ALWAYS | entry >> 8 & 0xFF
 
 
-@kernel
 def _byte_table(table: Array) -> Array:
     """The entries of all bytes, then their folded points, and then the flags that apply next.
 
     Looking these up is quicker than taking an entry apart. A byte above ASCII has to be decoded,
     so it gets flags that always apply.
     """
-    by_byte = np.full(0x300, _ALWAYS, np.int64)
-    for byte in range(0x80):
-        by_byte[byte], by_byte[0x100 + byte] = table[byte], table[byte] >> POINT_SHIFT
-        by_byte[0x200 + byte] = _active_flags_after(table[byte])
-    return by_byte
+    by_byte, entries = np.full((3, 0x100), _ALWAYS, np.int64), table[:0x80]
+    by_byte[:, :0x80] = entries, entries >> POINT_SHIFT, _active_flags_after(entries)
+    return by_byte.ravel()
 
 
-@kernel
+@helper
 def _next_entry(data: Array, position: int, stop: int, table: Array) -> tuple[int, int]:
     """The table entry of the next visible code point and its end, or `SEPARATOR` at `stop`."""
     while position < stop:
@@ -155,7 +158,7 @@ def _next_entry(data: Array, position: int, stop: int, table: Array) -> tuple[in
     return SEPARATOR, position
 
 
-@kernel
+@helper
 def _length_behind(points: Array, first: int, end: int, table: Array, limit: int) -> int:
     """The length of the word so far, without any silent e. Counting stops above `limit`."""
     length = run_of_e = 0
@@ -169,7 +172,7 @@ def _length_behind(points: Array, first: int, end: int, table: Array, limit: int
     return length + run_of_e
 
 
-@kernel
+@helper
 def _length_ahead(data: Array, position: int, stop: int, table: Array, limit: int) -> int:
     """The length of the rest of a word after a vowel, counted as in `_length_behind`."""
     length, is_e_silent = 0, True
@@ -182,7 +185,7 @@ def _length_ahead(data: Array, position: int, stop: int, table: Array, limit: in
     return length
 
 
-@kernel
+@helper
 def _initials_behind(points: Array, first: int, end: int) -> int:
     """The number of points since the last gap or `first`, up to `_LETTERS_AROUND_DOT`."""
     start = end
@@ -191,7 +194,7 @@ def _initials_behind(points: Array, first: int, end: int) -> int:
     return end - start
 
 
-@kernel
+@helper
 def _initials_ahead(data: Array, position: int, stop: int, table: Array) -> int:
     """The length of the word at `position` if it is short and all letters, or else 0."""
     for letters in range(_LETTERS_AROUND_DOT):
@@ -201,7 +204,7 @@ def _initials_ahead(data: Array, position: int, stop: int, table: Array) -> int:
     return 0
 
 
-@kernel
+@helper
 def _is_spaced_initial(data: Array, position: int, stop: int, table: Array) -> bool:
     """Whether a space, a letter and a dot follow, which do not start another abbreviation."""
     if position == stop or data[position] != _SPACE:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from genreconf.arrays import Array, utf8_buffers
 from genreconf.features.spelling import Normalised
-from genreconf.kernels import kernel
+from genreconf.kernels import helper, kernel
 
 EMPTY: Final = np.uint64(0xCBF29CE484222325)
 ODD: Final = np.uint64(0x9E3779B97F4A7C15)
@@ -65,7 +65,7 @@ def _mix(keys: Array) -> None:
             keys[index] = (keys[index] ^ keys[index] >> np.uint64(32)) * ODD
 
 
-@kernel
+@helper
 def _hash(values: Array, start: int, stop: int) -> np.uint64:
     """Four interleaved hashes, since one chain of multiplications would stall."""
     a = b = c = d = EMPTY + np.uint64(stop - start)

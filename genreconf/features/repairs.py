@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from genreconf.arrays import Array, places_of, utf8_buffers
 from genreconf.features.spans import Utf8, rewritten
-from genreconf.kernels import kernel
+from genreconf.kernels import helper, kernel
 
 # Only known names count as tags: `<refused>` is an answer.
 _TAG: Final = r"</?(?:{})(?:\s+[\w:-]+\s*=[^<>]*|\s*/?)>"
@@ -83,7 +83,8 @@ def _garbled_texts(data: Array, offsets: Array, positions: Array) -> Array:
                 row += 1
             if position + 2 < offsets[row + 1]:
                 end = offsets[row + 1]
-                spans[span_count], span_count = (offsets[row], end), span_count + 1
+                spans[span_count, 0], spans[span_count, 1] = offsets[row], end
+                span_count += 1
     return spans[:span_count]
 
 
@@ -101,7 +102,8 @@ def _entities(data: Array, offsets: Array, positions: Array) -> Array:
                 if name_end < offsets[row + 1] and data[name_end] == _SEMICOLON:
                     end = name_end + 1
             if end > position + 1:
-                spans[span_count], span_count = (position, end), span_count + 1
+                spans[span_count, 0], spans[span_count, 1] = position, end
+                span_count += 1
     return spans[:span_count]
 
 
@@ -118,11 +120,12 @@ def _tags(data: Array, offsets: Array, positions: Array) -> Array:
             while end < stop and data[end] != _LESS_THAN and data[end] != _GREATER_THAN:
                 end += 1
             if end < stop and data[end] == _GREATER_THAN:
-                spans[span_count], span_count = (position, end + 1), span_count + 1
+                spans[span_count, 0], spans[span_count, 1] = position, end + 1
+                span_count += 1
     return spans[:span_count]
 
 
-@kernel
+@helper
 def _name_end(data: Array, start: int, stop: int) -> int:
     """The end of the short tag or entity name at `start`, or `stop` if there is no name."""
     if start >= stop or not _STARTS_NAME[data[start]]:

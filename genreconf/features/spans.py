@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from genreconf.arrays import Array, utf8_buffers
-from genreconf.kernels import kernel
+from genreconf.kernels import helper, kernel
 
 
 class Utf8(NamedTuple):
@@ -30,7 +30,8 @@ def rewritten(texts: Utf8, spans: Array, rewrite: Callable[[str], str]) -> Utf8:
     """
     if not len(spans):
         return texts
-    old = Utf8(*_gathered(texts.data, spans)).array().dictionary_encode()
+    old_starts = np.append(0, np.cumsum(spans[:, 1] - spans[:, 0]))
+    old = Utf8(_gathered(texts.data, spans, old_starts[-1]), old_starts).array().dictionary_encode()
     originals = old.dictionary.to_pylist()
     replacements = [rewrite(original) for original in originals]
     if replacements == originals:
@@ -38,19 +39,17 @@ def rewritten(texts: Utf8, spans: Array, rewrite: Callable[[str], str]) -> Utf8:
     new, new_starts = utf8_buffers(pa.array(replacements, pa.large_string()).take(old.indices))
     data = _spliced(texts.data, spans, new, new_starts)
     data.flags.writeable = False  # As Arrow's are, so that kernels are compiled for one type.
-    growth = new_starts - np.concatenate([[0], np.cumsum(spans[:, 1] - spans[:, 0])])
     spans_before = np.searchsorted(spans[:, 1], texts.offsets, side="right")
-    return Utf8(data, texts.offsets + growth[spans_before])
+    return Utf8(data, texts.offsets + (new_starts - old_starts)[spans_before])
 
 
 @kernel
-def _gathered(data: Array, spans: Array) -> tuple[Array, Array]:
-    """The bytes of the spans, and where each starts among them."""
-    gathered = np.empty((spans[:, 1] - spans[:, 0]).sum(), np.uint8)
-    starts = np.zeros(len(spans) + 1, np.int64)
+def _gathered(data: Array, spans: Array, length: int) -> Array:
+    """The bytes of the spans, which are `length` in all."""
+    gathered, end = np.empty(length, np.uint8), 0
     for span in range(len(spans)):
-        starts[span + 1] = _copy(data, spans[span, 0], spans[span, 1], gathered, starts[span])
-    return gathered, starts
+        end = _copy(data, spans[span, 0], spans[span, 1], gathered, end)
+    return gathered
 
 
 @kernel
@@ -64,7 +63,7 @@ def _spliced(data: Array, spans: Array, new: Array, new_starts: Array) -> Array:
     return spliced[: _copy(data, copied_to, len(data), spliced, end)]
 
 
-@kernel
+@helper
 def _copy(source: Array, start: int, stop: int, target: Array, end: int) -> int:
     """Copy `source[start:stop]` to `target[end:]`, and return the new end."""
     for step in range(np.uint64(stop - start)):

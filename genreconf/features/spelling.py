@@ -198,5 +198,6 @@ def _spans_around(data: Array, offsets: Array, positions: Array) -> Array:
                 start -= 1
             while end < offsets[row + 1] and data[end] > _SPACE:
                 end += 1
-            spans[span_count], span_count = (start, end), span_count + 1
+            spans[span_count, 0], spans[span_count, 1] = start, end
+            span_count += 1
     return spans[:span_count]

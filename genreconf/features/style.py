@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from genreconf.arrays import Array, utf8_buffers
 from genreconf.features.terms import Terms
-from genreconf.kernels import kernel
+from genreconf.kernels import helper, kernel
 from genreconf.tally import RowTally, look_up, numbered_slots
 
 PROLIFIC_SHARE = 0.75  # Kim and Ross's rule.
@@ -108,7 +108,7 @@ def _count_bytes(data: Array, offsets: Array, kind_of: Array) -> tuple[Array, Ar
     return kinds, lengths, line_starts, line_ends
 
 
-@kernel
+@helper
 def _first_visible_kind(data: Array, kind_of: Array, position: int, step: int) -> int:
     """The kind of the first byte from `position` that is not blank, in the direction of `step`."""
     while kind_of[data[position]] == _SPACE or kind_of[data[position]] == _TAB:

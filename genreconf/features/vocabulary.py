@@ -1,9 +1,10 @@
 """The known terms of one column, and their tf or tf-idf weights."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from genreconf.tally import look_up, numbered_slots
 
 MAX_TERMS = 1 << 21
 IDF_POWERS = {"tf": 0.0, "mild": 0.3, "tfidf": 1.0}
+
+_LOG_TF: Final = np.array([1 + math.log(count) for count in range(1, 65)])  # For small counts.
 
 
 class Counted(NamedTuple):
@@ -109,12 +112,13 @@ def _weigh(
     columns: Array, counts: Array, starts: Array, factors: Array, sublinear: bool, length: float
 ) -> Array:
     values = np.empty(len(columns), np.float32)
-    log_tf = 1 + np.log(np.arange(1, 65))  # Small counts are looked up, to spare a logarithm.
     for entry in range(len(values)):
         count = counts[entry]
         frequency = float(count)
         if sublinear:
-            frequency = log_tf[np.uint32(count - 1)] if count <= len(log_tf) else 1 + np.log(count)
+            frequency = (
+                _LOG_TF[np.uint32(count - 1)] if count <= len(_LOG_TF) else 1 + np.log(count)
+            )
         values[entry] = frequency * factors[np.uint32(columns[entry])]
     for row in range(len(starts) - 1):
         first, end, squared_norm = np.uint64(starts[row]), np.uint64(starts[row + 1]), 0.0

@@ -10,7 +10,7 @@ from typing import Final, Protocol
 import numpy as np
 
 from genreconf.arrays import Array, Matrix, matrix
-from genreconf.kernels import kernel
+from genreconf.kernels import helper, kernel
 
 WEIGHT_UNIT: Final = 1 << 10  # Record weights are integers, scaled to have this mean.
 IMPOSSIBLE: Final = np.float32(-1e6)  # The score of a class that cannot be the answer.
@@ -118,7 +118,7 @@ def best_columns(scores: Array, count: int) -> Array:
     return best
 
 
-@kernel
+@helper
 def lanes_reaching(cutoff: float, maxima: Array, lanes: Array) -> int:
     """Write the lanes whose maxima reach the cutoff into `lanes`, and return their number."""
     lane_count = 0
@@ -128,17 +128,18 @@ def lanes_reaching(cutoff: float, maxima: Array, lanes: Array) -> int:
     return lane_count
 
 
-@kernel
+@helper
 def _strided_maxima(scores: Array, maxima: Array) -> None:
     """Set `maxima[i]` to the maximum of `scores[i::len(maxima)]`."""
-    maxima[:] = -np.inf
+    for lane in range(len(maxima)):
+        maxima[lane] = -np.inf
     for first in range(0, len(scores), len(maxima)):
         for lane in range(np.uint64(min(len(maxima), len(scores) - first))):
             score = scores[np.uint64(first) + lane]
             maxima[lane] = score if score > maxima[lane] else maxima[lane]
 
 
-@kernel
+@helper
 def _kth_largest(maxima: Array, count: int) -> float:
     """The `count`-th highest of a few values, without a branch."""
     cutoff = maxima.dtype.type(-np.inf)
@@ -150,7 +151,7 @@ def _kth_largest(maxima: Array, count: int) -> float:
     return cutoff
 
 
-@kernel
+@helper
 def keep_best(scores: Array, best: Array) -> None:
     """Fill `best` with the indices of the highest scores, best first, by insertion sort."""
     last = len(best) - 1

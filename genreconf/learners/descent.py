@@ -3,7 +3,7 @@
 import numpy as np
 
 from genreconf.arrays import Array
-from genreconf.kernels import kernel
+from genreconf.kernels import helper
 from genreconf.learners.base import WEIGHT_UNIT, Targets
 
 GROUP_WEIGHT = 0.4  # The weight of a group's score in a class's score. The class itself has 1.
@@ -33,7 +33,7 @@ def schedule(weights: Array, epochs: int, visits: int, seed: int) -> tuple[Array
     return order, np.linspace(1, 0, len(order), endpoint=False) * (mass / repeats)[order]
 
 
-@kernel
+@helper
 def negative_gradient(scores: Array, true_class: int, margin: float, candidates: Array) -> Array:
     """Return the true and the likely classes, and set their `scores` to the negative gradient.
 
@@ -62,10 +62,13 @@ def negative_gradient(scores: Array, true_class: int, margin: float, candidates:
     return candidates[: kept if kept > 1 else 0]
 
 
-@kernel
+@helper
 def _maximum(scores: Array) -> np.float32:
     """The maximum. Positive floats compare like their bits, and an integer maximum vectorises."""
     bits, highest = scores.view(np.int32), np.int32(0)
     for index in range(len(bits)):
         highest = max(highest, bits[index])
-    return np.int32(highest).view(np.float32) if highest else scores.max()
+    maximum = np.int32(highest).view(np.float32) if highest else scores[0]
+    for index in range(0 if highest else len(scores)):
+        maximum = max(maximum, scores[index])
+    return maximum

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genreconf.arrays import Array, Matrix, one_hot
-from genreconf.kernels import kernel
+from genreconf.kernels import helper, kernel
 from genreconf.learners.base import IMPOSSIBLE, Examples, Targets
 from genreconf.learners.descent import GROUP_WEIGHT, negative_gradient, schedule
 from genreconf.learners.postings import Postings, accumulate, term_span
@@ -40,7 +40,8 @@ class Linear:
         vectors = examples.vectors
         lengths = np.diff(weights.starts[:, 0]).clip(max=_MAX_LENGTH - 1).astype(np.uint8)
         indptr = vectors.indptr
-        csr = indptr, *_sort_by_length(indptr, vectors.indices, vectors.data, lengths)
+        longest = int(lengths.max(initial=0))
+        csr = indptr, *_sort_by_length(indptr, vectors.indices, vectors.data, lengths, longest)
         stages = np.ascontiguousarray(targets.paths.T)
         max_visits = min(_VISITS, _TERM_VISITS * vectors.shape[0] // max(vectors.nnz, 1))
         visits, steps = schedule(examples.weights, _EPOCHS, max_visits, seed)
@@ -56,15 +57,15 @@ class Linear:
 
 @kernel
 def _sort_by_length(
-    indptr: Array, terms: Array, values: Array, lengths: Array
+    indptr: Array, terms: Array, values: Array, lengths: Array, longest: int
 ) -> tuple[Array, Array]:
     """Counting-sort each row's terms by their number of weights, to help branch prediction."""
-    sorted_terms, sorted_values = np.empty_like(terms), np.empty_like(values)
+    sorted_terms, sorted_values = np.empty(len(terms), np.int32), np.empty(len(terms), np.float32)
     bucket_ends = np.empty(_MAX_LENGTH, np.uint64)
-    longest = lengths.max() if len(lengths) else 0
     for row in range(len(indptr) - 1):
         first, end = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
-        bucket_ends[: longest + 1] = 0
+        for length in range(longest + 1):
+            bucket_ends[length] = 0
         for entry in range(first, end):
             bucket_ends[lengths[np.uint32(terms[entry])]] += np.uint64(1)
         start = first
@@ -91,7 +92,7 @@ def _run_sgd(
     stages: Array,
 ) -> None:
     """Update the weights in `table` once for each of `visits`. `stages` is (stages, classes)."""
-    target_scores, gradient = np.empty_like(offsets), np.zeros_like(offsets)
+    target_scores, gradient = np.empty(len(offsets), np.float32), np.zeros(len(offsets), np.float32)
     scores = np.empty(stages.shape[1], np.float32)
     candidates, updated = np.empty(len(scores) + 1, np.int64), np.empty(stages.size, np.uint32)
     for visit, example in enumerate(visits):
@@ -116,7 +117,7 @@ def _run_sgd(
             gradient[target] = 0
 
 
-@kernel
+@helper
 def _score_classes(sums: Array, stages: Array, scores: Array) -> None:
     for column in range(len(scores)):
         scores[column] = sums[column]
@@ -125,7 +126,7 @@ def _score_classes(sums: Array, stages: Array, scores: Array) -> None:
             scores[column] += np.float32(GROUP_WEIGHT) * sums[stage[column]]
 
 
-@kernel
+@helper
 def _update_weights(
     terms: Array, values: Array, table: tuple[Array, ...], gradient: Array, updated: Array
 ) -> None:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from genreconf.arrays import Array, Matrix, occurrences
-from genreconf.dense import LINE, add_product, aligned_zeros
-from genreconf.kernels import kernel, prefetch
+from genreconf.dense import LINE, add_product, aligned_zeros, clear
+from genreconf.kernels import helper, kernel, prefetch
 from genreconf.learners.base import IMPOSSIBLE, Examples, Targets
 from genreconf.learners.descent import negative_gradient, schedule, stage_weights
 
@@ -66,6 +66,7 @@ class LowRank:
                 embeddings=aligned_zeros(_BATCH_SIZE, RANK),
                 gradients=aligned_zeros(_BATCH_SIZE, RANK),
                 scores=aligned_zeros(_BATCH_SIZE, len(padded_offsets)),
+                kept=np.empty((_BATCH_SIZE, np.diff(vectors.indptr).max(initial=0) + 1), np.int32),
             ),
         )
         steps = np.maximum(terms.max(axis=1), -terms.min(axis=1)).clip(_TINY) / 127
@@ -108,6 +109,7 @@ class _Workspace(NamedTuple):
     embeddings: Array  # (batch, rank): the embeddings of the current records
     gradients: Array  # (batch, rank): their gradients
     scores: Array  # (batch, padded classes)
+    kept: Array  # (batch, the most terms + 1): the entries that dropout has kept
 
 
 def _pad(classes: Array, offsets: Array) -> tuple[Array, Array]:
@@ -127,9 +129,8 @@ def _shared_embeddings(vectors: Matrix) -> tuple[Array, Array]:
     """
     document_frequency = occurrences(vectors.indices, vectors.shape[1])
     common = np.argsort(-document_frequency, kind="stable")[:MAX_TERMS]
-    signatures, squares = _term_signatures(
-        vectors.indptr, vectors.indices, vectors.data, vectors.shape[1]
-    )
+    signatures, squares = np.zeros(vectors.shape[1], np.uint64), np.zeros(vectors.shape[1])
+    _sign_terms(vectors.indptr, vectors.indices, vectors.data, signatures, squares)
     _, shared = np.unique(signatures[common], return_inverse=True)
     rows, shares = np.full(len(signatures), -1, np.int32), np.zeros(len(signatures), np.float32)
     totals = np.bincount(shared, squares[common])[shared]
@@ -138,25 +139,23 @@ def _shared_embeddings(vectors: Matrix) -> tuple[Array, Array]:
 
 
 @kernel
-def _term_signatures(starts: Array, terms: Array, values: Array, width: int) -> tuple[Array, Array]:
-    """For each term, a hash of the examples that it occurs in, and its sum of squared values."""
-    keys, squares = np.zeros(width, np.uint64), np.zeros(width)
+def _sign_terms(starts: Array, terms: Array, values: Array, keys: Array, squares: Array) -> None:
+    """For each term, hash the examples that it occurs in, and add up its squared values."""
     for example in range(len(starts) - 1):
         for entry in range(starts[example], starts[example + 1]):
             key = (keys[terms[entry]] + np.uint64(example + 1)) * _MULTIPLIER
             keys[terms[entry]] = key ^ key >> np.uint64(32)
             squares[terms[entry]] += values[entry] ** 2
-    return keys, squares
 
 
-@kernel
+@helper
 def _add_row(totals: Array, row: int, factor: float, addends: Array, other_row: int) -> None:
     """`totals[row] += factor * addends[other_row]`, without the cost of making views."""
     for axis in range(RANK):
         totals[np.uint64(row), axis] += np.float32(factor) * addends[np.uint64(other_row), axis]
 
 
-@kernel
+@helper
 def _multiply(embeddings: Array, classes: Array, offsets: Array, scores: Array) -> None:
     """`scores = embeddings @ classes + offsets`."""
     for row in range(len(embeddings)):
@@ -173,7 +172,7 @@ def _scores(
     scores = np.empty((len(starts) - 1, width), np.float32)
     for first in range(0, len(scores), _BATCH_SIZE):
         records = range(first, min(first + _BATCH_SIZE, len(scores)))
-        embeddings[:] = 0
+        clear(embeddings)
         for record in records:
             for entry in range(starts[record], starts[record + 1]):
                 upcoming = rows[min(entry + _PREFETCH_DISTANCE, len(rows) - 1)]
@@ -192,7 +191,7 @@ def _scores(
     return scores
 
 
-@kernel
+@helper
 def _update_classes(groups: _Groups, updates: Array, class_rows: Array, classes: Array) -> None:
     """Apply the pending updates to the targets' embeddings, and recompute the class embeddings."""
     embeddings, paths, weights = groups
@@ -203,7 +202,8 @@ def _update_classes(groups: _Groups, updates: Array, class_rows: Array, classes:
         share = min(_MAX_UPDATE_NORM / np.sqrt(squares), 1.0)
         for stage in range(len(weights) if squares else 0):
             _add_row(embeddings, paths[column, stage], share * weights[stage], updates, column)
-    updates[:], class_rows[:] = 0, 0
+    clear(updates)
+    clear(class_rows)
     for column in range(len(paths)):
         for stage in range(len(weights)):
             _add_row(class_rows, column, weights[stage], embeddings, paths[column, stage])
@@ -212,7 +212,7 @@ def _update_classes(groups: _Groups, updates: Array, class_rows: Array, classes:
             classes[axis, column] = class_rows[column, axis]
 
 
-@kernel
+@helper
 def _dropout(first: int, last: int, rows: Array, visit: int, kept: Array) -> int:
     """Write a random sample of the entries from `first` to `last` into `kept`. Returns its size."""
     state, count = np.uint64(visit) * _MULTIPLIER, 0
@@ -235,15 +235,15 @@ def _run_sgd(
     """Fit `model` in place, by gradient descent on minibatches of `_BATCH_SIZE` visits."""
     starts, rows, values, true_classes = examples
     terms, classes, offsets = model
-    class_rows, updates, embeddings, gradients, scores = workspace
+    class_rows, updates, embeddings, gradients, scores, kept = workspace
     candidates = np.empty(len(offsets) + 1, np.int64)
-    longest = np.diff(starts).max() if len(visits) else 0
-    kept, counts = np.empty((_BATCH_SIZE, longest + 1), np.int32), np.empty(_BATCH_SIZE, np.int64)
+    counts = np.empty(_BATCH_SIZE, np.int64)
     interval = min(_UPDATE_INTERVAL, (len(updates) // 4 + 1) * _BATCH_SIZE)
     for first in range(0, len(visits), _BATCH_SIZE):
         if first % interval == 0:
             _update_classes(groups, updates, class_rows, classes)
-        embeddings[:], gradients[:] = 0, 0
+        clear(embeddings)
+        clear(gradients)
         batch = visits[first : first + _BATCH_SIZE]
         for slot, example in enumerate(batch):
             start, end = starts[example], starts[example + 1]

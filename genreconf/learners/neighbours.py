@@ -96,7 +96,13 @@ class Neighbours:
         """Like `scores`, from neighbours that are already known."""
         voters = hits.starts, hits.similarities, hits.classes, hits.weights, hits.copies
         parameters = self.count, self.sharpness, self.no_votes
-        return _votes(*voters, targets.paths, targets.contests, *parameters)
+        shape = len(hits.starts) - 1, targets.width
+        scores, nearest = (
+            np.full(shape, np.log(self.no_votes), np.float32),
+            np.zeros(shape, np.float32),
+        )
+        _fill_votes(scores, nearest, *voters, targets.paths, targets.contests, *parameters)
+        return scores, nearest
 
 
 def without_self(hits: Hits, examples: Examples) -> Hits:
@@ -133,7 +139,9 @@ def _top_of_rows(starts: Array, similarities: Array, copies: Array, count: int) 
 
 
 @kernel
-def _votes(
+def _fill_votes(
+    scores: Array,
+    nearest: Array,
     starts: Array,
     similarities: Array,
     classes: Array,
@@ -144,13 +152,10 @@ def _votes(
     count: int,
     sharpness: int,
     no_votes: float,
-) -> tuple[Array, Array]:
-    shape = len(starts) - 1, len(contests)
-    scores = np.full(shape, np.log(no_votes), np.float32)
-    nearest = np.zeros(shape, np.float32)
+) -> None:
     totals = np.zeros(len(contests), np.int64)  # Integers, so that tied voters add in any order.
-    voter_counts, last_similarity = np.zeros_like(totals), np.zeros_like(totals)
-    for row in range(shape[0]):
+    voter_counts, last_similarity = np.zeros(len(totals), np.int64), np.zeros(len(totals), np.int64)
+    for row in range(len(scores)):
         for hit in range(starts[row], starts[row + 1]):
             similarity = similarities[hit]
             vote = int(_VOTE_UNIT * (similarity / similarities[starts[row]]) ** sharpness)
@@ -167,4 +172,3 @@ def _votes(
                     total = totals[target] / (_VOTE_UNIT * WEIGHT_UNIT)
                     scores[row, target] = np.log(total + no_votes)
                 totals[target] = voter_counts[contests[target]] = 0
-    return scores, nearest

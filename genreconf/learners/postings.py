@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genreconf.arrays import Array, Matrix, occurrences
-from genreconf.kernels import kernel, prefetch
+from genreconf.kernels import helper, kernel, prefetch
 
 # A term that reaches this share of the targets is stored as a full row, which vector
 # instructions add faster than its few entries can be scattered.
@@ -61,7 +61,7 @@ def narrowed(numbers: Array, narrowest: type = np.uint16) -> Array:
     return numbers.astype(next(dtype for dtype in types if largest <= np.iinfo(dtype).max))
 
 
-@kernel
+@helper
 def accumulate(terms: Array, weights: Array, table: tuple[Array, ...], sums: Array) -> None:
     """Add one record's product with the table to `sums`."""
     starts, targets, values = table
@@ -80,7 +80,7 @@ def accumulate(terms: Array, weights: Array, table: tuple[Array, ...], sums: Arr
                 sums[targets[first_target + entry]] += sums.dtype.type(product)
 
 
-@kernel
+@helper
 def term_span(starts: Array, term: int | np.int64) -> tuple[np.uint64, np.uint64, np.uint64]:
     """Where a term's values and targets start, and how many values it has."""
     first_value, first_target = starts[np.uint64(term), 0], starts[np.uint64(term), 1]

@@ -13,7 +13,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from genreconf.arrays import Array, Matrix, matrix, occurrences
-from genreconf.kernels import kernel, prefetch
+from genreconf.kernels import helper, kernel, prefetch
 from genreconf.learners.base import lanes_reaching
 from genreconf.learners.postings import Postings, accumulate, narrowed
 from genreconf.learners.search import ONE, SearchResult, row_lengths
@@ -61,7 +61,8 @@ class PrunedIndex:
         is_common = occurrences(terms, width) > longest
         numbers = narrowed(np.cumsum(is_common) * is_common)
         values = _quantise(vectors.data)
-        is_listed, starts = _heaviest(vectors.indptr, terms, values, numbers, longest)
+        quotas = np.zeros((is_common.sum() + 1, _LEVELS + 1), np.int32)
+        is_listed, starts = _heaviest(vectors.indptr, terms, values, numbers, longest, quotas)
         listed = matrix(values[is_listed], terms[is_listed], starts, width)
         starts, values = narrowed(vectors.indptr - starts, np.uint32), values[~is_listed]
         lengths = row_lengths(starts, values).clip(max=_LEVELS).astype(np.uint8)
@@ -74,7 +75,8 @@ class PrunedIndex:
         weights = (queries.data * np.float32(ONE / _LEVELS)).astype(np.int32)
         index = self.postings.arrays, self.common_numbers, self.unlisted, self.copies
         limits = count, count * self.rivals, self.usual_cosine
-        return SearchResult(*_search(queries.indptr, queries.indices, weights, *index, *limits))
+        starts, nearest = _search(queries.indptr, queries.indices, weights, *index, *limits)
+        return SearchResult(starts, *nearest.T.copy())
 
 
 @kernel
@@ -87,18 +89,20 @@ def _quantise(values: Array) -> Array:
 
 @kernel
 def _heaviest(
-    indptr: Array, terms: Array, values: Array, common_numbers: Array, longest: int
+    indptr: Array, terms: Array, values: Array, common_numbers: Array, longest: int, quotas: Array
 ) -> tuple[Array, Array]:
-    """Whether each entry is among its term's `longest` largest, and the row offsets of those."""
-    quotas = np.zeros((np.count_nonzero(common_numbers) + 1, _LEVELS + 1), np.int32)
+    """Whether each entry is among its term's `longest` largest, and the row offsets of those.
+
+    `quotas` is a table of zeros with the shape (common terms + 1, values).
+    """
     for index in range(len(terms)):
         quotas[common_numbers[terms[index]], values[index]] += 1
-    for by_value in quotas[1:]:
-        remaining = longest
+    for number in range(1, len(quotas)):
+        by_value, remaining = quotas[number], longest
         for value in range(_LEVELS, -1, -1):
             by_value[value] = min(by_value[value], remaining)
             remaining -= by_value[value]
-    is_listed, starts = np.empty(len(terms), np.bool_), np.zeros_like(indptr)
+    is_listed, starts = np.empty(len(terms), np.bool_), np.zeros(len(indptr), np.int32)
     for row in range(len(indptr) - 1):
         starts[row + 1] = starts[row]
         for index in range(indptr[row], indptr[row + 1]):
@@ -109,7 +113,7 @@ def _heaviest(
     return is_listed, starts
 
 
-@kernel
+@helper
 def _kth_largest(values: Array, count: int, bits: int) -> int:
     """The leading `bits` of the `count`-th largest value, by bisection, and at least 1."""
     cutoff = np.int32(0)
@@ -121,13 +125,14 @@ def _kth_largest(values: Array, count: int, bits: int) -> int:
     return max(int(cutoff), 1)
 
 
-@kernel
+@helper
 def _candidates(sums: Array, count: int, maxima: Array, lanes: Array, candidates: Array) -> int:
     """Write the examples with the top `count` sums, and a few more, into `candidates`.
 
     Returns their number. As in `best_columns`, only the lanes with high maxima are scanned.
     """
-    maxima[:] = 0
+    for lane in range(len(maxima)):
+        maxima[lane] = 0
     for first in range(0, len(sums), len(maxima)):
         for lane in range(np.uint64(len(maxima))):
             maxima[lane] = max(maxima[lane], sums[np.uint64(first) + lane])
@@ -141,7 +146,7 @@ def _candidates(sums: Array, count: int, maxima: Array, lanes: Array, candidates
     return candidate_count
 
 
-@kernel
+@helper
 def _rescore(
     examples: Array,
     sums: Array,
@@ -162,7 +167,7 @@ def _rescore(
         similarities[index] = min(total, ONE)
 
 
-@kernel
+@helper
 def _nearest(
     examples: Array, similarities: Array, copies: Array, count: int, nearest: Array
 ) -> int:
@@ -175,7 +180,9 @@ def _nearest(
         examples[np.uint64(kept)] = examples[index]
         similarities[np.uint64(kept)] = similarities[index]
         kept += similarities[index] >= cutoff
-    last = (similarities[:kept] > cutoff).sum()  # Ties with the cutoff come last, in their order.
+    last = 0  # Ties with the cutoff come last, in their order.
+    for index in range(kept):
+        last += similarities[index] > cutoff
     for index in range(kept):
         rank = np.int32(last if similarities[index] == cutoff else 0)
         last += similarities[index] == cutoff
@@ -203,7 +210,8 @@ def _search(
     count: int,
     rivals: int,
     usual_cosine: float,
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array]:
+    """Where each query's neighbours start, and rows of an example and its similarity."""
     maxima, lanes = np.empty(_LANES, np.int32), np.empty(_LANES + 1, np.int64)
     sums = np.zeros((len(copies) // len(maxima) + 1) * len(maxima), np.int32)
     candidates, similarities = np.empty(len(sums) + 1, np.uint32), np.empty(len(sums), np.int32)
@@ -226,9 +234,11 @@ def _search(
         for term in terms[entries]:
             query[common_numbers[term]] = 0
         if starts[row] + candidate_count > len(nearest):
-            nearest = np.vstack((nearest, np.empty((len(nearest) + candidate_count, 2), np.int64)))
+            found, nearest = nearest, np.empty((2 * len(nearest) + candidate_count, 2), np.int64)
+            for index in range(starts[row]):
+                nearest[index, 0], nearest[index, 1] = found[index, 0], found[index, 1]
         free_rows = nearest[starts[row] :]
         starts[row + 1] = starts[row] + _nearest(
             candidates, similarities[:candidate_count], copies, count, free_rows
         )
-    return starts, nearest[: starts[-1], 0].copy(), nearest[: starts[-1], 1].copy()
+    return starts, nearest[: starts[-1]]

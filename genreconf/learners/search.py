@@ -14,7 +14,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from genreconf.arrays import Array, Matrix, occurrences
-from genreconf.kernels import kernel, prefetch
+from genreconf.kernels import helper, kernel, prefetch
 from genreconf.learners.postings import Postings, accumulate, term_span
 
 ONE: Final = 1 << 29  # The similarity of equal vectors.
@@ -84,14 +84,16 @@ class Index:
 @kernel
 def row_lengths(starts: Array, values: Array) -> Array:
     """The Euclidean length of each row of a ragged array."""
-    squares = np.zeros(len(starts) - 1)
-    for row in range(len(squares)):
-        for value in values[starts[row] : starts[row + 1]]:
-            squares[row] += float(value) ** 2
-    return np.sqrt(squares)
+    lengths = np.empty(len(starts) - 1, np.float64)
+    for row in range(len(lengths)):
+        squares = 0.0
+        for entry in range(starts[row], starts[row + 1]):
+            squares += float(values[entry]) ** 2
+        lengths[row] = np.sqrt(squares)
+    return lengths
 
 
-@kernel
+@helper
 def top_with_ties(similarities: Array, copies: Array, count: int) -> Array:
     """Indices of the `count` nearest records and all tied with the last, nearest first.
 
@@ -106,7 +108,7 @@ def top_with_ties(similarities: Array, copies: Array, count: int) -> Array:
     return order
 
 
-@kernel
+@helper
 def _kth_largest(values: Array, count: int) -> int:
     """The `count`-th highest value, or 1 if that is higher."""
     highest = np.ones(count, np.int32)
@@ -120,7 +122,7 @@ def _kth_largest(values: Array, count: int) -> int:
     return int(highest[0])
 
 
-@kernel
+@helper
 def _block_maxima(sums: Array, maxima: Array) -> None:
     """Note each block's highest sum, so that later scans can skip most blocks."""
     width = len(sums) // len(maxima)  # A constant here is unrolled instead of vectorised.
@@ -131,7 +133,7 @@ def _block_maxima(sums: Array, maxima: Array) -> None:
         maxima[block] = maximum
 
 
-@kernel
+@helper
 def _examples_reaching(cutoff: int, sums: Array, maxima: Array, buffer: Array) -> Array:
     """The examples whose sums reach `cutoff`, written into `buffer` until it is nearly full."""
     count = 0
@@ -143,7 +145,7 @@ def _examples_reaching(cutoff: int, sums: Array, maxima: Array, buffer: Array) -
     return buffer[:count]
 
 
-@kernel
+@helper
 def _exact_similarities(
     examples: Array, sums: Array, bound_factor: np.int32, query: Array, common: CommonParts
 ) -> Array:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from genreconf.arrays import Array, Matrix
-from genreconf.kernels import kernel
+from genreconf.kernels import helper, kernel
 
 _DENSE_SHARE, _DENSE_CELLS = 1 / 20, 1 << 25  # A fuller and smaller matrix is stored dense.
 _SHRINKAGE = 12  # The column index is rebuilt for a node that is this many times smaller.
@@ -147,7 +147,7 @@ def _grow(
     return node, votes
 
 
-@kernel
+@helper
 def _enter_node(
     sample: Sample, node_examples: Array, node: int, workspace: _Workspace
 ) -> tuple[float, float]:
@@ -166,7 +166,7 @@ def _enter_node(
     return weight, squares
 
 
-@kernel
+@helper
 def _index_by_column(
     sample: Sample, node_examples: Array, by_column: _ByColumn, present: Array, old_count: int
 ) -> int:
@@ -195,7 +195,7 @@ def _index_by_column(
     return count
 
 
-@kernel
+@helper
 def _best_split(
     sample: Sample,
     by_column: _ByColumn,
@@ -260,7 +260,7 @@ def _best_split(
     return best_split
 
 
-@kernel
+@helper
 def _move_to_end(node_examples: Array, right: Array, node_of: Array) -> None:
     """Reorder a node's examples so that those in `right` come last."""
     for example in right:
@@ -273,7 +273,7 @@ def _move_to_end(node_examples: Array, right: Array, node_of: Array) -> None:
         node_examples[left + index] = right[index]
 
 
-@kernel
+@helper
 def _add_votes(
     sample: Sample, node_examples: Array, totals: Array, weight: float, tree: Tree, first: int
 ) -> int:

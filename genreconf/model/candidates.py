@@ -103,9 +103,10 @@ class Shortlist:
         )
         if exact is not None:
             starts, matched, weights = exact.indptr, exact.indices, exact.data
-        return _fuse(
-            top_classes, gains, (starts, matched, self.exact_merit + np.log1p(weights)), width
-        )
+        classes = np.full((records, size), -1)
+        matches = starts, matched, self.exact_merit + np.log1p(weights)
+        _fuse(top_classes, gains, matches, np.zeros(width, bool), classes)
+        return classes
 
 
 @kernel
@@ -135,11 +136,16 @@ def _fill_gains(
 
 
 @kernel
-def _fuse(top_classes: Array, gains: Array, exact: tuple[Array, ...], width: int) -> Array:
-    """Sum the members x records x ranks gains, and rank the classes. Ties go to the lower class."""
+def _fuse(
+    top_classes: Array, gains: Array, exact: tuple[Array, ...], is_listed: Array, classes: Array
+) -> None:
+    """Sum the members x records x ranks gains, and rank the `classes`. Ties go to the lower class.
+
+    `is_listed` is a buffer, with False for every class.
+    """
     starts, matched, matches_merits = exact
-    classes = np.full(top_classes[0].shape, -1, np.int64)
-    merits, is_listed = np.zeros(width, np.float32), np.zeros(width, np.bool_)
+    width = len(is_listed)
+    merits = np.zeros(width, np.float32)
     listed, listed_merits = np.empty(width + 1, np.int32), np.empty(width, np.float32)
     for row in range(len(classes)):
         count = 0
@@ -168,4 +174,3 @@ def _fuse(top_classes: Array, gains: Array, exact: tuple[Array, ...], width: int
                 )
             if ahead < classes.shape[1] and listed_merits[at] > 0:
                 classes[row, ahead] = listed[at]
-    return classes

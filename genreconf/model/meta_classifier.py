@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from genreconf.arrays import Array
-from genreconf.dense import add_product, aligned_zeros
-from genreconf.kernels import kernel
+from genreconf.dense import LINE, add_product, aligned_zeros, clear
+from genreconf.kernels import helper, kernel
 from genreconf.threads import ordered_map
 
 FOLDS = 3
@@ -87,8 +87,9 @@ class MetaClassifier:
                 steps = max(_FEWEST_STEPS, _EPOCHS * len(rows) // _BATCH)
                 chances = weights[rows] / weights[rows].sum()
                 batches = random.choice(rows, (steps, _BATCH), p=chances)
-                _train(network, records, right, batches, _PRIOR / len(rows), space)
-            held_out[in_fold] = _predict(networks[fold : fold + 1], records, in_fold, space)
+                buffers = np.zeros((3, *network.shape), np.float32)
+                _train(network, records, right, batches, _PRIOR / len(rows), space, *buffers)
+            held_out[in_fold] = _summed(networks[fold : fold + 1], records, in_fold, space)
 
         list(ordered_map(fit_fold, range(FOLDS), threads=FOLDS))
         return meta, held_out
@@ -100,7 +101,8 @@ class MetaClassifier:
     def probabilities(self, features: Array, present: Array) -> Array:
         """Records x candidates. What a row lacks of 1 is the chance that none is right."""
         records, rows = self.records(features, present), np.arange(len(features))
-        return _predict(self.networks, records, rows, self.workspace(features))
+        sums = _summed(self.networks, records, rows, self.workspace(features))
+        return sums / np.float32(len(self.networks))
 
     def records(self, features: Array, present: Array) -> "_Records":
         """Bundle the features with their scaling, in the form that the kernels take."""
@@ -110,10 +112,14 @@ class MetaClassifier:
     def workspace(self, features: Array) -> "_Workspace":
         """Buffers for one batch of records with these features."""
         candidates, inputs = _BATCH * features.shape[1], features.shape[2] + 1
+        units, padded = self.networks.shape[2], inputs + -inputs % LINE
         return _Workspace(
-            inputs=aligned_zeros(candidates, inputs),
+            inputs=aligned_zeros(candidates, padded),
             transposed=aligned_zeros(inputs, candidates),
-            units=aligned_zeros(self.networks.shape[2], candidates),
+            weights=aligned_zeros(units, inputs),
+            units=aligned_zeros(units, candidates),
+            outputs=aligned_zeros(_BATCH, features.shape[1]),
+            sums=aligned_zeros(units, padded),
         )
 
 
@@ -126,19 +132,22 @@ class _Records(NamedTuple):
 
 
 class _Workspace(NamedTuple):
-    inputs: Array  # (a batch's candidates, features + 1)
+    inputs: Array  # (a batch's candidates, features + 1 and padding)
     transposed: Array  # (features + 1, a batch's candidates)
+    weights: Array  # (units + 1, features + 1): the network's first layer, transposed
     units: Array  # (units + 1, a batch's candidates)
+    outputs: Array  # (a batch's records, candidates): scores, then probabilities, then errors
+    sums: Array  # (units + 1, features + 1 and padding): the errors times the inputs
 
 
-@kernel
+@helper
 def _standardised(
     value: np.float32, mean: np.float32, scale: np.float32, widest: np.float32
 ) -> np.float32:
     return min(max((value - mean) * scale, -widest), widest)
 
 
-@kernel
+@helper
 def _load_transposed(records: _Records, batch: Array, transposed: Array) -> None:
     """Fill in only what `_forward` takes, from features that are best stored by column."""
     features, _, means, scales, widest = records
@@ -151,82 +160,98 @@ def _load_transposed(records: _Records, batch: Array, transposed: Array) -> None
                 transposed[feature, at * width + candidate] = _standardised(
                     given, mean, scale, widest
                 )
-    transposed[-1] = 1
+    for place in range(transposed.shape[1]):
+        transposed[-1, place] = 1
 
 
-@kernel
+@helper
 def _load(records: _Records, batch: Array, space: _Workspace) -> None:
     """Fill in a batch's inputs: the standardised features, and a 1 for the biases."""
-    (features, _, means, scales, widest), (inputs, transposed, _) = records, space
+    (features, _, means, scales, widest), inputs, transposed = (
+        records,
+        space.inputs,
+        space.transposed,
+    )
     width = features.shape[1]
     for place in range(len(batch) * width):
         given, standardised = features[batch[place // width], place % width], inputs[place]
         for at in range(len(given)):
             standardised[at] = _standardised(given[at], means[at], scales[at], widest)
-        standardised[-1] = 1
+        standardised[len(given)] = 1
     for feature in range(len(transposed)):
         for place in range(len(inputs)):
             transposed[feature, place] = inputs[place, feature]
 
 
-@kernel
-def _forward(network: Array, counts: Array, space: _Workspace) -> Array:
-    """Fill in the loaded batch's units, and give its records x candidates probabilities."""
-    units = space.units
-    units[:] = 0
-    add_product(units, network[:-1].T.copy(), space.transposed)
-    scores = units[-1].copy()
+@helper
+def _forward(network: Array, counts: Array, batch: Array, space: _Workspace) -> None:
+    """Fill in the loaded batch's units, and its probabilities as the outputs."""
+    weights, units, outputs = space.weights, space.units, space.outputs
+    for unit in range(len(weights)):
+        for feature in range(weights.shape[1]):
+            weights[unit, feature] = network[feature, unit]
+    clear(units)
+    add_product(units, weights, space.transposed)
+    scores = outputs.reshape(outputs.size)
+    for place in range(len(scores)):
+        scores[place] = units[-1, place]
     for unit in range(len(units) - 1):
         weight = network[-1, unit]
         for place in range(len(scores)):
             scores[place] += weight * max(units[unit, place], np.float32(0))
-    probabilities = scores.reshape(_BATCH, -1)[: len(counts)]
-    for row, count in enumerate(counts):
-        _softmax_with_none(probabilities[row, :count])
-        probabilities[row, count:] = 0
-    return probabilities
+    for row in range(len(batch)):
+        _softmax_with_none(outputs[row], counts[batch[row]])
 
 
-@kernel
-def _softmax_with_none(scores: Array) -> None:
-    """Turn scores into probabilities, beside one more outcome that scores 0."""
+@helper
+def _softmax_with_none(scores: Array, count: int) -> None:
+    """Turn the first `count` scores into probabilities, beside one more outcome that scores 0."""
     best = np.float32(0)
-    for score in scores:
-        best = max(best, score)
+    for at in range(count):
+        best = max(best, scores[at])
     total = np.exp(-best)
     for at in range(len(scores)):
-        scores[at] = np.exp(scores[at] - best)
+        scores[at] = np.exp(scores[at] - best) if at < count else np.float32(0)
         total += scores[at]
-    for at in range(len(scores)):
+    for at in range(count):
         scores[at] /= total
 
 
 @kernel
-def _predict(networks: Array, records: _Records, rows: Array, space: _Workspace) -> Array:
-    """The networks' mean probabilities for some of the records."""
+def _summed(networks: Array, records: _Records, rows: Array, space: _Workspace) -> Array:
+    """The sum of the networks' probabilities, for some of the records."""
     sums = np.zeros((len(rows), records.features.shape[1]), np.float32)
     for first in range(0, len(rows), _BATCH):
-        batch, batch_sums = rows[first : first + _BATCH], sums[first : first + _BATCH]
+        batch = rows[first : first + _BATCH]
         _load_transposed(records, batch, space.transposed)
-        for network in networks:
-            batch_sums += _forward(network, records.counts[batch], space)
-    return sums / np.float32(len(networks))
+        for number in range(len(networks)):
+            _forward(networks[number], records.counts, batch, space)
+            for row in range(len(batch)):
+                for candidate in range(sums.shape[1]):
+                    sums[first + row, candidate] += space.outputs[row, candidate]
+    return sums
 
 
-@kernel
-def _backward(network: Array, errors: Array, space: _Workspace, gradient: Array) -> None:
-    """Add the gradient, given each candidate's error in the last `_forward`."""
-    inputs, _, units = space
+@helper
+def _backward(network: Array, space: _Workspace, gradient: Array) -> None:
+    """Add the gradient, once the outputs of the last `_forward` are replaced by their errors."""
+    units, sums, errors = space.units, space.sums, space.outputs.reshape(space.outputs.size)
     for unit in range(len(units)):
         for place in range(len(errors)):
             units[unit, place] = errors[place] if units[unit, place] > 0 or unit == _HIDDEN else 0
-    sums = np.zeros((len(units), inputs.shape[1]), np.float32)
-    add_product(sums, units, inputs)
-    for feature in range(inputs.shape[1]):
+    clear(sums)
+    add_product(sums, units, space.inputs)
+    for feature in range(len(network) - 1):
         gradient[feature, _HIDDEN] += sums[_HIDDEN, feature]
         for unit in range(_HIDDEN):
             gradient[feature, unit] += network[-1, unit] * sums[unit, feature]
             gradient[-1, unit] += network[feature, unit] * sums[unit, feature]
+
+
+@helper
+def _flushed(value: np.float32, least: float) -> np.float32:
+    """Zero in place of a tiny value. Unused weights would otherwise decay into slow denormals."""
+    return value if abs(value) > least else np.float32(0)
 
 
 @kernel
@@ -237,21 +262,33 @@ def _train(
     batches: Array,
     decay: float,
     space: _Workspace,
+    gradient: Array,
+    means: Array,
+    squares: Array,
 ) -> None:
-    """Adam on the log loss, with a step that falls to zero."""
-    mean, square = np.zeros_like(network), np.zeros_like(network)
-    for step, batch in enumerate(batches):
-        gradient = np.float32(decay) * network
-        gradient[-2] *= np.float32(_BIAS_PRIOR)
+    """Adam on the log loss, with a step that falls to zero. The last three start as zeros."""
+    outputs = space.outputs
+    for step in range(len(batches)):
+        batch = batches[step]
         _load(records, batch, space)
-        probabilities = _forward(network, records.counts[batch], space)
-        errors = (probabilities - right[batch]) / np.float32(_BATCH)
-        _backward(network, errors.ravel(), space, gradient)
-        mean += np.float32(1 - _MOMENTUM) * (gradient - mean)
-        square += np.float32(1 - _SQUARE_MOMENTUM) * (gradient * gradient - square)
+        _forward(network, records.counts, batch, space)
+        for row in range(_BATCH):
+            for candidate in range(outputs.shape[1]):
+                error = outputs[row, candidate] - np.float32(right[batch[row], candidate])
+                outputs[row, candidate] = error / np.float32(_BATCH)
+        for row in range(len(network)):
+            share = np.float32(_BIAS_PRIOR if row == len(network) - 2 else 1)
+            for unit in range(network.shape[1]):
+                gradient[row, unit] = np.float32(decay) * network[row, unit] * share
+        _backward(network, space, gradient)
         unbias = np.sqrt(1 - _SQUARE_MOMENTUM ** (step + 1)) / (1 - _MOMENTUM ** (step + 1))
         rate = np.float32(_RATE * (1 - step / len(batches)) * unbias)
-        network -= rate * mean / (np.sqrt(square) + np.float32(1e-7))
-        network *= np.abs(network) > 1e-12  # Unused weights would decay into slow denormals.
-        mean *= np.abs(mean) > 1e-16
-        square *= square > 1e-30
+        for row in range(len(network)):
+            for unit in range(network.shape[1]):
+                slope, mean, square = gradient[row, unit], means[row, unit], squares[row, unit]
+                mean += np.float32(1 - _MOMENTUM) * (slope - mean)
+                square += np.float32(1 - _SQUARE_MOMENTUM) * (slope * slope - square)
+                change = rate * mean / (np.sqrt(square) + np.float32(1e-7))
+                network[row, unit] = _flushed(network[row, unit] - change, 1e-12)
+                means[row, unit] = _flushed(mean, 1e-16)
+                squares[row, unit] = _flushed(square, 1e-30)

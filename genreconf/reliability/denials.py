@@ -16,7 +16,7 @@ from genreconf.features import terms
 from genreconf.features.fields import Fields
 from genreconf.features.keys import EMPTY, extend
 from genreconf.features.spelling import normalise
-from genreconf.kernels import kernel
+from genreconf.kernels import helper, kernel
 from genreconf.tally import look_up, numbered_slots
 
 CLAUSE_SCOPE = 6  # Words, enough for "no longer working as a staff nurse".
@@ -65,7 +65,8 @@ class Cues:
         """For each denied word among the words of texts: its row, and a key of it and its cue."""
         places = np.flatnonzero(look_up(self._first_words, texts.keys))
         rows = np.searchsorted(texts.starts, places, side="right") - 1
-        return _denials(*texts, places, rows, self.words, self.scopes)
+        most = len(places) * int(self.scopes.max())
+        return _denials(*texts, places, rows, self.words, self.scopes, most)
 
     @cached_property
     def _first_words(self) -> Array:
@@ -89,11 +90,10 @@ class KnownDenials:
 
 @kernel
 def _denials(
-    words: Array, starts: Array, places: Array, rows: Array, cues: Array, scopes: Array
+    words: Array, starts: Array, places: Array, rows: Array, cues: Array, scopes: Array, most: int
 ) -> tuple[Array, Array]:
     """A cue may start at each of the `places`. One that ends its text denies the word before it."""
-    room, end = len(places) * scopes.max(), 0
-    denying_rows, keys = np.empty(room, np.int64), np.empty(room, np.uint64)
+    denying_rows, keys, end = np.empty(most, np.int64), np.empty(most, np.uint64), 0
     for number, at in enumerate(places):
         row = rows[number]
         for cue in range(len(cues)):
@@ -109,7 +109,7 @@ def _denials(
     return denying_rows[:end], keys[:end]
 
 
-@kernel
+@helper
 def _matched_length(cue: Array, words: Array) -> int:
     """The number of the cue's words if `words` starts with them, and otherwise 0."""
     length = 0

@@ -60,19 +60,27 @@ class PartialCodes:
         probabilities = (answers.probabilities * answers.is_familiar[:, None]).astype(
             np.float32, copy=False
         )
-        return Depths(
-            *_depths(answers.classes, probabilities, part_numbers, self.standalone, self.leading)
-        )
+        classes = answers.classes.astype(np.int32, copy=False)  # So that one type is compiled.
+        shape = len(classes), max(part_numbers.shape[1] - 1, 0)
+        depths = Depths(np.zeros(shape, np.int64), np.zeros(shape, np.float32))
+        if shape[1]:
+            _fill_depths(
+                classes, probabilities, part_numbers, self.standalone, self.leading, depths
+            )
+        return depths
 
 
 @kernel
-def _depths(
-    classes: Array, probabilities: Array, part_numbers: Array, standalone: Array, leading: Array
-) -> tuple[Array, Array]:
+def _fill_depths(
+    classes: Array,
+    probabilities: Array,
+    part_numbers: Array,
+    standalone: Array,
+    leading: Array,
+    depths: Depths,
+) -> None:
     """Sets of parts are bit masks. A candidate counts while it agrees on all the shown parts."""
-    parts = part_numbers.shape[1]
-    order = np.zeros((len(classes), max(parts - 1, 0)), np.int64)
-    confidence = np.zeros(order.shape, np.float32)
+    parts, (order, confidence) = part_numbers.shape[1], depths
     agreeing = np.empty(classes.shape[1], np.int64)
     for row in range(len(classes)):
         for place in range(len(agreeing)):
@@ -94,7 +102,6 @@ def _depths(
                         best, order[row, depth] = likelihood, part
             confidence[row, depth] = best
             shown |= 1 << order[row, depth]
-    return order, confidence
 
 
 def choose_depths(confidence: Array, target: float) -> Array:

@@ -140,13 +140,16 @@ def _including(classes: Array, wanted: Array) -> Array:
 @kernel
 def _entries(listed: Array, buckets: Array, keys: Array) -> tuple[Array, Array]:
     """Search only a key's bucket. A search of all keys would wait for memory at most steps."""
-    firsts, ends = np.empty((2, len(keys)), np.int64)
+    firsts, ends = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
     for at, key in enumerate(keys):
         bucket = np.int64(key >> _TRAILING_BITS)
-        start = buckets[bucket]
-        bucket_keys = listed[start : buckets[bucket + 1]]
-        firsts[at] = start + np.searchsorted(bucket_keys, key)
-        ends[at] = start + np.searchsorted(bucket_keys, key, side="right")
+        first, end = buckets[bucket], buckets[bucket + 1]
+        while first < end:
+            middle = (first + end) // 2
+            first, end = (middle + 1, end) if listed[middle] < key else (first, middle)
+        while end < len(listed) and listed[end] == key:
+            end += 1
+        firsts[at], ends[at] = first, end
     return firsts, ends
 
 

@@ -10,7 +10,7 @@ from genreconf.arrays import Array, utf8_buffers
 from genreconf.features.fields import Fields
 from genreconf.features.folding import GAP, SPACELESS
 from genreconf.features.keys import EMPTY, extend
-from genreconf.kernels import kernel
+from genreconf.kernels import helper, kernel
 from genreconf.records import Record
 
 END_LETTERS: Final = 128  # Of a long text, the outline keeps this many letters from each end.
@@ -105,7 +105,7 @@ def _similar_pairs(letters: Array, starts: Array, lengths: Array, kinds: Array) 
     return pairs[:count]
 
 
-@kernel
+@helper
 def _most_typos(first: Array, second: Array, shared_start: int) -> int:
     """One, and one for every three letters from the first difference to the last."""
     shorter, longer = min(len(first), len(second)), max(len(first), len(second))
@@ -117,7 +117,7 @@ def _most_typos(first: Array, second: Array, shared_start: int) -> int:
     return min(1 + (longer - shared) // 3, _MOST_EDITS)
 
 
-@kernel
+@helper
 def _match(first: Array, second: Array, at: int, shift: int) -> int:
     """The first place from `at` where `first` differs from `second`, read `shift` further on."""
     while at < len(first) and at + shift < len(second) and first[at] == second[at + shift]:
@@ -125,7 +125,7 @@ def _match(first: Array, second: Array, at: int, shift: int) -> int:
     return at
 
 
-@kernel
+@helper
 def _edit_distance(first: Array, second: Array, most: int, reach: Array) -> int:
     """The edit distance, or `most` + 1 if it is greater, by Ukkonen's diagonal method.
 
@@ -136,8 +136,8 @@ def _edit_distance(first: Array, second: Array, most: int, reach: Array) -> int:
     goal, middle, unreached = len(second) - len(first), most + 1, -4 * END_LETTERS
     if abs(goal) > most:
         return most + 1
-    reach[: 2 * middle + 1] = unreached
-    reach[middle] = -1
+    for diagonal in range(2 * middle + 1):
+        reach[diagonal] = -1 if diagonal == middle else unreached
     for edits in range(most + 1):
         lowest = max(-edits, -len(first), goal - (most - edits))
         below = reach[middle + lowest - 1]

@@ -121,6 +121,7 @@ def _multiline_fields(text: Array, quotes: Array, line_end: np.uint8, delimiter:
             is_separator = (text[at] == delimiter) & (text[at + np.uint64(1)] != _SPACE)
             delimiters = np.int32(delimiters + is_separator)
         if breaks:
-            fields[count] = start, end, np.int64(breaks), np.int64(delimiters)
+            fields[count, 0], fields[count, 1] = start, end
+            fields[count, 2], fields[count, 3] = breaks, delimiters
             count += 1
     return fields[:count]
