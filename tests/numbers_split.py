@@ -96,3 +96,11 @@ def tripled(batch):
 
 def with_partition(batch):
     return batch.append_column("partition", pa.repeat(TaskContext.get().partitionId(), len(batch)))
+
+
+def remainders(batch):
+    return batch["n"].to_numpy() % 6
+
+
+def part_total(table):
+    return [pa.record_batch({"n": [total(table)]})]

@@ -19,7 +19,9 @@ from numbers_split import (
     many_bytes,
     multiples,
     nothing,
+    part_total,
     partition_of,
+    remainders,
     total,
     tripled,
     with_partition,
@@ -59,6 +61,8 @@ def test_every_operation_sees_each_record_once(engine, ends):
         assert records.fold_runs(Runs.of).in_order() == evens
     tasks = [Task(total, partial(multiples, n)) for n in (1, 3, 50)]
     assert records.run_tasks([*tasks, Task(len, nothing)]) == [2450, 816, 50, 0]
+    totals = [sum(range(remainder, 100, 6)) for remainder in (0, 2, 4)]
+    assert sorted(records.regroup(remainders, part_total).reduce(Seen)) == sorted(totals)
 
 
 @pytest.mark.parametrize("limit", [10_000, 450, 0], ids=["small", "underestimated", "large"])

@@ -2,11 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Generic, Protocol, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
 
+from genreconf.arrays import Array, run_starts
+
 Step: TypeAlias = Callable[[pa.RecordBatch], pa.RecordBatch]
+Route: TypeAlias = Callable[[pa.RecordBatch], Array]
+"""Gives each record the number of a part."""
+Assemble: TypeAlias = Callable[[pa.Table], Iterable[pa.RecordBatch]]
+"""Makes at least one batch of all the records of a part, which come in no set order."""
+
+_ROUTED_BYTES = 32 << 20  # So many are divided at once, so that the pieces are not tiny.
 
 
 class Split(Protocol):
@@ -87,6 +96,9 @@ class Records(Protocol):
     def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:
         """Run the tasks side by side, each on a table of its records in no set order."""
 
+    def regroup(self, route: Route, assemble: Assemble) -> "Records":
+        """Shuffle the records into parts, and cache what `assemble` makes of each part."""
+
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Stream the batches to the caller, in input order."""
 
@@ -114,6 +126,30 @@ def apply(steps: Sequence[Step], batch: pa.RecordBatch) -> pa.RecordBatch:
     for step in steps:
         batch = step(batch)
     return batch
+
+
+def routed(route: Route, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """One worker's records in pieces, each with its part. Empty batches give an empty part 0."""
+    waiting: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        if size > _ROUTED_BYTES:
+            yield from _pieces(route, pa.concat_batches(waiting))
+            waiting, size = [], 0
+        waiting.append(batch)
+        size += batch.nbytes
+    if waiting:
+        yield from _pieces(route, pa.concat_batches(waiting))
+
+
+def _pieces(route: Route, batch: pa.RecordBatch) -> Iterator[tuple[int, pa.RecordBatch]]:
+    if not len(batch):
+        yield 0, batch
+        return
+    parts = route(batch)
+    order = parts.argsort(kind="stable")
+    for start, end in pairwise([*run_starts(parts[order]), len(batch)]):
+        yield int(parts[order[start]]), batch.take(order[start:end])
 
 
 def to_bytes(batch: pa.RecordBatch) -> pa.Buffer:

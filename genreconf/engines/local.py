@@ -6,7 +6,7 @@ import logging
 import tempfile
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -15,8 +15,11 @@ import pyarrow as pa
 
 from genreconf.engines.base import (
     Add,
+    Assemble,
     Fold,
     R,
+    Records,
+    Route,
     S,
     Split,
     Step,
@@ -24,6 +27,7 @@ from genreconf.engines.base import (
     add_to_itself,
     apply,
     from_bytes,
+    routed,
     to_bytes,
 )
 from genreconf.threads import ordered_map
@@ -113,6 +117,19 @@ class LocalRecords:
             results = _reported(results, lambda _: 1, f"of {len(tasks)} tasks")
         return list(results)
 
+    def regroup(self, route: Route, assemble: Assemble) -> Records:
+        """The pieces of all parts are cached, and then each thread assembles one part at a time."""
+        pieces, places = _BatchCache(()), defaultdict(list)
+        for place, (part, piece) in enumerate(routed(route, self.batches())):
+            places[part].append(place)
+            pieces.append(piece)
+
+        def assembled(part: int) -> list[pa.RecordBatch]:
+            return list(assemble(pa.Table.from_batches(map(pieces.read, places[part]))))
+
+        parts = ordered_map(assembled, sorted(places), self.threads)
+        return LocalRecords([_BatchCache(itertools.chain.from_iterable(parts))], self.threads)
+
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The batches in order, with the steps run a few batches ahead."""
         work = functools.partial(apply, self.steps)
@@ -133,25 +150,33 @@ class _BatchCache:
         self._held: list[pa.RecordBatch] = []
         self._spans: list[tuple[int, int]] = []
         self._lock = threading.Lock()
-        size = 0
+        self._size = 0
         for batch in batches:
-            size += batch.nbytes
-            if size <= KEPT_IN_MEMORY:
-                self._held.append(batch)
-            else:
-                self._spans.append((self._file.tell(), self._file.write(to_bytes(batch))))
+            self.append(batch)
+
+    def append(self, batch: pa.RecordBatch) -> None:
+        """Add a batch, before any is read."""
+        self._size += batch.nbytes
+        if self._size <= KEPT_IN_MEMORY:
+            self._held.append(batch)
+        else:
+            self._spans.append((self._file.tell(), self._file.write(to_bytes(batch))))
+
+    def read(self, place: int) -> pa.RecordBatch:
+        """One of the batches."""
+        if place < len(self._held):
+            return self._held[place]
+        start, length = self._spans[place - len(self._held)]
+        with self._lock:
+            self._file.seek(start)
+            return from_bytes(self._file.read(length))
 
     @functools.cached_property
     def _file(self) -> tempfile.SpooledTemporaryFile[bytes]:
         return tempfile.SpooledTemporaryFile(max_size=1)
 
     def __call__(self) -> Iterator[pa.RecordBatch]:
-        yield from self._held
-        for start, length in self._spans:
-            with self._lock:
-                self._file.seek(start)
-                data = self._file.read(length)
-            yield from_bytes(data)
+        return map(self.read, range(len(self._held) + len(self._spans)))
 
     def __del__(self) -> None:
         if self._spans:

@@ -22,9 +22,11 @@ from pyspark.sql.types import StructType
 from genreconf.engines import cells, rdds, stages
 from genreconf.engines.base import (
     Add,
+    Assemble,
     Fold,
     R,
     Records,
+    Route,
     S,
     Split,
     Step,
@@ -226,6 +228,17 @@ class SparkRecords:
         done = engine.stage(gathered, partial(stages.run_tasks, tasks))
         return list(cells.unpack(engine.fetch(done, names)))
 
+    def regroup(self, route: Route, assemble: Assemble) -> "SparkRecords":
+        """One shuffle, after which each partition has some whole parts."""
+        engine = self.engine
+        send = partial(stages.send_to_parts, self._opened, route)
+        sent = engine.store(engine.stage(self.source, send), self._job_label(_name(route)))
+        tasks = engine.sizing.tasks(sum(sent.sizes))
+        opener = partial(stages.open_parts, assemble)
+        parts = SparkRecords(engine, _by_key(sent.frame, tasks), opener, tasks)._stored()
+        sent.frame.unpersist()
+        return parts
+
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Compute all batches on the executors, then fetch them a few at a time."""
         return (self._spread() if self.steps else self)._fetched_batches("collect")
@@ -309,9 +322,16 @@ class GatheredRecords(LocalRecords):
 
     def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:
         """The records travel once, and each task selects its own. So there is no shuffle."""
-        shared = self.engine.ship([to_bytes(batch) for batch in self.batches()])
-        work = partial(stages.run_on_shared, tasks, shared)
+        work = partial(stages.run_on_shared, tasks, self._shipped())
         return list(cells.unpack(self.engine.compute(len(tasks), work, _names(tasks))))
+
+    def regroup(self, route: Route, assemble: Assemble) -> Records:
+        """The parts go to the executors, which then share the work on them."""
+        opener = partial(stages.open_shared, self._shipped())
+        return SparkRecords(self.engine, None, opener, partitions=1).regroup(route, assemble)
+
+    def _shipped(self) -> ShippedValue:
+        return self.engine.ship([to_bytes(batch) for batch in self.batches()])
 
 
 def _summarise(start: Callable[[], S], add: Add[S], _: int, batches: cells.Partition) -> S:

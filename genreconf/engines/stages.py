@@ -3,13 +3,25 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import chain
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import pyarrow as pa
 from pyspark import TaskContext
 
-from genreconf.engines.base import Fold, Split, Step, Task, apply, from_bytes, to_bytes
+from genreconf.engines.base import (
+    Assemble,
+    Fold,
+    Route,
+    Split,
+    Step,
+    Task,
+    apply,
+    from_bytes,
+    routed,
+    to_bytes,
+)
 from genreconf.engines.cells import Cell, Partition, cells_in, pack, unpack
 from genreconf.engines.shipping import ShippedValue
 
@@ -114,8 +126,26 @@ def run_on_shared(
         yield from pack(number, tasks[number].run(pa.Table.from_batches(batches)))
 
 
+def open_shared(shared: ShippedValue, _: Partition) -> Keyed:
+    """Batches that were shipped from the driver."""
+    return enumerate(map(from_bytes, shared.open()))
+
+
 def _numbers_in(partition: Partition) -> Iterator[int]:
     return chain.from_iterable(rows["id"].to_pylist() for rows in partition)
+
+
+def send_to_parts(opener: Opener, route: Route, partition: Partition) -> Iterator[Cell]:
+    """The records in pieces, each with its part as its key."""
+    pieces = routed(route, (batch for _, batch in opener(partition)))
+    return ((part, to_bytes(piece)) for part, piece in pieces)
+
+
+def open_parts(assemble: Assemble, partition: Partition) -> Keyed:
+    """Assemble each part of a partition that is sorted by key."""
+    for part, pieces in groupby(open_cells(partition), itemgetter(0)):
+        table = pa.Table.from_batches(piece for _, piece in pieces)
+        yield from enumerate(assemble(table), start=part << _BATCH_BITS)
 
 
 def _partition_number() -> int:

@@ -63,7 +63,7 @@ def answer_audits(
     branches = Coder(model, plan.settings.day).branches
     folds = clusters_of(audits.batch, plan) % FOLDS
     used = np.unique(folds).tolist()
-    learned = plan.stats.records + len(plan.extra_records)
+    learned = plan.learned.records + len(plan.extra_records)
     left_out = [used] if len(audits) <= _SMALL_SHARE * learned else [[fold] for fold in used]
     batches = {fold: audits.take(folds == fold).batch for fold in used}
     propose = partial(_candidates, plan, refit, model.ranker.features)

@@ -106,7 +106,7 @@ def doubted_labels(
     pairs, pair_numbers = np.unique(pairs, return_inverse=True)
     common = pairs[np.bincount(pair_numbers, text_counts.copies) > _MOST_DOUBTED * ONE_RECORD]
     rows, doubts = held_out.rows, Doubts()
-    if rows.copies.sum() < plan.stats.records:
+    if rows.copies.sum() < plan.learned.records:
         folds, answer = inner_folds(plan), partial(_doubt_fold, plan, ranker, refit, common)
         jobs = [Job(fold, answer) for fold in range(folds.count)]
         return reduce(Doubts.merge, folds.run(records, jobs, plan.fits_a_worker()))

@@ -14,10 +14,23 @@ from genreconf.features.fields import Fields, without_cached_terms
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.learners.base import Examples
 from genreconf.records import Record
+from genreconf.reliability.strata import strata_of
 from genreconf.training.plan import Plan
-from genreconf.training.rows import Columns, Example, ascending
+from genreconf.training.rows import Columns, Example, OutOfFoldRow, ascending
+from genreconf.training.statistics import split_numbers
 
 E = TypeVar("E", bound=Example)
+
+# Records that agree in all of these are alike to the members and to the thresholds.
+ROW_KEYS = [
+    OutOfFoldRow.class_number,
+    OutOfFoldRow.group_key,
+    OutOfFoldRow.content_key,
+    OutOfFoldRow.stratum,
+    OutOfFoldRow.is_left_to_model,
+    OutOfFoldRow.split_number,
+    OutOfFoldRow.cell,
+]
 
 CARRIED_BYTES, _CARRIED_ROWS = 4 << 20, 2048  # In a slice: enough to make the calls cheap.
 
@@ -106,6 +119,18 @@ def as_examples(batch: pa.RecordBatch, plan: Plan) -> Example:
         Example.copies: 1,
     }
     return Example(batch).with_columns(columns)
+
+
+def distinct_rows(batch: pa.RecordBatch, plan: Plan) -> OutOfFoldRow:
+    """The records with their `ROW_KEYS`, joined where those are equal."""
+    keys = {
+        OutOfFoldRow.group_key: group_keys(batch),
+        OutOfFoldRow.stratum: strata_of(batch),
+        OutOfFoldRow.is_left_to_model: plan.left_to_model(batch),
+        OutOfFoldRow.split_number: split_numbers(batch),
+        OutOfFoldRow.cell: plan.subgroups.cells(batch),
+    }
+    return join_equal(OutOfFoldRow(as_examples(batch, plan).batch).with_columns(keys), ROW_KEYS)
 
 
 def join_equal(rows: E, keys: Columns) -> E:

@@ -26,6 +26,7 @@ from genreconf.settings import Settings
 from genreconf.training.audits import answer_audits
 from genreconf.training.decided import JobState, with_decided_texts
 from genreconf.training.denials import fit_denials
+from genreconf.training.distinct import join_repeats
 from genreconf.training.doubts import Doubts, doubted_labels
 from genreconf.training.editions import (
     fit_with_guesses,
@@ -91,7 +92,7 @@ def fit_collection(
     records, index = collection.records, read_index(settings, collection)
     if crosswalk:
         records, index = in_new_edition(records, crosswalk), index_in_new_edition(index, crosswalk)
-    records = records.cache()
+    records = records.gather()
     stats = dataset_stats(records, collection.numbered, settings.seed)
     plan = Plan.of(settings, stats, codebook, shard_folder, job.decided if job else None, index)
     rules = rules_for_training(settings, plan.classes, codebook)
@@ -141,7 +142,8 @@ def fit(
     if plan.encoder and not network:
         check_encoder(records, plan.encoder)
 
-    # 1. Tokenise the texts. Caching the terms pays only if several folds will read them.
+    # 1. Join repeats, and tokenise. Caching the terms pays only if several folds will read them.
+    repeated, (records, plan) = records, join_repeats(records, plan)
     records = records.map(partial(with_cached_terms, plan.cached_channels))
     if not has_reliability and not plan.keep_exact_matches:
         ensemble = fit_members(records, plan, ()).ensemble
@@ -150,7 +152,9 @@ def fit(
         records = records.cache()
 
     # 2. Count each text's codes. With only an index or a code book, nothing can be held out.
-    text_counts, distinct_count = count_texts(records, plan)
+    text_counts, distinct_count = count_texts(
+        records if plan.learned is plan.stats else repeated, plan
+    )
     if not distinct_count:
         unproven = Reliability.without_evidence(
             settings.target, parts=plan.part_numbers.shape[1], features=1 if plan.encoder else 0
@@ -170,7 +174,7 @@ def fit(
         return Trained(model, plan.stats)
 
     # 3. Fit the members to all records, and again without each fold, to answer that fold.
-    plan = replace(plan, near_copies=find_near_copies(records, plan.stats.records))
+    plan = replace(plan, near_copies=find_near_copies(records, plan.learned.records))
     rules = for_new_texts(plan.rules, text_counts.text_key, CURRENT)
     fold_plan = replace(plan, rules=rules)
     fitted, out_of_fold = cross_fit(records, fold_plan, distinct_count, fit_members)

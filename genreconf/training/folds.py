@@ -38,7 +38,7 @@ class Folds:
     """A division of records that depends on their content and the seed, never on their order.
 
     A group shares a fold, and so does a family of `near_copies`. With `by_text`, equal texts do
-    too, so that every held-out text is a new one.
+    too, so that every held-out text is a new one. The folds together have `share` of the records.
     """
 
     count: int
@@ -46,6 +46,7 @@ class Folds:
     numbered: bool
     by_text: bool
     near_copies: NearCopies = field(default_factory=NearCopies)
+    share: float = 1.0
 
     @classmethod
     def of(cls, count: int, seed: int, records: Records, stats: DatasetStats) -> "Folds":
@@ -82,8 +83,12 @@ class Folds:
         lowest_labels = np.full(len(distinct), 2**64 - 1, np.uint64)
         np.minimum.at(lowest_labels, cluster, labels)
         folds = np.empty(len(distinct), np.int64)
-        folds[np.lexsort((-sizes, lowest_labels))] = np.arange(len(distinct)) % self.count
+        folds[np.lexsort((-sizes, lowest_labels))] = self.in_turn(np.arange(len(distinct)))
         return folds[cluster]
+
+    def in_turn(self, numbers: Array) -> Array:
+        """The fold of each number. Those that get `count` or more are never held out."""
+        return (numbers.astype(np.uint32) % (self.count / self.share)).astype(np.int64)
 
     def _keys(self, batch: pa.RecordBatch) -> tuple[Array, Array, Array, Array, Array]:
         """The keys of each record's label, id, group and text, and the key that it is dealt by."""
@@ -106,7 +111,8 @@ class Folds:
             return batch.slice(0, 0) if inside else batch
         texts = Fields(batch).dedup_keys()
         keys = texts if self.by_text else record_keys(batch, self.numbered, self.seed)
-        is_held_out = self._clusters(group_keys(batch), texts, keys) % np.uint64(self.count) == fold
+        clusters = self._clusters(group_keys(batch), texts, keys)
+        is_held_out = self.in_turn(clusters) == fold
         return batch.filter(is_held_out == inside)
 
     def _clusters(self, groups: Array, texts: Array, keys: Array) -> Array:

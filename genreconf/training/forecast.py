@@ -24,7 +24,7 @@ from genreconf.training.audits import clusters_of
 from genreconf.training.encoder import with_contents
 from genreconf.training.ensemble import Fitted
 from genreconf.training.folds import in_memory
-from genreconf.training.out_of_fold import INNER_FOLDS
+from genreconf.training.out_of_fold import held_out_share, inner_folds
 from genreconf.training.plan import Plan
 from genreconf.training.ranking import HeldOut
 
@@ -76,7 +76,8 @@ def error_ratio(
         np.count_nonzero(classes != tested.outcomes.truth) + 1
         for classes in (tested.outcomes.answers.classes[:, 0], answers)
     )
-    doublings = math.log2((1 - 1 / INNER_FOLDS) / share)
+    folds = inner_folds(plan, held_out_share(distinct_count))
+    doublings = math.log2((1 - folds.share / folds.count) / share)
     return float(min(errors / sample_errors, 1) ** (_SLOWING / doublings))
 
 

@@ -18,35 +18,23 @@ from genreconf.features.keys import combine_keys
 from genreconf.model.candidates import Candidates
 from genreconf.model.ensemble import Ensemble
 from genreconf.records import Record
-from genreconf.reliability.strata import strata_of
 from genreconf.training.ensemble import FitMembers, Fitted
-from genreconf.training.examples import as_examples, group_keys, join_equal
+from genreconf.training.examples import ROW_KEYS, distinct_rows, join_equal
 from genreconf.training.folds import NO_FOLD, Folds, Job, in_memory
 from genreconf.training.members import release_freed
 from genreconf.training.plan import Plan
 from genreconf.training.rows import OutOfFoldRow
-from genreconf.training.statistics import split_numbers
 from genreconf.training.tuning import Tuning, is_tuned, tuning_keys
 
-INNER_FOLDS = 5
-LARGEST_FOLD = 30_000  # Distinct texts. More would hardly sharpen the bound.
+# Each fold costs a fit. So past the first number of distinct texts only a share of them is held
+# out, though never fewer than that number. More than the second would hardly sharpen the bound.
+ALL_HELD_OUT, MOST_HELD_OUT, _HELD_OUT_SHARE = 15_000, 30_000, 0.6
+_LARGEST_FOLD = 0.225  # Of the texts. Members that lack more would understate the model.
 
 # The variants of an out-of-fold row. All teach the meta-classifier, but only an `ORIGINAL` training
 # record can set a threshold. A `DECIDED` row is a nightly job's decision. The rest are documents
 # with their text or image removed, which show how to treat a scan or a text file.
 ORIGINAL, DECIDED, WITHOUT_TEXT, WITHOUT_IMAGE = range(4)
-
-# Each fold costs a fit, so past these numbers of records fewer folds are answered.
-_ANSWERED_FOLDS = (20_000, 5), (100_000, 3), (math.inf, 1)
-_ROW_KEYS = [
-    OutOfFoldRow.class_number,
-    OutOfFoldRow.group_key,
-    OutOfFoldRow.content_key,
-    OutOfFoldRow.stratum,
-    OutOfFoldRow.is_left_to_model,
-    OutOfFoldRow.split_number,
-    OutOfFoldRow.cell,
-]
 
 
 @dataclass(frozen=True)
@@ -61,7 +49,7 @@ class OutOfFold:
         """The rows of all pieces, with equal rows joined, sorted by variant and then by content."""
         rows = OutOfFoldRow(pa.concat_batches([piece.rows.batch for piece in pieces]))
         rows = rows.with_columns({OutOfFoldRow.position: np.arange(len(rows))})
-        rows = join_equal(rows, [OutOfFoldRow.variant, OutOfFoldRow.text_key, *_ROW_KEYS])
+        rows = join_equal(rows, [OutOfFoldRow.variant, OutOfFoldRow.text_key, *ROW_KEYS])
         columns = zip(*(piece.candidates for piece in pieces), strict=True)
         candidates = Candidates._make(_take_from(column, rows.position) for column in columns)
         return cls(rows.without(OutOfFoldRow.position), candidates)
@@ -74,19 +62,15 @@ def cross_fit(
 
     `distinct_count` is the number of distinct texts, which sets the number of folds.
     """
-    answered = next(folds for most, folds in _ANSWERED_FOLDS if plan.stats.records <= most)
-    fold_count = max(INNER_FOLDS, math.ceil(distinct_count / LARGEST_FOLD))
-    folds = inner_folds(plan, fold_count)
+    folds = inner_folds(plan, held_out_share(distinct_count))
     # The folds take the final ensemble's tuning, so that their scores are on its scale.
     fitted = fit_members(records, plan, ()) if is_tuned(plan) else None
     answer = partial(_answer_fold, fit_members, plan, fitted.tunings if fitted else ())
-    # Every audit needs a held-out answer, so audits go only to the folds that are answered.
-    eligible_folds = np.where(plan.is_audit, answered, fold_count).astype(np.uint64)
-    decided_folds = (
-        combine_keys([Fields(plan.decided).dedup_keys()], plan.settings.seed) % eligible_folds
-    )
+    # Every audit needs a held-out answer, though only a share of the other decisions get one.
+    keys = combine_keys([Fields(plan.decided).dedup_keys()], plan.settings.seed)
+    decided_folds = np.where(plan.is_audit, keys % np.uint64(folds.count), folds.in_turn(keys))
     jobs: list[Job[Any]] = [
-        Job(fold, partial(answer, decided_folds == fold)) for fold in range(answered)
+        Job(fold, partial(answer, decided_folds == fold)) for fold in range(folds.count)
     ]
     if fitted is None:  # The final fit runs last, since its result stays in memory.
         jobs.append(Job(NO_FOLD, partial(_fit_all, fit_members, plan)))
@@ -95,10 +79,20 @@ def cross_fit(
     return fitted or results.pop(), OutOfFold.joined([piece for fold in results for piece in fold])
 
 
-def inner_folds(plan: Plan, count: int = INNER_FOLDS) -> Folds:
+def held_out_share(distinct_count: int) -> float:
+    """The share of the texts to hold out. More texts never give fewer held-out ones."""
+    wanted = min(max(_HELD_OUT_SHARE * distinct_count, ALL_HELD_OUT), MOST_HELD_OUT)
+    return min(wanted / distinct_count, 1)
+
+
+def inner_folds(plan: Plan, share: float = 1) -> Folds:
     """Folds in which no held-out text has an equal or a near copy outside its fold."""
-    seed, numbered = plan.settings.seed, plan.stats.numbered
-    return Folds(count, seed, numbered, by_text=True, near_copies=plan.near_copies)
+    count, seed, numbered = (
+        math.ceil(share / _LARGEST_FOLD),
+        plan.settings.seed,
+        plan.stats.numbered,
+    )
+    return Folds(count, seed, numbered, by_text=True, near_copies=plan.near_copies, share=share)
 
 
 def feature_names(ensemble: Ensemble, plan: Plan) -> tuple[str, ...]:
@@ -152,7 +146,7 @@ class _Pieces:
     def extend(self, pieces: list[OutOfFold]) -> None:
         self.pieces += pieces
         sizes = [len(piece.rows) for piece in self.pieces]
-        if sum(sizes[1:]) > max(sizes[0], LARGEST_FOLD):
+        if sum(sizes[1:]) > max(sizes[0], MOST_HELD_OUT):
             self.pieces = [OutOfFold.joined(self.pieces)]
 
     def merge(self, other: Self) -> Self:
@@ -169,14 +163,7 @@ def _answer(
     batch: pa.RecordBatch,
 ) -> None:
     """Add a batch's candidates to `answers`. Equal records are scored once."""
-    keys = {
-        OutOfFoldRow.group_key: group_keys(batch),
-        OutOfFoldRow.stratum: strata_of(batch),
-        OutOfFoldRow.is_left_to_model: plan.left_to_model(batch),
-        OutOfFoldRow.split_number: split_numbers(batch),
-        OutOfFoldRow.cell: plan.subgroups.cells(batch),
-    }
-    rows = join_equal(OutOfFoldRow(as_examples(batch, plan).batch).with_columns(keys), _ROW_KEYS)
+    rows = distinct_rows(batch, plan)
     batch = rows.batch
     details = {
         OutOfFoldRow.excerpt: Record(batch).excerpts,

@@ -1,6 +1,7 @@
 """Every choice that the statistics decide: classes, features, learners and samples."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -54,6 +55,8 @@ class Plan:
     """How to fit an ensemble to a collection, or to some folds of it.
 
     Attributes:
+        stats: The statistics of all the records.
+        learned: Those of the records that the members learn from, in which repeats may be joined.
         index: The records of `--index`, and the code book's titles.
         decided: What people have decided in a nightly job, if that also has a training set.
         is_audit: For each of those decisions, whether it was drawn at random.
@@ -64,6 +67,7 @@ class Plan:
 
     settings: Settings
     stats: DatasetStats
+    learned: DatasetStats
     classes: tuple[str, ...]
     views: tuple[ViewPlan, ...]
     index: pa.RecordBatch
@@ -113,6 +117,7 @@ class Plan:
         return cls(
             settings=settings,
             stats=stats,
+            learned=stats,
             classes=tuple(sorted(labels)),
             views=choose_views(settings, with_index),
             index=pa.concat_batches([index, titles]),
@@ -121,6 +126,13 @@ class Plan:
             keep_exact_matches=keep_exact_matches,
             shard_folder=shard_folder,
         )
+
+    def learning_from(self, learned: DatasetStats) -> "Plan":
+        """The plan for these records in place of the original ones. They have a weight column."""
+        index, decided = (
+            _as_records(rows, self.stats, learned.schema) for rows in (self.index, self.decided)
+        )
+        return replace(self, learned=learned, index=index, decided=decided)
 
     @cached_property
     def extra_records(self) -> pa.RecordBatch:
@@ -193,8 +205,13 @@ class Plan:
     def term_count(self) -> int:
         """About how many terms the records have in the largest view."""
         return int(max(sum(map(self._terms_of, view.channels)) for view in self.views)) + (
-            _TERMS_PER_RECORD * self.stats.records
+            _TERMS_PER_RECORD * self.learned.records
         )
+
+    @property
+    def worker_count(self) -> int:
+        """How many tasks it takes to hold all the records."""
+        return math.ceil(self.term_count / WORKER_TERMS)
 
     def fits_a_worker(self, share: float = 1) -> bool:
         """Whether one task can hold this share of the records."""
@@ -229,7 +246,8 @@ class Plan:
         kind = KINDS[channel.kind]
         per_record = kind.terms_per_record if isinstance(kind, Dense) else 0
         return (
-            self.stats.bytes[channel.column] * kind.terms_per_byte + self.stats.records * per_record
+            self.learned.bytes[channel.column] * kind.terms_per_byte
+            + self.learned.records * per_record
         )
 
     def _sample_up_to(self, batch: pa.RecordBatch, terms: int) -> pa.RecordBatch:
@@ -248,8 +266,8 @@ class Plan:
         """For each class, the key below which lie about `CLASS_FLOOR` records, and at least one."""
         floors = []
         for code in self.classes:
-            even = (CLASS_FLOOR << 64) // max(self.stats.sizes[code], 1)
-            floors.append(min(max(even, self.stats.lowest_keys.get(code, 0)), 2**64 - 1))
+            even = (CLASS_FLOOR << 64) // max(self.learned.sizes[code], 1)
+            floors.append(min(max(even, self.learned.lowest_keys.get(code, 0)), 2**64 - 1))
         return np.array(floors, np.uint64)
 
 
@@ -299,9 +317,11 @@ def _titles(
     return rows.with_columns({Record.id: "code book"}).batch
 
 
-def _as_records(given: pa.RecordBatch | None, stats: DatasetStats) -> pa.RecordBatch:
+def _as_records(
+    given: pa.RecordBatch | None, stats: DatasetStats, schema: pa.Schema | None = None
+) -> pa.RecordBatch:
     """Give rows the columns of the training records: the mean weight, and otherwise nulls."""
-    empty = without_cached_terms(whole(stats.schema.empty_table()))
+    empty = without_cached_terms(whole((schema or stats.schema).empty_table()))
     if given is None:
         return empty
     columns = [

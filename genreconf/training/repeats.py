@@ -24,12 +24,14 @@ class Repeats:
     """How a collection's records repeat.
 
     Attributes:
+        distinct: About how many different pairs of a text and a label there are.
         is_index: Whether equal texts seldom share a code: a coding index lists each pair once.
         is_copied: Whether its ids or its counts show that many records were copied.
         copies: How many times nearly all records were given with the same id, text and label.
         keys: The records that were given more often than that, each as often as `counts` says.
     """
 
+    distinct: int = 0
     is_index: bool = False
     is_copied: bool = False
     copies: int = 1
@@ -72,7 +74,8 @@ class RepeatCounts:
         by_ids = int(np.quantile(counts, 1 - _NEARLY_ALL, method="lower")) if len(counts) else 1
         is_index = _OTHER_PER_SAME * same_code < other_code
         is_copied, is_listed = max(by_ids, by_counts) > 1, counts > by_ids
-        return Repeats(is_index, is_copied, by_ids, keys[is_listed], counts[is_listed])
+        distinct = len(pairs) << self._pairs.halvings
+        return Repeats(distinct, is_index, is_copied, by_ids, keys[is_listed], counts[is_listed])
 
 
 def copied_times(records_per_text: Array, numbered: bool) -> int:
