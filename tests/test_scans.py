@@ -171,8 +171,8 @@ def test_a_turned_tiff_is_not_scrambled(parse):
 
 
 def test_a_first_leaf_that_is_a_document_of_another_genre_goes_to_review(run, scans):
-    letter, slide = (
-        scan(write_pdf(Path("p.pdf"), genre, 99), 90) for genre in ("letter", "slides")
+    letter, slide = (  # Typical pages: a model of scans refuses a sixth of them as unfamiliar.
+        scan(write_pdf(Path("p.pdf"), genre, 98), 90) for genre in ("letter", "slides")
     )
     files = {"1.tif": [letter], "2.tif": [slide], "3.tif": [slide, slide], "4.tif": [slide, letter]}
     write_files("new", {name: image_of(*pages) for name, pages in files.items()})

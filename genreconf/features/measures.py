@@ -10,6 +10,7 @@ from genreconf.arrays import Array, Matrix, matrix
 BIN_EDGES = -0.8, -0.25, 0.25, 0.8  # In standard deviations: about a fifth of the records each.
 
 _MAX_Z_SCORE = 3.0  # Standard scores are clipped at this.
+_MAX_OUTLIER_Z_SCORE = 8.0  # The form `squares` is for finding outliers, so it clips less.
 _MUTED_SHARE = 0.1  # The total weight of the muted measures, relative to all the others.
 _MIN_DEVIATION = 2  # Out of 255. Keeps a nearly constant measure from being magnified.
 
@@ -64,7 +65,9 @@ class Scaler:
         spreads = np.sqrt(np.maximum(squares - means**2, _MIN_DEVIATION**2))
         emphasis = np.ones(len(means), np.float32)
         emphasis[:muted] = np.sqrt(_MUTED_SHARE * abs(len(means) - muted) / max(muted, 1))
-        return cls(means.astype(np.float32), spreads.astype(np.float32), emphasis, form, words)
+        widest = _MAX_OUTLIER_Z_SCORE if form == "squares" else _MAX_Z_SCORE
+        means, spreads = means.astype(np.float32), spreads.astype(np.float32)
+        return cls(means, spreads, emphasis, form, words, widest=widest)
 
     @property
     def width(self) -> int:

@@ -11,7 +11,7 @@ from genreconf.learners.base import IMPOSSIBLE, Examples, Targets
 from genreconf.learners.linear import Linear
 from genreconf.learners.postings import Postings
 
-_ADDED_VARIANCE = 0.1  # Of a standard score. It keeps a constant measure from deciding alone.
+_ADDED_VARIANCE = 0.3  # Of a standard score. It keeps a constant measure from deciding alone.
 _PRIOR_EXAMPLES = 2  # A class's variance is shrunk towards 1, as if by this many examples.
 _TINY = 1e-9
 

@@ -4,6 +4,9 @@ Held-out answers say nothing of untrained classes, non-answers or another langua
 classifier can be confidently wrong. Four weak signals mark such records: low confidence, a high
 chance that no candidate is right, a low score from the first member, and no near neighbour. Their
 z-scores are summed, and the cut-off for the sum is set so as to refuse a few held-out records.
+
+OCR reads too little of a scan for those signals to suffice. A model of scans adds two from the
+layout: its score, and its distance from the centroid of the answer. It also refuses more.
 """
 
 import math
@@ -18,10 +21,11 @@ from genreconf.features.fields import Fields
 from genreconf.records import Record
 from genreconf.reliability.answers import Answers
 from genreconf.reliability.denials import KnownDenials
-from genreconf.reliability.strata import IMAGE, STRATA
+from genreconf.reliability.strata import IMAGE, OCR, STRATA
 
 REFUSED_SHARE = 0.05  # Of held-out records.
 SAFETY = 1.5  # Standard errors added to that share, since few records set a cut-off loosely.
+REFUSED_SCANS = 0.16  # Scans of different genres overlap far more than texts do.
 SHORTEST_SHARE = 0.003  # A text with fewer terms than all but this share of them is refused too.
 LEAST_KNOWN_SHARE = 0.15  # So is one with a smaller share of known terms.
 
@@ -30,6 +34,7 @@ CONFIDENCE_SIGNALS: Final = 2  # The number of signals that come before the meta
 
 _LEAST_CHANCE: Final = 1e-6
 _SIMILARITY_WEIGHT = 2  # Of all similarities together. The other three signals overlap.
+_SCORE_WEIGHTS = {"ridge": 1, "centroids": 2}  # Of the members that only a model of scans has.
 _LEAST_SPREAD = 1e-4  # A signal that varies less than this says nothing.
 
 
@@ -59,11 +64,7 @@ class Novelty:
         denials: Sequence[KnownDenials] = (),
     ) -> "Novelty":
         """Fit to held-out answers whose meta-features have `names`, from these `learners`."""
-        is_similarity = np.array([name.endswith(".similarity") for name in names], bool)
-        is_score = np.array([name == "member0.score" for name in names], bool)
-        closeness = _SIMILARITY_WEIGHT * is_similarity / max(is_similarity.sum(), 1)
-        shares = np.append(np.ones(CONFIDENCE_SIGNALS), is_score + closeness)
-        signals = _signals(answers)
+        shares, signals = _shares(names, learners), _signals(answers)
         spreads = signals.std(axis=0) if len(signals) else 0 * shares
         weights = np.where(spreads > _LEAST_SPREAD, shares / spreads.clip(_LEAST_SPREAD), 0)
         cuts = np.full(len(STRATA), NO_FLOOR)
@@ -71,9 +72,10 @@ class Novelty:
         for stratum in np.unique(answers.stratum):
             in_stratum = signals[answers.stratum == stratum]
             error = math.sqrt(REFUSED_SHARE * (1 - REFUSED_SHARE) / len(in_stratum))
-            cuts[stratum] = _lower_quantile(
-                (in_stratum * weights).sum(axis=1), REFUSED_SHARE + SAFETY * error
-            )
+            refused = REFUSED_SHARE + SAFETY * error
+            if stratum == OCR and "centroids" in learners:
+                refused = max(refused, REFUSED_SCANS)
+            cuts[stratum] = _lower_quantile((in_stratum * weights).sum(axis=1), refused)
             if "view0.terms" in names:
                 length = CONFIDENCE_SIGNALS + names.index("view0.terms")
                 floors[stratum, length] = _lower_quantile(in_stratum[:, length], SHORTEST_SHARE)
@@ -111,6 +113,15 @@ class Novelty:
             else:
                 lacking |= np.diff(utf8_buffers(fields.batch[name])[1]) == 0
         return lacking
+
+
+def _shares(names: Sequence[str], learners: Sequence[str]) -> Array:
+    """Each signal's weight in the sum of z-scores."""
+    scores = {f"member{n}.score": _SCORE_WEIGHTS.get(name, 0) for n, name in enumerate(learners)}
+    scores["member0.score"] = 1
+    is_similarity = np.array([name.endswith(".similarity") for name in names], bool)
+    closeness = _SIMILARITY_WEIGHT * is_similarity / max(is_similarity.sum(), 1)
+    return np.append(np.ones(CONFIDENCE_SIGNALS), [scores.get(n, 0) for n in names] + closeness)
 
 
 def _signals(answers: Answers) -> Array:

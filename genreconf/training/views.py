@@ -67,6 +67,7 @@ def choose_views(settings: Settings, stats: DatasetStats) -> tuple[ViewPlan, ...
         return (
             ViewPlan(grams, settings.weighting, (learner, "neighbours")),
             ViewPlan(_channels(stats, texts, [], ["image"]), settings.weighting, (learner,)),
+            ViewPlan((Channel(Record.image.name, "image"),), settings.weighting, ("centroids",)),
         )
     views = []
     terms = [kind for kind in requested if kind not in _MEASURED]
