@@ -57,9 +57,7 @@ class TermCounts:
 
     def vocabulary(self, channel: Channel, weighting: str) -> Vocabulary:
         """The vocabulary of a channel of terms."""
-        kind = KINDS[channel.kind]
-        assert isinstance(kind, Sparse)
-        idf_power = min(IDF_POWERS[weighting], kind.most_idf_power)
+        idf_power = idf_power_of(channel, weighting)
         if channel not in self._frequencies:
             self._frequencies[channel] = self._tallies[channel].items()
         return Vocabulary.fit(*self._frequencies[channel], int(self.sizes.sum()), idf_power)
@@ -89,6 +87,13 @@ class MeasureSums:
         kind = KINDS[channel.kind]
         assert isinstance(kind, Dense)
         return Scaler.fit(self._moments[channel], form, self._words[channel], kind.muted)
+
+
+def idf_power_of(channel: Channel, weighting: str) -> float:
+    """The exponent of the inverse document frequency in the weights of a channel's terms."""
+    kind = KINDS[channel.kind]
+    assert isinstance(kind, Sparse)
+    return min(IDF_POWERS[weighting], kind.most_idf_power)
 
 
 def fit_featuriser(

@@ -18,8 +18,8 @@ _MAX_EXAMPLES = 20
 class KeySample:
     """A sample of hashes: all up to `EXACT_KEYS`, then those in the lowest half, quarter..."""
 
-    def __init__(self) -> None:
-        self.halvings = 0
+    def __init__(self, halvings: int = 0) -> None:
+        self.halvings = halvings
         self._pieces = [np.zeros(0, np.uint64)]
         self._size = 0
 
@@ -60,6 +60,7 @@ class ReadStats:
         self.rejects: list[tuple[str, str]] = []
         self._numbered = numbered
         self._ids = KeySample()
+        self._repeated_ids = 0  # Among those that are no longer kept.
 
     def add(self, batch: pa.RecordBatch, is_rejected: pa.Array | None = None) -> None:
         """Count a batch. By default the rejected records are those with a reason."""
@@ -81,7 +82,13 @@ class ReadStats:
         self.rejected += other.rejected
         self._keep_examples(other.rejects)
         self._ids.merge(other._ids)
+        self._repeated_ids += other._repeated_ids
         return self
+
+    def drop_ids(self) -> None:
+        """Keep only the number of repeated ids, once all records have been counted."""
+        self._repeated_ids += self._ids.repeats()
+        self._ids = KeySample(self._ids.halvings)
 
     def report(self) -> dict[str, Any]:
         """The counts, as plain values."""
@@ -89,7 +96,7 @@ class ReadStats:
             "read": self.read,
             "rejected": dict(sorted(self.rejected.items())),
             "some_rejected": [{"id": id, "reason": reason} for id, reason in self.rejects],
-            "repeated_ids": self._ids.repeats(),
+            "repeated_ids": self._repeated_ids + self._ids.repeats(),
             "repeated_ids_estimated": self._ids.halvings > 0,
         }
 

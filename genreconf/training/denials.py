@@ -2,13 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
-from genreconf.engines.base import Records
 from genreconf.features.fields import Fields
 from genreconf.records import Record
 from genreconf.reliability.denials import Cues, KnownDenials
@@ -22,42 +19,46 @@ ORDINARY_SHARE = 0.01
 ORDINARY_COUNT = 30
 
 
-def fit_denials(records: Records, plan: Plan, distinct_count: int) -> tuple[KnownDenials, ...]:
-    """The known denials of each field in which an unknown denial makes a record unfamiliar."""
-    stats, cues = plan.stats, Cues.current()
+def no_denials(plan: Plan) -> "Denials":
+    """An empty collection, for the fields of short answers."""
+    stats = plan.stats
     columns = sorted(
         column
         for column in {channel.column for channel in plan.channels if not channel.is_dense}
         if column in Record.texts
         and stats.typical_bytes[column] <= NARRATIVE * stats.filled[column]
     )
-    if not columns or stats.filled[Record.image.name]:
-        return ()
-    denials = records.reduce(partial(_Denials, columns, cues))
+    return Denials([] if stats.filled[Record.image.name] else columns, Cues.current())
+
+
+def fit_denials(denials: "Denials", plan: Plan, distinct_count: int) -> tuple[KnownDenials, ...]:
+    """The known denials of each field in which an unknown denial makes a record unfamiliar."""
+    columns, cues = denials.columns, denials.cues
     limit = max(ORDINARY_SHARE * distinct_count, ORDINARY_COUNT)
     checked = [column for column in columns if denials.texts_with_unique_denial(column) < limit]
-    denials.add(plan.extra_records)
+    denials.add(Fields(plan.extra_records))
     return tuple(
         KnownDenials(column, cues, np.array(sorted(denials.text_counts(column)), np.uint64))
         for column in checked
     )
 
 
-class _Denials:
+class Denials:
     """For each field, the distinct pairs of a denial's key and its text's key."""
 
     def __init__(self, columns: Sequence[str], cues: Cues) -> None:
-        self._cues = cues
+        self.columns, self.cues = columns, cues
         self._pairs: dict[str, set[tuple[int, int]]] = {column: set() for column in columns}
 
-    def add(self, batch: pa.RecordBatch) -> None:
-        fields = Fields(batch)
+    def add(self, fields: Fields) -> None:
+        """Add the denials of more records."""
         for column, pairs in self._pairs.items():
             field = fields.field(column)
-            rows, keys = self._cues.denials(field.words)
+            rows, keys = self.cues.denials(field.words)
             pairs.update(zip(keys.tolist(), field.dedup_keys[rows].tolist(), strict=True))
 
     def merge(self, other: Self) -> Self:
+        """Add those that another worker found."""
         for column, pairs in self._pairs.items():
             pairs |= other._pairs[column]
         return self

@@ -47,8 +47,8 @@ from genreconf.training.frozen_encoder import (
 )
 from genreconf.training.index import read_index
 from genreconf.training.labels import warn_of_labels
-from genreconf.training.near_copies import find_near_copies
-from genreconf.training.out_of_fold import ORIGINAL, cross_fit, feature_names
+from genreconf.training.members import release_freed
+from genreconf.training.out_of_fold import ORIGINAL, cross_fit, feature_names, near_copies_of
 from genreconf.training.plan import Plan, require_reliability_for_target
 from genreconf.training.ranking import HeldOut, fit_ranker, without_leaked_texts
 from genreconf.training.reliability import fit_novelty, fit_reliability, gather_evidence
@@ -98,6 +98,7 @@ def fit_collection(
     rules = rules_for_training(settings, plan.classes, codebook)
     plan = replace(plan, rules=rules, crosswalk=crosswalk)
     warn_of_labels(plan, codebook)
+    release_freed()
     sources = training_sources(collection, records, index, settings)
     log.info("Fitting %s to %s records", settings.learner, f"{stats.records + len(plan.index):,}")
     columns = {
@@ -152,9 +153,10 @@ def fit(
         records = records.cache()
 
     # 2. Count each text's codes. With only an index or a code book, nothing can be held out.
-    text_counts, distinct_count = count_texts(
+    text_counts, distinct_count, all_denials = count_texts(
         records if plan.learned is plan.stats else repeated, plan
     )
+    release_freed()
     if not distinct_count:
         unproven = Reliability.without_evidence(
             settings.target, parts=plan.part_numbers.shape[1], features=1 if plan.encoder else 0
@@ -174,7 +176,8 @@ def fit(
         return Trained(model, plan.stats)
 
     # 3. Fit the members to all records, and again without each fold, to answer that fold.
-    plan = replace(plan, near_copies=find_near_copies(records, plan.learned.records))
+    plan = replace(plan, near_copies=near_copies_of(records, plan, distinct_count))
+    release_freed()
     rules = for_new_texts(plan.rules, text_counts.text_key, CURRENT)
     fold_plan = replace(plan, rules=rules)
     fitted, out_of_fold = cross_fit(records, fold_plan, distinct_count, fit_members)
@@ -207,7 +210,7 @@ def fit(
         features = *features, NOVELTY_FEATURE
 
     # 7. Learn which records are unfamiliar, and how often answers to new and seen texts are right.
-    denials = fit_denials(records, plan, distinct_count)
+    denials = fit_denials(all_denials, plan, distinct_count)
     novelty, calibration_rows = fit_novelty(calibration_rows, features, denials, plan)
     evidence = evidence_of(text_counts, held_out, calibration_rows, plan)
     reliability = fit_reliability(evidence, novelty, plan, codebook)

@@ -90,6 +90,10 @@ class Folds:
         """The fold of each number. Those that get `count` or more are never held out."""
         return (numbers.astype(np.uint32) % (self.count / self.share)).astype(np.int64)
 
+    def holds_out(self, groups: Array, texts: Array) -> Array:
+        """Which records are in any fold, if the folds are `by_text` and run as passes."""
+        return self.in_turn(self._clusters(groups, texts, texts)) < self.count
+
     def _keys(self, batch: pa.RecordBatch) -> tuple[Array, Array, Array, Array, Array]:
         """The keys of each record's label, id, group and text, and the key that it is dealt by."""
         rows = Record(batch)

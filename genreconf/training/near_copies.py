@@ -9,7 +9,7 @@ A family is a set of texts that are linked by near copies or by equal outlines.
 
 import math
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from genreconf.engines.base import Records, Task
 from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.records import Record
+from genreconf.tally import look_up, numbered_slots
 from genreconf.training.outlines import MISTYPED, PATCHED, outlines_of, similar_pairs
 from genreconf.training.repeats import MOST_COPIES
 from genreconf.training.rows import ascending, summed
@@ -32,12 +33,12 @@ TASK_RECORDS = 1_000_000  # A larger collection is divided among tasks of about 
 _SHARED_LETTERS = 4  # Outlines that share this many first letters go to the same task.
 _SAME_ADDITION_SHARE = 0.01  # An addition marks copies if it makes this many pairs per text.
 _PAIRED_SHARE = 0.5  # And if this share of the texts that have it are in such a pair.
-_LOOSE_SHARE = 0.2  # A loose resemblance marks copies if this share of the texts have it.
+LOOSE_SHARE = 0.2  # A loose resemblance marks copies if this share of the texts have it.
 _LARGEST_FAMILY = 0.02  # A larger share of the texts is a common answer, and no copied record.
 
 
-class _Outline(Declared):
-    """A distinct record that has letters."""
+class Outline(Declared):
+    """A record that has letters, or several equal ones."""
 
     code_key = Numbers(pa.uint64())  # Of its label and categories.
     outline = Column(pa.large_binary())
@@ -47,12 +48,12 @@ class _Outline(Declared):
     copies = Numbers(pa.int64())
 
 
-_KEYS = (
-    _Outline.code_key,
-    _Outline.outline,
-    _Outline.length,
-    _Outline.text_key,
-    _Outline.outline_key,
+SORT_KEYS = (
+    Outline.code_key,
+    Outline.outline,
+    Outline.length,
+    Outline.text_key,
+    Outline.outline_key,
 )
 
 
@@ -67,10 +68,18 @@ class NearCopies:
         """The key of each text's family. A text without near copies keeps its key by default."""
         keys = (texts if otherwise is None else otherwise).copy()
         if len(self.texts):
-            positions = np.searchsorted(self.texts, texts).clip(max=len(self.texts) - 1)
-            is_listed = self.texts[positions] == texts
-            keys[is_listed] = self.families[positions[is_listed]]
+            numbers = look_up(self._slots, texts.copy())
+            listed = np.flatnonzero(numbers)
+            keys[listed] = self.families[numbers[listed] - 1]
         return keys
+
+    @cached_property
+    def _slots(self) -> Array:
+        return numbered_slots(self.texts)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle without the look-up table, which is quick to rebuild."""
+        return type(self), (self.texts, self.families)
 
 
 class _Pairs(NamedTuple):
@@ -105,67 +114,86 @@ def find_near_copies(records: Records, count: int, most_repeats: float = math.in
     )
     compared = sum(pairs.compared for pairs in results[:parts])
     is_forwards = np.arange(len(first)) < sum(len(pairs.first) for pairs in results[:parts])
-    is_addition = ~np.isin(resemblances, [MISTYPED, PATCHED])
     is_copy = (resemblances == MISTYPED) | is_marked
-    for is_loose in ~is_addition, is_addition & is_forwards:
-        if len(np.union1d(first[is_loose], second[is_loose])) > _LOOSE_SHARE * compared:
+    for is_loose in loose_kinds(resemblances, is_forwards):
+        if len(np.union1d(first[is_loose], second[is_loose])) > LOOSE_SHARE * compared:
             is_copy |= is_loose
-    return _families(first[is_copy], second[is_copy], max(MOST_COPIES, _LARGEST_FAMILY * compared))
+    return families_of(np.stack([first[is_copy], second[is_copy]]), compared)
 
 
-def _outlined(batch: pa.RecordBatch) -> pa.RecordBatch:
-    fields, records = Fields(batch), Record(batch)
+def loose_kinds(resemblances: Array, is_forwards: Array) -> tuple[Array, Array]:
+    """Masks of the pairs that differ by a few letters, and of those with more at one's end."""
+    is_addition = ~np.isin(resemblances, [MISTYPED, PATCHED])
+    return ~is_addition, is_addition & is_forwards
+
+
+def outline_rows(fields: Fields) -> Outline:
+    """A row for each record, even if it has no letters."""
+    records = Record(fields.batch)
     outlines, lengths = outlines_of(fields)
     categories = [verbatim_keys(values) for values in records.categories.values()]
     outline_keys = combine_keys([verbatim_keys(outlines), lengths.view(np.uint64), *categories])
     columns = {
-        _Outline.code_key: combine_keys([verbatim_keys(records.label), *categories]),
-        _Outline.outline: outlines,
-        _Outline.length: lengths,
-        _Outline.text_key: fields.dedup_keys(),
-        _Outline.outline_key: outline_keys,
-        _Outline.copies: 1,
+        Outline.code_key: combine_keys([verbatim_keys(records.label), *categories]),
+        Outline.outline: outlines,
+        Outline.length: lengths,
+        Outline.text_key: fields.dedup_keys(),
+        Outline.outline_key: outline_keys,
+        Outline.copies: 1,
     }
-    return _distinct(pa.table(_Outline.of(columns).take(lengths > 0).batch)).batch
+    return Outline.of(columns)
 
 
-def _distinct(table: pa.Table) -> _Outline:
-    return summed(_Outline, table, _KEYS, [_Outline.copies])
+def facing(rows: Outline, backwards: bool) -> tuple[Outline, Array]:
+    """The rows, read in one direction, and a key of each one's code and first letters."""
+    if backwards:
+        rows = rows.with_columns({Outline.outline: pc.binary_reverse(rows.outline)})
+    starts = verbatim_keys(pc.binary_slice(rows.outline, 0, _SHARED_LETTERS))
+    return rows, combine_keys([rows.code_key, starts])
+
+
+def _outlined(batch: pa.RecordBatch) -> pa.RecordBatch:
+    rows = outline_rows(Fields(batch))
+    return _distinct(pa.table(rows.take(rows.length > 0).batch)).batch
+
+
+def _distinct(table: pa.Table) -> Outline:
+    return summed(Outline, table, SORT_KEYS, [Outline.copies])
 
 
 def _select(backwards: bool, part: int, parts: int, batch: pa.RecordBatch) -> pa.RecordBatch:
-    rows = _Outline(batch)
-    if backwards:
-        rows = rows.with_columns({_Outline.outline: pc.binary_reverse(rows.outline)})
-    starts = verbatim_keys(pc.binary_slice(rows.outline, 0, _SHARED_LETTERS))
-    return rows.take(combine_keys([rows.code_key, starts]) % np.uint64(parts) == part).batch
+    rows, blocks = facing(Outline(batch), backwards)
+    return rows.take(blocks % np.uint64(parts) == part).batch
 
 
 def _pairs(most_repeats: float, table: pa.Table) -> _Pairs:
     rows = _distinct(table)
-    rows = _Outline(rows.take(rows.copies <= most_repeats).batch.sort_by(ascending(_KEYS)))
+    rows = Outline(rows.take(rows.copies <= most_repeats).batch.sort_by(ascending(SORT_KEYS)))
     first, second, resemblances = similar_pairs(rows.outline, rows.length, rows.code_key)
-    is_marked = np.isin(resemblances, _marks(rows.outline, first, second, resemblances))
+    shorter_lengths = np.asarray(pc.binary_length(rows.outline))[first]
+    is_marked = np.isin(resemblances, marks(rows.outline, second, shorter_lengths, resemblances))
     return _Pairs(rows.text_key[first], rows.text_key[second], resemblances, is_marked, len(rows))
 
 
-def _marks(outlines: pa.Array, first: Array, second: Array, resemblances: Array) -> Array:
+def marks(outlines: pa.Array, longer: Array, shorter_lengths: Array, resemblances: Array) -> Array:
     """The additions that are common, and that mostly follow a text which is also there alone.
 
     People add words such as `I think` or `senior` to any answer, and so mostly to new ones.
+    Each pair is given by the row of its longer outline, the other's length, and their resemblance.
     """
     additions, examples, uses = np.unique(resemblances, return_index=True, return_counts=True)
     is_mark = uses > max(MOST_COPIES, _SAME_ADDITION_SHARE * len(outlines))
     is_mark &= ~np.isin(additions, [MISTYPED, PATCHED])
     for number in np.flatnonzero(is_mark):
-        shorter, longer = (outlines[rows[examples[number]]].as_py() for rows in (first, second))
-        bearers = pc.ends_with(outlines, longer[len(shorter) :]).true_count
+        pair = examples[number]
+        addition = outlines[longer[pair]].as_py()[shorter_lengths[pair] :]
+        bearers = pc.ends_with(outlines, addition).true_count
         is_mark[number] = uses[number] > _PAIRED_SHARE * bearers
     return additions[is_mark]
 
 
 def _select_equal(part: int, parts: int, rows: pa.RecordBatch) -> pa.RecordBatch:
-    return rows.filter(_Outline(rows).outline_key % np.uint64(parts) == part)
+    return rows.filter(Outline(rows).outline_key % np.uint64(parts) == part)
 
 
 def _equal_pairs(most_repeats: float, table: pa.Table) -> _Pairs:
@@ -182,13 +210,13 @@ def _equal_pairs(most_repeats: float, table: pa.Table) -> _Pairs:
     )
 
 
-def _families(first: Array, second: Array, largest: float) -> NearCopies:
-    """The connected components of the pairs, each named by its lowest key."""
+def families_of(pairs: Array, compared: int) -> NearCopies:
+    """The connected components of (2, pairs) among so many texts, named by their lowest keys."""
     from scipy.sparse.csgraph import connected_components  # Slow to import.
 
-    texts, ends = np.unique(np.concatenate([first, second]), return_inverse=True)
-    links = sparse.coo_array((np.ones(len(first), bool), ends.reshape(2, -1)), (len(texts),) * 2)
+    texts, ends = np.unique(pairs.ravel(), return_inverse=True)
+    links = sparse.coo_array((np.ones(len(pairs[0]), bool), ends.reshape(2, -1)), (len(texts),) * 2)
     components = connected_components(links, directed=False)[1]
     _, lowest, sizes = np.unique(components, return_index=True, return_counts=True)
-    is_kept = sizes[components] <= largest
+    is_kept = sizes[components] <= max(MOST_COPIES, _LARGEST_FAMILY * compared)
     return NearCopies(texts[is_kept], texts[lowest[components[is_kept]]])

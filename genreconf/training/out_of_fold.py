@@ -18,12 +18,16 @@ from genreconf.features.keys import combine_keys
 from genreconf.model.candidates import Candidates
 from genreconf.model.ensemble import Ensemble
 from genreconf.records import Record
-from genreconf.training.ensemble import FitMembers, Fitted
+from genreconf.training import fold_copies
+from genreconf.training.ensemble import FitMembers, Fitted, fit_to_sums
 from genreconf.training.examples import ROW_KEYS, distinct_rows, join_equal
 from genreconf.training.folds import NO_FOLD, Folds, Job, in_memory
 from genreconf.training.members import release_freed
+from genreconf.training.near_copies import NearCopies, find_near_copies
+from genreconf.training.one_pass import without
 from genreconf.training.plan import Plan
 from genreconf.training.rows import OutOfFoldRow
+from genreconf.training.term_sums import TermSums
 from genreconf.training.tuning import Tuning, is_tuned, tuning_keys
 
 # Each fold costs a fit. So past the first number of distinct texts only a share of them is held
@@ -65,7 +69,9 @@ def cross_fit(
     folds = inner_folds(plan, held_out_share(distinct_count))
     # The folds take the final ensemble's tuning, so that their scores are on its scale.
     fitted = fit_members(records, plan, ()) if is_tuned(plan) else None
-    answer = partial(_answer_fold, fit_members, plan, fitted.tunings if fitted else ())
+    # Where a fold would cost a pass, Bayes subtracts it. A crosswalk's guesses differ by fold.
+    sums = fitted.sums if fitted and not plan.fits_a_worker() and not plan.crosswalk else None
+    answer = partial(_answer_fold, fit_members, plan, fitted.tunings if fitted else (), sums)
     # Every audit needs a held-out answer, though only a share of the other decisions get one.
     keys = combine_keys([Fields(plan.decided).dedup_keys()], plan.settings.seed)
     decided_folds = np.where(plan.is_audit, keys % np.uint64(folds.count), folds.in_turn(keys))
@@ -77,6 +83,14 @@ def cross_fit(
     results = folds.run(records, jobs, plan.fits_a_worker())
     release_freed()
     return fitted or results.pop(), OutOfFold.joined([piece for fold in results for piece in fold])
+
+
+def near_copies_of(records: Records, plan: Plan, distinct_count: int) -> NearCopies:
+    """The families of near copies. Among very many texts, only those that will be held out."""
+    share = held_out_share(distinct_count)
+    if plan.fits_a_worker() or share > fold_copies.LARGEST_SHARE:
+        return find_near_copies(records, plan.learned.records)
+    return fold_copies.find_fold_copies(records, inner_folds(plan, share), distinct_count)
 
 
 def held_out_share(distinct_count: int) -> float:
@@ -118,6 +132,7 @@ def _answer_fold(
     fit_members: FitMembers,
     plan: Plan,
     tunings: Sequence[Tuning],
+    sums: TermSums | None,
     is_held_out: Array,
     training: Records,
     held_out: Records,
@@ -128,7 +143,11 @@ def _answer_fold(
         plan = replace(
             plan, decided=plan.decided.filter(~is_held_out), is_audit=plan.is_audit[~is_held_out]
         )
-    ensemble = fit_members(training, plan, tunings).ensemble
+    if sums:
+        held_out = held_out.cache()
+        ensemble = fit_to_sums(without(sums, held_out, plan), training, plan, tunings).ensemble
+    else:
+        ensemble = fit_members(training, plan, tunings).ensemble
     release_freed()
     answer = partial(_answer, ensemble, feature_names(ensemble, plan), plan)
     pieces = held_out.reduce(_Pieces, partial(answer, ORIGINAL)).pieces

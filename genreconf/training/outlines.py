@@ -20,6 +20,8 @@ NEIGHBOURS: Final = 16  # In sorted order, an outline is compared with this many
 MISTYPED: Final = np.uint64(0)  # By one edit, or by several that are scattered.
 PATCHED: Final = np.uint64(1)  # By a few edits in one place, which often make another word.
 
+_LISTED_NEIGHBOURS: Final = 2  # On each side. A list has only a small share of all outlines.
+_NEAR_START: Final = 3  # Beyond the next one, an outline must share its first third.
 _PATCH_LETTERS: Final = 3
 _MOST_EDITS: Final = 24
 _ZERO: Final = ord("0")
@@ -46,6 +48,22 @@ def similar_pairs(outlines: pa.Array, lengths: Array, kinds: Array) -> tuple[Arr
     second outline is the first with more letters at its end, a key of those letters.
     """
     pairs = _similar_pairs(*utf8_buffers(outlines), lengths, kinds)
+    return pairs[:, 0].astype(np.int64), pairs[:, 1].astype(np.int64), pairs[:, 2]
+
+
+def pairs_with_sorted(
+    outlines: pa.Array,
+    lengths: Array,
+    listed: pa.Array,
+    listed_lengths: Array,
+    spans: tuple[Array, Array],
+) -> tuple[Array, Array, Array]:
+    """Compare each outline with those that it would lie next to in a span of a sorted list.
+
+    Returns each similar pair's row, its row in the list, and its resemblance.
+    """
+    rows, others = (*utf8_buffers(outlines), lengths), (*utf8_buffers(listed), listed_lengths)
+    pairs = _pairs_with_sorted(rows, others, *spans)
     return pairs[:, 0].astype(np.int64), pairs[:, 1].astype(np.int64), pairs[:, 2]
 
 
@@ -82,27 +100,79 @@ def _similar_pairs(letters: Array, starts: Array, lengths: Array, kinds: Array) 
             if kinds[other] != kinds[row]:
                 break
             earlier = letters[starts[other] : starts[other + 1]]
-            shared = _match(earlier, outline, 0, 0)
-            longer = max(len(earlier), len(outline))
-            typos = _most_typos(earlier, outline, shared)
-            most, edits = min(max(typos, _PATCH_LETTERS), (longer + 1) // 4), _MOST_EDITS + 1
-            if 4 * abs(lengths[row] - lengths[other]) <= max(lengths[row], lengths[other]) + 1:
-                edits = _edit_distance(earlier, outline, most, reach)
-            if edits <= min(typos, most):
-                resemblance = MISTYPED
-            elif shared == len(earlier) < len(outline):
-                resemblance = EMPTY
-                for letter in outline[shared:]:
-                    resemblance = extend(resemblance, letter)
-            elif edits <= most:
-                resemblance = PATCHED
-            else:
-                continue
-            pairs[count, 0], pairs[count, 1], pairs[count, 2] = other, row, resemblance
-            count += 1
+            is_similar, resemblance, edits = _compare(
+                earlier, outline, lengths[other], lengths[row], reach
+            )
+            if is_similar:
+                pairs[count, 0], pairs[count, 1], pairs[count, 2] = other, row, resemblance
+                count += 1
             if edits == 0:
                 break  # An equal outline has met the earlier ones already.
     return pairs[:count]
+
+
+@kernel
+def _pairs_with_sorted(
+    rows: tuple[Array, Array, Array], listed: tuple[Array, Array, Array], firsts: Array, ends: Array
+) -> Array:
+    (letters, starts, lengths), (listed_letters, listed_starts, listed_lengths) = rows, listed
+    pairs, count = np.empty((2 * _LISTED_NEIGHBOURS * len(lengths), 3), np.uint64), 0
+    reach = np.empty(4 * END_LETTERS, np.int64)
+    for row in range(len(lengths)):
+        outline, low, high = letters[starts[row] : starts[row + 1]], firsts[row], ends[row]
+        while low < high:
+            middle = (low + high) // 2
+            if _is_before(
+                listed_letters[listed_starts[middle] : listed_starts[middle + 1]], outline
+            ):
+                low = middle + 1
+            else:
+                high = middle
+        first, end = low - _LISTED_NEIGHBOURS, low + _LISTED_NEIGHBOURS
+        for other in range(max(first, firsts[row]), min(end, ends[row])):
+            earlier, later = (
+                listed_letters[listed_starts[other] : listed_starts[other + 1]],
+                outline,
+            )
+            if other >= low:
+                earlier, later = later, earlier
+            is_next = low - 1 <= other <= low
+            if not is_next and _NEAR_START * _match(earlier, later, 0, 0) < len(earlier):
+                continue
+            is_similar, resemblance, _ = _compare(
+                earlier, later, listed_lengths[other], lengths[row], reach
+            )
+            if is_similar:
+                pairs[count, 0], pairs[count, 1], pairs[count, 2] = row, other, resemblance
+                count += 1
+    return pairs[:count]
+
+
+@helper
+def _is_before(first: Array, second: Array) -> bool:
+    shared = _match(first, second, 0, 0)
+    return shared < len(second) and (shared == len(first) or first[shared] < second[shared])
+
+
+@helper
+def _compare(
+    earlier: Array, later: Array, length: int, other_length: int, reach: Array
+) -> tuple[bool, np.uint64, int]:
+    """Whether two outlines in sorted order are similar, their resemblance, and their edits."""
+    shared = _match(earlier, later, 0, 0)
+    longer = max(len(earlier), len(later))
+    typos = _most_typos(earlier, later, shared)
+    most, edits = min(max(typos, _PATCH_LETTERS), (longer + 1) // 4), _MOST_EDITS + 1
+    if 4 * abs(length - other_length) <= max(length, other_length) + 1:
+        edits = _edit_distance(earlier, later, most, reach)
+    if edits <= min(typos, most):
+        return True, MISTYPED, edits
+    if shared == len(earlier) < len(later):
+        addition = EMPTY
+        for letter in later[shared:]:
+            addition = extend(addition, letter)
+        return True, addition, edits
+    return edits <= most, PATCHED, edits
 
 
 @helper

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from genreconf.arrays import Array
 from genreconf.batches import whole
@@ -18,6 +17,7 @@ from genreconf.coding.rules import Rules
 from genreconf.columns import Column, Declared, Numbers
 from genreconf.errors import UserError
 from genreconf.features.fields import with_cached_terms, without_cached_terms
+from genreconf.features.keys import verbatim_keys
 from genreconf.features.kinds import KINDS, Channel, Dense
 from genreconf.learners.base import WEIGHT_UNIT
 from genreconf.locations import Location
@@ -25,6 +25,7 @@ from genreconf.records import Record, content_columns
 from genreconf.reliability.levels import representatives
 from genreconf.reliability.subgroups import Subgroups
 from genreconf.settings import FEATURES, Settings
+from genreconf.tally import look_up, numbered_slots
 from genreconf.training.near_copies import NearCopies
 from genreconf.training.statistics import DatasetStats, record_keys
 from genreconf.training.views import ViewPlan, choose_views, is_short
@@ -219,7 +220,7 @@ class Plan:
 
     def class_numbers(self, batch: pa.RecordBatch) -> Array:
         """Each record's place in `classes`."""
-        return np.asarray(pc.index_in(Record(batch).label, self._labels)).astype(np.int64)
+        return look_up(self._label_slots, verbatim_keys(Record(batch).label)).astype(np.int64) - 1
 
     def weights(self, batch: pa.RecordBatch) -> Array:
         """Record weights as integers, with `WEIGHT_UNIT` for the mean."""
@@ -258,8 +259,8 @@ class Plan:
         return batch.filter((keys < np.uint64((terms << 64) // self.term_count)) | (keys <= floors))
 
     @cached_property
-    def _labels(self) -> pa.Array:
-        return pa.array(self.classes, pa.string())
+    def _label_slots(self) -> Array:
+        return numbered_slots(verbatim_keys(pa.array(self.classes, pa.string())))
 
     @cached_property
     def _class_floors(self) -> Array:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,8 @@ from genreconf.training.rows import NOT_SPLIT
 
 MAX_SUBGROUPS = 100_000  # The values of one column of `--by`.
 
+_CLASS_COLUMNS = pa.schema({"label": pa.string(), "size": pa.int64(), "lowest_key": pa.uint64()})
+_PENDING_TABLES = 32  # So many batches' counts may wait to be added up.
 _NO_LABEL = pa.scalar("")
 _FRACTION = 1 << 30  # Weights are summed exactly, in whole multiples of one over this.
 _LONGEST_TYPICAL = 2000  # Bytes. A longer text counts as this long in a field's typical length.
@@ -63,16 +65,13 @@ def _record_keys(
 class DatasetStats:
     """The classes of the usable records, and the sizes of their fields.
 
-    `sizes` and `lowest_keys` are by label. A sample can be sure to include a class's lowest record
-    key. `bytes`, `typical_bytes` and `filled`, the number of values that are not empty, are by
-    column. `subgroup_sizes` has the records of each value, for each column of `--by`.
+    `bytes`, `typical_bytes` and `filled`, the number of values that are not empty, are by column.
+    `subgroup_sizes` has the records of each value, for each column of `--by`.
     """
 
     def __init__(self, numbered: bool, seed: int) -> None:
         self.numbered, self.seed = numbered, seed
         self.read_stats = ReadStats(numbered)
-        self.sizes: Counter[str] = Counter()
-        self.lowest_keys: dict[str, int] = {}
         self.bytes: Counter[str] = Counter()
         self.typical_bytes: Counter[str] = Counter()
         self.filled: Counter[str] = Counter()
@@ -80,6 +79,17 @@ class DatasetStats:
         self.schema = pa.schema([])
         self.repeats = Repeats()
         self._weight = 0
+        self._classes = [_CLASS_COLUMNS.empty_table()]  # A label may have a row in each table.
+
+    @cached_property
+    def sizes(self) -> Counter[str]:
+        """The number of records of each label."""
+        return Counter(self._by_label("size"))
+
+    @cached_property
+    def lowest_keys(self) -> dict[str, int]:
+        """Each label's lowest record key, by which a sample can be sure to include it."""
+        return self._by_label("lowest_key")
 
     @property
     def records(self) -> int:
@@ -96,15 +106,14 @@ class DatasetStats:
         self.read_stats.add(batch)
         self.schema, batch = batch.schema, usable(batch)
         content, encoded = Fields(batch).content_keys(), Record(batch).label.dictionary_encode()
-        classes, labels = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
-        label_keys = verbatim_keys(encoded.dictionary)[classes]
+        classes, labels = encoded.indices.to_numpy(), encoded.dictionary
+        label_keys = verbatim_keys(labels)[classes]
         keys = _record_keys(batch, self.numbered, self.seed, content, label_keys)
         if repeats:
             repeats.add(content, label_keys, keys)
         lowest = np.full(len(labels), 2**64 - 1, np.uint64)
         np.minimum.at(lowest, classes, keys)
-        self.sizes.update(dict(zip(labels, np.bincount(classes).tolist(), strict=True)))
-        self._keep_lowest_keys(dict(zip(labels, lowest.tolist(), strict=True)))
+        self._add_classes([pa.table([labels, np.bincount(classes), lowest], schema=_CLASS_COLUMNS)])
         for name in content_columns(batch.schema.names):
             lengths = np.diff(utf8_buffers(batch[name])[1])
             self.bytes[name] += int(lengths.sum())
@@ -122,14 +131,13 @@ class DatasetStats:
     def merge(self, other: Self) -> Self:
         """Add the counts of other records."""
         self.read_stats.merge(other.read_stats)
-        self.sizes += other.sizes
         self.bytes += other.bytes
         self.typical_bytes += other.typical_bytes
         self.filled += other.filled
         self._weight += other._weight
         for name, sizes in other.subgroup_sizes.items():
             self._count_subgroups(name, sizes)
-        self._keep_lowest_keys(other.lowest_keys)
+        self._add_classes(other._classes)
         return self
 
     def report(self) -> dict[str, Any]:
@@ -159,16 +167,29 @@ class DatasetStats:
                 "that divides the records into subgroups, such as a language or a region."
             )
 
-    def _keep_lowest_keys(self, keys: dict[str, int]) -> None:
-        for label, key in keys.items():
-            if key < self.lowest_keys.get(label, 2**64):
-                self.lowest_keys[label] = key
+    def _add_classes(self, tables: list[pa.Table]) -> None:
+        self._classes += tables
+        for cached in "sizes", "lowest_keys":
+            vars(self).pop(cached, None)
+        if len(self._classes) > _PENDING_TABLES:
+            self._add_up_classes()
+
+    def _add_up_classes(self) -> pa.Table:
+        groups = pa.concat_tables(self._classes).group_by("label", use_threads=False)
+        totals = groups.aggregate([("size", "sum"), ("lowest_key", "min")])
+        self._classes = [totals.rename_columns(_CLASS_COLUMNS.names).sort_by("label")]
+        return self._classes[0]
+
+    def _by_label(self, column: str) -> dict[str, int]:
+        totals = self._add_up_classes()
+        return dict(zip(totals["label"].to_pylist(), totals[column].to_pylist(), strict=True))
 
 
 def dataset_stats(records: Records, numbered: bool, seed: int) -> DatasetStats:
     """Count the records. They are `numbered` if their ids are only row numbers."""
     totals = records.reduce(partial(_FirstPass, numbered, seed))
     totals.stats.repeats = totals.repeats.repeats()
+    totals.stats.read_stats.drop_ids()
     return totals.stats
 
 

@@ -11,7 +11,7 @@ from genreconf.features.fields import Fields
 from genreconf.learners import bayes, neighbours
 from genreconf.learners.base import Examples, Targets
 from genreconf.learners.descent import stage_weights
-from genreconf.training.examples import as_examples, cluster_keys, group_keys, join_equal
+from genreconf.training.examples import cluster_keys, group_keys, join_equal
 from genreconf.training.plan import Plan
 from genreconf.training.rows import Example
 
@@ -47,7 +47,13 @@ def is_tuned(plan: Plan) -> bool:
 
 def tune_bayes(plan: Plan, counts: bayes.Counts, tuning_set: Examples, complement: bool) -> Tuning:
     """Subtract the tuning set from the counts, and score it."""
-    training_counts = counts.without(tuning_set)
+    return tune_on_held_out(plan, counts.without(tuning_set), tuning_set, complement)
+
+
+def tune_on_held_out(
+    plan: Plan, training_counts: bayes.Counts, tuning_set: Examples, complement: bool
+) -> Tuning:
+    """Tune naive Bayes by scoring a tuning set that the counts exclude."""
     smoothing = bayes.USUAL_COMPLEMENT_SMOOTHING if complement else bayes.USUAL_SMOOTHING
     if len(tuning_set.classes) >= FEWEST_TO_TUNE:
         smoothing = bayes.choose_smoothing(training_counts, tuning_set, smoothing, complement)
@@ -90,7 +96,11 @@ def _tune_chain(plan: Plan, tuning_set: Examples, held_out: chain.HeldOutScores)
 
 def tuning_keys(batch: pa.RecordBatch, plan: Plan) -> Array:
     """Each record's random key. The tuning set is the records with the lowest keys."""
-    return cluster_keys(group_keys(batch), Fields(batch).content_keys(), plan.settings.seed + 1)
+    return _tuning_keys(batch, Fields(batch).content_keys(), plan)
+
+
+def _tuning_keys(batch: pa.RecordBatch, content_keys: Array, plan: Plan) -> Array:
+    return cluster_keys(group_keys(batch), content_keys, plan.settings.seed + 1)
 
 
 class TuningSet:
@@ -100,14 +110,14 @@ class TuningSet:
         self._limit = np.uint64(int(_MOST_SHARE * 2**64))
         self._pieces: list[pa.RecordBatch] = []
 
-    def add(self, batch: pa.RecordBatch, plan: Plan) -> None:
-        """Consider more records."""
-        keys = tuning_keys(batch, plan)
+    def add(self, examples: Example, plan: Plan) -> None:
+        """Consider more examples."""
+        keys = _tuning_keys(examples.batch, examples.content_key, plan)
         is_low = keys <= self._limit
         if self._pieces and not is_low.any():
             return
-        examples = as_examples(batch.filter(is_low), plan)
-        self._pieces.append(examples.with_columns({Example.tuning_key: keys[is_low]}).batch)
+        lowest = examples.take(is_low).with_columns({Example.tuning_key: keys[is_low]})
+        self._pieces.append(lowest.batch)
         if sum(map(len, self._pieces)) > 2 * MOST_EXAMPLES:
             self._pieces = [pa.concat_batches([self.examples().batch])]  # A copy frees the rest.
 

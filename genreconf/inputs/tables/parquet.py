@@ -18,7 +18,7 @@ _SAMPLE_ROWS, _MAX_ROWS = 64, 1 << 17
 _PLAIN_ENCODINGS = {"PLAIN", "RLE"}  # Encodings that store every text whole.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Parquet:
     """Some row groups. `stored_names` gives the file's name for each wanted column."""
 
@@ -27,6 +27,7 @@ class Parquet:
     stored_names: dict[str, str]
     numbers: tuple[str, ...]
     size: int
+    row_bytes: int = 0  # Kept from the first pass, since finding it decodes a whole dictionary.
 
     @classmethod
     def open(cls, file: TableFile, wanted: ColumnRequest) -> list["Parquet"]:
@@ -64,7 +65,8 @@ class Parquet:
             return
         groups, names = list(self.row_groups), list(dict.fromkeys(self.stored_names.values()))
         with _reading(self.file) as opened:
-            rows = min(BATCH_BYTES // _row_bytes(opened, groups, names) + 1, _MAX_ROWS)
+            self.row_bytes = self.row_bytes or _row_bytes(opened, groups, names)
+            rows = min(BATCH_BYTES // self.row_bytes + 1, _MAX_ROWS)
             for batch in opened.iter_batches(rows, groups, names, use_threads=False):
                 columns = {name: batch[stored] for name, stored in self.stored_names.items()}
                 yield batch_of(columns, len(batch), self.numbers)
