@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -145,3 +146,16 @@ def test_an_outage_is_one_message_and_keeps_the_earlier_result(
                     Location.of(f"{hdfs}/missing").exists()
         assert rows_at(f"{hdfs}/out") == earlier
     assert os.listdir() == ["1.pdf"]
+
+
+def test_rollback_in_a_home_on_hdfs(run, hdfs):
+    places = f'home = "{hdfs}/home"\ntraining = "coded.csv"\ninbox = "new.csv"'
+    Path("c.toml").write_text(f'label = "code"\nlearner = "bayes"\n[nightly]\n{places}')
+    write_csv("new.csv", ROWS[:20])
+    current = []
+    for day in 1, 2:  # Another training set makes another model.
+        write_csv("coded.csv", synthetic.records(300, seed=day))
+        run("nightly", "--config", "c.toml", "--date", f"2025-01-0{day}", status=(0, 3))
+        current += re.findall(r"(?m)^\s*(\w+) .* current", run("models", "--config", "c.toml"))
+    printed = run("rollback", "--config", "c.toml")
+    assert re.findall(r"(?m)^\s*(\w+) .* current", printed) == current[:1] != current[1:]

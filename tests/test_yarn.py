@@ -3,12 +3,14 @@
 Each is compared with the same command on the local engine and a local disk.
 """
 
+import io
 import json
 import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pytest
 import synthetic
@@ -110,7 +112,10 @@ def test_featurise_needs_the_full_archive(run, yarn, mode):
     command = "featurise", "@/sorted", "--out", "@/parsed/"
     assert "genreconf-env.tar.gz" in both(run, yarn, *command, mode=mode, status=2)
     both(run, yarn, *command, mode=mode, archive=ARCHIVE)
-    yarn.assert_same("parsed/")
+    there, here = map(pd.DataFrame, (rows_at(f"{yarn.root}/parsed"), read_rows("parsed/")))
+    assert list(there["_link"]) == [f"{yarn.root}/sorted/{name}" for name in here["id"]]
+    place_and_time = ["_link", "_stamp"]
+    assert there.drop(columns=place_and_time).equals(here.drop(columns=place_and_time))
 
 
 def busy_executor(hadoop):
@@ -159,3 +164,49 @@ def test_a_folder_without_permission_is_one_message(run, yarn, model):
     message = yarn(*command, mode="cluster", status=2)
     assert message.startswith(f"Cannot write in {closed}: Permission denied: user=analyst")
     assert closed.names() == ["notes.csv"]
+
+
+def test_three_nights_with_sheets_and_their_export(run, yarn):
+    def office(root, submit):
+        """What people see each night, and the final file. They return both sheets in full."""
+        places = {
+            "home": "home",
+            "training": "coded.csv",
+            "inbox": "in/{date}",
+            "corrections": "back",
+        }
+        lines = [f'{key} = "{root}/{path}"' for key, path in places.items()]
+        lines = ['label = "code"', "[nightly]", "retrain-days = 2", "audit-size = 40", *lines]
+        Path("c.toml").write_text("\n".join(lines))
+        Location.of(f"{root}/back").make_folder()
+        seen = []
+        for date, mode in zip(dates, ("cluster", "client", "cluster"), strict=True):
+            out = "--out", f"{root}/coded/{{date}}/"
+            submit(mode, "nightly", "--config", "c.toml", "--date", date, *out)
+            night = Location.of(f"{root}/home/runs/{date}")
+            manifest = json.loads((night / "manifest.json").read())
+            seen += [manifest["counts"], rows_at(f"{root}/coded/{date}")]
+            for name in "review", "audit":
+                book = io.BytesIO((night / manifest["outputs"][name]).read())
+                sheet = pd.read_excel(book, dtype=str, engine="openpyxl")
+                decided = list(zip(sheet["ref"], sheet["id"].map(truth), strict=True))
+                file = write_csv("sheet.csv", decided, ("ref", "decision"))
+                upload(file, f"{root}/back/{name}-{date}.csv")
+                seen.append(list(sheet["id"]))
+        for mode in MODES:
+            submit(mode, "export", "--config", "c.toml", "--out", f"{root}/final/")
+        assert len(run("models", "--config", "c.toml").splitlines()) > 1
+        return seen
+
+    dates, truth = [f"2025-01-0{day}" for day in (1, 2, 3)], {}
+    for seed, date in enumerate(dates, start=10):
+        rows = [(f"{date}/{id}", *rest) for id, *rest in synthetic.records(300, seed=seed)]
+        truth |= {id: code for id, _, code in rows}
+        write_csv(f"in/{date}/a.csv", [row[:2] for row in rows], ("id", "text"))
+    yarn.put("in", write_csv("coded.csv", synthetic.records(1500)))
+    here = office(".", lambda _, *words: run(*words))
+    files = "--files", "c.toml"
+    assert office(yarn.root, lambda mode, *words: yarn(*words, mode=mode, options=files)) == here
+    yarn.assert_same("final/coded.parquet/", "final/totals.csv")
+    assert sorted(row["id"] for row in read_rows("final/coded.parquet/")) == sorted(truth)
+    assert all(here[2::4]), "There was something to review each night."
