@@ -1,14 +1,17 @@
 """Jobs on a standalone cluster of two one-core executors. These cases need `make archive` first."""
 
 import gzip
+import tarfile
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import services
 from costs import ROLES, process
-from harness import BAYES, LEARNER_ONLY, Bench, megabytes, row
+from harness import BAYES, LEARNER_ONLY, Bench, here, megabytes, row
 from made_up import FILE_ROWS, generated, long_documents
+from peers import read
 from pyarrow import csv, parquet
 
 HEADER = "Work", "Seconds", *(f"{role}: MB, CPU seconds" for role in ROLES)
@@ -35,9 +38,13 @@ class Jobs:
         model = "--model", self.bench.scratch / "model"
         command = self.cluster.command(*arguments, *model, options=options)
         cost = process(*command, also=self.cluster.processes)
-        cells = (f"{cost.peaks[role]:,.0f}, {cost.cpu_seconds[role]:.0f}" for role in ROLES)
-        row(title, f"{cost.seconds:.1f}", *cells)
+        print_cost(title, cost)
         return cost.seconds
+
+
+def print_cost(title, cost):
+    cells = (f"{cost.peaks[role]:,.0f}, {cost.cpu_seconds[role]:.0f}" for role in ROLES)
+    row(title, f"{cost.seconds:.1f}", *cells)
 
 
 @contextmanager
@@ -45,6 +52,29 @@ def jobs_on_cluster(bench, *options):
     assert services.ARCHIVE.exists(), "Run `make archive` first."
     with services.Cluster.running(bench.scratch) as running:
         yield Jobs(bench, running, options)
+
+
+def starting(bench):
+    """The whole of spark-submit, for 100 records and a default model. The target is 20 s."""
+    data, unpacked = bench.scratch / "new.csv", bench.scratch / "env"
+    read(bench.file("naics", "test")).head(100).to_csv(data, index=False)
+    job = "predict", data, "--model", bench.trained("naics"), "--out", f"{bench.scratch}/out/"
+    here(*job)
+    expected = parquet.read_table(bench.scratch / "out")
+    with tarfile.open(services.ARCHIVE) as archive:
+        archive.extractall(unpacked, filter="data")
+    with jobs_on_cluster(bench) as jobs:
+        for title, archive in (
+            ("The full archive", services.ARCHIVE),
+            ("The light archive", services.LIGHT_ARCHIVE),
+            ("The full archive, unpacked beforehand", unpacked),
+        ):
+            command = jobs.cluster.command(*job, options=services.LOG_KERNELS, archive=archive)
+            submit = partial(process, *command, also=jobs.cluster.processes)
+            print_cost(title, bench.median(submit, under=30))
+            assert parquet.read_table(bench.scratch / "out") == expected
+        loaded, compiled = jobs.cluster.kernels()
+    row("Kernels that the executors loaded, and compiled", f"{len(loaded)}, {len(compiled)}")
 
 
 def executors(bench):
@@ -57,7 +87,6 @@ def executors(bench):
         assert len(written) == records
         one = jobs.predict(f"{title}, one executor", data, executors=1)
         size = megabytes(bench.scratch / "out")
-        jobs.predict("100 records, which is the cost of starting", generated(bench, 100))
     row("Two executors beside one; target 1.8x", f"{one / two:.2f}x")
     row("The predictions as Parquet", f"{size:,.0f} MB")
 

@@ -33,11 +33,14 @@ home = "home"
 training = "coded.csv"
 inbox = "new.csv"
 """
+RULES = "text,code\n* midwife *,review\n"
 COMMANDS = (
     "evaluate coded.csv --learner auto,forest --features words+pairs+chars+style --folds 2"
     " --hierarchy chain --out results",
-    "train coded.csv --model model",
+    "train coded.csv --learner neighbours --shard-size 1 --model model",
+    "train coded.csv --rules rules.csv --model model",
     "predict new.csv --model model --out coded/",
+    "confusion coded.csv --predicted code --out confusion",
     "nightly",
     "export --out final/",
 )
@@ -88,8 +91,10 @@ def _warm_up(target: Path, scratch: Path) -> None:
     python("-m", "compileall", "-q", target / "genreconf")
     python("-c", IMPORTS)
     python(ROOT / "examples" / "synthetic.py", scratch)
-    coded = scratch / "coded.csv"  # Letters that fold to several have a kernel of their own.
-    coded.write_text(coded.read_text("utf-8").replace("ss", "ß"), "utf-8")
+    coded = scratch / "coded.csv"  # Quotes, and letters that fold to several, have kernels too.
+    text = coded.read_text("utf-8").replace("ss", "ß")
+    coded.write_text(f'{text}0,"two\nlines",{text.split(",")[-1]}', "utf-8")
+    (scratch / "rules.csv").write_text(RULES)
     (scratch / "job.toml").write_text(CONFIG)
     for command in COMMANDS:
         python("-m", "genreconf", *command.split(), "--config", "job.toml")

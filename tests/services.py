@@ -1,6 +1,7 @@
 """A standalone Spark cluster and an S3 server, both on the loopback address."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -19,6 +20,7 @@ ROOT = Path(__file__).parent.parent
 SPARK_HOME = Path(pyspark.__file__).parent
 ARCHIVE = ROOT / "dist" / "genreconf-env.tar.gz"
 LIGHT_ARCHIVE = ROOT / "dist" / "genreconf-light.tar.gz"
+LOG_KERNELS = "--conf", "spark.executorEnv.NUMBA_DEBUG_CACHE=1"
 
 
 def upload(path, uri):
@@ -90,18 +92,22 @@ def s3_environment(port):
 class Cluster:
     """A master and two one-core workers. Their Python has no packages, and they have no home."""
 
-    def __init__(self, url, python, workers):
-        self.url, self.python, self.workers = url, python, workers
+    def __init__(self, url, folder, workers):
+        self.url, self.folder, self.workers = url, folder, workers
+        self.python = folder / "bare" / "bin" / "python"
+
+    def kernels(self):
+        """The kernels that executors have loaded, and compiled, in jobs with `LOG_KERNELS`."""
+        logs = "".join(log.read_text() for log in self.folder.glob("*/app-*/*/stderr"))
+        return [re.findall(f"data {event} (.*)", logs) for event in ("loaded from", "saved to")]
 
     def command(self, job, *arguments, options=(), archive=ARCHIVE):
+        """A job as the manual submits it. The archive may be a folder, in which it is unpacked."""
         launcher = [SPARK_HOME / "bin" / "spark-submit", "--master", self.url]
-        launcher += [
-            "--properties-file",
-            ROOT / "conf" / "standalone.properties",
-            "--archives",
-            f"{archive}#env",
-        ]
+        launcher += ["--properties-file", ROOT / "conf" / "standalone.properties"]
         for name, value in {
+            "spark.archives": "" if archive.is_dir() else f"{archive}#env",
+            "spark.executorEnv.PYTHONPATH": archive if archive.is_dir() else "env",
             "spark.executor.cores": 1,
             "spark.pyspark.python": self.python,
             "spark.pyspark.driver.python": sys.executable,
@@ -156,4 +162,4 @@ class Cluster:
         master, port = daemon("master.Master")
         url = f"spark://127.0.0.1:{port}"
         with master, worker("first") as first, worker("second") as second:
-            yield cls(url, folder / "bare" / "bin" / "python", [first, second])
+            yield cls(url, folder, [first, second])

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
+import tarfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -234,3 +236,32 @@ def test_killing_an_executor_changes_nothing(run, cluster):
         assert job.returncode == 0
         assert "Lost executor" in Path("log").read_text()
     assert rows_at("s3://bucket/a") == rows_at("s3://bucket/b")
+
+
+@pytest.mark.cluster
+def test_executors_compile_nothing_from_the_light_archive(run, cluster, example):
+    """Numba is told of another processor than the one on which the archive was built."""
+    options = *services.LOG_KERNELS, "--conf", "spark.executorEnv.NUMBA_CPU_NAME=nehalem"
+    model, out = Path("model").resolve(), f"{Path.cwd()}/out/"
+    for step in (
+        ("train", example / "coded.csv", *OPTIONS, "--model", model),
+        ("predict", example / "new.csv", "--model", model, "--out", out),
+    ):
+        submit(cluster.command(*step, options=options, archive=services.LIGHT_ARCHIVE))
+    loaded, compiled = cluster.kernels()
+    assert loaded
+    assert compiled == []
+
+
+@pytest.mark.cluster
+def test_the_archive_holds_every_kernel_but_the_encoders():
+    """If one is missing, add a command that needs it to scripts/archive.py."""
+    with tarfile.open(services.LIGHT_ARCHIVE) as archive:
+        shipped = set(re.findall(r"/(\w+\.\w+)_[0-9a-f]{8}-.*\.nbc", "\n".join(archive.getnames())))
+    declared = {
+        f"{source.stem}.{name}"
+        for source in (services.ROOT / "genreconf").rglob("*.py")
+        if source.parent.name != "encoder"
+        for name in re.findall(r"@kernel\ndef (\w+)", source.read_text())
+    }
+    assert declared - shipped == {"counting._count"}  # Only the Python interface calls it.
