@@ -23,7 +23,7 @@ STAGES = [
     (
         IN_PAIRS,
         "encoders.encoder_accuracy promise.promise quality.peer_accuracy promise.strangers "
-        "quality.genres quality.accuracy",
+        "quality.genres quality.accuracy bundles.bundles",
     ),
     (ALONE, "speed.whole_bayes speed.neighbours speed.chain speed.grid speed.confusion"),
     (ALONE, "speed.documents scans.sort_scans"),
@@ -35,7 +35,7 @@ STAGES = [
         IN_PAIRS,
         "audits.final_file backlog.backlog backlog.backlog_peer backlog.backlog_encoder "
         "backlog.backlog_documents audits.later_posts audits.audit_test "
-        "members.members nights.kills quality.thesis nights.month "
+        "levels.levels levels.subgroups members.members nights.kills quality.thesis nights.month "
         "quality.learners totals.corrected_totals production.new_edition production.index_as_rules",
     ),
 ]

@@ -34,7 +34,8 @@ def parse(tmp_path):
     def parse(content, extension="", **reading):
         (tmp_path / "file").write_bytes(content)
         parsed = parsing.parse(File(str(tmp_path / "file"), extension, reading=Reading(**reading)))
-        return parsed._replace(format=None, pages=None)  # These tests compare content across files.
+        # These tests compare content across files.
+        return parsed._replace(format=None, pages=None, leaves=None)
 
     return parse
 
@@ -210,3 +211,6 @@ def test_the_earliest_models_are_given_pages_as_they_come(run, parse):
     write_files("new", {"scan.tif": image_of(PAGE), "stamped.pdf": pdf_of([PAGE, STAMP])})
     run("predict", "new", "--model", ROOT / "tests/stored/v1-documents", "--out", "out.csv")
     assert [row["evidence"] for row in read_rows("out.csv")] == ["image", "text"]
+    run("featurise", "new", "--no-ocr", "--out", "parsed")
+    model = "--model", ROOT / "tests/stored/v1-documents"
+    assert "by another release" in run.refuses("predict", "parsed", *model, "--out", "out.csv")

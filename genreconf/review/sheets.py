@@ -19,6 +19,7 @@ from genreconf.storage.sheets import write_sheet
 
 REVIEW, AUDIT = "review.xlsx", "audit.xlsx"
 DECISION, REF, EARLIER = "decision", "ref", "earlier decisions"
+BY_PAGE = "genres by page"
 EXCERPT = 300  # The characters of a document that a sheet shows, and of a cell that are checked.
 
 _OUR_HEADINGS = ("id", "records", DECISION, "confidence", "reason", "partial", REF, EARLIER)
@@ -34,6 +35,7 @@ class ReviewRow(SheetRow):
     partial = Column(pa.string(), "")
     earlier = Column(pa.string())  # For a ruling: what was entered or answered before.
     link = Column(pa.string())  # For a document: its file.
+    genres_by_page = Column(pa.string())  # For a document of mixed genres.
 
 
 def headings(layout: Layout) -> dict[str, str]:
@@ -73,6 +75,8 @@ class Sheets:
         for place in range(SUGGESTIONS):
             columns[f"suggestion {place + 1}"] = _titled(rows.suggestions, place, title_of)
         columns |= {"confidence": rows.confidence, "reason": rows.review_reason}
+        if rows.genres_by_page.null_count < len(rows):
+            columns[BY_PAGE] = rows.genres_by_page
         if not equals(rows.partial, "").all():
             columns["partial"] = rows.partial
         self._write(REVIEW, columns | {REF: rows.ref}, rows)
@@ -90,7 +94,8 @@ class Sheets:
 
     def _write(self, name: str, columns: dict[str, pa.Array], rows: ReviewRow) -> None:
         wide = [heading for heading in headings(self.layout).values() if heading != "id"]
-        wide += [EARLIER, REF, *(f"suggestion {place + 1}" for place in range(SUGGESTIONS))]
+        wide += [EARLIER, BY_PAGE, REF]
+        wide += [f"suggestion {place + 1}" for place in range(SUGGESTIONS)]
         widths = dict.fromkeys(wide, _WIDE) | {"records": _NARROW}
         write_sheet(self.folder / name, pa.table(columns), widths)
         add_thumbnails(self.folder / name, pa.table(rows.batch))

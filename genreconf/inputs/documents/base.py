@@ -59,6 +59,7 @@ class Parsed(NamedTuple):
         evidence: `text`, `ocr` or `image`.
         caution: Why a person should look at it, whatever a model says.
         cover: The content of a first leaf that was passed over, as JSON.
+        leaves: Pages from all through the file, as JSON.
         format: The usual extension of the format that the content shows.
         pages: The number of pages in the whole file.
     """
@@ -68,6 +69,7 @@ class Parsed(NamedTuple):
     evidence: str | None = None
     caution: str | None = None
     cover: str | None = None
+    leaves: str | None = None
     thumbnail: bytes | None = None
     reason: str | None = None
     format: str | None = None

@@ -32,7 +32,9 @@ from genreconf.records import FILE_FACTS, Record
 
 # The columns that only documents have, by role. Models use the findings, review sheets show the
 # previews, and the catalogue says which file a row is about.
-FINDINGS = {c.name: f"_{c.name}" for c in (Record.evidence, Record.caution, Record.cover)}
+FINDINGS = {
+    c.name: f"_{c.name}" for c in (Record.evidence, Record.caution, Record.cover, Record.leaves)
+}
 PREVIEWS = {Record.link.name: "_link", Record.thumbnail.name: THUMBNAIL}
 CATALOGUE = {c.name: f"_{c.name}" for c in (*FILE_FACTS, Record.filing_name)}
 

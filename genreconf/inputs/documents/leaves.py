@@ -1,6 +1,5 @@
 """Find the document among the leaves of a scan: past blank ones and a cover, inside the border."""
 
-import base64
 import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -12,6 +11,7 @@ from genreconf.features import layout
 from genreconf.inputs.documents import layers, ocr, scans
 from genreconf.inputs.documents.base import File, Parsed, opening
 from genreconf.inputs.documents.pages import Page, parse_directly, text_of, thumbnail
+from genreconf.inputs.documents.sampled import Leaf
 
 # A leaf is nearly blank with less print and less ink than this: a page number, dust, punched holes.
 _BLANK_LETTERS, _BLANK_INK = 25, 0.01
@@ -19,35 +19,40 @@ _COVER_LETTERS = 600  # A leaf with less print than this may be a cover, if anot
 _FEWEST_READ = 8  # Letters. Less than this from OCR is no text.
 
 
-def parse(pages: Sequence[Page], file: File) -> Parsed:
-    """The first leaf that is neither blank nor a possible cover. The cover is kept beside it."""
+def parse(pages: Sequence[Page], file: File) -> tuple[int, Parsed]:
+    """The index and the content of the first leaf that is neither blank nor a possible cover."""
     leaves = _filled_leaves(pages, file)
     first = next(leaves, None)
     if first is None:
         parsed = parse_directly(pages, file)
-        return parsed._replace(caution="nearly_blank" if parsed.image or parsed.text else None)
+        return 0, parsed._replace(caution="nearly_blank" if parsed.image or parsed.text else None)
     may_be_cover = first.letters < _COVER_LETTERS or not first.is_scan
     second = next(leaves, None) if may_be_cover else None
     if second is None or not second.is_scan:
-        return first.parse()
+        return first.index, first.parse()
     front = first.parse(alone=True)
-    image = base64.b64encode(front.image or b"").decode()
-    cover = json.dumps({"text": front.text, "image": image, "evidence": front.evidence})
-    return second.parse()._replace(cover=cover)
+    cover = Leaf(front.text or "", front.image, front.evidence or "", first.index + 1)
+    return second.index, second.parse()._replace(cover=json.dumps(cover.stored()))
+
+
+def parse_alone(page: Page, file: File) -> Parsed | None:
+    """The content of one page, unless it is blank."""
+    leaf = _Leaf([page], 0, file._replace(with_thumbnail=False))
+    return None if leaf.is_blank else leaf.parse()
 
 
 def _filled_leaves(pages: Sequence[Page], file: File) -> Iterator["_Leaf"]:
     for number in range(len(pages)):
-        leaf = _Leaf(pages[number:], file)
+        leaf = _Leaf(pages, number, file)
         if not leaf.is_blank:
             yield leaf
 
 
 class _Leaf:
-    """A leaf is a scanned page without stamps and border. It is the first of the given `pages`."""
+    """A leaf is a scanned page without stamps and border."""
 
-    def __init__(self, pages: Sequence[Page], file: File) -> None:
-        self._pages, self._page, self._file = pages, pages[0], file
+    def __init__(self, pages: Sequence[Page], index: int, file: File) -> None:
+        self.index, self._pages, self._page, self._file = index, pages[index:], pages[index], file
         picture = self._page.render(scans.SIDE, bare=True)
         scale = min(max(*picture.size, layout.SIDE), scans.SIDE) / max(picture.size)
         width, height = (max(round(side * scale), layout.GRID) for side in picture.size)

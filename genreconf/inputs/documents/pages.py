@@ -21,6 +21,10 @@ class Page(Protocol):
         """Its text layer."""
 
     @property
+    def aspect(self) -> float | None:
+        """Its width over its height, if its format states a size of paper."""
+
+    @property
     def is_picture(self) -> bool:
         """Whether it is mostly an image, as a scan is."""
 

@@ -13,7 +13,8 @@ class Reading:
     """A version of the readers, and whether they use OCR.
 
     Version 1 takes pages as they come. Version 2 looks past stamps, borders and covers. Version 3
-    reads all the words of HTML, also in mail, and what a Word file imports or holds as a picture.
+    reads all the words of HTML, also in mail, and what a Word file imports or holds as a picture,
+    and samples leaves through a long file.
     """
 
     version: int = VERSION
@@ -35,6 +36,15 @@ class Reading:
     def characters(self) -> int:
         """The most text that is kept of a document. More tells no more of its genre."""
         return 20_000 if self.version == 1 else 10_000
+
+    @property
+    def samples_leaves(self) -> bool:
+        """Whether pages from all through a file are kept, to find files of mixed genres."""
+        return self.version > 2
+
+    def can_replace(self, trained: "Reading") -> bool:
+        """Whether it finds all that a model's reading does, and sees pages in the same way."""
+        return self.version == trained.version or self.version > trained.version > 1
 
     @classmethod
     def named(cls, name: str) -> Self:

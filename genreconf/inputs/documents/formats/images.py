@@ -40,9 +40,11 @@ def parse(file: File) -> Parsed:
         try:
             stored = _open(opened)
             numbers = _page_numbers(stored)
-            frames = [_Frame(stored, number) for number in numbers if number < file.reading.pages]
+            frames = [_Frame(stored, number) for number in numbers]
+            opening_count = sum(number < file.reading.pages for number in numbers)
             format = "jpeg" if stored.format == "MPO" else str(stored.format).lower()
-            return parse_pages(frames, file)._replace(format=format, pages=len(numbers))
+            parsed = parse_pages(frames, opening_count, file)
+            return parsed._replace(format=format, pages=len(numbers))
         except Image.DecompressionBombError:
             return Parsed(reason="too_large")
         except (TypeError, KeyError):  # As Pillow meets a TIFF whose later pages are cut off.
@@ -76,7 +78,7 @@ class _Frame:
     stored: Image.Image
     number: int
 
-    text = ""
+    text, aspect = "", None
     is_picture = is_text_hidden = True
 
     def render(self, side: int, bare: bool = False) -> Image.Image:

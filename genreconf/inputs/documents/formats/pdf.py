@@ -38,10 +38,10 @@ def parse(file: File) -> Parsed:
             if file.reading.version > 1 and document.get_formtype() != raw.FORMTYPE_NONE:
                 document.init_forms()
                 raw.FPDF_RemoveFormFieldHighlight(document.formenv)  # Paper has none.
-            count = min(len(document), file.reading.pages)
-            first = [_Page(document, number) for number in range(count)]
-            parsed = parse_pages(first, file)._replace(format="pdf", pages=len(document))
-            return parsed._replace(caution="wrapper") if _is_wrapper(document, first) else parsed
+            pages = [_Page(document, number) for number in range(len(document))]
+            parsed = parse_pages(pages, file.reading.pages, file)
+            parsed = parsed._replace(format="pdf", pages=len(pages))
+            return parsed._replace(caution="wrapper") if _is_wrapper(document, pages) else parsed
     except pdfium.PdfiumError as error:
         locked = error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
         return Parsed(reason="locked_file" if locked else "damaged_file", format="pdf")
@@ -56,13 +56,13 @@ def _whole(path: str) -> Path | bytes | None:
         return data[: end + len(_END)] if end >= 0 and data.find(b" obj", end) < 0 else None
 
 
-def _is_wrapper(document: pdfium.PdfDocument, first: list["_Page"]) -> bool:
+def _is_wrapper(document: pdfium.PdfDocument, pages: list["_Page"]) -> bool:
     """Whether its page only stands in for a form that Acrobat builds, or for attached files."""
-    if len(first) != 1:
+    if len(pages) != 1:
         return False
     if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
         return True
-    if first[0].text.lstrip().lower().startswith("please wait"):
+    if pages[0].text.lstrip().lower().startswith("please wait"):
         return True
     attached = (
         document.get_attachment(at).get_name() for at in range(document.count_attachments())
@@ -89,6 +89,11 @@ class _Page:
             text = layer.get_text_range()
         self._page.set_rotation(rotation)
         return "\n".join([text, *self._filled_in()])
+
+    @property
+    def aspect(self) -> float:
+        width, height = self._page.get_size()
+        return round(float(width / max(height, 1)), 3)
 
     @cached_property
     def is_picture(self) -> bool:
