@@ -20,7 +20,7 @@ def accuracy_and_auto_share(run, records, model):
 def test_more_texts_never_give_fewer_held_out_ones(count, more):
     fewer, many = (n * out_of_fold.held_out_share(n) for n in (count, count + more))
     assert many >= fewer - 1e-6
-    assert fewer >= min(count, 15_000) - 1e-6
+    assert fewer >= min(count, 12_000) - 1e-6
 
 
 def test_repeats_change_neither_the_members_nor_their_caps(run, monkeypatch):

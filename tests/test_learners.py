@@ -41,7 +41,8 @@ def make(seed, records=200, terms=60, classes=5, length=6):
 
 
 def part(examples, rows):
-    return Examples(*(column[rows] for column in vars(examples).values()))
+    columns = examples.vectors, examples.classes, examples.weights, examples.copies
+    return Examples(*(column[rows] for column in columns))
 
 
 def counts_of(examples, classes=5):

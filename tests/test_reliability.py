@@ -1,4 +1,3 @@
-import math
 import random
 
 import numpy as np
@@ -210,10 +209,9 @@ def test_wrong_labels_head_the_list_of_doubts(run):
     )
 
 
-@pytest.mark.parametrize("largest_fold", [30_000, 40])
+@pytest.mark.parametrize("largest_fold", [120, 40])
 def test_doubts_cover_the_folds_that_training_does_not_answer(run, monkeypatch, largest_fold):
-    monkeypatch.setattr(out_of_fold, "_ANSWERED_FOLDS", [(math.inf, 1)])
-    monkeypatch.setattr(out_of_fold, "LARGEST_FOLD", largest_fold)
+    monkeypatch.setattr(out_of_fold, "MOST_HELD_OUT", largest_fold)
     trades = ["nurse", "welder", "baker"]
     rows = [(n, f"{trades[n % 3]} grade {n}", trades[(n + (n < 20)) % 3]) for n in range(600)]
     printed = run.train(rows, "--doubts", "doubts.csv")

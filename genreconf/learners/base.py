@@ -29,13 +29,16 @@ class Learner(Protocol):
 class Examples:
     """Distinct training records, in an order that depends on their content alone.
 
-    An example stands for `copies` equal records, whose weights add up to `weights`.
+    An example stands for `copies` equal records, whose weights add up to `weights`. The examples
+    of a fold are only a `share` of the final model's. A learner must give them as many epochs as
+    it gives those, or its held-out scores would be on another scale.
     """
 
     vectors: Matrix  # (examples, features)
     classes: Array  # (examples,)
     weights: Array  # (examples,) in multiples of 1 / `WEIGHT_UNIT`
     copies: Array  # (examples,)
+    share: float = 1.0
 
 
 @dataclass(frozen=True)

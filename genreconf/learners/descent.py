@@ -1,10 +1,13 @@
 """What the learners that fit a softmax loss by stochastic gradient descent have in common."""
 
+import math
+from typing import ClassVar, Protocol
+
 import numpy as np
 
 from genreconf.arrays import Array
 from genreconf.kernels import helper
-from genreconf.learners.base import WEIGHT_UNIT, Targets
+from genreconf.learners.base import WEIGHT_UNIT, Examples, Learner, Targets
 
 GROUP_WEIGHT = 0.4  # The weight of a group's score in a class's score. The class itself has 1.
 
@@ -13,24 +16,43 @@ _MAX_WEIGHT = 16  # No example counts for more than this many records.
 _NEGLIGIBLE = 0.003  # Classes less likely than this are not pushed down.
 
 
+class Descent(Protocol):
+    """A learner while it is being fitted, to all examples at once or to some at a time."""
+
+    epochs: ClassVar[int]  # The fewest; small sets get more.
+
+    @property
+    def weights(self) -> tuple[Array, ...]:
+        """Views of the matrices that `run` changes. The weights in a row move together."""
+
+    def run(self, examples: Examples, visits: Array, steps: Array) -> None:
+        """Take a step for each visit to an example, as `schedule` lists them."""
+
+    def finish(self) -> Learner:
+        """The fitted learner. This may use up the weights."""
+
+
 def stage_weights(targets: Targets) -> Array:
     """The weight of each stage in a class's score. The first stage is the class itself."""
     return np.array([1] + [GROUP_WEIGHT] * (targets.paths.shape[1] - 1), np.float32)
 
 
-def schedule(weights: Array, epochs: int, visits: int, seed: int) -> tuple[Array, Array]:
-    """The order in which examples are visited, and step sizes that decay linearly to 0.
+def schedule(
+    weights: Array, epochs: int, visits: float, seed: int, rates: tuple[float, float] = (1, 0)
+) -> tuple[Array, Array]:
+    """The order in which examples are visited, and step sizes that fall linearly between `rates`.
 
     An example with a high weight is visited more often. A small set gets more than `epochs` epochs,
-    up to about `visits` visits in all.
+    up to `visits` visits in all.
     """
     mass = np.minimum(weights / WEIGHT_UNIT, _MAX_WEIGHT)
     repeats = np.ceil(mass).astype(np.int64)
     epoch = np.repeat(np.arange(len(weights)), repeats)
-    epochs = int(np.clip(round(visits / max(len(epoch), 1)), epochs, _MAX_EPOCHS))
+    length = min(max(int(visits), epochs * len(epoch)), _MAX_EPOCHS * len(epoch))
     random = np.random.RandomState(seed)  # Its stream is frozen across NumPy versions.
-    order = np.concatenate([random.permutation(epoch) for _ in range(epochs)])
-    return order, np.linspace(1, 0, len(order), endpoint=False) * (mass / repeats)[order]
+    started = math.ceil(length / len(epoch)) if length else 1
+    order = np.concatenate([random.permutation(epoch) for _ in range(started)])[:length]
+    return order, np.linspace(*rates, len(order), endpoint=False) * (mass / repeats)[order]
 
 
 @helper

@@ -6,6 +6,7 @@ subclasses, a class's score is the weighted sum of its targets' scores, and they
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from genreconf.learners.postings import Postings, accumulate, term_span
 
 _MARGIN = 6.0  # An example causes updates until its class leads by this, in log odds.
 _RATE = 6.0  # The first step size. Vectors have unit length, so it suits any set.
-_EPOCHS, _VISITS = 3, 60_000  # The fewest epochs; small sets get more, up to this many visits.
+_VISITS = 60_000  # Small sets get more epochs, up to this many visits.
 _TERM_VISITS = 12_000_000  # Limits visits times terms, since long texts need fewer visits.
 _MAX_LENGTH = 256  # Terms with more weights than this sort as equal.
 
@@ -32,27 +33,56 @@ class Linear:
     @classmethod
     def fit(cls, examples: Examples, targets: Targets, seed: int) -> "Linear":
         """Fit on one core. The result depends on the examples and the seed alone."""
+        vectors = examples.vectors
         membership = targets.membership(np.float32)
         example_targets = one_hot(examples.classes, len(targets.paths)) @ membership
-        weights = Postings.of((example_targets.T.tocsr() @ examples.vectors).T)
-        weights.values[:] = 0
-        offsets = np.where(example_targets.sum(axis=0) > 0, 0, IMPOSSIBLE).astype(np.float32)
-        vectors = examples.vectors
-        lengths = np.diff(weights.starts[:, 0]).clip(max=_MAX_LENGTH - 1).astype(np.uint8)
-        indptr = vectors.indptr
-        longest = int(lengths.max(initial=0))
-        csr = indptr, *_sort_by_length(indptr, vectors.indices, vectors.data, lengths, longest)
-        stages = np.ascontiguousarray(targets.paths.T)
+        occurring = (example_targets.T.tocsr() @ vectors).T
+        descent = LinearDescent.start(occurring, example_targets.sum(axis=0) > 0, targets)
         max_visits = min(_VISITS, _TERM_VISITS * vectors.shape[0] // max(vectors.nnz, 1))
-        visits, steps = schedule(examples.weights, _EPOCHS, max_visits, seed)
-        _run_sgd(*csr, examples.classes, visits, steps * _RATE, weights.arrays, offsets, stages)
-        return cls(weights, offsets)
+        visits = max_visits * examples.share
+        descent.run(examples, *schedule(examples.weights, descent.epochs, visits, seed))
+        return descent.finish()
 
     def scores(self, vectors: Matrix) -> tuple[Array]:
         """Scores of shape (records, targets)."""
         scores = self.weights.product(vectors)
         scores += self.offsets
         return (scores,)
+
+
+@dataclass(frozen=True)
+class LinearDescent:
+    """The `Descent` of a `Linear` learner."""
+
+    epochs: ClassVar[int] = 3
+
+    learner: Linear
+    stages: Array  # (stages, classes)
+
+    @classmethod
+    def start(cls, occurring: Matrix, has_examples: Array, targets: Targets) -> "LinearDescent":
+        """A weight of zero for each entry of `occurring`, a (terms, targets) matrix."""
+        weights = Postings.of(occurring)
+        weights.values[:] = 0
+        offsets = np.where(has_examples, 0, IMPOSSIBLE).astype(np.float32)
+        return cls(Linear(weights, offsets), np.ascontiguousarray(targets.paths.T))
+
+    @property
+    def weights(self) -> tuple[Array]:
+        """Each weight moves by itself."""
+        return (self.learner.weights.values[:, None],)
+
+    def run(self, examples: Examples, visits: Array, steps: Array) -> None:
+        """Take a step for each visit."""
+        table, offsets, vectors = self.learner.weights, self.learner.offsets, examples.vectors
+        lengths = np.diff(table.starts[:, 0]).clip(max=_MAX_LENGTH - 1).astype(np.uint8)
+        indptr, longest = vectors.indptr, int(lengths.max(initial=0))
+        csr = indptr, *_sort_by_length(indptr, vectors.indices, vectors.data, lengths, longest)
+        _run_sgd(*csr, examples.classes, visits, steps * _RATE, table.arrays, offsets, self.stages)
+
+    def finish(self) -> Linear:
+        """The fitted learner."""
+        return self.learner
 
 
 @kernel

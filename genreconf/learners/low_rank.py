@@ -8,7 +8,7 @@ differ.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ MAX_TERMS = 1 << 17  # Only the commonest terms get an embedding.
 
 _MARGIN = 5.0  # An example causes updates until its class leads by this, in log odds.
 _TERM_RATE, _CLASS_RATE = 3.0, 0.01  # First step sizes. A class is moved by many more examples.
-_EPOCHS, _VISITS = 4, 80_000  # The fewest epochs; small sets get more, up to this many visits.
+_VISITS = 80_000  # Small sets get more epochs, up to this many visits.
 _KEEP_PROBABILITY = 0.5  # Dropout of an example's terms regularises, and saves time.
 _BATCH_SIZE = 4  # Records scored at once, so that class embeddings are fetched less often.
 _UPDATE_INTERVAL = 256  # Visits between updates of the classes, or fewer if classes are few.
@@ -46,33 +46,12 @@ class LowRank:
     @classmethod
     def fit(cls, examples: Examples, targets: Targets, seed: int) -> "LowRank":
         """Fit on one core. The result depends on the examples and the seed alone."""
-        vectors, class_count = examples.vectors, len(targets.paths)
-        rows, shares = _shared_embeddings(vectors)
-        has_examples = np.bincount(examples.classes, minlength=class_count) > 0
-        offsets = np.where(has_examples, 0, IMPOSSIBLE).astype(np.float32)
-        terms = aligned_zeros(rows.max(initial=0) + 1, RANK)
-        classes, padded_offsets = _pad(np.zeros((RANK, class_count)), offsets)
-        groups = aligned_zeros(targets.width, RANK)
-        groups[:] = np.random.RandomState(seed).normal(0, RANK**-0.5, groups.shape)
-        values = vectors.data * shares[vectors.indices]
-        _run_sgd(
-            (vectors.indptr, rows[vectors.indices], values, examples.classes),
-            *schedule(examples.weights, _EPOCHS, _VISITS, seed + 1),
-            _Embeddings(terms, classes, padded_offsets),
-            _Groups(groups, targets.paths, stage_weights(targets)),
-            _Workspace(
-                class_rows=aligned_zeros(class_count, RANK),
-                updates=aligned_zeros(class_count, RANK),
-                embeddings=aligned_zeros(_BATCH_SIZE, RANK),
-                gradients=aligned_zeros(_BATCH_SIZE, RANK),
-                scores=aligned_zeros(_BATCH_SIZE, len(padded_offsets)),
-                kept=np.empty((_BATCH_SIZE, np.diff(vectors.indptr).max(initial=0) + 1), np.int32),
-            ),
-        )
-        steps = np.maximum(terms.max(axis=1), -terms.min(axis=1)).clip(_TINY) / 127
-        terms /= steps[:, None]
-        quantised = np.rint(terms, out=terms).astype(np.int8)
-        return cls(rows, shares * steps[rows], quantised, classes[:, :class_count].copy(), offsets)
+        rows, shares = _shared_embeddings(examples.vectors)
+        has_examples = np.bincount(examples.classes, minlength=len(targets.paths)) > 0
+        descent = LowRankDescent.start(rows, shares, has_examples, targets, seed)
+        visits = _VISITS * examples.share
+        descent.run(examples, *schedule(examples.weights, descent.epochs, visits, seed + 1))
+        return descent.finish()
 
     def scores(self, vectors: Matrix) -> tuple[Array]:
         """Scores of shape (records, classes)."""
@@ -85,6 +64,65 @@ class LowRank:
     @cached_property
     def _padded(self) -> "_Embeddings":
         return _Embeddings(self.terms, *_pad(self.classes, self.offsets))
+
+
+@dataclass(frozen=True)
+class LowRankDescent:
+    """The `Descent` of a `LowRank` learner. Term t's embedding is `shares[t] * terms[rows[t]]`."""
+
+    epochs: ClassVar[int] = 4
+
+    rows: Array
+    shares: Array
+    terms: Array
+    groups: "_Groups"
+    offsets: Array
+
+    @classmethod
+    def start(
+        cls, rows: Array, shares: Array, has_examples: Array, targets: Targets, seed: int
+    ) -> "LowRankDescent":
+        """Terms start at zero, and targets at random."""
+        embeddings = aligned_zeros(targets.width, RANK)
+        embeddings[:] = np.random.RandomState(seed).normal(0, RANK**-0.5, embeddings.shape)
+        groups = _Groups(embeddings, targets.paths, stage_weights(targets))
+        offsets = np.where(has_examples, 0, IMPOSSIBLE).astype(np.float32)
+        return cls(rows, shares, aligned_zeros(rows.max(initial=0) + 1, RANK), groups, offsets)
+
+    @property
+    def weights(self) -> tuple[Array, Array]:
+        """The embeddings of the terms and of the targets."""
+        return self.terms, self.groups.embeddings
+
+    def run(self, examples: Examples, visits: Array, steps: Array) -> None:
+        """Take a step for each visit."""
+        vectors, class_count = examples.vectors, len(self.offsets)
+        classes, offsets = _pad(np.zeros((RANK, class_count)), self.offsets)
+        values = vectors.data * self.shares[vectors.indices]
+        _run_sgd(
+            (vectors.indptr, self.rows[vectors.indices], values, examples.classes),
+            visits,
+            steps,
+            _Embeddings(self.terms, classes, offsets),
+            self.groups,
+            _Workspace(
+                class_rows=aligned_zeros(class_count, RANK),
+                updates=aligned_zeros(class_count, RANK),
+                embeddings=aligned_zeros(_BATCH_SIZE, RANK),
+                gradients=aligned_zeros(_BATCH_SIZE, RANK),
+                scores=aligned_zeros(_BATCH_SIZE, len(offsets)),
+                kept=np.empty((_BATCH_SIZE, np.diff(vectors.indptr).max(initial=0) + 1), np.int32),
+            ),
+        )
+
+    def finish(self) -> LowRank:
+        """The fitted learner. The terms' embeddings are quantised in place."""
+        terms, (embeddings, paths, stage_shares) = self.terms, self.groups
+        classes = (embeddings[paths] * stage_shares[:, None]).sum(axis=1).T.copy()
+        steps = np.maximum(terms.max(axis=1), -terms.min(axis=1)).clip(_TINY) / 127
+        terms /= steps[:, None]
+        quantised = np.rint(terms, out=terms).astype(np.int8)
+        return LowRank(self.rows, self.shares * steps[self.rows], quantised, classes, self.offsets)
 
 
 class _Embeddings(NamedTuple):
@@ -120,6 +158,18 @@ def _pad(classes: Array, offsets: Array) -> tuple[Array, Array]:
     return padded, offsets
 
 
+def _commonest(document_frequency: Array) -> Array:
+    return np.argsort(-document_frequency, kind="stable")[:MAX_TERMS]
+
+
+def separate_embeddings(document_frequency: Array) -> tuple[Array, Array]:
+    """Like `_shared_embeddings`, but with a row for each common term. It needs no examples."""
+    common = _commonest(document_frequency)
+    rows = np.full(len(document_frequency), -1, np.int32)
+    rows[common] = np.arange(len(common))
+    return rows, (rows >= 0).astype(np.float32)
+
+
 def _shared_embeddings(vectors: Matrix) -> tuple[Array, Array]:
     """Each term's row among the embeddings, or -1 for a rare term, and its factor for that row.
 
@@ -127,8 +177,7 @@ def _shared_embeddings(vectors: Matrix) -> tuple[Array, Array]:
     nearly the same embedding. They share a row, with factors whose squares add up to 1, so that a
     step moves their sum as far as if each had a separate row.
     """
-    document_frequency = occurrences(vectors.indices, vectors.shape[1])
-    common = np.argsort(-document_frequency, kind="stable")[:MAX_TERMS]
+    common = _commonest(occurrences(vectors.indices, vectors.shape[1]))
     signatures, squares = np.zeros(vectors.shape[1], np.uint64), np.zeros(vectors.shape[1])
     _sign_terms(vectors.indptr, vectors.indices, vectors.data, signatures, squares)
     _, shared = np.unique(signatures[common], return_inverse=True)

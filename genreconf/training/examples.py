@@ -54,7 +54,8 @@ class DistinctExamples:
 
     def examples(self, featuriser: Featuriser) -> Examples:
         """The examples' vectors, in order of class and content."""
-        return _examples(self._joined, _vectors(self._kept(), featuriser)[self._order])
+        vectors = _vectors(self._kept(), featuriser)[self._order]
+        return _examples(self._joined, vectors, self._plan.fitted_share)
 
     def names(self) -> pa.Array:
         """Each example's id and excerpt, where allowed, by which explanations name it."""
@@ -86,9 +87,9 @@ def _vectors(batches: Iterable[pa.RecordBatch], featuriser: Featuriser) -> Matri
     return stack((featuriser.vectors(Fields(batch)).matrix for batch in batches), featuriser.width)
 
 
-def _examples(joined: Example, vectors: Matrix) -> Examples:
-    columns = joined.class_number, joined.total_weight, joined.copies
-    return Examples(vectors, *(column.copy() for column in columns))
+def _examples(joined: Example, vectors: Matrix, share: float = 1) -> Examples:
+    classes, weights = joined.class_number.copy(), joined.total_weight.copy()
+    return Examples(vectors, classes, weights, joined.copies.copy(), share)
 
 
 def _names(batch: pa.RecordBatch, plan: Plan) -> pa.Array:

@@ -32,8 +32,8 @@ from genreconf.training.tuning import Tuning, is_tuned, tuning_keys
 
 # Each fold costs a fit. So past the first number of distinct texts only a share of them is held
 # out, though never fewer than that number. More than the second would hardly sharpen the bound.
-ALL_HELD_OUT, MOST_HELD_OUT, _HELD_OUT_SHARE = 15_000, 30_000, 0.6
-_LARGEST_FOLD = 0.225  # Of the texts. Members that lack more would understate the model.
+ALL_HELD_OUT, MOST_HELD_OUT, _HELD_OUT_SHARE = 12_000, 30_000, 0.6
+_LARGEST_FOLD = 0.2  # Of the texts. Members that lack more would understate the model.
 
 # The variants of an out-of-fold row. All teach the meta-classifier, but only an `ORIGINAL` training
 # record can set a threshold. A `DECIDED` row is a nightly job's decision. The rest are documents
@@ -71,7 +71,9 @@ def cross_fit(
     fitted = fit_members(records, plan, ()) if is_tuned(plan) else None
     # Where a fold would cost a pass, Bayes subtracts it. A crosswalk's guesses differ by fold.
     sums = fitted.sums if fitted and not plan.fits_a_worker() and not plan.crosswalk else None
-    answer = partial(_answer_fold, fit_members, plan, fitted.tunings if fitted else (), sums)
+    index_share = len(plan.index) / (plan.learned.records + len(plan.extra_records))
+    fold_plan = replace(plan, fitted_share=1 - (1 - index_share) * folds.share / folds.count)
+    answer = partial(_answer_fold, fit_members, fold_plan, fitted.tunings if fitted else (), sums)
     # Every audit needs a held-out answer, though only a share of the other decisions get one.
     keys = combine_keys([Fields(plan.decided).dedup_keys()], plan.settings.seed)
     decided_folds = np.where(plan.is_audit, keys % np.uint64(folds.count), folds.in_turn(keys))
@@ -101,11 +103,8 @@ def held_out_share(distinct_count: int) -> float:
 
 def inner_folds(plan: Plan, share: float = 1) -> Folds:
     """Folds in which no held-out text has an equal or a near copy outside its fold."""
-    count, seed, numbered = (
-        math.ceil(share / _LARGEST_FOLD),
-        plan.settings.seed,
-        plan.stats.numbered,
-    )
+    count = math.ceil(round(share / _LARGEST_FOLD, 9)) or 1
+    seed, numbered = plan.settings.seed, plan.stats.numbered
     return Folds(count, seed, numbered, by_text=True, near_copies=plan.near_copies, share=share)
 
 

@@ -64,6 +64,7 @@ class Plan:
         keep_exact_matches: Whether a text that training saw gets the code that it had there.
         shard_folder: Where workers store the shards of a large neighbour index.
         near_copies: The families of texts that are held out together, once they are known.
+        fitted_share: In a fold, the share of the final model's examples that are left to fit.
     """
 
     settings: Settings
@@ -79,6 +80,7 @@ class Plan:
     rules: Rules | None = None
     crosswalk: Crosswalk | None = None
     near_copies: NearCopies = field(default_factory=NearCopies)
+    fitted_share: float = 1.0
 
     @classmethod
     def of(
