@@ -9,7 +9,7 @@ from genreconf.coding.levels import Level
 
 HEADER = "Set", "Model", "Share that is auto (right, of those)"
 LEVELS = {"jobads": ("major", "submajor"), "kldb": ("area", "group"), "naics": ("sector", "group")}
-NOISE = 0.25  # The share of the noisy subgroup's labels that are drawn at random.
+NOISES = 0.1, 0.25  # The shares of the noisy subgroup's labels that are drawn at random.
 
 
 def trained(bench, frame, *options):
@@ -61,24 +61,30 @@ def levels(bench):
             at_level(bench, name, part)
 
 
-def with_noisy_subgroup(frame, seed):
+def with_noisy_subgroup(frame, noise, seed):
     """A random quarter of the records form a subgroup, in which some labels are other records'."""
     draw = np.random.default_rng(seed)
     is_noisy = draw.random(len(frame)) < 1 / 4
-    is_replaced = is_noisy & (draw.random(len(frame)) < NOISE)
+    is_replaced = is_noisy & (draw.random(len(frame)) < noise)
     codes = np.where(is_replaced, draw.permutation(frame.code.to_numpy()), frame.code)
     return frame.assign(code=codes, source=np.where(is_noisy, "noisy", "clean"))
 
 
-def subgroups(bench, name="kldb"):
-    """The same records with and without `--by`. Training and test labels are equally noisy."""
+def with_and_without_by(bench, name, noise):
     train, test = (
-        with_noisy_subgroup(peers.read(path), seed) for seed, path in enumerate(bench.files(name))
+        with_noisy_subgroup(peers.read(path), noise, seed)
+        for seed, path in enumerate(bench.files(name))
     )
     for options in (), ("--by", "source"):
         model = trained(bench, train, *parts_of(name), *options)
-        for target in 0.7, 0.8, 0.9:
+        for target in 0.8, 0.9:
             rows = predicted(bench, model, test, "--target-accuracy", target)
             groups = [("all", rows), *rows.groupby("source")]
             results = "; ".join(f"{group} {described(part)}" for group, part in groups)
-            row(f"{name}, at {target}", " ".join(options) or "pooled", results)
+            row(f"{name}, {noise:.0%} noise, at {target}", " ".join(options) or "pooled", results)
+
+
+def subgroups(bench):
+    """The same records with and without `--by`. Training and test labels are equally noisy."""
+    for noise in NOISES:
+        with_and_without_by(bench, "kldb", noise)

@@ -19,6 +19,7 @@ class Branches:
     for_novelty: Array | None  # The representatives at the level that it was trained with, if any.
     stays: Array  # (classes,) whether a class is added to the others with its code
     seen_texts: SeenTexts | None
+    recovered_share: float
 
     @classmethod
     def of(cls, model: Model, codes: CurrentCodes) -> "Branches | None":
@@ -36,4 +37,5 @@ class Branches:
             for_novelty,
             stays,
             model.seen_texts.merged(numbers) if model.seen_texts else None,
+            model.reliability.recovered_share_at(model.cut_level.depth) if model.reliability else 0,
         )

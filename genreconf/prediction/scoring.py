@@ -55,7 +55,9 @@ def screened(model: Model, answers: Answers, fields: Fields, branches: Branches 
         answers = summed(answers, branches.for_novelty)
     if model.reliability:
         answers = model.reliability.novelty.screen(answers, fields, strata_of(fields.batch))
-    return summed(answers, branches.representatives) if branches else answers
+    if branches:
+        answers = summed(answers, branches.representatives, branches.recovered_share)
+    return answers
 
 
 def with_seen_records(

@@ -47,6 +47,7 @@ class Branching(NamedTuple):
     representatives: Array  # (classes + 1,) of the branches whose probabilities are added up
     codes: Array  # (classes + 1,) equal for classes with the same code at this level
     can_be_auto: Array  # (classes,) by representative
+    recovered_share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class CalibrationSet:
         level_score = np.zeros((len(outcomes.truth), len(levels)), np.float32)
         level_right = np.zeros(level_score.shape, bool)
         for number, level in enumerate(levels):
-            at_level = summed(outcomes.answers, level.representatives)
+            at_level = summed(outcomes.answers, level.representatives, level.recovered_share)
             best = at_level.classes[:, 0]
             level_score[:, number] = at_level.score * level.can_be_auto[best]
             level_right[:, number] = level.codes[best] == level.codes[outcomes.truth]

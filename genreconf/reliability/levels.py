@@ -2,9 +2,15 @@
 
 The classes that share a code at the level form a branch. Its first class represents it, so arrays
 keep referring to the model's classes by number.
+
+Only the candidates have probabilities. When the right class is not among them, it is often still in
+one of their branches. The *recovered share* says how often, and so how much of the probability of
+"none of them" goes to the branches. Without it, confidence at a high level would be too low.
 """
 
+import math
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -25,12 +31,17 @@ def representatives(part_numbers: Array, depth: int, apart: Sequence[int] = ()) 
     return np.append(firsts[numbers], -1)
 
 
-def summed(answers: Answers, representatives: Array) -> Answers:
-    """The answers with branches as candidates, each with the sum of its classes' probabilities."""
+def summed(answers: Answers, representatives: Array, recovered_share: float = 0.0) -> Answers:
+    """The answers with branches as candidates, each with the sum of its classes' probabilities.
+
+    The `recovered_share` of the remaining probability is divided in proportion to those sums.
+    """
     branches = representatives[answers.classes].astype(answers.classes.dtype, order="C")
     probabilities = answers.probabilities.astype(np.float32, order="C")
     first_branches = branches[:, 0].copy()
     _join_equal(branches, probabilities)
+    if recovered_share:
+        probabilities += recovered_share * (1 - _totals(probabilities)) * _shares(probabilities)
     confidence = rounded(probabilities[:, 0])
     return answers._replace(
         classes=branches,
@@ -41,11 +52,29 @@ def summed(answers: Answers, representatives: Array) -> Answers:
     )
 
 
+def fit_recovered_share(answers: Answers, truth: Array, representatives: Array) -> float:
+    """The recovered share that explains the held-out records whose class was no candidate."""
+    is_missed = ~(answers.classes == truth[:, None]).any(axis=1)
+    missed = summed(answers.take(is_missed), representatives)
+    right = np.count_nonzero(missed.classes[:, 0] == representatives[truth[is_missed]])
+    expected = math.fsum(_shares(missed.probabilities)[:, 0].tolist())
+    return round(min(right / (expected + 1), 1.0), 2)  # The 1 keeps a few records from deciding.
+
+
 def branch_scores(answers: Answers, classes: Array, representatives: Array | None) -> Array:
     """`Answers.score_of` at a level, or for whole codes if there are no `representatives`."""
     if representatives is None:
         return answers.score_of(classes)
     return summed(answers, representatives).score_of(representatives[classes])
+
+
+def _totals(probabilities: Array) -> Array:
+    """Each record's sum, as a column. It is added in the same order for any number of records."""
+    return reduce(np.add, probabilities.T)[:, None].clip(max=1)
+
+
+def _shares(probabilities: Array) -> Array:
+    return probabilities / _totals(probabilities).clip(1e-12)
 
 
 @kernel

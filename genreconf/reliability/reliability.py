@@ -9,7 +9,7 @@ import numpy as np
 from genreconf.arrays import Array
 from genreconf.reliability.answers import Answers
 from genreconf.reliability.calibration import Branching, CalibrationSet, Outcomes, Thresholds
-from genreconf.reliability.levels import representatives
+from genreconf.reliability.levels import fit_recovered_share, representatives
 from genreconf.reliability.novelty import Novelty
 from genreconf.reliability.partial_codes import PartialCodes, choose_depths
 from genreconf.reliability.strata import NEW, SEEN, STRATA
@@ -27,6 +27,7 @@ class Reliability:
         unjudged: The successors of split codes that too few records in the new edition have.
         subgroups: The values of `--by` to which the calibration sets refer.
         novelty_depth: The level, in parts, of the answers that `novelty` takes. 0 is whole codes.
+        recovered_shares: For each level above whole codes, the share that `levels.py` explains.
     """
 
     target: float
@@ -38,6 +39,7 @@ class Reliability:
     unjudged: tuple[int, ...] = ()
     subgroups: Subgroups = field(default_factory=Subgroups)
     novelty_depth: int = 0
+    recovered_shares: tuple[float, ...] = ()
 
     @classmethod
     def fit(
@@ -67,7 +69,9 @@ class Reliability:
             codes = representatives(part_numbers, depth)
             has_codable = np.isin(codes[:-1], codes[:-1][codable]) & codes[:-1].any()
             branches = representatives(part_numbers, depth, unjudged)
-            levels.append(Branching(branches, codes, has_codable & is_verifiable))
+            recovered = fit_recovered_share(outcomes.answers, outcomes.truth, branches)
+            levels.append(Branching(branches, codes, has_codable & is_verifiable, recovered))
+        for_seen = [level._replace(recovered_share=0.0) for level in levels]  # Their counts decide.
         calibration = {}
         for number, name in enumerate(STRATA):
             in_stratum = (
@@ -79,11 +83,18 @@ class Reliability:
                     partial_codes,
                     part_numbers=part_numbers,
                     can_be_auto=codable & is_verifiable,
-                    levels=levels,
+                    levels=for_seen if number == SEEN else levels,
                     subgroups=subgroups,
                 )
         return cls(
-            target, calibration, novelty, partial_codes, by_margin, Bound(), unjudged, subgroups
+            target,
+            calibration,
+            novelty,
+            partial_codes,
+            by_margin,
+            unjudged=unjudged,
+            subgroups=subgroups,
+            recovered_shares=tuple(level.recovered_share for level in levels),
         )
 
     @classmethod
@@ -96,6 +107,10 @@ class Reliability:
     def has_evidence_at(self, depth: int) -> bool:
         """Whether the calibration sets hold the outcomes of the codes' first `depth` parts."""
         return all(depth <= held_out.level_score.shape[1] for held_out in self.calibration.values())
+
+    def recovered_share_at(self, depth: int) -> float:
+        """The recovered share at a level. Models of earlier formats have none."""
+        return self.recovered_shares[depth - 1] if depth <= len(self.recovered_shares) else 0.0
 
     def at_depth(self, depth: int) -> "Reliability":
         """The reliability of the codes' first `depth` parts."""

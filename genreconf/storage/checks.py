@@ -260,6 +260,7 @@ def _reliability(reliability: Reliability, classes: int, parts: int, features: i
     _counts(bound.starts, bound.cuts)
     require(novelty.floors.shape == (len(STRATA), CONFIDENCE_SIGNALS + features), "the novelty")
     require(len(reliability.partial_codes.leading) == parts, "the parts")
+    require(all(0 <= share <= 1 for share in reliability.recovered_shares), "the levels")
     values = reliability.subgroups.values
     require(len(values) <= MAX_COLUMNS, "the subgroups")
     require(all(len(listed) <= MAX_LISTED for listed in values), "the subgroups")

@@ -19,7 +19,11 @@ _ADDED_IN_3: dict[str, Tree] = {
     "novelty": {"denials": []},
     "bound": {"planned": False},
     "model": {"level": None},
-    "reliability": {"subgroups": {"kind": "subgroups", "values": []}, "novelty_depth": 0},
+    "reliability": {
+        "subgroups": {"kind": "subgroups", "values": []},
+        "novelty_depth": 0,
+        "recovered_shares": [],
+    },
 }
 
 _SHARES = {"words": 1.0, "pairs": 1.0, "chars": 6.0, "style": 1.0, "image": 1.0}

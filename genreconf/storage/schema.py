@@ -172,7 +172,7 @@ SCHEMA = {
         "target": float, "calibration": MapOf(str, OneOf("calibration_set")),
         "novelty": OneOf("novelty"), "partial_codes": OneOf("partial_codes"), "by_margin": bool,
         "bound": OneOf("bound"), "unjudged": ListOf(int), "subgroups": OneOf("subgroups"),
-        "novelty_depth": int}),
+        "novelty_depth": int, "recovered_shares": ListOf(float)}),
     "subgroups": Component(Subgroups, {"values": ListOf(ListOf(str))}),
     "calibration_set": Component(CalibrationSet, {
         "standing": Numbers("<f8", "records"), "right": Numbers("|b1", "records"),
