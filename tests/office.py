@@ -52,7 +52,8 @@ class Office:
         return self.manifest(day)
 
     def export(self, *options):
-        self.printed = self.run("export", "--config", "c.toml", "--out", "final", *options)
+        out = () if "--out" in options else ("--out", "final")
+        self.printed = self.run("export", "--config", "c.toml", *options, *out)
         return read_rows("final/coded.parquet"), read_rows("final/totals.csv")
 
     def manifest(self, day):

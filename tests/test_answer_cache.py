@@ -39,9 +39,9 @@ def batch_of(texts, model):
 def scored(monkeypatch):
     texts, answers = [], scoring.score
 
-    def noting(model, batch):
+    def noting(model, batch, branches=None):
         texts.extend(batch["text0"].fill_null("").to_pylist())
-        return answers(model, batch)
+        return answers(model, batch, branches)
 
     monkeypatch.setattr(scoring, "score", noting)
     return texts

@@ -1,6 +1,7 @@
 """`--by`: the target holds in each subgroup."""
 
 import random
+import re
 import string
 from collections import Counter
 from pathlib import Path
@@ -63,7 +64,9 @@ def test_a_noisy_subgroup_no_longer_hides_behind_a_clean_one(run):
     south, north = (auto_marks(rows, test, region) for region in ("south", "north"))
     assert sum(south) >= 0.8 * len(south)
     assert np.mean(north) >= 0.8
-    assert len(north) >= len(auto_marks(pooled, test, "north")) > 1000
+    # The north's own threshold rests on fewer records, and so may be a little higher or lower.
+    assert len(north) == pytest.approx(len(auto_marks(pooled, test, "north")), rel=0.02)
+    assert len(north) > 1300
 
     # A new value is judged as all records are, and padding makes no new value.
     abroad = predicted(run, [(*row[:3], "abroad") for row in test])
@@ -143,9 +146,22 @@ def test_audits_hold_back_only_the_subgroup_that_misses_the_target(run, is_in_tr
     assert before["south"]["auto"] > 500
     assert (after["south"]["records"], after["south"]["auto"]) == (750, 0)
     assert after["south"]["least_confidence"] is None
+    assert manifests[1]["hold"]["subgroups"] == ["region south"]
+    assert "in region south were right" in manifests[1]["alarms"][0]
     assert after["north"]["auto"] > 1800
     assert after["north"]["audited_right"] > 0.8 * after["north"]["audited"] > 50
     auto = Counter(row["region"] for row in office.predictions(1) if row["status"] == "auto")
     assert auto == {"north": after["north"]["auto"]}
     final, _ = office.export()
     assert {row["region"] for row in final if row["decided_by"] == "model"} == {"north"}
+    write_csv(f"in/{office.date(2)}/a.csv", [], ("id", "text", "region"))
+    assert [row["value"] for row in office.night(2)["subgroups"]] == ["north", "south"]
+
+
+def test_train_expects_of_a_subgroup_only_what_passes_in_every_column(run):
+    rows = [(*row, "FM"[number // 4 % 2]) for number, row in enumerate(records(2000, 0, noise=0.8))]
+    options = "--learner", "bayes", "--target-accuracy", 0.8, "--by", "region", "--by", "sex"
+    printed = run.train(rows, *options, header=(*HEADER, "sex"))
+    shares = dict(re.findall(r"(\w+): new texts +\S+ +\S+ +([\d.]+)%", printed))
+    assert float(shares["south"]) == 0
+    assert float(shares["F"]) == pytest.approx(0.75 * float(shares["north"]), abs=4)

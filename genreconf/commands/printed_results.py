@@ -62,7 +62,12 @@ def _classifiers(results: Results) -> Iterator[str]:
             yield f"{name} gave {metrics['invalid_codes']:,} codes that do not exist."
     if parts := ranked[0][1].get("parts"):
         accuracies = (f"{name} {metrics['accuracy']:.1%}" for name, metrics in parts.items())
-        yield f"\nBy subclass: {', '.join(accuracies)}"
+        yield f"\nBy subclass{_for_best(results)}: {', '.join(accuracies)}"
+
+
+def _for_best(results: Results) -> str:
+    """Names the classifier that a table is about, if there are several."""
+    return f", for {results.metrics['best']}" if len(results.ranked) > 1 else ""
 
 
 def _shares_coded(results: Results) -> Iterator[str]:
@@ -74,7 +79,7 @@ def _shares_coded(results: Results) -> Iterator[str]:
     for stratum, by_target in by_stratum.items():
         shares = (f"{row['auto'] / row['records']:.1%}" for row in by_target)
         rows.append((stratum, f"{by_target[0]['records']:,}", *shares))
-    yield "\nShare coded automatically, by target:"
+    yield f"\nShare coded automatically, by target{_for_best(results)}:"
     yield from aligned(rows)
 
 
@@ -93,7 +98,7 @@ def _subgroups(results: Results) -> Iterator[str]:
         )
         for row in results.subgroups(results.metrics["best"])
     ]
-    yield "\nBy subgroup:"
+    yield f"\nBy subgroup{_for_best(results)}:"
     yield from aligned(rows)
 
 

@@ -81,7 +81,7 @@ def _promise(model: Model, target: float, is_weighted: bool) -> Iterator[str]:
         yield f"At a target accuracy of {target:.1%}{' by weight' * is_weighted}, expect:"
         header = "", "held out", "threshold", "auto", "right, of those", "partial"
         rows = (_row(DESCRIPTIONS[name], stratum) for name, stratum in strata.items())
-        yield from aligned([header, *(_subgroup_rows(model) if model.by else rows)])
+        yield from aligned([header, *rows, *_subgroup_rows(model)])
     needed = Bound().fewest_records(target)
     if len(model.classes) == 1:
         yield (
@@ -95,15 +95,13 @@ def _promise(model: Model, target: float, is_weighted: bool) -> Iterator[str]:
             f"least {needed:,} confident ones, nearly all right. Code a random sample of about "
             f"{_SAMPLE_PER_NEEDED * needed:,} answers, and give it as INPUT."
         )
-    elif model.by:
-        return
     elif not any(stratum["auto_share"] for stratum in strata.values()):
         yield (
             "Nothing will be coded automatically: there is too little evidence that any answers "
             f"reach {target:.1%}. That takes at least {needed:,} confident held-out answers, "
             "nearly all right. Add training records or lower --target-accuracy."
         )
-    elif not strata.get("seen", {}).get("auto_share"):
+    elif not model.by and not strata.get("seen", {}).get("auto_share"):
         yield (
             "Repeated texts give no bound of their own, so a text seen in training is coded "
             "automatically only if it was when held out."
@@ -115,9 +113,7 @@ def _subgroup_rows(model: Model) -> Iterator[tuple[str, ...]]:
     assert model.subgroup_thresholds is not None
     for group in model.subgroup_thresholds.groups:
         subgroup = "others" if group.value is None else group.value or "(empty)"
-        if group.reliability is model.reliability:
-            subgroup += " (as all records)"
-        for name, stratum in group.reliability.expectations().get("strata", {}).items():
+        for name, stratum in model.subgroup_thresholds.results_in(group):
             yield _row(f"{model.by[group.column]} {subgroup}: {DESCRIPTIONS[name]}", stratum)
 
 

@@ -147,7 +147,7 @@ def _score_sample(
     if share < 1:
         seed = settings.seed + ((sample + 1) << 32)  # Unlike any seed that a user can give.
         records = records.map(partial(_sample, share, stats.numbered, seed))
-    log.info("Cross-validating %d classifiers in %d folds", len(trials), settings.folds)
+    log.info("Cross-validating in %d folds", settings.folds)
     folds = Folds.of(settings.folds, settings.seed + sample, records, stats)
     run = _run_in_parallel if all(plan.fits_a_worker(share) for plan in plans) else _run_in_sequence
     return run(records, folds, trials, errors)

@@ -8,12 +8,12 @@ pool without such evidence takes the threshold of all records.
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from genreconf.monitoring.samples import Audit, Subgroup
-from genreconf.monitoring.thresholds import Sample, Threshold, accepted_by_day
+from genreconf.monitoring.thresholds import Refutation, Sample, Threshold, accepted_by_day
 from genreconf.reliability.subgroups import values_of
 from genreconf.reliability.thresholds import NEVER, RISK
 
@@ -21,6 +21,17 @@ from genreconf.reliability.thresholds import NEVER, RISK
 _AUDITS_PER_PROOF = 4
 
 ByDay = dict[int, Threshold]
+
+
+@dataclass(frozen=True)
+class JoinedThreshold(Threshold):
+    """The threshold of a day on which some subgroups have separate ones.
+
+    Attributes:
+        refuted_in: The subgroups whose separate thresholds were refuted, the least accurate first.
+    """
+
+    refuted_in: tuple[tuple[Subgroup, Refutation], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,14 +57,18 @@ class AuditedSubgroups:
         """Each day's threshold, given that of all records and a way to set a subgroup's."""
         parts: dict[int, list[tuple[Subgroup, Threshold]]] = {day: [] for day in overall}
         accepted = self.audits.take(accepted_by_day(overall, self.audits))
+        promising = set()
         for subgroup, is_separate in self._divided(accepted):
+            is_right = accepted.is_right[subgroup.contains(accepted)]
+            if len(is_right) and is_right.mean() > self.target:
+                promising.add(subgroup)
             size = np.count_nonzero(subgroup.contains(self.audits))
             for day, threshold in (thresholds_of(subgroup) if is_separate else overall).items():
                 parts[day].append((subgroup, threshold))
                 # A few audits could not notice a fall that all of them together have shown.
                 if is_separate and size < self._fewest_audits and overall[day].refuted:
                     parts[day].append((subgroup, overall[day]))
-        return {day: _joined(overall[day], parts[day]) for day in overall}
+        return {day: _joined(overall[day], parts[day], promising) for day in overall}
 
     @property
     def _fewest_audits(self) -> int:
@@ -78,19 +93,29 @@ class AuditedSubgroups:
         return Sample(audits, audits.weight).refutation_of(self.target) is not None
 
 
-def _joined(overall: Threshold, parts: list[tuple[Subgroup, Threshold]]) -> Threshold:
-    """A day's threshold, which reports the worst refutation among its subgroups."""
+def _joined(
+    overall: Threshold, parts: list[tuple[Subgroup, Threshold]], promising: set[Subgroup]
+) -> Threshold:
+    """A day's threshold, which reports the worst refutation among its subgroups.
+
+    The audits of a `promising` subgroup are on target under the threshold of all records. While it
+    has no threshold, the day's does not count as shown, so that the job asks for more audits.
+    """
     separate = [threshold for _, threshold in parts if threshold is not overall]
     if not separate:
         return overall
-    refuted = [(part.refuted.accuracy, part) for part in separate if part.refuted]
-    worst = min(refuted, key=lambda pair: pair[0])[1] if refuted else overall
+    refuted_in = sorted(
+        ((group, part.refuted) for group, part in parts if part.refuted and part is not overall),
+        key=lambda pair: pair[1].accuracy,
+    )
     coding = [part for part in separate if part.min_score != NEVER or part.refuted]
+    is_waiting = any(part.min_score == NEVER for group, part in parts if group in promising)
     scores = [threshold.min_score for _, threshold in parts]
-    return replace(
-        worst,
+    return JoinedThreshold(
         min_score=None if None in scores else min(score or 0.0 for score in scores),
         claim=min(part.claim for part in coding or separate),
-        is_shown=all(part.is_shown for part in coding or separate),
+        is_shown=not is_waiting and all(part.is_shown for part in coding or separate),
+        refuted=refuted_in[0][1] if refuted_in else overall.refuted,
         subgroups=tuple(parts),
+        refuted_in=tuple(refuted_in),
     )

@@ -1,5 +1,6 @@
 """What a night's manifest and page say about its model, audits, sheets and backlog."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,13 @@ from genreconf.home.folder import Json, date_of, day_of
 from genreconf.home.nights import nights_before
 from genreconf.home.registry import Registry
 from genreconf.monitoring import alarms
+from genreconf.monitoring.samples import Subgroup
+from genreconf.monitoring.subgroups import JoinedThreshold
 from genreconf.monitoring.thresholds import Refutation, poorest_span
 from genreconf.nightly.assessment import Assessment
 from genreconf.nightly.page import write_night_report
 from genreconf.nightly.provenance import digest
+from genreconf.nightly.subgroups import latest_day
 from genreconf.nightly.trend import returned_rows, trend_of
 from genreconf.nightly.workload import decisions_to_go
 from genreconf.reliability.thresholds import NEVER
@@ -102,8 +106,7 @@ def _comparison(registry: Registry, date: str) -> Json | None:
 
 def _threshold(assessment: Assessment) -> Json:
     """What `auto` needs among the latest records, and how the open records fare."""
-    sizes = assessment.nights.sizes
-    latest = max((day for day in assessment.days if sizes[day]), default=assessment.tonight)
+    latest = latest_day(assessment)
     least = assessment.thresholds[latest].min_score
     source = "training" if least is None else "audits"
     if least is None:
@@ -125,15 +128,28 @@ def _hold(assessment: Assessment) -> Json | None:
         if has_records and refuted and refuted.accuracy < target:
             least = threshold.min_score or 0
             effect = f"an automatic code needs a confidence of {least:.1%}"
-            if threshold.subgroups:
-                effect = "less is coded automatically in the subgroups that miss the target"
+            names = []
+            if isinstance(threshold, JoinedThreshold):
+                names = [
+                    _subgroup_name(subgroup, assessment.job.by)
+                    for subgroup, refutation in threshold.refuted_in
+                    if refutation.accuracy < target
+                ]
+                effect = f"less is coded automatically in {' and '.join(names) or 'some subgroups'}"
             effect = "nothing is coded automatically" if least >= NEVER else effect
             message = (
                 f"Until audits show more, {effect}, also among the earlier records up to "
                 f"{date_of(day)}. Keep returning both sheets."
             )
-            return {"least_confidence": least, "miss": _missed(refuted, target), "message": message}
+            miss = _missed(refuted, target, f" in {names[0]}" if names else "")
+            return {"least_confidence": least, "miss": miss, "message": message, "subgroups": names}
     return None
+
+
+def _subgroup_name(subgroup: Subgroup, by: Sequence[str]) -> str:
+    if subgroup.is_pool:
+        return f"the smaller subgroups of {by[subgroup.column]}"
+    return f"{by[subgroup.column]} {subgroup.values[0] or '(empty)'}"
 
 
 def _miss(night: Json, earlier: list[Json], audits: Decision) -> str | None:
@@ -141,8 +157,13 @@ def _miss(night: Json, earlier: list[Json], audits: Decision) -> str | None:
 
     A new model may have mended the fault already. The predictions that were published still had it.
     """
-    if night["hold"] and not (earlier and earlier[-1]["hold"]):
-        return night["hold"]["miss"]
+    hold, held_before = night["hold"], earlier[-1]["hold"] if earlier else None
+    if hold and not held_before:
+        return hold["miss"]
+    known = held_before.get("subgroups", ()) if held_before else ()
+    if hold and (further := [name for name in hold["subgroups"] if name not in known]):
+        target = night["target_accuracy"]
+        return f"The target of {target:.1%} is missed: audits in {' and '.join(further)} show that."
     reported = max((one["decisions_seen"] for one in earlier if one.get("miss")), default=-1)
     audits = audits.take((audits.position > reported) & (audits.target > 0))
     audits = audits.take(audits.day > day_of(night["date"]) - TREND_NIGHTS)
@@ -151,9 +172,9 @@ def _miss(night: Json, earlier: list[Json], audits: Decision) -> str | None:
     return _missed(span, float(targets[-1])) if span else None
 
 
-def _missed(refuted: Refutation, target: float) -> str:
+def _missed(refuted: Refutation, target: float, where: str = "") -> str:
     first, last = date_of(refuted.first_day), date_of(refuted.last_day)
     return (
         f"The target of {target:.1%} is missed: {refuted.accuracy:.1%} of {refuted.records:,} "
-        f"audited records of {first if first == last else f'{first} to {last}'} were right."
+        f"audited records of {first if first == last else f'{first} to {last}'}{where} were right."
     )

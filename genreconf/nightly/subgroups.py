@@ -44,11 +44,12 @@ def subgroup_figures(assessment: Assessment, tonight: SubgroupCounts) -> list[Js
     if not assessment.job.by:
         return []
     audits = assessment.samples[0]
+    values = {*tonight.records, *_by_value(audits.batch)}  # Also if none of its audits is `auto`.
     audits = audits.take(assessment.accepts(audits))
     audited, right = _by_value(audits.batch), _by_value(audits.take(audits.is_right).batch)
     shown = []
     for column in range(len(assessment.job.by)):
-        keys = sorted(key for key in {*tonight.records, *audited} if key[0] == column)
+        keys = sorted(key for key in values if key[0] == column)
         shown += sorted(sorted(keys, key=lambda key: -tonight.records[key])[:_MAX_SHOWN])
     return [
         {
@@ -64,9 +65,15 @@ def subgroup_figures(assessment: Assessment, tonight: SubgroupCounts) -> list[Js
     ]
 
 
+def latest_day(assessment: Assessment) -> int:
+    """The latest open night that had records. The manifest gives its thresholds."""
+    sizes = assessment.nights.sizes
+    return max((day for day in assessment.days if sizes[day]), default=assessment.tonight)
+
+
 def _least_confidence(assessment: Assessment, column: int, value: str) -> float | None:
-    """What a new text needs tonight as far as this column goes, or None if nothing is enough."""
-    tonight = assessment.thresholds[assessment.tonight]
+    """What the latest new texts need as far as this column goes, or None if nothing is enough."""
+    tonight = assessment.thresholds[latest_day(assessment)]
     applying = [
         threshold.min_score
         for subgroup, threshold in tonight.subgroups

@@ -72,6 +72,22 @@ class SubgroupThresholds:
 
     def expectations(self) -> dict[str, Any]:
         """`Reliability.expectations` of all records, under the thresholds of their subgroups."""
+        return self.overall.expectations(self._needed if self.groups else None)
+
+    def results_in(self, group: Group) -> Iterator[tuple[str, dict[str, Any]]]:
+        """The results of a group's held-out records by stratum. They must pass in every column."""
+        for name, held_out in self.overall.calibration.items():
+            if (is_member := np.isin(held_out.subgroups[:, group.column], group.numbers)).any():
+                needed = self._needed[name][:, is_member]
+                yield name, held_out.take(is_member).expectations(needed, self.overall.target)
+
+    def expectations_of(self, column: int, value: str | None) -> dict[str, Any]:
+        """The expected results of the subgroup with a value, or else of its column's pool."""
+        return self._expectations.get((column, value)) or self._expectations[column, None]
+
+    @cached_property
+    def _needed(self) -> dict[str, Array]:
+        """For each stratum, (whole, partial) x held-out records: their highest thresholds."""
         by_stratum = {}
         for name, held_out in self.overall.calibration.items():
             needed = np.zeros((2, len(held_out.right)))
@@ -79,11 +95,7 @@ class SubgroupThresholds:
                 thresholds = np.array(reliability.thresholds[STRATA.index(name)])[:, None]
                 needed[:, rows] = np.maximum(needed[:, rows], thresholds)
             by_stratum[name] = needed
-        return self.overall.expectations(by_stratum if self.groups else None)
-
-    def expectations_of(self, column: int, value: str | None) -> dict[str, Any]:
-        """The expected results of the subgroup with a value, or else of its column's pool."""
-        return self._expectations.get((column, value)) or self._expectations[column, None]
+        return by_stratum
 
     @cached_property
     def _expectations(self) -> dict[tuple[int, str | None], dict[str, Any]]:

@@ -190,8 +190,8 @@ def test_subgroups_below_the_target_are_named_and_come_first(show):
         usual | {"value": "", "audited": 0, "audited_right": 0, "least_confidence": None},
         usual | {"value": MARKUP, "audited": 100, "audited_right": 70},
     ]
-    page = show(History(2).night(subgroups=groups), PHONE)
-    assert f"below the target for region {MARKUP}." in page.inner_text("#target")
+    page = show(History(2).night(subgroups=groups, hold={"message": "Until then."}), PHONE)
+    assert f"below the target for region {MARKUP}. Until then." in page.inner_text("#target")
     weak, north, empty = cells(page, "#subgroups")
     assert ("below the target" in weak[0], "below the target" in north[0]) == (True, False)
     assert north[1:] == ["400", "75.0%", "74.0%", "89.0%\n89 of 100", "81.4% to 93.7%"]

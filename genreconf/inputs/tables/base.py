@@ -98,7 +98,7 @@ class ColumnRequest:
         present = (
             f"Its columns are {', '.join(map(repr, names[:30]))}." if names else "It is empty."
         )
-        advice = "It is needed for" if option == "--rules" else "Name the column with"
+        advice = "It is needed for" if option in ("--rules", "--by") else "Name the column with"
         return UserError(
             f"{source} has no column {name!r}. {present}{did_you_mean(name, names)} "
             f"{advice} {option}."
