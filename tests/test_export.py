@@ -17,6 +17,7 @@ from genreconf.export import counts, domains
 from genreconf.export.final_rows import FinalRow
 from genreconf.export.levels import Levels
 from genreconf.export.totals import totals
+from genreconf.monitoring.audit_plan import AuditPlan
 
 CONFIG = f'parts = "{synthetic.PARTS}"\n{QUICK}'
 
@@ -159,7 +160,8 @@ def test_corrected_rules_export_after_their_code_left_the_book(run):
     assert (row["code"], row["decided_by"]) == ("419110-1-NVT-NVT", "rule")
 
 
-def test_totals_are_weighted_and_exact_when_everything_is_audited(run):
+def test_totals_are_weighted_and_exact_when_everything_is_audited(run, monkeypatch):
+    monkeypatch.setattr(AuditPlan, "of", lambda *_, **__: AuditPlan(1.0, samples_all=True))
     office = Office(run, 'weight = "w"\nkeep = "date"\n' + CONFIG.replace("= 60", "= 1000"))
     write_csv(
         "coded.csv", [(*row, 1) for row in synthetic.records(900)], ("id", "text", "code", "w")
