@@ -41,9 +41,12 @@ class Tally:
         self.add(*other._entries())
         return self
 
-    def items(self) -> tuple[Array, Array]:
-        """The keys in rising order, and their sums."""
+    def items(self, least: int = 1) -> tuple[Array, Array]:
+        """The keys whose sums are at least `least`, in rising order, and their sums."""
         keys, sums = self._entries()
+        if least > 1:
+            kept = np.flatnonzero(sums >= least)
+            keys, sums = keys[kept], sums[kept]
         order = np.argsort(keys)
         return keys[order], sums[order].astype(np.int64)
 

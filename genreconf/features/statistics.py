@@ -25,7 +25,7 @@ class TermCounts:
         self._sizes_with_words = {
             channel: self.sizes.copy() for channel in channels if channel.kind == "style"
         }
-        self._frequencies: dict[Channel, tuple[Array, Array]] = {}
+        self._frequencies: dict[tuple[Channel, int], tuple[Array, Array]] = {}
 
     def add(self, fields: Fields, classes: Array) -> None:
         """Count one more batch."""
@@ -55,12 +55,12 @@ class TermCounts:
             if channel.is_dense
         }
 
-    def vocabulary(self, channel: Channel, weighting: str) -> Vocabulary:
-        """The vocabulary of a channel of terms."""
+    def vocabulary(self, channel: Channel, weighting: str, least: int = 1) -> Vocabulary:
+        """The vocabulary of a channel: the terms that at least `least` records have."""
         idf_power = idf_power_of(channel, weighting)
-        if channel not in self._frequencies:
-            self._frequencies[channel] = self._tallies[channel].items()
-        return Vocabulary.fit(*self._frequencies[channel], int(self.sizes.sum()), idf_power)
+        if (channel, least) not in self._frequencies:
+            self._frequencies[channel, least] = self._tallies[channel].items(least)
+        return Vocabulary.fit(*self._frequencies[channel, least], int(self.sizes.sum()), idf_power)
 
 
 class MeasureSums:
@@ -97,11 +97,20 @@ def idf_power_of(channel: Channel, weighting: str) -> float:
 
 
 def fit_featuriser(
-    channels: Sequence[Channel], weighting: str, form: str, counts: TermCounts, sums: MeasureSums
+    channels: Sequence[Channel],
+    weighting: str,
+    form: str,
+    counts: TermCounts,
+    sums: MeasureSums,
+    least_pair_frequency: int = 1,
 ) -> Featuriser:
     """A featuriser with its terms under `weighting` and its measures in `form`."""
     encoders = (
-        sums.scaler(channel, form) if channel.is_dense else counts.vocabulary(channel, weighting)
+        sums.scaler(channel, form)
+        if channel.is_dense
+        else counts.vocabulary(
+            channel, weighting, least_pair_frequency if channel.kind == "pairs" else 1
+        )
         for channel in channels
     )
     return Featuriser(tuple(channels), tuple(encoders), channel_shares(channels))

@@ -143,7 +143,14 @@ def _fit_featurisers(
         sums.add(plan.extra_records)
         sums.merge(records.reduce(start_sums))
     featurisers = [
-        fit_featuriser(view.channels, view.weighting, MEMBERS[view.learners[0]].form, counts, sums)
+        fit_featuriser(
+            view.channels,
+            view.weighting,
+            MEMBERS[view.learners[0]].form,
+            counts,
+            sums,
+            view.least_pair_frequency,
+        )
         for view in plan.views
     ]
     return featurisers, counts.sizes, totals.tuning_set.examples()

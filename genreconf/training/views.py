@@ -12,17 +12,23 @@ from genreconf.training.statistics import DatasetStats
 
 SHORT_TEXT = 250  # Bytes. A field that is this short on average gets character n-grams.
 SCAN_TEXT = 400  # Bytes. OCR reads about 250 letters of a page.
+STYLE_RECORDS = 5000  # From more plain texts than this, words learn what style would add.
 
 _SHORT_KINDS = ("words", "pairs", "chars")
 _MEASURED = ("style", "image")
 
 
 class ViewPlan(NamedTuple):
-    """Some channels under one weighting, and the learners to fit to them."""
+    """Some channels under one weighting, and the learners to fit to them.
+
+    Attributes:
+        least_pair_frequency: A word pair is learned only if this many records have it.
+    """
 
     channels: tuple[Channel, ...]
     weighting: str
     learners: tuple[str, ...]
+    least_pair_frequency: int = 1
 
 
 def is_short(stats: DatasetStats, column: str) -> bool:
@@ -40,6 +46,10 @@ def _are_scans(stats: DatasetStats) -> bool:
         bool(stats.filled[Record.image.name])
         and 0 < stats.typical_bytes[Record.text.name] <= SCAN_TEXT * texts
     )
+
+
+def _are_few_long_texts(stats: DatasetStats, texts: list[str]) -> bool:
+    return stats.records <= STYLE_RECORDS and not any(is_short(stats, column) for column in texts)
 
 
 def choose_views(settings: Settings, stats: DatasetStats) -> tuple[ViewPlan, ...]:
@@ -77,7 +87,7 @@ def choose_views(settings: Settings, stats: DatasetStats) -> tuple[ViewPlan, ...
     measured = [kind for kind in requested if kind in _MEASURED]
     if has_images and not requested:
         measured = list(_MEASURED) if has_texts else ["image"]
-    elif not requested and not any(is_short(stats, column) for column in texts):
+    elif not requested and _are_few_long_texts(stats, texts):
         style = _channels(stats, texts, [], ["style"])
         views.append(ViewPlan(style, settings.weighting, ("linear",)))
     for kind in measured:
@@ -106,14 +116,13 @@ def _term_views(
     kinds = requested or _SHORT_KINDS
     coarse = [kind for kind in kinds if kind != "chars"] or kinds
     all_channels = _channels(stats, columns, kinds, requested or ["words"])
-    views = [
-        ViewPlan(_channels(stats, columns, coarse, coarse), weighting, ("linear",)),
-        ViewPlan(all_channels, weighting, ("bayes", "neighbours")),
-    ]
+    linear = ViewPlan(_channels(stats, columns, coarse, coarse), weighting, ("linear",))
+    others = ViewPlan(all_channels, weighting, ("bayes", "neighbours"))
     if is_short(stats, columns[0]):
         # In short answers the commonest words often settle a subclass, and idf would mute them.
-        views.insert(0, ViewPlan(all_channels, "mild", ("low_rank",)))
-    return views
+        return [ViewPlan(all_channels, "mild", ("low_rank",)), linear, others]
+    # Most pairs of long texts occur in one record. They cost memory and time, and add nothing.
+    return [linear._replace(least_pair_frequency=2), others]
 
 
 def _channels(
