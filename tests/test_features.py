@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +17,9 @@ from support import QUICK, only_classifier, read_rows, write_csv
 
 from genreconf.arrays import places_of
 from genreconf.coding.rules import text_keys
+from genreconf.estimator import GenreConfClassifier
 from genreconf.features import style, terms
-from genreconf.features.fields import Fields
+from genreconf.features.fields import Fields, with_cached_terms
 from genreconf.features.folding import SPACELESS
 from genreconf.features.keys import EMPTY, ODD
 from genreconf.features.kinds import Channel
@@ -25,6 +27,7 @@ from genreconf.features.repairs import repair
 from genreconf.features.spelling import CURRENT, Spelling, normalise
 from genreconf.features.statistics import MeasureSums, TermCounts, fit_featuriser
 from genreconf.tally import RowTally, Tally
+from genreconf.training import views
 
 TEXTS = st.lists(st.text("abcж ,;-1", max_size=30), min_size=1, max_size=12)
 
@@ -256,6 +259,30 @@ def test_tallies_merge_like_counters(parts):
         for key, amount in part:
             reference[key] += amount
     assert list(zip(*total.items(), strict=True)) == sorted(reference.items())
+
+
+@given(TEXTS)
+def test_cached_terms_are_the_terms_also_after_slicing_and_shipping(texts):
+    channels = [Channel("text", kind) for kind in ("pairs", "chars")]
+    plain = pa.record_batch({"text": texts})
+    cached = with_cached_terms(channels, plain)
+    for batch in cached, pickle.loads(pickle.dumps(cached)):
+        for channel in channels:
+            got, expected = (Fields(one[1:]).terms(channel) for one in (batch, plain))
+            assert [part.tolist() for part in got] == [part.tolist() for part in expected]
+
+
+def test_auto_learns_repeated_pairs_of_long_texts_and_style_only_from_few(monkeypatch):
+    draw = random.Random(0)
+    texts = [[f"w{draw.randrange(90)}" for _ in range(80)] for _ in range(40)]
+    pairs = Counter(pair for text in texts for pair in set(pairwise(["", *text, ""])))
+    for most, kinds in (40, {"words", "style"}), (39, {"words"}):
+        monkeypatch.setattr(views, "STYLE_RECORDS", most)
+        model = GenreConfClassifier().fit([" ".join(text) for text in texts], ["a", "b"] * 20)
+        assert {view.kind for view in model.model_.ensemble.views} == kinds
+        words, learned_pairs = model.model_.ensemble.views[0].featuriser.encoders
+        assert words.width == 90
+        assert learned_pairs.width == sum(count > 1 for count in pairs.values()) < len(pairs)
 
 
 def test_style_words_are_those_in_three_quarters_of_some_class():

@@ -91,7 +91,7 @@ class Fields:
 def with_cached_terms(channels: Iterable[Channel], batch: pa.RecordBatch) -> pa.RecordBatch:
     """The batch, with the features of these channels that need no fitting, for later passes.
 
-    They are the terms, the words and shape of a style channel, and the keys of the texts.
+    They are the terms other than pairs, the shape for style, and the keys of the texts.
     """
     fields, derived = Fields(batch), {}
     for channel in channels:
@@ -99,6 +99,8 @@ def with_cached_terms(channels: Iterable[Channel], batch: pa.RecordBatch) -> pa.
         if kind == "style":
             shape = pa.FixedSizeListArray.from_arrays(field.shape.ravel(), SHAPE_MEASURES)
             derived[_derived(column, "style")], kind = shape, "words"
+        elif kind == "pairs":
+            kind = "words"  # Making the pairs from the words again is as quick as copying them.
         if kind in field.carried:
             derived[_derived(column, kind)] = field.carried[kind]
         elif _derived(column, kind) not in derived:

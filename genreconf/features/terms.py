@@ -33,7 +33,7 @@ class Terms(NamedTuple):
         starts, values = lists.offsets.to_numpy(), lists.values
         keys = np.frombuffer(values.buffers()[1] or b"", np.uint64, len(values), 8 * values.offset)
         # A read-only array would need kernels of its own, so that is copied.
-        return cls(np.require(keys[starts[0] : starts[-1]], requirements="AW"), starts - starts[0])
+        return cls(np.require(keys[starts[0] : starts[-1]], None, ["A", "W"]), starts - starts[0])
 
     def lists(self) -> pa.Array:
         """The terms as an Arrow column of lists. The copy frees the kernels' spare capacity."""
