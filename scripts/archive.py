@@ -34,10 +34,12 @@ training = "coded.csv"
 inbox = "new.csv"
 """
 RULES = "text,code\n* midwife *,review\n"
+LARGE_COPIES = 50  # Bayes has other kernels for a large training set.
 COMMANDS = (
     "evaluate coded.csv --learner auto,forest --features words+pairs+chars+style --folds 2"
     " --hierarchy chain --out results",
     "train coded.csv --learner neighbours --shard-size 1 --model model",
+    "train large.csv --learner bayes --model model",
     "train coded.csv --rules rules.csv --model model",
     "predict new.csv --model model --out coded/",
     "confusion coded.csv --predicted code --out confusion",
@@ -94,6 +96,11 @@ def _warm_up(target: Path, scratch: Path) -> None:
     coded = scratch / "coded.csv"  # Quotes, and letters that fold to several, have kernels too.
     text = coded.read_text("utf-8").replace("ss", "ß")
     coded.write_text(f'{text}0,"two\nlines",{text.split(",")[-1]}', "utf-8")
+    header, *rows = text.splitlines(keepends=True)
+    copies = (
+        f"{copy}-{row}".replace(",", f",{copy} ", 1) for copy in range(LARGE_COPIES) for row in rows
+    )
+    (scratch / "large.csv").write_text(header + "".join(copies), "utf-8")
     (scratch / "rules.csv").write_text(RULES)
     (scratch / "job.toml").write_text(CONFIG)
     for command in COMMANDS:
