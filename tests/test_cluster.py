@@ -254,7 +254,7 @@ def test_executors_compile_nothing_from_the_light_archive(run, cluster, example)
 
 
 @pytest.mark.cluster
-def test_the_archive_holds_every_kernel_but_the_encoders():
+def test_the_archive_holds_the_kernels_of_ordinary_jobs():
     """If one is missing, add a command that needs it to scripts/archive.py."""
     with tarfile.open(services.LIGHT_ARCHIVE) as archive:
         shipped = set(re.findall(r"/(\w+\.\w+)_[0-9a-f]{8}-.*\.nbc", "\n".join(archive.getnames())))
@@ -264,4 +264,7 @@ def test_the_archive_holds_every_kernel_but_the_encoders():
         if source.parent.name != "encoder"
         for name in re.findall(r"@kernel\ndef (\w+)", source.read_text())
     }
-    assert declared - shipped == {"counting._count"}  # Only the Python interface calls it.
+    assert declared - shipped == {
+        "counting._count",  # Only the Python interface calls it.
+        "outlines._pairs_with_sorted",  # Only training on millions of texts does.
+    }
