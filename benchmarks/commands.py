@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 from costs import process
-from harness import HERE, LEARNER_ONLY, genreconf, here, row
-from made_up import sentences
+from harness import BAYES, HERE, LEARNER_ONLY, genreconf, here, row
+from made_up import both_sides, sentences
 from warm_spark import session
 
 from genreconf import confusion_tables, estimator, ml
@@ -63,6 +63,19 @@ def commands(bench):
         local = bench.median(partial(afresh, genreconf, command))
         on_spark = afresh(spark_submit, command)
         against(f"`{command}`: spark-submit beside the local engine", on_spark, local)
+
+
+def spark_bayes(bench):
+    """`train` and `predict` as whole processes, so most of the time goes on starting Spark."""
+    times, model = bench.scaled(20), ("--model", bench.scratch / "model")
+    train, test = both_sides(bench, "news20", times)
+
+    def both(launch):
+        training = launch("train", train, "--label", "code", *model, *BAYES, *LEARNER_ONLY)
+        return training + launch("predict", test, *model, "--out", bench.scratch / "out.parquet")
+
+    local, on_spark = (bench.median(partial(both, launch)) for launch in (genreconf, spark_submit))
+    against(f"Bayes, news20 x{times}: spark-submit beside the local engine", on_spark, local)
 
 
 def interfaces(bench):

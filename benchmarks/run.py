@@ -18,7 +18,8 @@ ALONE, IN_PAIRS = 1, 2
 
 # Among cases in pairs the longest come first, so that both cores finish at about the same time.
 STAGES = [
-    (ALONE, "warm_spark.warm_bayes auto.auto auto.distinct_texts auto.census auto.forest"),
+    (ALONE, "warm_spark.warm_bayes warm_spark.warm_auto commands.spark_bayes"),
+    (ALONE, "auto.auto auto.distinct_texts auto.census auto.forest"),
     (ALONE, "internals.json_lines commands.interfaces commands.commands clusters.executors"),
     (
         IN_PAIRS,

@@ -18,6 +18,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from genreconf.engines import cells
+from genreconf.engines.reuse import prepare_for_next_task
 from genreconf.engines.shipping import ShippedValue, needing_shipped_libraries
 from genreconf.errors import StoreError, UserError
 
@@ -128,3 +129,4 @@ def _run(
             raise
         mistake.add(str(error))
         yield cells.as_row(cells.FAILED, str(error).encode())
+    prepare_for_next_task()

@@ -37,6 +37,8 @@ class _Row(Outline):
     """A record's outline. The last three columns say which seed it resembles, and how."""
 
     group_key = Numbers(pa.uint64())
+    first_block = Numbers(pa.uint64())  # From `block_keys`, forwards.
+    last_block = Numbers(pa.uint64())  # And backwards.
     seed = Numbers(pa.uint64())  # A row number.
     resemblance = Numbers(pa.uint64())
     is_backwards = Numbers(pa.bool_())
@@ -73,7 +75,7 @@ class _Rule(NamedTuple):
             pairs = np.flatnonzero(is_shorter & (matches.is_backwards == backwards))
             longer, additions = matches.seed[pairs], matches.resemblance[pairs]
             once = np.unique(combine_keys([longer, additions]), return_index=True)[1]
-            outlines = near_copies.facing(seeds, backwards)[0].outline
+            outlines = near_copies.facing(seeds, backwards).outline
             marks.append(
                 near_copies.marks(outlines, longer[once], lengths[pairs[once]], additions[once])
             )
@@ -93,6 +95,8 @@ class _Rule(NamedTuple):
 
 def _outlined(batch: pa.RecordBatch) -> pa.RecordBatch:
     rows = _Row(near_copies.outline_rows(Fields(batch)).without(Outline.copies).batch)
+    first, last = (near_copies.block_keys(rows, backwards) for backwards in (False, True))
+    rows = rows.with_columns({_Row.first_block: first, _Row.last_block: last})
     if (groups := group_keys(batch)).any():
         rows = rows.with_columns({_Row.group_key: groups})
     return (rows if rows.length.all() else rows.take(rows.length > 0)).batch
@@ -117,11 +121,11 @@ def _matches(rows: Records, seeds: _Row) -> _Row:
 def _match(
     equal: "_EqualSeeds", indexes: Sequence["_SortedSeeds"], batch: pa.RecordBatch
 ) -> pa.RecordBatch:
-    rows = _outlines_only(_Row(batch))
+    rows = _Row(batch)
     found = [equal.pairs(rows), *(index.pairs(rows) for index in indexes)]
     positions, seeds, resemblances, is_backwards = map(np.concatenate, zip(*found, strict=True))
     columns = {_Row.seed: seeds, _Row.resemblance: resemblances, _Row.is_backwards: is_backwards}
-    matches = rows.take(positions).with_columns(columns)
+    matches = _outlines_only(rows).take(positions).with_columns(columns)
     return matches.take(matches.text_key != equal.text_keys[seeds]).batch
 
 
@@ -143,22 +147,28 @@ class _SortedSeeds:
     """The seeds' distinct outlines in one direction, in blocks of one code and one beginning."""
 
     def __init__(self, seeds: _Row, backwards: bool) -> None:
-        faced, blocks = near_copies.facing(seeds, backwards)
+        faced, blocks = (
+            near_copies.facing(seeds, backwards),
+            near_copies.block_keys(seeds, backwards),
+        )
         order = np.asarray(pc.sort_indices(faced.batch, ascending(near_copies.SORT_KEYS)))
         self._order = order = order[run_starts(blocks[order], seeds.outline_key[order])].view(int)
         self._seeds, self._backwards = faced.take(order), backwards
         firsts = run_starts(blocks[order])
         self._slots = numbered_slots(blocks[order][firsts])
-        self._ends = np.concatenate([[0], firsts, [len(order)]])  # Block 0 is an empty one.
+        self._starts = np.append(firsts, len(order))
 
     def pairs(self, rows: _Row) -> tuple[Array, ...]:
-        faced, blocks = near_copies.facing(rows, self._backwards)
-        numbers = look_up(self._slots, blocks)
-        spans = self._ends[numbers], self._ends[numbers + 1]
+        blocks = rows.last_block if self._backwards else rows.first_block
+        numbers = look_up(self._slots, blocks.copy())
+        near = np.flatnonzero(numbers)
+        faced = rows.only([_Row.outline.name, _Row.length.name]).take(near)
+        faced = _Row(near_copies.facing(faced, self._backwards).batch)
+        spans = self._starts[numbers[near] - 1], self._starts[numbers[near]]
         found, seeds, resemblances = pairs_with_sorted(
             faced.outline, faced.length, self._seeds.outline, self._seeds.length, spans
         )
-        return found, self._order[seeds], resemblances, np.full(len(found), self._backwards)
+        return near[found], self._order[seeds], resemblances, np.full(len(found), self._backwards)
 
 
 class _DistinctRows:

@@ -24,7 +24,7 @@ from genreconf.features.fields import Fields
 from genreconf.features.keys import combine_keys, verbatim_keys
 from genreconf.records import Record
 from genreconf.tally import look_up, numbered_slots
-from genreconf.training.outlines import MISTYPED, PATCHED, outlines_of, similar_pairs
+from genreconf.training.outlines import END_LETTERS, MISTYPED, PATCHED, outlines_of, similar_pairs
 from genreconf.training.repeats import MOST_COPIES
 from genreconf.training.rows import ascending, summed
 
@@ -144,12 +144,17 @@ def outline_rows(fields: Fields) -> Outline:
     return Outline.of(columns)
 
 
-def facing(rows: Outline, backwards: bool) -> tuple[Outline, Array]:
-    """The rows, read in one direction, and a key of each one's code and first letters."""
+def facing(rows: Outline, backwards: bool) -> Outline:
+    """The rows, with their outlines read in one direction."""
     if backwards:
-        rows = rows.with_columns({Outline.outline: pc.binary_reverse(rows.outline)})
-    starts = verbatim_keys(pc.binary_slice(rows.outline, 0, _SHARED_LETTERS))
-    return rows, combine_keys([rows.code_key, starts])
+        return rows.with_columns({Outline.outline: pc.binary_reverse(rows.outline)})
+    return rows
+
+
+def block_keys(rows: Outline, backwards: bool) -> Array:
+    """A key of each row's code and of its first letters in one direction."""
+    letters = (-_SHARED_LETTERS, 2 * END_LETTERS) if backwards else (0, _SHARED_LETTERS)
+    return combine_keys([rows.code_key, verbatim_keys(pc.binary_slice(rows.outline, *letters))])
 
 
 def _outlined(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -162,8 +167,10 @@ def _distinct(table: pa.Table) -> Outline:
 
 
 def _select(backwards: bool, part: int, parts: int, batch: pa.RecordBatch) -> pa.RecordBatch:
-    rows, blocks = facing(Outline(batch), backwards)
-    return rows.take(blocks % np.uint64(parts) == part).batch
+    rows = Outline(batch)
+    return facing(
+        rows.take(block_keys(rows, backwards) % np.uint64(parts) == part), backwards
+    ).batch
 
 
 def _pairs(most_repeats: float, table: pa.Table) -> _Pairs:

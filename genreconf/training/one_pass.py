@@ -11,6 +11,7 @@ from genreconf.batches import MAX_ROWS, sliced
 from genreconf.engines.base import Records
 from genreconf.features.keys import combine_keys
 from genreconf.tally import empty_slots, look_up, number_new_keys
+from genreconf.threads import ordered_map
 from genreconf.training import class_counts
 from genreconf.training.examples import as_examples, group_keys
 from genreconf.training.plan import Plan
@@ -66,7 +67,7 @@ class _TermPass:
                 self._adding.joiner.add(as_examples(piece, self._adding.plan))
 
     def merge(self, other: Self) -> Self:
-        first, second = self.sums(), other.sums()
+        first, second = ordered_map(_TermPass.sums, [self, other], threads=2)
         total = first.plus(second) if first and second else None
         self._sums = total if total and total.cells <= self._max_cells else None
         self.tuning_set.merge(other.tuning_set)

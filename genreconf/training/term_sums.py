@@ -138,7 +138,7 @@ class TermSummer:
         return self
 
     def sums(self) -> TermSums:
-        """The sums so far."""
+        """End the adding, and return the sums."""
         tables = [channel.table(len(self._sizes)) for channel in self._channels]
         return TermSums(self._view, tables, self._sizes, self._weights)
 
@@ -159,7 +159,7 @@ class _ChannelSummer:
         self.cells.add(*_cells(numbers, *rows, self._is_sublinear, self._frequencies))
 
     def table(self, classes: int) -> _TermTable:
-        cells, sums = self.cells.items()
+        (cells, sums), self.cells = self.cells.items(), Tally()
         lengths = np.bincount((cells >> np.uint64(32)).view(np.int64), minlength=self._size)
         by_number = matrix(sums, cells.astype(np.uint32), np.append(0, lengths.cumsum()), classes)
         order = np.argsort(self._keys[: self._size])

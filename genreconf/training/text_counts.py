@@ -30,14 +30,14 @@ _KEYS = [
     TextCount.split_number,
     TextCount.cell,
 ]
-_DEDUPLICATED = 0.7  # At least this share of distinct texts usually differ by more than their case.
 _PENDING_ROWS = 1 << 18  # The number of rows that may wait to be added up.
 
 
 def count_texts(records: Records, plan: Plan) -> tuple[TextCount, int, Denials]:
     """The counts, sorted by text; how many rows they would have without sampling; the denials."""
-    # Starting with the sample that will probably be left saves time and memory.
-    expected_halvings = (int(_DEDUPLICATED * plan.stats.repeats.distinct) // MAX_ROWS).bit_length()
+    # Starting with the sample that will probably be left saves time and memory. If it proves
+    # smaller than need be, because many texts differ only in their case, the pass is repeated.
+    expected_halvings = (plan.stats.repeats.distinct // MAX_ROWS).bit_length()
     for halvings in expected_halvings, 0:
         totals = records.reduce(partial(_TextPass, no_denials(plan), halvings), partial(_add, plan))
         rows = totals.counter.sorted_rows()
@@ -86,14 +86,16 @@ class _Counter:
         for name, pieces in self._pieces.items():
             pieces.append(np.asarray(rows[name]))
         self._pending += len(rows)
-        if self._pending > max(min(self._added_up, MAX_ROWS // 2), _PENDING_ROWS):
+        if self._pending > max(min(2 * self._added_up, MAX_ROWS // 2), _PENDING_ROWS):
             self._add_up()
 
     def merge(self, other: Self) -> Self:
         self.halvings = max(self.halvings, other.halvings)
         for name, pieces in self._pieces.items():
             pieces += other._pieces.pop(name)
-        self._add_up()
+        self._pending += other._added_up + other._pending
+        if self._pending > MAX_ROWS:
+            self._add_up()
         return self
 
     def sorted_rows(self) -> TextCount:
