@@ -20,8 +20,7 @@ from genreconf.cli import COMMANDS, main
 from genreconf.settings import OPTIONS, flag
 
 DOCS = ROOT / "docs"
-TO_BE_FOLDED = "archive", "clusters"
-PAGES = [ROOT / "README.md", *sorted(p for p in DOCS.glob("*.md") if p.stem not in TO_BE_FOLDED)]
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 GUIDES = [page for page in PAGES if not page.name.startswith("tutorial")]
 
 

@@ -103,8 +103,8 @@ def _promise(model: Model, target: float, is_weighted: bool) -> Iterator[str]:
         )
     elif not model.by and not strata.get("seen", {}).get("auto_share"):
         yield (
-            "Repeated texts give no bound of their own, so a text seen in training is coded "
-            "automatically only if it was when held out."
+            "Texts seen in training have no separate threshold. Such a text is coded automatically "
+            "only if it reached the threshold for new texts while it was held out."
         )
 
 
