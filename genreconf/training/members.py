@@ -20,6 +20,7 @@ from genreconf.learners.forest import Forest, SideBySide
 from genreconf.learners.linear import Linear
 from genreconf.learners.low_rank import LowRank
 from genreconf.learners.neighbours import Neighbours, Searchable, Shard
+from genreconf.learners.relevance import fit_by_relevance
 from genreconf.learners.ridge import fit_ridge
 from genreconf.storage.models import StoredShard
 from genreconf.training.class_counts import count_terms
@@ -116,6 +117,13 @@ class _Centroids(_OneTask):
     form = "squares"
 
 
+class _Linear(Member):
+    def recipe(self, data: ViewData, tuning: Tuning) -> Recipe:
+        has_measures = any(channel.is_dense for channel in data.featuriser.channels)
+        is_plain = has_measures or data.plan.settings.learner != "auto"
+        return _OneTask(Linear.fit if is_plain else fit_by_relevance).recipe(data, tuning)
+
+
 class _LowRank(Member):
     def tune(self, data: ViewData, tuning_set: Examples) -> Tuning:
         return Tuning()  # Its classes share what their subclasses learn, without a chain.
@@ -142,7 +150,7 @@ MEMBERS: dict[str, Member] = {
     "bayes": _Bayes(complement=False),
     "complement": _Bayes(complement=True),
     "neighbours": _Neighbours(),
-    "linear": _OneTask(Linear.fit),
+    "linear": _Linear(),
     "ridge": _OneTask(fit_ridge),
     "centroids": _Centroids(fit_centroids),
     "low_rank": _LowRank(),
