@@ -12,6 +12,7 @@ from office import CONFIG, QUICK, Office
 from pages import write_pdf
 from support import ROOT, read_json, read_rows, write_csv
 
+from genreconf.home import registry
 from genreconf.monitoring import alarms
 from genreconf.storage import publish
 
@@ -138,6 +139,22 @@ def test_quiet_nights_learn_and_can_be_rolled_back(office):
     assert "current" in office.run("models", "--config", "c.toml")
     office.run("rollback", "--config", "c.toml", "--to", first["hash"])
     assert office.night(4, "--again")["model"] == first["hash"]
+
+
+def test_old_models_are_deleted_unless_an_export_used_them(run, monkeypatch):
+    monkeypatch.setattr(registry, "KEPT_MODELS", 2)
+    office, hashes = Office(run, QUICK), []
+    office.deliver(0)
+    for seed in range(4):  # After a change of options, the new model always takes over.
+        hashes.append(office.night(0, "--seed", seed)["model"])
+        if not seed:
+            office.export()
+    assert {path.name for path in Path("home/models").iterdir()} == {hashes[0], *hashes[2:]}
+    assert office.run("models", "--config", "c.toml").count("deleted") == 1
+    office.run("rollback", "--config", "c.toml", "--to", hashes[1], status=2)
+    assert "has been deleted" in run.log
+    office.run("rollback", "--config", "c.toml", "--to", hashes[0])
+    assert office.night(0, "--seed", 3, "--again")["model"] == hashes[0]
 
 
 def test_a_worse_model_does_not_replace_the_current_one(office):

@@ -27,6 +27,8 @@ def summary(registry: Registry, settings: Settings) -> Iterator[str]:
         state = "" if entry["promoted"] else "refused"
         if entry["promoted"] and entry["hash"] == registry.current:
             state = "current"
+        elif entry["promoted"] and not registry.is_stored(entry["hash"]):
+            state = "deleted"
         accuracy = f"{entry['held_out']['accuracy']:.1%}" if entry["held_out"] else "-"
         checks = (
             f"{entry['right']} against {entry['current_right']}" if entry.get("checked") else "-"

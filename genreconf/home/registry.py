@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from genreconf.arrays import Array
 from genreconf.errors import UserError
+from genreconf.home.exports import latest_exports
 from genreconf.home.folder import (
     Home,
     Json,
@@ -17,12 +18,14 @@ from genreconf.home.folder import (
     read_table,
     write_json,
 )
+from genreconf.locations import Location
 from genreconf.model.model import Model
 from genreconf.reliability.held_out import HeldOutAnswer
 from genreconf.storage import models, tables
 
 LOG = "registry"
 SUMMARY = "models.json"
+KEPT_MODELS = 10  # The latest so many that took over stay, for a rollback.
 
 _LEARNED, _HELD_OUT = "learned.parquet", "held_out.parquet"
 
@@ -78,7 +81,7 @@ class Registry:
 
     def load(self, hash: str) -> JobModel:
         """One of the models that have been in use."""
-        folder = self.home.place / "models" / hash
+        folder = self._folder(hash)
         stored = (
             [HeldOutAnswer(read_table(folder / _HELD_OUT))] if (folder / _HELD_OUT).exists() else []
         )
@@ -89,15 +92,22 @@ class Registry:
         """List a model that has a hash. If the entry says `promoted`, store it and use it."""
         model = trained.model
         if entry["promoted"]:
-            folder = self.home.place / "models" / model.hash
-            if model.hash not in self._used():
+            folder = self._folder(model.hash)
+            if not self.is_stored(model.hash):
                 models.save(model, folder)
             tables.write_file(folder / _HELD_OUT, [trained.held_out.batch])
             tables.write_file(
                 folder / _LEARNED, [pa.table({"key": trained.learned.astype(np.uint64)})]
             )
         listed = {"hash": model.hash, "compared_with": self.current} | entry
-        return self.append({"trained": listed, "replaces": self.chosen_by, "sources": sources})
+        registry = self.append({"trained": listed, "replaces": self.chosen_by, "sources": sources})
+        if entry["promoted"]:
+            registry._delete_old_models()
+        return registry
+
+    def is_stored(self, hash: str) -> bool:
+        """Whether a model has been in use, and has not been deleted since."""
+        return hash in self._used() and (self._folder(hash) / _LEARNED).exists()
 
     def roll_back(self, hash: str | None) -> "Registry":
         """Make an earlier model current: the named one, or the one before the current."""
@@ -108,6 +118,11 @@ class Registry:
             hash = used[used.index(self.current) - 1]
         if hash not in used:
             raise UserError(f"{self.home.place} has no model {hash}. See genreconf models.")
+        if not self.is_stored(hash):
+            raise UserError(
+                f"The model {hash} has been deleted. A home keeps the last {KEPT_MODELS} models, "
+                "and those that exports used. Choose one of them from genreconf models."
+            )
         self.load(hash)
         return self.append({"rollback": hash})
 
@@ -121,6 +136,18 @@ class Registry:
     def write_summary(self) -> None:
         """For people, and so that an earlier release sees the version and refuses the home."""
         write_json(self.home.place / SUMMARY, {"current": self.current, "models": self.models})
+
+    def _delete_old_models(self) -> None:
+        """Only listed models go, since an overlapping run stores its own before it lists it."""
+        promoted = [entry["hash"] for entry in self.models if entry["promoted"]]
+        kept = {self.current, *promoted[-KEPT_MODELS:]}
+        kept.update(export.model for export in latest_exports(self.home).values())
+        for hash in set((self.home.place / "models").names()).intersection(promoted) - kept:
+            (self._folder(hash) / _LEARNED).delete()  # First, so that half a model is not loaded.
+            self._folder(hash).delete()
+
+    def _folder(self, hash: str) -> Location:
+        return self.home.place / "models" / hash
 
     def _used(self) -> list[str]:
         return list(dict.fromkeys(entry["hash"] for entry in self.models if entry["promoted"]))
