@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import synthetic
 from office import CONFIG, QUICK, Office
+from scipy.stats import binom
 from support import read_json, write_csv
 
 from genreconf.monitoring import betting
@@ -70,6 +71,32 @@ def test_looking_every_night_shows_the_target_only_if_it_is_met(accuracy, fewest
 def test_a_claim_is_refuted_only_if_it_is_false(accuracy, fewest, most):
     samples = np.random.default_rng(1).random((200, 3000)) < accuracy
     assert fewest <= sum(betting.is_refuted(one, np.ones(3000), 0.9) for one in samples) <= most
+
+
+def test_binomial_evidence_is_one_over_the_exact_p_value():
+    right = np.random.default_rng(0).random(300) < 0.93
+    p_values = binom.sf(right.cumsum() - 1, np.arange(1, 301), 0.9)
+    np.testing.assert_allclose(
+        betting.binomial_evidence(right, np.full(300, 7.0), 0.9), 1 / p_values
+    )
+
+
+def test_only_a_backlogs_complete_sample_gets_the_binomial_test(run, monkeypatch):
+    tested, test = [], betting.binomial_evidence
+    monkeypatch.setattr(betting, "binomial_evidence", lambda *of: tested.append(of) or test(*of))
+    office = Office(run, QUICK.replace("size = 60", "size = 200"))
+    office.deliver(0)
+    office.night(0)
+    first, *others = office.sheet(0, "audit")
+    for name, rows in ("most.csv", others), ("first.csv", [first]):
+        assert not tested
+        office.hand_in(name, rows, [office.truth[row["id"]] for row in rows])
+        office.night(0)
+    assert tested
+    tested.clear()
+    office.deliver(1)
+    office.night(1)
+    assert not tested
 
 
 def test_the_threshold_stops_where_answers_turn_bad():

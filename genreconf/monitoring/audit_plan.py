@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 from genreconf.monitoring.betting import fewest_audits
 
-_STANDARD_ERRORS = 2.8  # About the margin that the betting test needs.
+# About the margin, in standard errors, that the betting test and the binomial test need.
+_BETTING_MARGIN, _BINOMIAL_MARGIN = 2.8, 2.0
 _LEAST_AUTO_SHARE = 0.25  # A young model is planned for as if it coded this share.
+_BACKLOG_AUTO_SHARE = 0.5  # A backlog's sample is planned before any model is known.
 # While `auto` rests on other evidence, so many times more are asked for, up to this share of all.
 _WHILE_UNSHOWN, _MOST_WHILE_UNSHOWN = 3, 0.3
 
@@ -30,14 +32,29 @@ class AuditPlan(NamedTuple):
 
     @classmethod
     def of(
-        cls, records: float, auto_share: float, target: float, *, rests_on_audits: bool
+        cls,
+        records: float,
+        auto_share: float,
+        target: float,
+        *,
+        rests_on_audits: bool,
+        fixed_rate: float | None = None,
     ) -> "AuditPlan":
         """For so many records that are left to the model or have been audited."""
-        auto_rows = max(records * max(auto_share, _LEAST_AUTO_SHARE), 1)
-        gain = min(max(0.75 * (target - 0.5), 0.1), max(3 * (1 - target), 0.05))
-        spread = _STANDARD_ERRORS * math.sqrt(target * (1 - target))
-        audits = max((auto_rows * spread / (2 * gain)) ** (2 / 3), fewest_audits(target))
-        rate = min(audits / auto_rows, 1.0)
+        auto_rows = records * max(auto_share, _LEAST_AUTO_SHARE)
+        rate = fixed_rate or _best_rate(auto_rows, target, _BETTING_MARGIN)
         if auto_share and not rests_on_audits:
             rate = max(rate, min(rate * _WHILE_UNSHOWN, _MOST_WHILE_UNSHOWN))
         return cls(rate, records >= 2 * fewest_audits(target))
+
+
+def backlog_rate(records: int, target: float) -> float:
+    """The rate for a backlog. No outcome affects it, so its sample allows a binomial test."""
+    return _best_rate(records * _BACKLOG_AUTO_SHARE, target, _BINOMIAL_MARGIN)
+
+
+def _best_rate(auto_rows: float, target: float, standard_errors: float) -> float:
+    gain = min(max(0.75 * (target - 0.5), 0.1), max(6 * (1 - target), 0.05))
+    spread = standard_errors * math.sqrt(target * (1 - target))
+    audits = max((auto_rows * spread / (2 * gain)) ** (2 / 3), fewest_audits(target))
+    return min(audits / max(auto_rows, 1), 1.0)

@@ -7,6 +7,7 @@ wealth, with stakes that suit small and large departures from the hypothesis.
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -18,7 +19,7 @@ from genreconf.reliability.thresholds import NEVER, RISK
 # the wealth. A departure d takes about 6 / d^2 answers to show, so most goes on some hundreds.
 _DEPARTURES = np.array([0.03, 0.06, 0.11, 0.2, 0.4])
 _SHARES = np.array([0.1, 0.2, 0.4, 0.2, 0.1])
-_LEAST_SCORE = 1e-6
+_LEAST_SCORE, _TINY = 1e-6, 1e-100
 _LARGEST_LOSS = 0.95  # No answer, however much it weighs, costs a gambler more of their wealth.
 
 
@@ -34,13 +35,33 @@ def evidence_above(right: Array, weights: Array, accuracy: float) -> Array:
     return _wealth(right - accuracy, weights, worst_loss=accuracy)
 
 
+def binomial_evidence(right: Array, weights: Array, accuracy: float) -> Array:
+    """One over the p-value of each first so many answers, with Kish's effective size.
+
+    It needs a third less margin than the bets do, but only a sample of a fixed size may use it.
+    """
+    from scipy.special import betainc  # Slow to import.
+
+    totals = weights.cumsum().clip(_TINY)
+    sizes = totals**2 / (weights**2).cumsum().clip(_TINY)
+    hits = sizes * (weights * right).cumsum() / totals
+    return 1 / np.where(hits > 0, betainc(hits, sizes - hits + 1, accuracy), 1).clip(_TINY)
+
+
 def is_refuted(right: Array, weights: Array, accuracy: float) -> bool:
     """Whether the answers, in the order in which they came, ever showed a lower accuracy."""
     return bool((_wealth(accuracy - right, weights, worst_loss=1 - accuracy) >= 1 / RISK).any())
 
 
 def lowest_threshold(
-    scores: Array, right: Array, weights: Array, target: float, floor: float
+    scores: Array,
+    right: Array,
+    weights: Array,
+    target: float,
+    floor: float,
+    *,
+    risk: float = RISK,
+    evidence: Callable[[Array, Array, float], Array] = evidence_above,
 ) -> float:
     """The lowest score, not under `floor`, from which answers are shown to meet the target.
 
@@ -54,23 +75,23 @@ def lowest_threshold(
         return NEVER
     scores, right, weights = scores[order], right[order], weights[order]
     ends = np.flatnonzero(np.append(scores[1:] != scores[:-1], True))  # Equal scores stay together.
-    wealth = evidence_above(right, weights, target)[ends]
+    wealth = evidence(right, weights, target)[ends]
     surest = max(int((scores >= target).sum()), 3 * fewest_audits(target))
     fresh_risk = np.zeros(len(ends))
     for count, share in (surest / 4, 0.1), (surest / 2, 0.1), (surest, 0.7), (2 * surest, 0.1):
-        fresh_risk[np.searchsorted(ends[:-1] + 1, count)] += share * RISK
+        fresh_risk[np.searchsorted(ends[:-1] + 1, count)] += share * risk
     # Past the point where right answers lead by most, more are wrong than right.
     lead = np.cumsum(weights * (right - 0.5))[ends]
     last_useful = np.flatnonzero(lead == lead.max())[-1]
     # Any threshold above the next answer's score would have had the same test.
     lowest_equivalents = np.append(np.nextafter(scores[1:], 1), max(floor, _LEAST_SCORE))
-    threshold, risk = NEVER, 0.0
+    threshold, carried = NEVER, 0.0
     for place, end in enumerate(ends):
-        risk += fresh_risk[place]
-        if wealth[place] * risk >= 1:
+        carried += fresh_risk[place]
+        if wealth[place] * carried >= 1:
             threshold = float(lowest_equivalents[min(end, ends[last_useful])])
         else:
-            risk = 0.0
+            carried = 0.0
     return threshold
 
 

@@ -26,6 +26,7 @@ class Answer(Declared):
     weight = Numbers(pa.float64(), 1.0)  # The survey weight.
     code = Column(pa.string(), "")
     confidence = Numbers(pa.float64())
+    lead = Numbers(pa.float64())  # As in `Answers`.
     score = Numbers(pa.float64())  # What a threshold applies to. It is 0 if it can never be `auto`.
     passes_training_bound = Numbers(pa.bool_())
     is_exported = Numbers(pa.bool_())  # Then `code` is the one that an export has released.
@@ -43,6 +44,7 @@ class Audit(Answer):
     samples_all = Numbers(pa.bool_())  # It was drawn from records of any status, not only `auto`.
     stands_for_new = Numbers(pa.bool_())  # It was drawn before any review of its night.
     stands_for_left = Numbers(pa.bool_())
+    in_fixed_sample = Numbers(pa.bool_())  # It is of a backlog's sample, and all of that is back.
 
 
 class Subgroup(NamedTuple):

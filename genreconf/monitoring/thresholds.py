@@ -8,6 +8,7 @@ evidence to new ones but cannot hide poor ones.
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ from genreconf.monitoring.samples import Answer, Audit, Subgroup, audit_weights
 from genreconf.reliability.thresholds import NEVER, RISK
 
 CHANGE_RISK = 0.001  # Far under the usual 5%, since every span of latest nights is tested.
+
+# A backlog's risk goes to its fixed sample, and to bets on its first night and on what is left.
+FIXED_SAMPLE_RISK, BACKLOG_BETTING_RISK = 0.03, 0.01
 
 _WIDEST_CLAIM = 0.25  # A bound claims at most this share fewer errors than the target allows.
 _FEWEST_RECENT = 2000  # Audits of exported nights are added until there are this many.
@@ -128,6 +132,7 @@ class Evidence:
         floor: No score under this is ever enough.
         delivered: How many records each day brought.
         left: How many of each day's records are left to the model.
+        betting_risk: The risk of a threshold that bets on the audits show.
         subgroup: The only records whose audits count, if not all do.
     """
 
@@ -137,11 +142,13 @@ class Evidence:
     floor: float
     delivered: Mapping[int, int]
     left: Mapping[int, int]
+    betting_risk: float = RISK
     subgroup: Subgroup | None = None
 
     def of_new_records(self, where: Array) -> Sample:
         """Those of some audits that stand for records as they are delivered."""
-        return self._sample(where & self.audits.stands_for_new, self.delivered)
+        audits, weights = self._sample(where & self.audits.stands_for_new, self.delivered)
+        return Sample(audits.with_columns({Audit.in_fixed_sample: False}), weights)
 
     def of_left_records(self, days: Collection[int]) -> Sample:
         """The audits that stand for what is left of some days."""
@@ -203,7 +210,12 @@ class Evidence:
         """Exported answers are in the final file at any threshold, so they are tested first."""
         audits, weights = sample = sample.take(sample.audits.samples_all)
         scores = np.where(audits.is_exported, NEVER, audits.score)
-        least = betting.lowest_threshold(scores, audits.is_right, weights, self.target, self.floor)
+        test = partial(betting.lowest_threshold, target=self.target, floor=self.floor)
+        fixed = (column[audits.in_fixed_sample] for column in (scores, audits.is_right, weights))
+        least = min(
+            test(scores, audits.is_right, weights, risk=self.betting_risk),
+            test(*fixed, risk=FIXED_SAMPLE_RISK, evidence=betting.binomial_evidence),
+        )
         bound = Threshold.claiming(least, sample.take(scores >= least).accuracy, self.target)
         return replace(bound, is_shown=least < NEVER)
 

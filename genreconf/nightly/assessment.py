@@ -15,18 +15,25 @@ from genreconf.home.folder import Json
 from genreconf.home.layout import KEPT, StoredRecord
 from genreconf.home.repeats import Delivery
 from genreconf.inputs.tables.numbers import read_numbers
-from genreconf.monitoring.audit_plan import AuditPlan
+from genreconf.monitoring.audit_plan import AuditPlan, backlog_rate
 from genreconf.monitoring.samples import Answer, Audit, Subgroup
 from genreconf.monitoring.subgroups import AuditedSubgroups
-from genreconf.monitoring.thresholds import Evidence, Refutation, Sample, Threshold, accepted_by_day
+from genreconf.monitoring.thresholds import (
+    BACKLOG_BETTING_RISK,
+    Evidence,
+    Refutation,
+    Sample,
+    Threshold,
+    accepted_by_day,
+)
 from genreconf.nightly.job import Example, Job, with_subgroups
-from genreconf.nightly.open_records import Nights, Releases
+from genreconf.nightly.open_records import Nights, Releases, draws_of
 from genreconf.nightly.survey import Survey
 from genreconf.prediction.columns import MODEL
 from genreconf.prediction.predictor import Predictor
 from genreconf.records import Record
 from genreconf.reliability.held_out import HeldOutAnswer
-from genreconf.reliability.thresholds import NEVER
+from genreconf.reliability.thresholds import NEVER, RISK
 from genreconf.review.decisions import Decisions
 
 A = TypeVar("A", bound=Answer)
@@ -112,7 +119,7 @@ class Assessment:
             self._in_final_file(self.evidence, export, days).audits
             for export, days in self._exports
         ]
-        answers, is_left = self._answers(self.survey.records)
+        answers, is_left = self._surveyed
         surveyed = self.survey.records.take(is_left)
         stands = ~np.isin(surveyed.day, list(self.refuted_exports))
         return Audit.concatenate(audits), _released(answers, surveyed, stands)
@@ -147,8 +154,30 @@ class Assessment:
         audits, population = self.samples
         left = self.survey.stands_for(population.day).sum()
         is_shown = all(self.thresholds[day].is_shown for day in np.unique(population.day).tolist())
-        target = self.job.settings.target
-        return AuditPlan.of(left + len(audits), self.auto_share(), target, rests_on_audits=is_shown)
+        return AuditPlan.of(
+            left + len(audits),
+            self.auto_share(),
+            self.job.settings.target,
+            rests_on_audits=is_shown,
+            fixed_rate=self._backlog_rate,
+        )
+
+    @cached_property
+    def _backlog_rate(self) -> float | None:
+        """The rate of the fixed sample, if all the job's records came in one inbox."""
+        sizes = list(filter(None, self.nights.sizes.values()))
+        return backlog_rate(sizes[0], self.job.settings.target) if len(sizes) == 1 else None
+
+    def _in_fixed_sample(self, keys: Array) -> Array:
+        """Which of the audits are in a backlog's sample. None is, until all of it is back."""
+        rate = self._backlog_rate or 0
+        if rate and (self.survey.records.draw[self._surveyed[1]] < rate).any():
+            rate = 0
+        return draws_of(keys, self.job.settings.seed) < rate
+
+    @cached_property
+    def _surveyed(self) -> tuple[Answer, Array]:
+        return self._answers(self.survey.records)
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -157,7 +186,8 @@ class Assessment:
         has_floor = model.reliability and model.ranker.gives_probabilities
         floor = model.reliability.bound.floor if model.reliability and has_floor else 0
         sizes = self.nights.sizes, self.survey.by_day
-        return Evidence(self._audits(), self._training_bound(), target, floor, *sizes)
+        risk = BACKLOG_BETTING_RISK if self._backlog_rate else RISK
+        return Evidence(self._audits(), self._training_bound(), target, floor, *sizes, risk)
 
     @cached_property
     def _subgroups(self) -> AuditedSubgroups:
@@ -203,6 +233,7 @@ class Assessment:
             Audit.samples_all: audits.samples_all,
             Audit.stands_for_new: audits.is_first_night,
             Audit.stands_for_left: ~np.isin(audits.key, self.decisions.reviewed_twins),
+            Audit.in_fixed_sample: self._in_fixed_sample(audits.key),
         }
         return _checked(checked.with_columns(described))
 
@@ -226,6 +257,7 @@ class Assessment:
             Answer.weight: self._survey_weights(records),
             Answer.code: coded.rows.predicted,
             Answer.confidence: coded.rows.confidence,
+            Answer.lead: answers.lead,
             Answer.score: coded.scores,
             Answer.passes_training_bound: coded.passes_training_bound,
         }

@@ -207,7 +207,7 @@ def _audited_candidates(assessment: Assessment, drawn: CodedRecord) -> Candidate
     values = {
         Candidate.dedup_key: audits.dedup_key,
         Candidate.class_key: verbatim_keys(audits.code),
-        Candidate.confidence: audits.confidence,
+        Candidate.lead: audits.lead,
         Candidate.audit_key: audits.key,
     }
     tonights = [_candidates(drawn, are_audited=True)] if len(drawn) else []
@@ -220,7 +220,7 @@ def _candidates(records: CodedRecord, are_audited: bool) -> Candidate:
         Candidate.dedup_key: records.dedup_key,
         Candidate.position: records.position,
         Candidate.class_key: verbatim_keys(records.prediction.predicted),
-        Candidate.confidence: records.prediction.confidence,
+        Candidate.lead: records.lead,
         Candidate.audit_key: records.key * are_audited,
     }
     return Candidate.of(values)

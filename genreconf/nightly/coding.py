@@ -23,6 +23,7 @@ class CodedRecord(OpenRecord):
 
     packed_prediction = Column(pa.null())  # A struct, whose fields depend on the job.
     score = Numbers(pa.float64())
+    lead = Numbers(pa.float64())
     known_share = Numbers(pa.float64())
     passes_training_bound = Numbers(pa.bool_())
 
@@ -81,6 +82,7 @@ class OpenRecordCoder:
         coded = self.predictor.code(as_input.batch, overrides)
         added = {
             CodedRecord.score: coded.scores,
+            CodedRecord.lead: coded.answers.lead,
             CodedRecord.known_share: coded.answers.known_share,
             CodedRecord.passes_training_bound: coded.passes_training_bound,
         }

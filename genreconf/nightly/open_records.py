@@ -50,6 +50,11 @@ class OpenRecord(Delivery, ExportedRow):
         return is_readable & ~self.is_repeat & (self.decision < 0)
 
 
+def draws_of(keys: Array, seed: int) -> Array:
+    """The `OpenRecord.draw` of the records with these keys."""
+    return (combine_keys([keys], seed) >> np.uint64(11)) / 2.0**53
+
+
 @dataclass(frozen=True)
 class Nights:
     """Some published nights, by their day, and the latest export of each day that has had one."""
@@ -163,7 +168,7 @@ class Marker:
         rows = pc.if_else(records.reason.is_null(), rows, None)
         marks = {
             OpenRecord.is_repeat: is_repeat,
-            OpenRecord.draw: (combine_keys([records.key], self.seed) >> np.uint64(11)) / 2.0**53,
+            OpenRecord.draw: draws_of(records.key, self.seed),
             OpenRecord.decision: rows,
             OpenRecord.person_code: self.decisions.codes.take(rows),
             OpenRecord.reopened_as: self.decisions.reasons.take(rows),

@@ -50,6 +50,11 @@ class Answers(NamedTuple):
             pieces[0] if len(pieces) == 1 else cls(*map(np.concatenate, zip(*pieces, strict=True)))
         )
 
+    @property
+    def lead(self) -> Array:
+        """How much likelier the answer is than the runner-up."""
+        return rounded(self.probabilities[:, 0] - self.probabilities[:, 1:2].sum(axis=1))
+
     def take(self, rows: Array) -> "Answers":
         """Some of the records, by their numbers or by a mask."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows

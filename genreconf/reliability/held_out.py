@@ -14,6 +14,7 @@ class HeldOutAnswer(Declared):
 
     key = Numbers(pa.uint64())
     best_class = Numbers(pa.int64())
+    lead = Numbers(pa.float64())
     confidence = Numbers(pa.float64())
     margin = Numbers(pa.float64())
     known_share = Numbers(pa.float64())
@@ -25,7 +26,9 @@ class HeldOutAnswer(Declared):
     @classmethod
     def from_answers(cls, keys: Array, answers: Answers) -> "HeldOutAnswer":
         """The answers of the records with these keys, without the runners-up."""
-        rows = cls.of({cls.key: keys, cls.best_class: answers.classes[:, 0]})
+        rows = cls.of(
+            {cls.key: keys, cls.best_class: answers.classes[:, 0], cls.lead: answers.lead}
+        )
         return rows.with_columns(cls._columns_of(answers))
 
     @classmethod
@@ -49,5 +52,9 @@ class HeldOutAnswer(Declared):
         for column, values in self._columns_of(answers).items():
             values[rows] = np.asarray(held_out.batch[column.name])
         answers.classes[rows], answers.probabilities[rows] = -1, 0
-        answers.classes[rows, 0] = held_out.best_class
+        # Without a runner-up, this probability gives the answer the lead that it had.
+        answers.classes[rows, 0], answers.probabilities[rows, 0] = (
+            held_out.best_class,
+            held_out.lead,
+        )
         return answers

@@ -1,9 +1,9 @@
 """Which of the waiting records go on the review sheet. Workers choose, and send only the choice.
 
 A row stands for all waiting records with one deduplication key. Rows that settle most records come
-first. Among equals, the sheet takes the least confident answer of each predicted class in turn.
-That is uncertainty sampling, spread so that it also teaches the rare classes. Only the less
-confident rows take such turns, since a later model will probably settle the others.
+first. Among equals, the sheet takes the closest call of each predicted class in turn. That is
+margin sampling, spread so that it also teaches the rare classes. Only the closer calls take such
+turns, since a later model will probably settle the others.
 
 Audited records queue with the others, but take no room. One that would have been on the sheet
 becomes the *twin* of the row beside it, and leaves the sample once that row has been filled in.
@@ -21,7 +21,7 @@ from genreconf.columns import Column, Declared, Numbers
 from genreconf.engines.base import Records, Task
 
 _RECORDS_PER_TASK = 20_000_000
-_UNSURE_SHARE = 0.25  # Of the waiting rows: the least confident, which take turns by class.
+_UNSURE_SHARE = 0.25  # Of the waiting rows: the closest calls, which take turns by class.
 _CLASS_SIZE_POWER = 0.5  # A class's turns come in proportion to this power of its waiting rows.
 
 
@@ -31,7 +31,7 @@ class Candidate(Declared):
     dedup_key = Numbers(pa.uint64())
     position = Numbers(pa.int64())
     class_key = Numbers(pa.uint64())  # A key of the predicted code.
-    confidence = Numbers(pa.float64())
+    lead = Numbers(pa.float64())  # How much likelier that code is than the runner-up.
     audit_key = Numbers(pa.uint64())  # Its key if it has been drawn for an audit, or else 0.
     records = Numbers(pa.int64())  # Not counting audited ones.
     size = Numbers(pa.int64())  # Counting them.
@@ -78,8 +78,8 @@ def _choose(
 
 
 def _turns(rows: Candidate, unsure_count: int) -> Array:
-    """When each row's turn comes. The surer rows come last, and then in order of confidence."""
-    unsure = np.lexsort((rows.dedup_key, rows.confidence))[:unsure_count]
+    """When each row's turn comes. The surer rows come last, and then in order of their leads."""
+    unsure = np.lexsort((rows.dedup_key, rows.lead))[:unsure_count]
     unsure = unsure[np.argsort(rows.class_key[unsure], kind="stable")]
     starts = run_starts(rows.class_key[unsure])
     sizes = np.diff(starts, append=len(unsure))
@@ -91,7 +91,7 @@ def _turns(rows: Candidate, unsure_count: int) -> Array:
 
 def _best(rows: Candidate, most: int) -> Candidate:
     """The first rows, until `most` of them have a record that has not been audited."""
-    rows = rows.take(np.lexsort((rows.dedup_key, rows.confidence, rows.turn, -rows.size)))
+    rows = rows.take(np.lexsort((rows.dedup_key, rows.lead, rows.turn, -rows.size)))
     is_real = rows.records > 0
     return rows.take(np.flatnonzero(is_real.cumsum() - is_real < most))
 
