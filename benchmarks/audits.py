@@ -14,7 +14,7 @@ from genreconf.reliability.thresholds import NEVER
 HEADER = "Kind of job", "Jobs on target", "Model's rows right: mean, least", "Coded by the model"
 
 JOBS, NIGHTS, INBOX, TRAINING, CHANGE, TARGET = 20, 14, 250, 2000, 9, 0.9
-KINDS = "clean", "poor history", "cut answers", "new class", "shifted mix"
+KINDS = "clean", "poor history", "cut answers", "new class", "shifted mix", "backlog"
 
 
 def scenario(kind, records, seed):
@@ -44,8 +44,7 @@ def scenario(kind, records, seed):
     return training, inboxes
 
 
-def simulate(bench, kind, records, seed):
-    """The accuracy and the share of the model's rows, exported on the day after the last night."""
+def daily_job(bench, kind, records, seed):
     training, inboxes = scenario(kind, records, seed)
     job = Job(
         bench, f"{kind}-{seed}", TARGET, training, options=f'codebook = "book.csv"\nseed = {seed}'
@@ -55,9 +54,32 @@ def simulate(bench, kind, records, seed):
         job.deliver(day, inbox)
         job.night(day)
         job.fill_in(day)
+    return job
+
+
+def simulate(bench, kind, records, seed):
+    """The accuracy and the share of the model's rows, exported on the day after the last night."""
+    is_backlog = kind == "backlog"
+    job = (
+        small_backlog(bench, records, seed) if is_backlog else daily_job(bench, kind, records, seed)
+    )
     final = job.export()
     shutil.rmtree(job.folder)
     return job.accuracy(final), (final.decided_by == "model").mean()
+
+
+def small_backlog(bench, records, seed):
+    """From nothing, 3,000 records of 40 classes. Every new model is tested on the same audits."""
+    classes = np.random.default_rng(seed).permutation(records.code.unique())[:40]
+    job = Job(
+        bench,
+        f"backlog-{seed}",
+        TARGET,
+        nightly="review-rows = 40\naudit-size = 400\nretrain-days = 1",
+    )
+    job.deliver(0, records[records.code.isin(classes)].sample(3000, random_state=seed))
+    job.finish(0)
+    return job
 
 
 def final_file(bench, kinds=KINDS, first_seed=100):

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -54,6 +55,34 @@ def month(bench):
         "Nights 29 to 31: the job; a random sample's model",
         f"{sum(shares[28:]) / 3:.1%}; {random_share:.1%}",
     )
+
+
+def small_samples(bench):
+    """An index and 1,000 coded answers: three samples, each with the same 3,000 to code."""
+    index, answers = (peers.read(bench.file("naics", side)) for side in ("train", "test"))
+    index.to_csv(bench.scratch / "index.csv", index=False)
+    for seed in range(3):
+        answers = answers.sample(frac=1, random_state=seed)
+        job = Job(bench, f"sample-{seed}", 0.9, answers[:1000], options='index = "../index.csv"')
+        job.deliver(0, answers[1000:])
+        job.night(0)
+        row(f"Sample {seed + 1}: share coded on the first night", first_share(job))
+
+
+def first_night(bench):
+    for data in "naics", "msha":
+        training, test = (peers.read(bench.file(data, side)) for side in ("train", "test"))
+        job = Job(bench, data, 0.9, training)
+        job.deliver(0, test)
+        job.night(0)
+        row(f"{data}: share coded on the first night", first_share(job))
+
+
+def first_share(job):
+    rows = parquet.read_table(job.output(0, "predictions")).to_pandas()
+    auto = rows[rows.status == "auto"]
+    right = (auto.predicted == auto.id.map(job.truth)).mean()
+    return f"{len(auto) / len(rows):.1%}, {right:.3f} right"
 
 
 def kills(bench):
@@ -122,6 +151,30 @@ def night_cost(bench):
         "predict", job.inbox(1), "--model", model, "--out", job.folder / "out.parquet"
     )
     row(f"{count:,} records: night; predict", f"{cost(bench, job, 1)}; {plain}")
+    retraining_cost(bench)
+
+
+def retraining_cost(bench):
+    """A job that started from nothing. A night changes its home, so each run gets a copy."""
+    records = peers.read(bench.file("clinc", "train")).sample(frac=1, random_state=0)
+    job = Job(bench, "daily", 0.95, nightly="review-rows = 4500\nretrain-days = 1")
+    job.deliver(0, records)
+    job.night(0)
+    job.fill_in(0)
+    job.config.write_text(job.config.read_text().replace("4500", "300"))
+    job.night(1)
+    job.fill_in(1)
+    job.deliver(2, peers.read(bench.file("clinc", "test"))[::5])
+    shutil.copytree(job.folder / "home", job.folder / "before")
+
+    def night():
+        shutil.rmtree(job.folder / "home")
+        shutil.copytree(job.folder / "before", job.folder / "home")
+        return genreconf(*job.arguments(2), allowed=(0, 3))
+
+    seconds, manifest = bench.median(night), job.manifest(2)
+    assert "Retrained" in manifest["retraining"]
+    row(f"A night that retrains on {manifest['decisions']:,} decisions (target: 5 s)", seconds)
 
 
 def old_job(bench):
