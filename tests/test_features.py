@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from support import QUICK, only_classifier, read_rows, write_csv
 
@@ -19,6 +20,7 @@ from genreconf.arrays import places_of
 from genreconf.coding.rules import text_keys
 from genreconf.estimator import GenreConfClassifier
 from genreconf.features import style, terms
+from genreconf.features.featuriser import stack
 from genreconf.features.fields import Fields, with_cached_terms
 from genreconf.features.folding import SPACELESS
 from genreconf.features.keys import EMPTY, ODD
@@ -259,6 +261,15 @@ def test_tallies_merge_like_counters(parts):
         for key, amount in part:
             reference[key] += amount
     assert list(zip(*total.items(), strict=True)) == sorted(reference.items())
+
+
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=4))
+def test_stacked_blocks_are_scipys_in_the_given_order(heights):
+    draw = np.random.default_rng(0)
+    dense = [draw.integers(0, 3, (height, 6)).astype(np.float32) for height in heights]
+    order = draw.permutation(sum(heights))
+    stacked = stack([sparse.csr_array(block) for block in dense], 6, order)
+    assert stacked.toarray().tolist() == np.vstack(dense)[order].tolist()
 
 
 @given(TEXTS)

@@ -1,6 +1,6 @@
 """Turn a batch of records into one sparse vector each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -81,16 +81,17 @@ def channel_shares(channels: Sequence[Channel]) -> Array:
     return shares / shares.sum()
 
 
-def stack(blocks: Iterable[Matrix], width: int) -> Matrix:
-    """Like `scipy.sparse.vstack`, but the arrays grow in place, so only one block is held twice."""
-    values, columns, starts = np.zeros(0, np.float32), np.zeros(0, np.int32), [np.zeros(1, int)]
+def stack(blocks: Sequence[Matrix], width: int, order: Array) -> Matrix:
+    """`scipy.sparse.vstack(blocks)[order]` for a permutation, with one copy of the entries."""
+    lengths = np.concatenate([np.diff(block.indptr) for block in blocks])
+    starts = np.append(0, np.cumsum(lengths[order]))
+    values, columns = np.empty(starts[-1], np.float32), np.empty(starts[-1], np.int32)
+    targets, first = np.empty(len(order), np.int64), 0
+    targets[order] = starts[:-1]
     for block in blocks:
-        end = len(values)
-        for whole, part in (values, block.data), (columns, block.indices):
-            whole.resize(end + len(part), refcheck=False)
-            whole[end:] = part
-        starts.append(block.indptr[1:] + end)
-    return matrix(values, columns, np.concatenate(starts), width)
+        ends, first = targets[first : first + block.shape[0]], first + block.shape[0]
+        _append_block((block.data, block.indices, block.indptr), 0, values, columns, ends)
+    return matrix(values, columns, starts, width)
 
 
 def _hstack(blocks: Sequence[Matrix]) -> Matrix:

@@ -245,9 +245,11 @@ def _update_classes(groups: _Groups, updates: Array, class_rows: Array, classes:
     """Apply the pending updates to the targets' embeddings, and recompute the class embeddings."""
     embeddings, paths, weights = groups
     for column in range(len(paths)):
-        squares = np.float32(0)
-        for axis in range(updates.shape[1]):
-            squares += updates[column, axis] ** 2
+        update, squares = updates[column], np.float32(0)
+        for axis in range(0, RANK, 4):  # Each addition to the sum waits for the last.
+            squares += (update[axis] ** 2 + update[axis + 1] ** 2) + (
+                update[axis + 2] ** 2 + update[axis + 3] ** 2
+            )
         share = min(_MAX_UPDATE_NORM / np.sqrt(squares), 1.0)
         for stage in range(len(weights) if squares else 0):
             _add_row(embeddings, paths[column, stage], share * weights[stage], updates, column)
@@ -256,9 +258,10 @@ def _update_classes(groups: _Groups, updates: Array, class_rows: Array, classes:
     for column in range(len(paths)):
         for stage in range(len(weights)):
             _add_row(class_rows, column, weights[stage], embeddings, paths[column, stage])
-    for axis in range(len(classes)):
-        for column in range(len(paths)):
-            classes[axis, column] = class_rows[column, axis]
+    for first in range(0, len(paths), LINE):  # So many rows stay in the fastest cache.
+        for axis in range(RANK):
+            for column in range(np.uint64(first), np.uint64(min(first + LINE, len(paths)))):
+                classes[axis, column] = class_rows[column, axis]
 
 
 @helper

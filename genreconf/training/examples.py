@@ -54,7 +54,7 @@ class DistinctExamples:
 
     def examples(self, featuriser: Featuriser) -> Examples:
         """The examples' vectors, in order of class and content."""
-        vectors = _vectors(self._kept(), featuriser)[self._order]
+        vectors = _vectors(self._kept(), featuriser, self._order)
         return _examples(self._joined, vectors, self._plan.fitted_share)
 
     def names(self) -> pa.Array:
@@ -80,11 +80,12 @@ def pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 def examples_of(joined: Example, featuriser: Featuriser) -> Examples:
     """Featurise rows that come from `join_equal`."""
-    return _examples(joined, _vectors(pieces([joined.batch]), featuriser))
+    return _examples(joined, _vectors(pieces([joined.batch]), featuriser, np.arange(len(joined))))
 
 
-def _vectors(batches: Iterable[pa.RecordBatch], featuriser: Featuriser) -> Matrix:
-    return stack((featuriser.vectors(Fields(batch)).matrix for batch in batches), featuriser.width)
+def _vectors(batches: Iterable[pa.RecordBatch], featuriser: Featuriser, order: Array) -> Matrix:
+    blocks = [featuriser.vectors(Fields(batch)).matrix for batch in batches]
+    return stack(blocks, featuriser.width, order)
 
 
 def _examples(joined: Example, vectors: Matrix, share: float = 1) -> Examples:
