@@ -95,6 +95,7 @@ def test_a_nightly_job_shows_the_pages_and_keeps_the_file_in_review(run, archive
         rows = [dict(zip(names, row, strict=True)) for row in values]
         (pair,) = (row for row in rows if row["id"] == "pair.pdf")
         assert pair["reason"] == "mixed_genres"
+        assert pair["genres by page"] == "letter: 1-2 | slides: 3"
         for file in Path("new").iterdir():  # The second night has only the stored records.
             file.unlink()
 

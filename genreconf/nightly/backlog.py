@@ -243,6 +243,7 @@ def _sheet_rows(records: CodedRecord) -> ReviewRow:
         ReviewRow.review_reason: rows.reason,
         ReviewRow.suggestions: rows.suggestions,
         ReviewRow.partial: rows.partial,
+        ReviewRow.genres_by_page: rows.get(ReviewRow.genres_by_page),
     }
     return ReviewRow(records.batch.drop_columns(CodedRecord.packed_prediction.name)).with_columns(
         answered
