@@ -79,7 +79,7 @@ class _CompileNotice(event.Listener):
         if not self.is_given and dispatcher.py_func in _declared:
             self.is_given = True
             advice = "Later runs reuse the result" if dispatcher.stats.cache_path else _NOT_CACHED
-            log.info("Compiling for this processor, which can take 15 seconds. %s.", advice)
+            log.info("Compiling for this processor, which takes up to half a minute. %s.", advice)
 
     def on_end(self, ended: Any) -> None:
         pass
