@@ -31,7 +31,7 @@ STAGES = [
     (ALONE, "internals.tokenise internals.search internals.read_csv encoders.encoder_speed"),
     (ALONE, "clusters.cluster clusters.skew clusters.sharding scale.growth scale.pdf_memory"),
     (ALONE, "commands.first_run production.rules_cost reports.report nights.night_cost"),
-    (ALONE, "nights.old_job nights.open_million"),
+    (ALONE, "nights.old_job nights.open_million clusters.starting"),
     (
         IN_PAIRS,
         "audits.final_file backlog.backlog backlog.backlog_peer backlog.backlog_encoder "

@@ -15,10 +15,10 @@ from functools import partial
 import pyarrow as pa
 from pyspark.accumulators import Accumulator, AccumulatorParam
 from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
 
 from genreconf.engines import cells
 from genreconf.engines.reuse import prepare_for_next_task
+from genreconf.engines.session import Spark, context_of, sql_session
 from genreconf.engines.shipping import ShippedValue, needing_shipped_libraries
 from genreconf.errors import StoreError, UserError
 
@@ -33,12 +33,8 @@ _LOST_EXECUTOR = re.compile(r"most recent failure: .*ExecutorLostFailure .*Reaso
 class Jobs:
     """The jobs of one session. `context` is None on Connect."""
 
-    def __init__(self, spark: SparkSession) -> None:
-        self._spark = spark
-        try:
-            self.context = spark.sparkContext
-        except PySparkException:
-            self.context = None  # type: ignore[assignment]
+    def __init__(self, spark: Spark) -> None:
+        self._spark, self.context = spark, context_of(spark)
         self._mistake = self.context.accumulator("", _FirstMessage()) if self.context else None
 
     def stage(self, work: ShippedValue) -> cells.Stage:
@@ -55,6 +51,7 @@ class Jobs:
     @contextmanager
     def _on_classic(self, label: str) -> Iterator[None]:
         context, mistake = self.context, self._mistake
+        assert context is not None
         assert mistake is not None
         tag, done = f"genreconf-{uuid.uuid4().hex}", threading.Event()
 
@@ -82,7 +79,8 @@ class Jobs:
 
     @contextmanager
     def _on_connect(self, label: str) -> Iterator[None]:
-        self._spark.addTag(label)
+        spark = sql_session(self._spark)
+        spark.addTag(label)
         try:
             yield
         except PySparkException as error:
@@ -90,7 +88,7 @@ class Jobs:
                 raise UserError(mistake[1]) from None
             raise
         finally:
-            self._spark.removeTag(label)
+            spark.removeTag(label)
 
 
 @contextmanager

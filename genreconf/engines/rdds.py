@@ -31,6 +31,7 @@ def compute(jobs: Jobs, stage: Stage, count: int, label: str, fetch_bytes: int) 
 
     The driver's JVM holds about `fetch_bytes` at a time, so a smaller result takes a single job.
     """
+    assert jobs.context is not None
     numbers = jobs.context.parallelize(range(count), count)
     stored = numbers.mapPartitions(partial(_run, stage)).persist(StorageLevel.DISK_ONLY)
     try:

@@ -7,38 +7,65 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import pyspark
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from genreconf.engines.sizing import cluster_parallelism
 from genreconf.errors import UserError
+
+Spark: TypeAlias = SparkSession | pyspark.SparkContext
+"""A bare context starts a second sooner than a session, and many jobs need no more."""
+
+_launched: list[Spark] = []
 
 _LOCAL_DEFAULTS = {"spark.ui.enabled": "false", "spark.driver.memory": "2g"}
 
 
 @contextmanager
-def session(master: str | None, with_tables: bool) -> Iterator[SparkSession]:
-    """The active session, or else a new one that ends with the block.
+def session(master: str | None, with_tables: bool) -> Iterator[Spark]:
+    """The running Spark, or else a new one that ends with the block. Tables get a session.
 
     The master is the one given, or else spark-submit's or the site's, or else all local cores.
     """
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
-    if active := SparkSession.getActiveSession():
-        yield active
+    if active := _launched[0] if _launched else SparkSession.getActiveSession():
+        yield sql_session(active, with_tables) if with_tables else active
         return
     try:
-        spark = _launch(master, with_tables)
+        spark = _launch(master)
     except PySparkException as error:
         raise UserError(f"Spark did not start: {error} Check Java (17+) and --master.") from None
+    _launched.append(spark)
     try:
-        yield spark
+        yield sql_session(spark, with_tables) if with_tables else spark
     finally:
-        spark.stop()
+        _launched.pop().stop()
 
 
-def has_remote_driver(spark: SparkSession) -> bool:
+def context_of(spark: Spark) -> pyspark.SparkContext | None:
+    """The context, or None on Connect."""
+    try:
+        return spark if isinstance(spark, pyspark.SparkContext) else spark.sparkContext
+    except PySparkException:
+        return None
+
+
+def sql_session(spark: Spark, with_tables: bool = False) -> SparkSession:
+    """The session, which a bare context gets now if it has none."""
+    if not isinstance(spark, pyspark.SparkContext):
+        return spark
+    builder = SparkSession.builder
+    if with_tables and setting(spark, "spark.sql.catalogImplementation") is None:
+        builder = builder.enableHiveSupport()
+    return builder.getOrCreate()
+
+
+def has_remote_driver(spark: Spark) -> bool:
     """Whether the job runs in cluster mode, which a Kubernetes driver sees as client mode."""
     return (
         setting(spark, "spark.submit.deployMode") == "cluster"
@@ -46,15 +73,25 @@ def has_remote_driver(spark: SparkSession) -> bool:
     )
 
 
-def setting(spark: SparkSession, name: str) -> str | None:
+def setting(spark: Spark, name: str) -> str | None:
     """A setting that the session began with. Only on Connect does this start Spark SQL."""
-    try:
-        return spark.sparkContext.getConf().get(name, None)
-    except PySparkException:
-        return spark.conf.get(name, None)
+    if context := context_of(spark):
+        return context.getConf().get(name, None)
+    return sql_session(spark).conf.get(name, None)
 
 
-def _launch(master: str | None, with_tables: bool) -> SparkSession:
+def parallelism(spark: Spark) -> int:
+    """The tasks to plan for. Only in local mode are the cores at the start all there will be."""
+    context = context_of(spark)
+    if chosen := setting(spark, "spark.default.parallelism"):
+        return int(chosen)
+    if context and str(context.master).partition("[")[0] == "local":
+        return context.defaultParallelism
+    present = context.defaultParallelism if context else 0
+    return cluster_parallelism(partial(setting, spark), present)
+
+
+def _launch(master: str | None) -> Spark:
     builder = SparkSession.builder
     if master.startswith("sc://") if master else "SPARK_REMOTE" in os.environ:
         return (builder.remote(master) if master else builder).getOrCreate()
@@ -62,12 +99,9 @@ def _launch(master: str | None, with_tables: bool) -> SparkSession:
     if "PYSPARK_GATEWAY_PORT" not in os.environ:  # Which spark-submit sets.
         options |= _defaults(master)
     context = pyspark.SparkContext.getOrCreate(pyspark.SparkConf().setAll(list(options.items())))
-    settings = context.getConf()
-    if not settings.contains("spark.log.level"):
+    if setting(context, "spark.log.level") is None:
         context.setLogLevel("WARN")
-    if with_tables and not settings.contains("spark.sql.catalogImplementation"):
-        builder = builder.enableHiveSupport()
-    return builder.getOrCreate()
+    return context
 
 
 def _defaults(master: str | None) -> dict[str, str]:

@@ -9,7 +9,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import NamedTuple, cast
 
@@ -39,9 +39,9 @@ from genreconf.engines.base import (
 from genreconf.engines.cells import Cell
 from genreconf.engines.jobs import Jobs
 from genreconf.engines.local import LocalRecords
-from genreconf.engines.session import setting
+from genreconf.engines.session import Spark, parallelism, sql_session
 from genreconf.engines.shipping import ShippedValue
-from genreconf.engines.sizing import Sizing, cluster_parallelism
+from genreconf.engines.sizing import Sizing
 from genreconf.errors import UserError
 
 FETCH_BYTES = 64 << 20  # What the driver's JVM is asked to hold at a time.
@@ -64,11 +64,16 @@ class Stored(NamedTuple):
 class SparkEngine:
     """Runs on a session, which it leaves as it found it."""
 
-    def __init__(self, spark: SparkSession) -> None:
-        self.spark, self.jobs = spark, Jobs(spark)
-        self.sizing = Sizing(self._parallelism())
+    def __init__(self, spark: Spark) -> None:
+        self._spark, self.jobs = spark, Jobs(spark)
+        self.sizing = Sizing(parallelism(spark))
         self._folder = tempfile.TemporaryDirectory(prefix="genreconf-")
         self._stored: list[DataFrame] = []
+
+    @cached_property
+    def spark(self) -> SparkSession:
+        """The session, for DataFrames."""
+        return sql_session(self._spark)
 
     def read(self, splits: Sequence[Split]) -> "SparkRecords":
         """The records of the splits. If some are too large, their batches are dealt out later."""
@@ -152,15 +157,6 @@ class SparkEngine:
         ordered = _by_key(stored.frame, fetches)
         # A classic DataFrame's own iterator keeps every partition in the JVM until the last.
         return (ordered.rdd if self.jobs.context else ordered).toLocalIterator()
-
-    def _parallelism(self) -> int:
-        """Only in local mode are the cores at the start all that there will be."""
-        context, setting_of = self.jobs.context, partial(setting, self.spark)
-        if chosen := setting_of("spark.default.parallelism"):
-            return int(chosen)
-        if context and str(context.master).partition("[")[0] == "local":
-            return context.defaultParallelism
-        return cluster_parallelism(setting_of, context.defaultParallelism if context else 0)
 
 
 @dataclass(frozen=True)
