@@ -38,15 +38,16 @@ def both_sides(bench, name, times):
     return repeated(bench, name, "train", times), repeated(bench, name, "test", times, padded=True)
 
 
-def generated(bench, records, side="train"):
-    """Mostly distinct records in 10,000 classes: an esco label after a word of a similar one."""
+def generated(bench, records, side="train", classes=10_000):
+    """Mostly distinct records: an esco label after a word of a similar one."""
 
     def tables():
         frame = read(bench.file("esco", side))
         frame["word"] = frame.text.str.split().str[-1]
-        variants = pd.util.hash_array(frame.word.to_numpy(object)) % 24
-        numbers = pd.factorize(frame.code, sort=True)[0] * 24 + variants.astype(int)
-        frame["code"] = 10_000 + numbers % 10_000
+        per_code = -(-classes // frame.code.nunique())
+        variants = pd.util.hash_array(frame.word.to_numpy(object)) % per_code
+        numbers = pd.factorize(frame.code, sort=True)[0] * per_code + variants.astype(int)
+        frame["code"] = 10_000 + numbers % classes
         source = pa.table(frame.sort_values("code", kind="stable")).combine_chunks()
         source = source.select(["word", "text", "code"]).cast(
             pa.schema({"word": pa.string(), "text": pa.string(), "code": pa.int64()})
@@ -60,7 +61,7 @@ def generated(bench, records, side="train"):
             texts = pc.binary_join_element_wise(*pieces, " ")
             yield pa.table({"id": ids, "text": texts, "code": source["code"].take(own)})
 
-    return folder_of(bench, f"generated-{side}-{records}", tables())
+    return folder_of(bench, f"generated-{side}-{records}-{classes}", tables())
 
 
 def census(bench, records, distinct):

@@ -2,11 +2,16 @@
 
 import random
 
+import pyarrow as pa
+import pytest
 import synthetic
 from hypothesis import given
 from hypothesis import strategies as st
 from support import read_json, shuffled
 
+from genreconf.features.fields import Fields
+from genreconf.locations import Location
+from genreconf.storage import models
 from genreconf.training import distinct, out_of_fold, plan
 
 
@@ -40,6 +45,33 @@ def test_repeats_change_neither_the_members_nor_their_caps(run, monkeypatch):
     assert expected[1] > 0.3
     assert abs(found[0] - expected[0]) < 0.005
     assert abs(found[1] - expected[1]) < 0.02
+
+
+@pytest.mark.parametrize("learner", ["linear", "auto"])
+def test_past_a_worker_every_record_is_learned(run, monkeypatch, learner):
+    """Each word is in two records, so a sample of a tenth would miss most of the words."""
+    draw = random.Random(0)
+    words = {"".join(draw.choices("abcdefghijklmnopqrstuvwxyz", k=7)): n % 8 for n in range(600)}
+    texts = [(f"{word} {end}", code) for word, code in words.items() for end in ("at x", "for y")]
+    rows = [(number, *pair) for number, pair in enumerate(texts)]
+    monkeypatch.setattr(plan, "WORKER_TERMS", 5000)
+    options = "--learner", learner, "--reliability", "none"
+    run.train(rows, *options)
+    run.train(shuffled(rows), *options, model="shuffled")
+    assert read_json("model/model.json") == read_json("shuffled/model.json")
+
+    view = models.load(Location.of("model")).ensemble.views[0]  # In auto, that of low rank.
+    vectors = view.featuriser.vectors(Fields(pa.record_batch({"text0": list(words)}))).matrix
+    answers = view.learners[0].scores(vectors)[0].argmax(axis=1)
+    assert (answers == list(words.values())).mean() > 0.98
+
+
+def test_past_a_worker_both_engines_give_the_same_model(run, spark, monkeypatch):
+    monkeypatch.setattr(plan, "WORKER_TERMS", 20_000)
+    rows, options = synthetic.records(600), ("--learner", "linear", "--reliability", "none")
+    run.train(rows, *options, model="local")
+    run.train(rows, *options, "--engine", "spark", model="spark")
+    assert read_json("local/model.json") == read_json("spark/model.json")
 
 
 def test_a_rare_slip_in_a_common_text_is_not_learned(run, monkeypatch):

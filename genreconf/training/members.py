@@ -16,8 +16,9 @@ from genreconf.features.fields import Fields
 from genreconf.learners.base import Examples, Learner, Targets
 from genreconf.learners.bayes import Bayes, Counts
 from genreconf.learners.centroids import fit_centroids
+from genreconf.learners.descent import Descent
 from genreconf.learners.forest import Forest, SideBySide
-from genreconf.learners.linear import Linear
+from genreconf.learners.linear import Linear, LinearDescent
 from genreconf.learners.low_rank import LowRank
 from genreconf.learners.neighbours import Neighbours, Searchable, Shard
 from genreconf.learners.relevance import fit_by_relevance
@@ -25,6 +26,7 @@ from genreconf.learners.ridge import fit_ridge
 from genreconf.storage.models import StoredShard
 from genreconf.training.class_counts import count_terms
 from genreconf.training.examples import DistinctExamples
+from genreconf.training.mixing import fit_in_rounds, start_low_rank
 from genreconf.training.plan import Plan
 from genreconf.training.tuning import Tuning, is_tuned, tune_bayes, tune_by_proxy, tune_neighbours
 
@@ -60,6 +62,11 @@ class ViewData:
         """Fit a learner to as many examples as a worker holds."""
         run = partial(_fit_to_examples, self.plan, self.featuriser, fit, targets)
         return Task(run, self.plan.sample)
+
+    def in_rounds(self, descent: Descent) -> Recipe:
+        """Fit a learner to more records than a worker holds."""
+        learner = fit_in_rounds(descent, self.records, self.plan, self.featuriser)
+        return Recipe([], lambda: learner)
 
 
 class Member(Protocol):
@@ -119,6 +126,10 @@ class _Centroids(_OneTask):
 
 class _Linear(Member):
     def recipe(self, data: ViewData, tuning: Tuning) -> Recipe:
+        if not data.plan.fits_a_worker():
+            targets = tuning.targets(data.plan)
+            counts = data.counts.grouped(targets)
+            return data.in_rounds(LinearDescent.start(counts.terms, counts.classes > 0, targets))
         has_measures = any(channel.is_dense for channel in data.featuriser.channels)
         is_plain = has_measures or data.plan.settings.learner != "auto"
         return _OneTask(Linear.fit if is_plain else fit_by_relevance).recipe(data, tuning)
@@ -134,6 +145,8 @@ class _LowRank(Member):
             *chain.shared_groups(data.plan.part_numbers),
         ]
         targets = Targets.of([(groups, np.zeros_like(groups)) for groups in groupings])
+        if not data.plan.fits_a_worker():
+            return data.in_rounds(start_low_rank(data.records, data.plan, data.featuriser, targets))
         return Recipe([data.task(LowRank.fit, targets)], lambda learner: learner)
 
 
