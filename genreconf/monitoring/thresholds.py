@@ -147,8 +147,7 @@ class Evidence:
 
     def of_new_records(self, where: Array) -> Sample:
         """Those of some audits that stand for records as they are delivered."""
-        audits, weights = self._sample(where & self.audits.stands_for_new, self.delivered)
-        return Sample(audits.with_columns({Audit.in_fixed_sample: False}), weights)
+        return self._sample(where & self.audits.stands_for_new, self.delivered)
 
     def of_left_records(self, days: Collection[int]) -> Sample:
         """The audits that stand for what is left of some days."""
@@ -174,6 +173,8 @@ class Evidence:
         if (is_recent != of_days).any():
             in_force = self.revised(in_force, self.of_new_records(is_recent))
         new, earlier = self.of_new_records(of_days), [day for day in days if day < tonight]
+        if not self.delivered.get(tonight):  # A fixed sample's one test goes to what is left.
+            new = Sample(new.audits.with_columns({Audit.in_fixed_sample: False}), new.weights)
         for_new, left = self.revised(in_force, new), self.of_left_records(earlier)
         for_left = self.revised(for_new, left)
         if for_left.min_score == for_new.min_score and for_new.is_shown:
