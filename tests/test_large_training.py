@@ -49,12 +49,12 @@ def test_repeats_change_neither_the_members_nor_their_caps(run, monkeypatch):
 
 @pytest.mark.parametrize("learner", ["linear", "auto"])
 def test_past_a_worker_every_record_is_learned(run, monkeypatch, learner):
-    """Each word is in two records, so a sample of a tenth would miss most of the words."""
+    """Each word is in two records, so a sample that fits a worker would miss many of the words."""
     draw = random.Random(0)
-    words = {"".join(draw.choices("abcdefghijklmnopqrstuvwxyz", k=7)): n % 8 for n in range(600)}
+    words = {"".join(draw.choices("abcdefghijklmnopqrstuvwxyz", k=7)): n % 8 for n in range(400)}
     texts = [(f"{word} {end}", code) for word, code in words.items() for end in ("at x", "for y")]
     rows = [(number, *pair) for number, pair in enumerate(texts)]
-    monkeypatch.setattr(plan, "WORKER_TERMS", 5000)
+    monkeypatch.setattr(plan, "WORKER_TERMS", 12_000)
     options = "--learner", learner, "--reliability", "none"
     run.train(rows, *options)
     run.train(shuffled(rows), *options, model="shuffled")

@@ -20,6 +20,7 @@ from genreconf.learners.descent import negative_gradient, schedule, stage_weight
 
 RANK = 128
 MAX_TERMS = 1 << 17  # Only the commonest terms get an embedding.
+MAX_TERMS_IN_ROUNDS = 1 << 18  # A set that no worker holds has more terms worth one.
 
 _MARGIN = 5.0  # An example causes updates until its class leads by this, in log odds.
 _TERM_RATE, _CLASS_RATE = 3.0, 0.01  # First step sizes. A class is moved by many more examples.
@@ -158,13 +159,13 @@ def _pad(classes: Array, offsets: Array) -> tuple[Array, Array]:
     return padded, offsets
 
 
-def _commonest(document_frequency: Array) -> Array:
-    return np.argsort(-document_frequency, kind="stable")[:MAX_TERMS]
+def _commonest(document_frequency: Array, count: int) -> Array:
+    return np.argsort(-document_frequency, kind="stable")[:count]
 
 
 def separate_embeddings(document_frequency: Array) -> tuple[Array, Array]:
     """Like `_shared_embeddings`, but with a row for each common term. It needs no examples."""
-    common = _commonest(document_frequency)
+    common = _commonest(document_frequency, MAX_TERMS_IN_ROUNDS)
     rows = np.full(len(document_frequency), -1, np.int32)
     rows[common] = np.arange(len(common))
     return rows, (rows >= 0).astype(np.float32)
@@ -177,7 +178,7 @@ def _shared_embeddings(vectors: Matrix) -> tuple[Array, Array]:
     nearly the same embedding. They share a row, with factors whose squares add up to 1, so that a
     step moves their sum as far as if each had a separate row.
     """
-    common = _commonest(occurrences(vectors.indices, vectors.shape[1]))
+    common = _commonest(occurrences(vectors.indices, vectors.shape[1]), MAX_TERMS)
     signatures, squares = np.zeros(vectors.shape[1], np.uint64), np.zeros(vectors.shape[1])
     _sign_terms(vectors.indptr, vectors.indices, vectors.data, signatures, squares)
     _, shared = np.unique(signatures[common], return_inverse=True)
