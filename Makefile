@@ -28,10 +28,11 @@ test-encoder: .venv/with-test .venv/with-encoder
 	$(WITH_TOOLS) $(BIN)/pytest --quiet -m encoder tests/test_fine_tuning.py
 
 # What a user gets today: no lock file, no extras, and an environment that is made afresh.
+# It builds a copy of the source, so that another install can run beside it.
 test-plain:
-	rm -rf build
 	$(PYTHON) -m venv --clear .venv-plain
-	.venv-plain/bin/python $(PIP) .
+	mkdir .venv-plain/source && cp -R pyproject.toml setup.py README.md genreconf .venv-plain/source
+	.venv-plain/bin/python $(PIP) .venv-plain/source
 	.venv-plain/bin/python -I scripts/check_plain_install.py
 
 test-cluster: .venv/with-test archive
