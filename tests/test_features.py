@@ -283,17 +283,17 @@ def test_cached_terms_are_the_terms_also_after_slicing_and_shipping(texts):
             assert [part.tolist() for part in got] == [part.tolist() for part in expected]
 
 
-def test_auto_learns_repeated_pairs_of_long_texts_and_style_only_from_few(monkeypatch):
+def test_auto_learns_style_and_single_pairs_only_from_few_long_texts(monkeypatch):
     draw = random.Random(0)
     texts = [[f"w{draw.randrange(90)}" for _ in range(80)] for _ in range(40)]
     pairs = Counter(pair for text in texts for pair in set(pairwise(["", *text, ""])))
-    for most, kinds in (40, {"words", "style"}), (39, {"words"}):
-        monkeypatch.setattr(views, "STYLE_RECORDS", most)
+    for most, kinds, least in (40, {"words", "style"}, 1), (39, {"words"}, 2):
+        monkeypatch.setattr(views, "FEW_TEXTS", most)
         model = GenreConfClassifier().fit([" ".join(text) for text in texts], ["a", "b"] * 20)
         assert {view.kind for view in model.model_.ensemble.views} == kinds
         words, learned_pairs = model.model_.ensemble.views[0].featuriser.encoders
         assert words.width == 90
-        assert learned_pairs.width == sum(count > 1 for count in pairs.values()) < len(pairs)
+        assert learned_pairs.width == sum(count >= least for count in pairs.values())
 
 
 def test_style_words_are_those_in_three_quarters_of_some_class():

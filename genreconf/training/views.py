@@ -12,7 +12,7 @@ from genreconf.training.statistics import DatasetStats
 
 SHORT_TEXT = 250  # Bytes. A field that is this short on average gets character n-grams.
 SCAN_TEXT = 400  # Bytes. OCR reads about 250 letters of a page.
-STYLE_RECORDS = 5000  # From more plain texts than this, words learn what style would add.
+FEW_TEXTS = 5000  # More long texts than this need neither style nor their rarest word pairs.
 
 _SHORT_KINDS = ("words", "pairs", "chars")
 _MEASURED = ("style", "image")
@@ -49,7 +49,7 @@ def _are_scans(stats: DatasetStats) -> bool:
 
 
 def _are_few_long_texts(stats: DatasetStats, texts: list[str]) -> bool:
-    return stats.records <= STYLE_RECORDS and not any(is_short(stats, column) for column in texts)
+    return stats.records <= FEW_TEXTS and not any(is_short(stats, column) for column in texts)
 
 
 def choose_views(settings: Settings, stats: DatasetStats) -> tuple[ViewPlan, ...]:
@@ -121,8 +121,10 @@ def _term_views(
     if is_short(stats, columns[0]):
         # In short answers the commonest words often settle a subclass, and idf would mute them.
         return [ViewPlan(all_channels, "mild", ("low_rank",)), linear, others]
-    # Most pairs of long texts occur in one record. They cost memory and time, and add nothing.
-    return [linear._replace(least_pair_frequency=2), others]
+    if stats.records > FEW_TEXTS:
+        # Most pairs of long texts occur in one record, so this saves much memory and time.
+        linear = linear._replace(least_pair_frequency=2)
+    return [linear, others]
 
 
 def _channels(
