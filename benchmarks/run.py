@@ -32,11 +32,13 @@ STAGES = [
     (ALONE, "clusters.cluster clusters.skew clusters.sharding scale.growth scale.pdf_memory"),
     (ALONE, "commands.first_run production.rules_cost reports.report nights.night_cost"),
     (ALONE, "nights.old_job nights.open_million clusters.starting"),
+    (ALONE, "scale.repeats scale.auto_growth"),
     (
         IN_PAIRS,
         "audits.final_file backlog.backlog backlog.backlog_peer backlog.backlog_encoder "
         "backlog.backlog_documents audits.later_posts audits.audit_test "
-        "levels.levels levels.subgroups members.members nights.kills quality.thesis nights.month "
+        "levels.levels levels.subgroups scale.beyond_a_worker "
+        "members.members nights.kills quality.thesis nights.month "
         "quality.learners totals.corrected_totals production.new_edition production.index_as_rules",
     ),
 ]
