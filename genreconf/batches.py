@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 MAX_ROWS = 65_536
-EXCERPT = 120  # Characters.
 
 _SLICE_BYTES = 1 << 20
 
@@ -33,17 +31,3 @@ def whole(table: pa.Table) -> pa.RecordBatch:
 def with_columns(batch: pa.RecordBatch, /, **columns: object) -> pa.RecordBatch:
     """A batch with these columns, in place of those of the same name or else at its end."""
     return pa.record_batch(dict(zip(batch.schema.names, batch.columns, strict=True)) | columns)
-
-
-def roles_of(schema: pa.Schema, prefix: str) -> list[str]:
-    """The columns of a numbered role, such as `text`."""
-    return [name for name in schema.names if name.rstrip("0123456789") == prefix]
-
-
-def excerpts(batch: pa.RecordBatch) -> pa.Array:
-    """The start of each record's text, on one line."""
-    texts = (
-        pc.utf8_slice_codeunits(batch[name], 0, EXCERPT) for name in roles_of(batch.schema, "text")
-    )
-    joined = pc.binary_join_element_wise(*texts, " / ", null_handling="replace")
-    return pc.replace_substring_regex(joined, r"[\x00-\x1f]+", " ")

@@ -10,8 +10,9 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from genreconf.batches import EXCERPT
 from genreconf.columns import Column, Declared, NumberedColumns, OptionalColumn
+
+EXCERPT = 120  # The characters of a text that reports show.
 
 
 class Record(Declared):

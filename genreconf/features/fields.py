@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from genreconf import records
 from genreconf.arrays import Array
 from genreconf.features import keys
 from genreconf.features.kinds import KINDS, Channel, Dense, Field, Measured, Sparse
@@ -13,14 +12,9 @@ from genreconf.features.spelling import CURRENT, Spelling
 from genreconf.features.style import SHAPE_MEASURES
 from genreconf.features.terms import Terms
 from genreconf.features.vocabulary import Counted, Vocabulary
-from genreconf.records import Record
+from genreconf.records import Record, content_columns
 
 _DERIVED = "derived:"  # Starts the names of the columns that `with_cached_terms` adds.
-
-
-def content_columns(schema: pa.Schema) -> list[str]:
-    """The columns that features come from."""
-    return records.content_columns(schema.names)
 
 
 class Fields:
@@ -84,7 +78,7 @@ class Fields:
     def _keys(self, of_text: Callable[[str], Array]) -> Array:
         return keys.combine_keys(
             of_text(name) if name in Record.texts else keys.verbatim_keys(self.batch[name])
-            for name in records.content_columns(self.batch.schema.names)
+            for name in content_columns(self.batch.schema.names)
         )
 
 

@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genreconf.analysis.confusion import add_up
-from genreconf.batches import EXCERPT, whole
+from genreconf.batches import whole
 from genreconf.coding.codebook import Codebook
 from genreconf.evaluation.results import REPORT, Results
+from genreconf.records import EXCERPT
 from genreconf.report.page import render
 from genreconf.settings import Settings
 

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from genreconf.analysis.counting import value_counts
 from genreconf.analysis.metrics import wilson
-from genreconf.batches import excerpts
 from genreconf.home.folder import Json, date_of, day_of
 from genreconf.home.nights import nights_before
 from genreconf.home.registry import Registry
@@ -23,6 +22,7 @@ from genreconf.nightly.provenance import digest
 from genreconf.nightly.subgroups import latest_day
 from genreconf.nightly.trend import returned_rows, trend_of
 from genreconf.nightly.workload import decisions_to_go
+from genreconf.records import Record
 from genreconf.reliability.thresholds import NEVER
 from genreconf.review.decisions import UNDECIDED, Decision, Decisions
 from genreconf.settings import Settings
@@ -79,7 +79,7 @@ def write_report(folder: Path, night: Json, decisions: Decisions, settings: Sett
         "label": pc.if_else(audits.agrees_with_model, audits.predicted, labels),
     }
     if settings.examples and len(audits):
-        columns["text"] = excerpts(audits.batch)
+        columns["text"] = Record(audits.batch).excerpts
     write_night_report(folder, night, pa.table(columns), settings, decisions.codes.book)
 
 

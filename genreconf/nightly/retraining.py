@@ -13,7 +13,6 @@ from genreconf.batches import whole
 from genreconf.coding.codebook import UNCODABLE
 from genreconf.columns import stack
 from genreconf.engines.local import LocalRecords
-from genreconf.features.fields import content_columns
 from genreconf.home.folder import Json, day_of
 from genreconf.home.registry import JobModel, Registry
 from genreconf.inputs.codebook import codebook_of
@@ -25,6 +24,7 @@ from genreconf.model.model import Model
 from genreconf.monitoring.samples import Audit
 from genreconf.nightly.assessment import Assessment
 from genreconf.nightly.job import with_subgroups
+from genreconf.records import content_columns
 from genreconf.reliability.held_out import HeldOutAnswer
 from genreconf.reliability.thresholds import RISK
 from genreconf.settings import Settings
@@ -139,8 +139,8 @@ class Trainer:
         model, wanted = current.model, columns_for(self.settings, labelled=True)
         trained = columns_for(replace(self.settings, text=(), category=()), True, model.columns)
         differs = any(self._options[name] != value for name, value in model.options.items())
-        return differs or content_columns(wanted.empty().schema) != content_columns(
-            trained.empty().schema
+        return differs or content_columns(wanted.empty().schema.names) != content_columns(
+            trained.empty().schema.names
         )
 
     def _is_due(self, current: Assessment) -> bool:
