@@ -41,7 +41,7 @@ SPARK = "--engine", "spark"
 @pytest.fixture(params=["local", "spark"])
 def engine(request, monkeypatch):
     monkeypatch.setattr(local, "KEPT_IN_MEMORY", 200)
-    monkeypatch.setattr("genreconf.engines.spark.FETCH_BYTES", 8000)
+    monkeypatch.setattr("genreconf.engines.runner.FETCH_BYTES", 8000)
     monkeypatch.setattr(sizing, "LEAST_BYTES", 10)
     made = local.LocalEngine(2)
     if request.param == "spark":

@@ -5,21 +5,17 @@ cells, each of which holds a whole batch or a piece of a result.
 """
 
 import math
-import tempfile
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from operator import itemgetter
-from typing import NamedTuple, cast
+from functools import partial
+from typing import cast
 
 import pyarrow as pa
-from pyspark import StorageLevel
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F  # noqa: N812
 from pyspark.sql.types import StructType
 
-from genreconf.engines import cells, rdds, stages
+from genreconf.engines import cells, stages
 from genreconf.engines.base import (
     Add,
     Assemble,
@@ -36,44 +32,18 @@ from genreconf.engines.base import (
     summarise,
     to_bytes,
 )
-from genreconf.engines.cells import Cell
-from genreconf.engines.jobs import Jobs
 from genreconf.engines.local import LocalRecords
-from genreconf.engines.session import Spark, parallelism, sql_session
+from genreconf.engines.runner import StageRunner, by_key
 from genreconf.engines.shipping import ShippedValue
-from genreconf.engines.sizing import Sizing
-from genreconf.errors import UserError
 
-FETCH_BYTES = 64 << 20  # What the driver's JVM is asked to hold at a time.
 GATHER_BYTES = 32 << 20  # A pass over fewer records takes the driver less time than a job would.
 
 _DRIVER_THREADS = 2
 _FAN_IN = 8  # The driver merges at most this many summaries, and each worker about as many.
 
-_FOLDERS_IN_USE: list[tempfile.TemporaryDirectory[str]] = []
 
-
-class Stored(NamedTuple):
-    """Cells on the executors' disks: how many, and the bytes of each partition that has some."""
-
-    frame: DataFrame
-    cells: int
-    sizes: list[int]
-
-
-class SparkEngine:
-    """Runs on a session, which it leaves as it found it."""
-
-    def __init__(self, spark: Spark) -> None:
-        self._spark, self.jobs = spark, Jobs(spark)
-        self.sizing = Sizing(parallelism(spark))
-        self._folder = tempfile.TemporaryDirectory(prefix="genreconf-")
-        self._stored: list[DataFrame] = []
-
-    @cached_property
-    def spark(self) -> SparkSession:
-        """The session, for DataFrames."""
-        return sql_session(self._spark)
+class SparkEngine(StageRunner):
+    """Opens collections on a session."""
 
     def read(self, splits: Sequence[Split]) -> "SparkRecords":
         """The records of the splits. If some are too large, their batches are dealt out later."""
@@ -96,68 +66,6 @@ class SparkEngine:
         opener = partial(stages.open_rows, convert)
         return SparkRecords(self, padded, opener, self.sizing.parallelism)
 
-    def close(self) -> None:
-        """Free the stored records."""
-        for frame in self._stored:
-            frame.unpersist()
-        # Executors that join later still fetch every file that the session was given.
-        _FOLDERS_IN_USE.append(self._folder)
-
-    def ship(self, value: object) -> ShippedValue:
-        """Make a value available to the workers."""
-        context = self.jobs.context
-        add_file = context.addFile if context else partial(self.spark.addArtifact, file=True)
-        return ShippedValue.of(value, self._folder.name, add_file)
-
-    def stage(self, frame: DataFrame, work: cells.Work) -> DataFrame:
-        """The cells that `work` makes of each partition."""
-        return frame.mapInArrow(self.jobs.stage(self.ship(work)), cells.SCHEMA)
-
-    def numbers(self, count: int) -> DataFrame:
-        """So many partitions, each of which holds its number."""
-        return self.spark.range(count, numPartitions=count)
-
-    def compute(self, count: int, work: cells.Work, label: str) -> Iterator[Cell]:
-        """Fetch the cells that `work` makes of so many `numbers`."""
-        if not self.jobs.context:
-            return self.fetch(self.stage(self.numbers(count), work), label)
-        return rdds.compute(self.jobs, self.jobs.stage(self.ship(work)), count, label, FETCH_BYTES)
-
-    def store(self, cell_frame: DataFrame, label: str) -> Stored:
-        """Compute a DataFrame of cells, and keep them until the engine is closed."""
-        self._stored.append(cell_frame.persist(StorageLevel.DISK_ONLY))
-        message = F.when(F.col("key") == cells.FAILED, F.col("data"))
-        with self.jobs.running(label):
-            rows = cell_frame.select(F.spark_partition_id(), F.length("data"), message).collect()
-        sizes: Counter[int] = Counter()
-        for partition, size, mistake in rows:
-            if mistake is not None:
-                raise UserError(mistake.decode())
-            sizes[partition] += size
-        return Stored(cell_frame, len(rows), list(sizes.values()))
-
-    def fetch(self, cell_frame: DataFrame, label: str) -> Iterator[Cell]:
-        """Compute all cells on the executors, then stream them to the driver in order of key."""
-        stored, fetched = self.store(cell_frame, label), 0
-        with self.jobs.running(f"{label}: fetch the result"):
-            in_order = self._in_order(stored)
-        for key, data in in_order:
-            fetched += 1
-            yield key, data
-        if fetched != stored.cells:  # PySpark ends a fetch in silence if its JVM lacks memory.
-            raise OSError(
-                "Spark did not deliver all results. Raise spark.driver.memory, and run again."
-            )
-        self._stored.remove(cell_frame.unpersist())
-
-    def _in_order(self, stored: Stored) -> Iterable[Cell]:
-        fetches = sum(stored.sizes) // FETCH_BYTES + 1
-        if fetches == 1:
-            return sorted(_collected(stored.frame), key=itemgetter(0))
-        ordered = _by_key(stored.frame, fetches)
-        # A classic DataFrame's own iterator keeps every partition in the JVM until the last.
-        return (ordered.rdd if self.jobs.context else ordered).toLocalIterator()
-
 
 @dataclass(frozen=True)
 class SparkRecords:
@@ -171,7 +79,7 @@ class SparkRecords:
         is_stored: Whether the partitions are cached.
     """
 
-    engine: SparkEngine
+    engine: StageRunner
     partition_frame: DataFrame | None
     opener: stages.Opener
     partitions: int
@@ -231,7 +139,7 @@ class SparkRecords:
         sent = engine.store(engine.stage(self.source, send), self._job_label(_name(route)))
         tasks = engine.sizing.tasks(sum(sent.sizes))
         opener = partial(stages.open_parts, assemble)
-        parts = SparkRecords(engine, _by_key(sent.frame, tasks), opener, tasks)._stored()
+        parts = SparkRecords(engine, by_key(sent.frame, tasks), opener, tasks)._stored()
         sent.frame.unpersist()
         return parts
 
@@ -292,7 +200,7 @@ class SparkRecords:
         if stored.is_even:
             return replace(stored, steps=self.steps)
         tasks = self.engine.sizing.tasks(int(stored.size))
-        dealt = _by_key(stored.source, tasks)
+        dealt = by_key(stored.source, tasks)
         return SparkRecords(
             self.engine, dealt, stages.open_cells, tasks, is_even=True, steps=self.steps
         )
@@ -314,7 +222,7 @@ class SparkRecords:
 class GatheredRecords(LocalRecords):
     """Records on the driver. Only their tasks run on the executors."""
 
-    engine: SparkEngine = field(kw_only=True)
+    engine: StageRunner = field(kw_only=True)
 
     def run_tasks(self, tasks: Sequence[Task[R]]) -> list[R]:
         """The records travel once, and each task selects its own. So there is no shuffle."""
@@ -332,17 +240,6 @@ class GatheredRecords(LocalRecords):
 
 def _summarise(start: Callable[[], S], add: Add[S], _: int, batches: cells.Partition) -> S:
     return summarise(start, add, batches)
-
-
-def _collected(cell_frame: DataFrame) -> Iterable[Cell]:
-    """Bytes come five times as fast in Arrow as in rows, but only from Spark 4."""
-    if hasattr(cell_frame, "toArrow"):
-        return cells.cells_in(cell_frame.toArrow().to_batches())
-    return ((key, data) for key, data in cell_frame.collect())
-
-
-def _by_key(stored: DataFrame, partitions: int) -> DataFrame:
-    return stored.repartitionByRange(partitions, "key").sortWithinPartitions("key")
 
 
 def _names(tasks: Sequence[Task[R]]) -> str:
