@@ -12,7 +12,11 @@ _SLICE_BYTES = 1 << 20
 def sliced(
     batches: Iterable[pa.RecordBatch], first_rows: int = MAX_ROWS
 ) -> Iterator[pa.RecordBatch]:
-    """Batches of a size that suits the caches. With few `first_rows`, small inputs spread too."""
+    """Cut batches into slices that fit the processor's cache.
+
+    Slices start at `first_rows` rows and grow, so that a low value spreads even a small input over
+    the workers.
+    """
     seen = 0
     for batch in batches:
         most = min(len(batch) * _SLICE_BYTES // (batch.nbytes + 1) + 1, MAX_ROWS)

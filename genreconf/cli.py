@@ -110,7 +110,7 @@ def main(arguments: Sequence[str] | None = None, engine: str | None = None) -> i
 
 
 def _run_with_status_file(arguments: Sequence[str], engine: str | None) -> int:
-    """That option is read first, so that the file also tells of a mistake in the others."""
+    """Read `--status-file` first, so that the file also records a mistake in other options."""
     parser = _Parser(prog="genreconf", add_help=False, allow_abbrev=False)
     parser.add_argument("--status-file", action=OneValue)
     status_file = parser.parse_known_args(arguments)[0].status_file
@@ -139,7 +139,7 @@ def _run(arguments: Sequence[str], engine: str | None) -> tuple[int, str]:
         if name not in OPTIONS[option].commands:
             log.warning("%s has no effect on %s", flag(option), name)
     configured = read_config(config) if config else {}
-    if name == "nightly":  # It has its own under [nightly], since commands share the file.
+    if name == "nightly":  # Its `out` is under [nightly], since commands share the file.
         configured.pop("out", None)
     settings = Settings.of({"engine": engine} | configured | given)
     module = import_module(f"genreconf.commands.{COMMANDS[name].module}")

@@ -289,7 +289,7 @@ class Settings(TrainingOptions):
 
 
 OPTIONS: dict[str, Option] = {
-    one.name: one.metadata["option"] for one in fields(Settings) if one.metadata
+    setting.name: setting.metadata["option"] for setting in fields(Settings) if setting.metadata
 }
 
 
@@ -323,8 +323,8 @@ def convert(name: str, value: Any, where: str = "") -> Any:
         return (value,)
     if isinstance(value, list | tuple) and (kind is list or name == "crosswalk_columns"):
         as_text = Path if kind is list else int  # A column may be given by its position.
-        value = [str(one) if isinstance(one, as_text) else one for one in value]
-    if isinstance(value, list | tuple) and all(isinstance(one, str) for one in value):
+        value = [str(item) if isinstance(item, as_text) else item for item in value]
+    if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         if kind is list:
             return tuple(value)
         if name in (*GRID, "order", "codebook_columns", "crosswalk_columns"):

@@ -102,7 +102,10 @@ class Crosswalk:
         return edition
 
     def refuse_misspelled(self, old_codes: Iterable[str]) -> None:
-        """A spreadsheet turns 0110 into 110, or 2221 into 2.221. That row would convert nothing."""
+        """Refuse a row whose old code a spreadsheet has damaged, since it would convert nothing.
+
+        For example, 0110 becomes 110, and 2221 becomes 2.221.
+        """
         for code in sorted(set(old_codes) - self.pairs.keys() - self.new_codes - self.listed):
             if written := self._by_bare_code.get(_bare(code)):
                 raise UserError(

@@ -24,7 +24,7 @@ from genreconf.records import Record
 
 REVIEW: Final = "review"  # In place of a code: a person must decide.
 
-# In place of a rule's number.
+# What `Rules.deciding` gives in place of a rule's number.
 NO_RULE: Final = -1
 CONFLICT: Final = -2
 

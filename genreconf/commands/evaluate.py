@@ -13,7 +13,7 @@ from genreconf.settings import Settings
 
 
 def evaluate(settings: Settings) -> Results:
-    """The command."""
+    """Score the classifiers or the trained models, and write the results."""
     settings.require("inputs", "out")
     out = results_folder(str(settings.out))
     with closing(ErrorLog()) as errors:

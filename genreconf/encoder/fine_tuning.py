@@ -85,7 +85,7 @@ class _Classifier:
         self._lengths = np.array([len(ids) for ids in tokens])
 
     def fit(self, epochs: int, random: np.random.Generator) -> None:
-        """Without dropout, which only slows so short a training down."""
+        """Train for some epochs. Dropout is left off, since it only slows so short a training."""
         self._start(self._batches(_some_of_each_class(self._shares, random), random))
         everything = np.arange(len(self._tokens))
         steps = [rows for _ in range(epochs) for rows in self._batches(everything, random)]
@@ -117,7 +117,7 @@ class _Classifier:
         self.head = functional.normalize(sums).requires_grad_()
 
     def _optimiser(self) -> torch.optim.Optimizer:
-        """The tokens' embeddings stay as they are: the other members learn single words."""
+        """The optimiser. It leaves the tokens' embeddings alone: other members learn words."""
         self._model.get_input_embeddings().requires_grad_(False)
         layers = [weights for weights in self._model.parameters() if weights.requires_grad]
         groups = [

@@ -15,7 +15,7 @@ Route: TypeAlias = Callable[[pa.RecordBatch], Array]
 Assemble: TypeAlias = Callable[[pa.Table], Iterable[pa.RecordBatch]]
 """Makes at least one batch of all the records of a part, which come in no set order."""
 
-_ROUTED_BYTES = 32 << 20  # So many are divided at once, so that the pieces are not tiny.
+_ROUTED_BYTES = 32 << 20  # Records are routed this many bytes at a time, to avoid tiny pieces.
 
 
 class Split(Protocol):
@@ -67,7 +67,7 @@ class Task(Generic[R_co]):
 
 
 class Records(Protocol):
-    """A collection of batches. Functions given to it must be fit to pickle."""
+    """A collection of batches. Functions given to it must be picklable."""
 
     def map(self, step: Step) -> "Records":
         """The records after one more step, which runs at each pass."""

@@ -74,7 +74,7 @@ def unpack(cells: Iterable[Cell]) -> Iterator[Any]:
 
 
 def _load(file: IO[bytes], checksum: int) -> Any:
-    """If an executor is lost during a fetch, the pieces can come from two attempts at a task."""
+    """Check and load a value. After a lost executor, its pieces may be from two attempts."""
     file.seek(0)
     actual = 0
     while block := file.read(_PIECE_BYTES):

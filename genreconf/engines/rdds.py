@@ -63,7 +63,7 @@ def _list(room: int, partition: int, stored: Iterable[tuple[int, bytes]]) -> Ite
 
 
 def _runs(listed: Iterable[_Listed], run_bytes: int) -> Iterable[list[_Listed]]:
-    """The cells, divided into runs of about so many bytes."""
+    """The cells, divided into runs of about `run_bytes` each."""
     runs, size = defaultdict(list), 0
     for cell in listed:
         size += cell.size

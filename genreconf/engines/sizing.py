@@ -31,7 +31,7 @@ class Sizing:
     parallelism: int
 
     def tasks(self, size: int) -> int:
-        """The number of tasks for so many bytes."""
+        """The number of tasks for an input of `size` bytes."""
         rounds = size // (MOST_BYTES * self.parallelism) + 1
         if rounds > 1:
             return rounds * self.parallelism

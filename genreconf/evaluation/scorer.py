@@ -67,7 +67,7 @@ class Scorer:
         keep: tuple[str, ...] = (),
         by: tuple[str, ...] = (),
     ) -> "Scorer":
-        """For a model, at its own target and at the usual ones."""
+        """The scorer of a model, at the model's target accuracy and at each of `TARGETS`."""
         model = coder.model
         targets = sorted({*TARGETS, model.target}) if model.target else []
         coders = {target: replace(coder, model=model.aiming_at(target)) for target in targets}

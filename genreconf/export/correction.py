@@ -20,13 +20,15 @@ from genreconf.arrays import Array
 
 _TAIL = 0.025  # On each side of a 95% interval.
 _SHAPES = 2.0 ** np.arange(0, 6.5, 0.5)  # The forecast may be off by anything from 100% to 12%.
-_CAUTION = 2  # For intervals, the forecast's variance is taken to be so many times the fitted one.
-_FEW_ERRORS = 8  # So few audited errors cannot test the forecast, so intervals trust it less.
+_CAUTION = (
+    2  # For intervals, the forecast's variance is taken to be this many times the fitted one.
+)
+_FEW_ERRORS = 8  # With fewer audited errors to test the forecast, intervals trust it less.
 _GAIN_TILT, _LOSS_TILT = 0.75, -0.25  # The powers of a class's prevalence that scale its forecast.
-_PRIOR_ROWS = 3  # A class that has so many rows in a domain shows half of its prevalence there.
-_CLUMP = 2  # Equal answers share their error, so errors come about so many at a time.
+_PRIOR_ROWS = 3  # A class that has this many rows in a domain shows half of its prevalence there.
+_CLUMP = 2  # Equal answers share their error, so errors come about this many at a time.
 _SPLITS = np.array([(a, b, 8 - a - b) for a in range(9) for b in range(9 - a)]) / 8
-_DOMAIN_ERRORS = 10  # With so many audited errors, a domain's error rate is half its audited one.
+_DOMAIN_ERRORS = 10  # With this many audited errors, a domain's error rate is half its audited one.
 # About one class in a domain defies the forecast, such as a class that the model has never seen.
 # It then has this gamma shape, and this share of the domain's errors on top of its forecast.
 _SURPRISE_SHAPE, _SURPRISE_SHARE, _MOST_SURPRISES = 0.5, 0.05, 0.1

@@ -28,7 +28,7 @@ _PENDING_ROWS = 1 << 17
 
 
 class Audit(NamedTuple):
-    """An audited row, which would have been the model's."""
+    """An audited row, which the model would have coded had it not been audited."""
 
     date: str
     weight: float

@@ -55,7 +55,7 @@ def _refuse_unread(inbox: str, dates: list[str], inputs: dict[str, list[Json]]) 
     else:
         delivered = read_all(_files_in, (dated(inbox, date) for date in dates))
         read = {
-            date: {(_name(one["path"]), one["bytes"]) for one in inputs[date]} for date in inputs
+            date: {(_name(file["path"]), file["bytes"]) for file in inputs[date]} for date in inputs
         }
         pairs = zip(dates, delivered, strict=True)
         unread = [date for date, files in pairs if files - read.get(date, set())]
@@ -69,7 +69,7 @@ def _refuse_unread(inbox: str, dates: list[str], inputs: dict[str, list[Json]]) 
 
 
 def _refuse_files_sent_twice(inputs: dict[str, list[Json]]) -> None:
-    """Without ids, only a whole file can be recognised when it comes again."""
+    """Refuse a file that was delivered twice. Without ids, only whole files can be recognised."""
     first_dates: dict[str, str] = {}
     for date, files in inputs.items():
         for file in (file for file in files if file["role"] == "inbox"):

@@ -106,7 +106,7 @@ class Finaliser:
         return output
 
     def published(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """The columns that users get. A kept column gives way to one of ours with its name."""
+        """The columns that users get. A kept column named like one of ours gets `kept_` first."""
         if self.level:
             rows = FinalRow(batch)
             batch = rows.with_columns({FinalRow.code: self.level.cut_all(rows.code)}).batch

@@ -64,7 +64,7 @@ class Exported:
 
 
 def export(settings: Settings) -> Exported:
-    """The command. It takes in the returned sheets, and releases the model's answers."""
+    """Take in the returned sheets, write the final file, and release the model's answers."""
     settings.require("out")
     out = Destination.of(str(settings.out), names=(CODED, TOTALS))
     home = open_home(settings.night)
@@ -162,7 +162,7 @@ class _NoSums:
 
 
 def _repeats(scope: Scope, days: Collection[int], unique_ids: bool | None) -> Repeats:
-    """The repeated deliveries, unless it cannot be told whether they are that."""
+    """The repeated deliveries. Refuse if reused ids make them look like new records."""
     repeats = scope.nights.repeats(scope.engine, days, with_ids=unique_ids is None)
     if repeats.later_deliveries and repeats.reused_ids:
         raise UserError(
@@ -197,7 +197,11 @@ def _for_the_home(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _claim(assessment: Assessment, days: Collection[int]) -> float:
-    """The target, if audits have shown it. Otherwise later ones must bear out the bound's claim."""
+    """The accuracy that later audits will test this export against.
+
+    It is the target if audits have confirmed every threshold in use. Otherwise it is the highest
+    accuracy that an unconfirmed threshold claims.
+    """
     _, population = assessment.samples
     coding = np.intersect1d(population.day[assessment.accepts(population)], list(days)).tolist()
     thresholds = (assessment.thresholds[day] for day in coding)

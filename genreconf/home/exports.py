@@ -55,7 +55,7 @@ class Export:
     decisions_seen: int
 
     def said_of(self, keys: Array, first: int, last: int) -> ExportedRow:
-        """For each key, its row between two positions, or else a row of nulls."""
+        """For each key, its exported row between two positions, or else a row of nulls."""
         wanted, pieces = pa.array(keys), []
         for place in files_of(rows_place(self.home, self.name)) if len(keys) else ():
             try:

@@ -25,7 +25,7 @@ from genreconf.storage import models, tables
 
 LOG = "registry"
 SUMMARY = "models.json"
-KEPT_MODELS = 10  # The latest so many that took over stay, for a rollback.
+KEPT_MODELS = 10  # This many of the latest promoted models are kept, for a rollback.
 
 _LEARNED, _HELD_OUT = "learned.parquet", "held_out.parquet"
 
@@ -134,11 +134,11 @@ class Registry:
         return registry
 
     def write_summary(self) -> None:
-        """For people, and so that an earlier release sees the version and refuses the home."""
+        """Write `models.json`, which people read, and whose version makes older releases stop."""
         write_json(self.home.place / SUMMARY, {"current": self.current, "models": self.models})
 
     def _delete_old_models(self) -> None:
-        """Only listed models go, since an overlapping run stores its own before it lists it."""
+        """Delete old models. An unlisted one stays: an overlapping run may be about to list it."""
         promoted = [entry["hash"] for entry in self.models if entry["promoted"]]
         kept = {self.current, *promoted[-KEPT_MODELS:]}
         kept.update(export.model for export in latest_exports(self.home).values())

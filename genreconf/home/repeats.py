@@ -66,7 +66,7 @@ class _Key(Delivery):
 
 
 def _share(number: int, shares: int, batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Deliveries with one id go to one task. Without ids, the key serves in their place."""
+    """One task's share of the deliveries, divided by id, or by key if ids were not read."""
     records = _Key(batch)
     has_ids = Delivery.id.name in batch.schema.names
     records = records.with_columns(

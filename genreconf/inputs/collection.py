@@ -185,7 +185,7 @@ def _inventory(engine: Engine, files: Sequence[Document], columns: ColumnMapping
 def _checksums(
     engine: Engine, tables: Sequence[Location], documents: Sequence[Document]
 ) -> list[Checksum]:
-    """The inventory has taken the checksums of the documents already."""
+    """The checksums of tables and documents. Those of the documents are known already."""
     return file_checksums(tables, engine) + [
         Checksum(document.id, document.member.checksum[0])
         for document in documents

@@ -22,7 +22,7 @@ from genreconf.inputs.tables.base import STAMP, Table, batch_of
 from genreconf.inputs.tables.memory import InMemory
 from genreconf.records import Record
 
-_ROW_BITS = 40  # A provisional id is a partition's number, and then a row's in so many bits.
+_ROW_BITS = 40  # A provisional id is a partition's number, followed by this many bits of row.
 
 
 def union_of(
@@ -63,8 +63,10 @@ def column_named(name: str) -> Column:
 
 def select_wanted(frame: DataFrame, columns: ColumnMapping, source: str) -> DataFrame:
     """The wanted columns, under the names by which they were asked for."""
-    found = columns.wanted().find(frame.columns, source)
-    return frame.select([column_named(frame.columns[at]).alias(name) for name, at in found.items()])
+    places = columns.wanted().find(frame.columns, source)
+    return frame.select(
+        [column_named(frame.columns[at]).alias(name) for name, at in places.items()]
+    )
 
 
 def read_frame(engine: Engine, frame: DataFrame, columns: ColumnMapping) -> tuple[Records, bool]:

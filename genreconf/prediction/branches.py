@@ -16,14 +16,18 @@ class Branches:
     """The branches of a model's classes, and its seen texts counted by branch."""
 
     representatives: Array  # (classes + 1,)
-    for_novelty: Array | None  # The representatives at the level that it was trained with, if any.
+    for_novelty: Array | None  # The representatives at the level of the model's training, if any.
     stays: Array  # (classes,) whether a class is added to the others with its code
     seen_texts: SeenTexts | None
     recovered_share: float
 
     @classmethod
     def of(cls, model: Model, codes: CurrentCodes) -> "Branches | None":
-        """None for whole codes. A class that a revision moves to another branch is not added."""
+        """The branches at the model's level, or None if it answers with whole codes.
+
+        A class whose code a revision has changed, or whose accuracy cannot be verified, is not
+        added to its branch.
+        """
         if model.cut_level is None or model.subclasses is None:
             return None
         unverifiable = model.reliability.unjudged if model.reliability else ()

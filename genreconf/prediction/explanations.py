@@ -15,7 +15,7 @@ from genreconf.records import Record
 
 SHOWN = 3
 
-_MAX_WORDS = 300  # Of a long text, only the first so many distinct words are weighed.
+_MAX_WORDS = 300  # Of a long text, only this many distinct words from the start are weighed.
 _WORD = re.compile(r"[^\s,;:()\[\]/\"]+")
 
 

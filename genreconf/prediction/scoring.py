@@ -86,7 +86,7 @@ def with_seen_records(
 
 
 def _score_in_chunks(model: Model, branches: Branches | None, batch: pa.RecordBatch) -> Answers:
-    """Limit the memory that the meta-classifier's features take."""
+    """Score some records at a time, to limit the memory of the meta-classifier's features."""
     size = DESCRIBED_AT_ONCE if model.ranker.meta else len(batch) + 1
     chunks = (batch[start : start + size] for start in range(0, len(batch) or 1, size))
     return Answers.concatenate([score(model, chunk, branches) for chunk in chunks])

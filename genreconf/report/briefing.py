@@ -19,7 +19,7 @@ class Verdict(NamedTuple):
 
 
 def verdict(nights: Sequence[Night]) -> Verdict:
-    """By the latest audits."""
+    """Whether the target is met, according to the latest audits."""
     tonight, audits = nights[-1], history.recent_audits(nights)
     target = tonight.target_accuracy
     subject = f"The target of {target:.1%}"
@@ -64,7 +64,7 @@ def subgroups(manifest: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 def below_target(groups: Sequence[Mapping[str, Any]]) -> str:
     """A sentence that names the subgroups that are below the target, if there are any."""
-    names = [f"{one['column']} {one['value'] or '(empty)'}" for one in groups if one["is_below"]]
+    names = [f"{row['column']} {row['value'] or '(empty)'}" for row in groups if row["is_below"]]
     more = len(names) - _NAMED_SUBGROUPS
     listed = ", ".join(names[:_NAMED_SUBGROUPS]) + (f" and {more:,} more" if more > 0 else "")
     return f"Audits are below the target for {listed}." if names else ""
@@ -126,7 +126,7 @@ def what_is_waiting(manifest: Mapping[str, Any], nights: Sequence[Night]) -> Ite
 
 
 def work_to_finish(manifest: Mapping[str, Any]) -> str:
-    """Until there is a threshold, nobody can tell how much of the work the model will take over."""
+    """A sentence on the decisions still needed. Without a threshold it is an upper bound."""
     precision = "at most" if manifest["threshold"]["source"] == "none" else "about"
     decisions = _counted(manifest["decisions_to_go"], "more decision")
     return f"To finish will take {precision} {decisions}."

@@ -51,7 +51,7 @@ def most_confused(counts: pa.Table, how_many: int) -> list[tuple[str, str, float
 
 
 def recommendations(findings: Findings) -> list[Recommendation]:
-    """For the most confused pairs: by kind of feature if several were compared."""
+    """The best classifiers for the most confused pairs, or the best kinds of feature if several."""
     tables, metrics = findings.tables, findings.metrics
     if "compared" in metrics:
         lowest = tables["lowest_confusion_by_features"]

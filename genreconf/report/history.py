@@ -78,7 +78,7 @@ class Audited(NamedTuple):
 
     @classmethod
     def of(cls, nights: Sequence[Night]) -> "Audited":
-        """Pooled over some nights."""
+        """The audits of some nights, pooled."""
         nights = [night for night in nights if night.audited]
         right = sum(night.audited_right for night in nights)
         return cls(sum(night.audited for night in nights), right, dates_of(nights))
@@ -177,7 +177,9 @@ def incidents(nights: Sequence[Night]) -> list[Incident]:
 
 def last_miss(nights: Sequence[Night]) -> Incident | None:
     """The latest alarm about the target."""
-    return next((one for one in incidents(nights) if one.alarm.is_missed_target), None)
+    return next(
+        (incident for incident in incidents(nights) if incident.alarm.is_missed_target), None
+    )
 
 
 def changes(nights: Sequence[Night]) -> dict[str, list[Change]]:

@@ -26,7 +26,8 @@ def trend_charts(nights: Sequence[Night]) -> dict[str, Chart]:
         return Chart(dates, Axis.of_shares(title), list(lines), None, marks)
 
     def compared(name: str, key: str) -> Line:
-        return Line(name, (), [(one.day, one.comparison[key]) for one in nights if one.comparison])
+        dots = [(night.day, night.comparison[key]) for night in nights if night.comparison]
+        return Line(name, (), dots)
 
     coded = _line("of that night's records", nights, _share_coded)
     threshold = _line("what an automatic code needed", nights, lambda night: night.least_confidence)
@@ -50,7 +51,9 @@ def trend_charts(nights: Sequence[Night]) -> dict[str, Chart]:
         ),
     }
     return {
-        heading: chart for heading, chart in charts.items() if any(one.dots for one in chart.lines)
+        heading: chart
+        for heading, chart in charts.items()
+        if any(line.dots for line in chart.lines)
     }
 
 

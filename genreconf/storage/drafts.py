@@ -157,7 +157,7 @@ def _clear_turn(lease: Location) -> bool:
 
 
 def _is_old(draft: Location) -> bool:
-    """For a draft without a lease, as earlier releases made them."""
+    """Whether a draft without a lease, as earlier releases made them, is old enough to clear."""
     infos = [draft.info(), *(info for _, info in draft.listing(recursive=True))]
     times = [info.mtime.timestamp() for info in infos if info.mtime]
     return bool(times) and time.time() - max(times) > DRAFT_TIMEOUT

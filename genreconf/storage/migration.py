@@ -48,7 +48,7 @@ _SCALE = {"temperature": 2.0, "widest_gap": 50.0, "least_odds": 1e-3, "least_sup
 _BOUND = {"risk": 0.05, "starts": 8, "cuts": 1000, "floor": 0.5}
 _REFUSED_SHARE = 0.06
 
-# Each type's kind, and the fields that it gains.
+# For each type of format 1: its kind in format 2, and the fields that it gains.
 _KINDS: dict[str, tuple[str, Tree]] = {
     "Bayes": ("bayes", {}),
     "Linear": ("linear", {}),

@@ -108,12 +108,12 @@ def load(folder: Location) -> Model:
 
 
 def _sources_name(model_hash: str) -> str:
-    """With the hash in its name, the list of one model is never taken for that of another."""
+    """The file of a model's sources. The hash keeps it from being taken for another model's."""
     return f"sources-{model_hash}.json"
 
 
 def _read_sources(location: Location) -> tuple[TrainingSource, ...]:
-    """Models of formats 1 and 2 have no such file."""
+    """A model's list of sources. Models of formats 1 and 2 have no such file."""
     if not location.exists():
         return ()
     with _reading(location):

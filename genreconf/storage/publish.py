@@ -97,7 +97,7 @@ def replace_files(
 def _needs_swap(
     folder: Location, names: Iterable[str], last: str, earlier: Mapping[str, str]
 ) -> bool:
-    """A model needs no swap: its file `last` names the others, and changes in one step."""
+    """Whether to swap the folder. A model needs no swap: replacing `last` changes it at once."""
     changing = [name for name in names if name != last and not ledger.is_content_named(name)]
     is_one_step = not changing and not any(map(ledger.is_part, folder.names()))
     return not is_one_step and folder_swap.can_swap(folder, earlier)
@@ -150,7 +150,7 @@ def _replace_one_by_one(
 def _replace_with_last(
     folder: Location, files: Mapping[str, Location], last: str, spare: Location
 ) -> None:
-    """The file `last` is away while the others change, or it would vouch for a mixture."""
+    """Replace the files. `last` is absent meanwhile, or it would mark a mixture as complete."""
     others = [name for name in files if name != last]
     if not all(map(ledger.is_content_named, others)) and (folder / last).exists():
         (folder / last).move(spare / "last")

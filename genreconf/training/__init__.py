@@ -1,1 +1,1 @@
-"""From labelled records to a model. `fit.py` has the whole story."""
+"""From labelled records to a model. `fit.py` has the steps in order."""

@@ -31,7 +31,7 @@ from genreconf.training.folds import NO_FOLD, Job
 from genreconf.training.out_of_fold import inner_folds
 from genreconf.training.plan import DecidedRecord, Plan
 
-_SMALL_SHARE = 0.05  # Of all records. So few audits are left out together, to save fits.
+_SMALL_SHARE = 0.05  # Audits up to this share of the records are all left out of one fit.
 
 
 def clusters_of(batch: pa.RecordBatch, plan: Plan) -> Array:
@@ -41,7 +41,11 @@ def clusters_of(batch: pa.RecordBatch, plan: Plan) -> Array:
 
 
 def are_audits(batch: pa.RecordBatch) -> Array:
-    """Which records are audits. None of a training set's are, but without one decisions are it."""
+    """Which records are audits.
+
+    A training set has none. A nightly job without a training set trains on its decisions, and some
+    of those are audits.
+    """
     rows = DecidedRecord(batch)
     return rows.is_audit if rows.has(DecidedRecord.is_audit) else np.zeros(len(batch), bool)
 

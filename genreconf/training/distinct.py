@@ -1,8 +1,8 @@
-"""Join records that repeat, so that the cost of `auto` and its caps go by distinct records.
+"""Join repeated records, so that the cost and the size limits of `auto` depend on distinct ones.
 
-The members answer new texts, and new texts are rare ones. So a text counts once, however often it
-was given, and its other codes count in proportion to its commonest. How often it was given is left
-to the seen texts, which are counted from all the records.
+The members are there to answer new texts, which resemble the rare training texts. So a text's
+commonest code counts once, however often it was given, and its other codes count in proportion.
+The table of seen texts keeps the true frequencies, since it is counted from all the records.
 """
 
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ def join_repeats(records: Records, plan: Plan) -> tuple[Records, Plan]:
 
 
 def _join_batch(plan: Plan, batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Joining each batch first keeps a very common text from filling one worker."""
+    """Join the repeats within a batch, so that a very common text cannot fill one worker."""
     rows = distinct_rows(batch, plan)
     return rows.with_columns({OutOfFoldRow.text_key: Fields(rows.batch).dedup_keys()}).batch
 

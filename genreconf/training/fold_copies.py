@@ -29,7 +29,7 @@ from genreconf.training.rows import ascending
 
 LARGEST_SHARE = 1 / 16  # Of the texts. If more are held out, all texts are compared.
 
-_UNCOMPARED_SHARE = 0.02  # Of the held-out texts. So few new seeds are not worth another round.
+_UNCOMPARED_SHARE = 0.02  # Of the held-out texts. Fewer new seeds are not worth another round.
 _PENDING_ROWS = 1 << 17  # The number of rows that may wait to have their repeats removed.
 
 
@@ -45,7 +45,7 @@ class _Row(Outline):
 
 
 def find_fold_copies(records: Records, folds: Folds, distinct_count: int) -> NearCopies:
-    """The families of the texts that these folds hold out, among so many distinct texts."""
+    """The families of the texts that these folds hold out, among `distinct_count` texts."""
     rows = records.map(_outlined).cache()
     rule, pairs, compared = None, np.zeros((2, 0), np.uint64), np.zeros(0, np.uint64)
     while True:
@@ -122,8 +122,8 @@ def _match(
     equal: "_EqualSeeds", indexes: Sequence["_SortedSeeds"], batch: pa.RecordBatch
 ) -> pa.RecordBatch:
     rows = _Row(batch)
-    found = [equal.pairs(rows), *(index.pairs(rows) for index in indexes)]
-    positions, seeds, resemblances, is_backwards = map(np.concatenate, zip(*found, strict=True))
+    pairs = [equal.pairs(rows), *(index.pairs(rows) for index in indexes)]
+    positions, seeds, resemblances, is_backwards = map(np.concatenate, zip(*pairs, strict=True))
     columns = {_Row.seed: seeds, _Row.resemblance: resemblances, _Row.is_backwards: is_backwards}
     matches = _outlines_only(rows).take(positions).with_columns(columns)
     return matches.take(matches.text_key != equal.text_keys[seeds]).batch
@@ -138,9 +138,9 @@ class _EqualSeeds:
 
     def pairs(self, rows: _Row) -> tuple[Array, ...]:
         numbers = look_up(self._slots, rows.outline_key.copy())
-        found = np.flatnonzero(numbers)
-        resemblances, is_backwards = np.full(len(found), MISTYPED), np.zeros(len(found), bool)
-        return found, self._firsts[numbers[found] - 1], resemblances, is_backwards
+        matches = np.flatnonzero(numbers)
+        resemblances, is_backwards = np.full(len(matches), MISTYPED), np.zeros(len(matches), bool)
+        return matches, self._firsts[numbers[matches] - 1], resemblances, is_backwards
 
 
 class _SortedSeeds:

@@ -218,7 +218,7 @@ def _equal_pairs(most_repeats: float, table: pa.Table) -> _Pairs:
 
 
 def families_of(pairs: Array, compared: int) -> NearCopies:
-    """The connected components of (2, pairs) among so many texts, named by their lowest keys."""
+    """The connected components of (2, pairs) among `compared` texts, named by the lowest key."""
     from scipy.sparse.csgraph import connected_components  # Slow to import.
 
     texts, ends = np.unique(pairs.ravel(), return_inverse=True)

@@ -19,7 +19,7 @@ from genreconf.training.rows import Example
 from genreconf.training.term_sums import TermSummer, TermSums
 from genreconf.training.tuning import TuningSet
 
-# A worker holds back up to so many distinct records, and bytes, to join them with their repeats.
+# A worker holds back up to this many distinct records, and bytes, to join them with their repeats.
 JOINED_ROWS, JOINED_BYTES = 5 * MAX_ROWS, 32 << 20
 
 
@@ -29,7 +29,11 @@ def suits_one_pass(plan: Plan) -> bool:
     The complement form is left out, because it is a little less accurate with these sums.
     """
     is_bayes = plan.settings.learner == plan.views[0].learners[0] == "bayes"
-    return is_bayes and not plan.cached_channels and not any(one.is_dense for one in plan.channels)
+    return (
+        is_bayes
+        and not plan.cached_channels
+        and not any(channel.is_dense for channel in plan.channels)
+    )
 
 
 def sum_terms(records: Records, plan: Plan) -> tuple[TermSums | None, Example]:
@@ -51,7 +55,7 @@ def sums_of(examples: Example, plan: Plan) -> TermSums:
 
 
 class _TermPass:
-    """Gives up once it has too many cells. That depends on the total, and not on any partition."""
+    """Sums the terms, and gives up once the total has too many cells, whatever the partitions."""
 
     def __init__(self, plan: Plan, max_cells: int) -> None:
         self.tuning_set = TuningSet()

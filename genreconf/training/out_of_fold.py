@@ -30,8 +30,8 @@ from genreconf.training.rows import OutOfFoldRow
 from genreconf.training.term_sums import TermSums
 from genreconf.training.tuning import Tuning, is_tuned, tuning_keys
 
-# Each fold costs a fit. So past the first number of distinct texts only a share of them is held
-# out, though never fewer than that number. More than the second would hardly sharpen the bound.
+# Each fold costs a fit. So past ALL_HELD_OUT distinct texts only a share of them is held out,
+# though never fewer than that number. More than MOST_HELD_OUT would hardly sharpen the bound.
 ALL_HELD_OUT, MOST_HELD_OUT, _HELD_OUT_SHARE = 12_000, 30_000, 0.6
 _LARGEST_FOLD = 0.2  # Of the texts. Members that lack more would understate the model.
 

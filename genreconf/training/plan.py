@@ -39,7 +39,7 @@ CARRIED_TERMS = 8_000_000  # Up to this many terms are made once, and kept besid
 
 _TERMS_PER_RECORD = 8  # What a record takes in memory apart from its terms.
 _MOST_SINGLETONS = 5000  # Classes with one record. Every record is compared with them all.
-# A field is required if under this share, and this number, of the records lack it.
+# A field is required if the records that lack it are below both this share and this number.
 _RARELY_EMPTY = 0.01, 100
 
 
@@ -131,7 +131,7 @@ class Plan:
         )
 
     def learning_from(self, learned: DatasetStats) -> "Plan":
-        """The plan for these records in place of the original ones. They have a weight column."""
+        """The plan for records with the statistics `learned`, which have a weight column."""
         index, decided = (
             _as_records(rows, self.stats, learned.schema) for rows in (self.index, self.decided)
         )
@@ -232,7 +232,10 @@ class Plan:
         return np.maximum(scaled.round(), 1).astype(np.int64)
 
     def left_to_model(self, batch: pa.RecordBatch) -> Array:
-        """Whether each record may set a threshold: no rule decides it, and nobody picked it."""
+        """Whether each record may set a threshold.
+
+        It may not if a rule decides it, or if it was chosen for review and not drawn at random.
+        """
         is_left = self.rules.undecided(batch) if self.rules else np.ones(len(batch), bool)
         rows = DecidedRecord(batch)  # Without a training set, a nightly job trains on decisions.
         return is_left & rows.is_audit if rows.has(DecidedRecord.is_audit) else is_left

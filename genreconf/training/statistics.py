@@ -23,7 +23,7 @@ from genreconf.training.rows import NOT_SPLIT
 MAX_SUBGROUPS = 100_000  # The values of one column of `--by`.
 
 _CLASS_COLUMNS = pa.schema({"label": pa.string(), "size": pa.int64(), "lowest_key": pa.uint64()})
-_PENDING_TABLES = 32  # So many batches' counts may wait to be added up.
+_PENDING_TABLES = 32  # The counts of this many batches may wait to be added up.
 _NO_LABEL = pa.scalar("")
 _FRACTION = 1 << 30  # Weights are summed exactly, in whole multiples of one over this.
 _LONGEST_TYPICAL = 2000  # Bytes. A longer text counts as this long in a field's typical length.
@@ -194,7 +194,7 @@ def dataset_stats(records: Records, numbered: bool, seed: int) -> DatasetStats:
 
 
 class _FirstPass:
-    """The samples of keys are large, so they stay out of the statistics that every task gets."""
+    """The statistics, with the samples of keys kept apart: those are too large for every task."""
 
     def __init__(self, numbered: bool, seed: int) -> None:
         self.stats, self.repeats = DatasetStats(numbered, seed), RepeatCounts(numbered)

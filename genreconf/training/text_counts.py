@@ -72,7 +72,7 @@ def _add(plan: Plan, totals: _TextPass, batch: pa.RecordBatch) -> None:
 
 
 class _Counter:
-    """Adds up rows of `TextCount`, for a sample of the texts that has been halved so many times.
+    """Adds up rows of `TextCount`, for a sample of the texts that was halved `halvings` times.
 
     It can hold millions of rows, so they are copied a column at a time, and never all at once.
     """

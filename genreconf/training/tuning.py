@@ -74,7 +74,7 @@ def tune_neighbours(plan: Plan, learner: neighbours.Neighbours, tuning_set: Exam
 
 
 def tune_by_proxy(plan: Plan, counts: bayes.Counts, tuning_set: Examples) -> Tuning:
-    """A learner that is too slow to try every order takes Bayes's, with fixed weights."""
+    """Tune a learner that is too slow to try every order: it takes Bayes's, with fixed weights."""
     tuning = tune_bayes(plan, counts, tuning_set, complement=False)
     return tuning._replace(weights=stage_weights(tuning.targets(plan)))
 

@@ -18,7 +18,7 @@ from genreconf.inputs.file_names import extension_of
 from genreconf.inputs.litter import is_system_file
 from genreconf.locations import Location
 
-# A file may hold this many members, however deep, or one for every so many of its bytes.
+# A file may hold MAX_MEMBERS members at all depths, or one for every BYTES_PER_MEMBER bytes.
 MAX_MEMBERS, BYTES_PER_MEMBER = 100_000, 2048
 MAX_RATIO = 200  # All members together may have MAX_BYTES, and this many times the file's size.
 MAX_DEPTH = 3  # A mailbox and its message count as one level.

@@ -64,7 +64,7 @@ def _without_ocr(leaves: str | None) -> str:
 
 
 def _reading_of(table: Table) -> Reading | None:
-    """A stamp starts with the name of the reading."""
+    """The reading of a featurised table, whose name starts each stamp."""
     if STAMP in table.columns:
         for batch in table.batches():
             for stamp in batch[STAMP].drop_null()[:1].to_pylist():

@@ -85,12 +85,12 @@ class Document(NamedTuple):
 
     @property
     def is_unpacked(self) -> bool:
-        """Whether the bytes at its address are its own."""
+        """Whether its address leads to the document itself, and not to its container."""
         return len(self.member.keys) == len(self.member.names)
 
     @property
     def filing_name(self) -> str:
-        """The id of what is at its address."""
+        """The document's id, or its container's if the document cannot be unpacked."""
         if self.is_unpacked:
             return self.id
         return self.id.rsplit("/", self.member.names[-1].count("/") + 1)[0]

@@ -97,7 +97,7 @@ def _is_upside_down(page: Pixels, lines: list[Line]) -> bool:
 
 
 def _certain_letters(strip: Pixels) -> float:
-    """Print that is upside down also gives letters, but doubtful ones."""
+    """Count letters, weighted by confidence, since upside-down print gives doubtful ones."""
     text, certainty = _recognise(strip)
     return sum(map(str.isalpha, text)) * certainty**4
 

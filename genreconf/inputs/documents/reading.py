@@ -29,7 +29,7 @@ class Reading:
 
     @property
     def pages(self) -> int:
-        """Text is taken from this many pages, or until there are so many `characters`."""
+        """Text is taken from this many pages, or until the limit on `characters` is reached."""
         return 10 if self.version == 1 else 6
 
     @property
@@ -48,14 +48,14 @@ class Reading:
 
     @classmethod
     def named(cls, name: str) -> Self:
-        """From what `str` gives."""
+        """The reading with this name: the inverse of `str`."""
         return cls(int(name.removesuffix("+ocr")), name.endswith("+ocr"))
 
     @classmethod
     def of(cls, recorded: dict[str, str]) -> Self:
-        """From a model's record. The earliest models have none."""
+        """The reading that a model has recorded. The earliest models recorded none."""
         return cls.named(recorded.get("documents", "1"))
 
     def recorded(self) -> dict[str, str]:
-        """For a model to keep."""
+        """The reading in the form that a model stores."""
         return {"documents": str(self)}

@@ -40,7 +40,7 @@ def sample(pages: Sequence[Page], first: int, parsed: Parsed, file: File) -> lis
 
 
 def _from_text_layers(pages: Sequence[Page], first: int, file: File) -> list[Leaf]:
-    """A layout would take ten times as long as a text layer, so these leaves have none."""
+    """Leaves that have text but no layout, which would take ten times as long to compute."""
     end = first + len(text_layers(pages[first : file.reading.pages], file.reading))
     stretches = [_Stretch(range(index, index + 1), 1 / len(pages)) for index in range(first, end)]
     leaves, pictures = [], []
@@ -83,7 +83,7 @@ def _leaf(parsed: Parsed, index: int, share: float) -> Leaf:
 
 
 def _stretches(start: int, end: int, shortest: int) -> list[_Stretch]:
-    """Each has its middle page, and the next in case that one is the blank back of a sheet."""
+    """Divide pages into stretches, each with its middle page and the next in case that is blank."""
     length, stretches = end - start, []
     count = min(STRETCHES, math.ceil(length / shortest))
     for step in range(count):

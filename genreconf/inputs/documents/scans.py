@@ -15,7 +15,7 @@ _CONTRAST = 40  # Ink differs from the paper around it by this much, of 255.
 _LOWEST_LETTER = 4  # Pixels. Smaller marks are dust, or too small to read.
 _REACH = 0.7  # A letter is joined to those within this share of its height, on either side.
 _ROOM = 1.1  # A line is taken this much higher than its letters, and a few pixels more.
-_MARGIN_NOTE = 25  # Letters. So many may run down the margin of an upright page.
+_MARGIN_NOTE = 25  # Letters. This many may run down the margin of an upright page.
 
 Pixels = NDArray[Any]
 

@@ -37,7 +37,7 @@ def parse(file: File) -> Parsed:
 
 
 def parse_bytes(data: bytes, file: File) -> Parsed:
-    """The same for markup that is in memory. Unless it is recognised, it is taken as HTML."""
+    """Like `parse`, for markup in memory. Unless it is recognised, it is taken as HTML."""
     format = _format_of(file, data[:HEAD_BYTES]) or "html"
     if format in ("eml", "mhtml"):
         return _parse_mail(data, format, file)
