@@ -16,7 +16,7 @@ from genreconf.monitoring.betting import fewest_audits
 _BETTING_MARGIN, _BINOMIAL_MARGIN = 2.8, 2.0
 _LEAST_AUTO_SHARE = 0.25  # A young model is planned for as if it coded this share.
 _BACKLOG_AUTO_SHARE = 0.5  # A backlog's sample is planned before any model is known.
-# While `auto` rests on other evidence, so many times more are asked for, up to this share of all.
+# While `auto` rests on other evidence, the rate of audits is multiplied, up to a greatest rate.
 _WHILE_UNSHOWN, _MOST_WHILE_UNSHOWN = 3, 0.3
 
 
@@ -40,7 +40,7 @@ class AuditPlan(NamedTuple):
         rests_on_audits: bool,
         fixed_rate: float | None = None,
     ) -> "AuditPlan":
-        """For so many records that are left to the model or have been audited."""
+        """The plan for a number of `records` that are left to the model or have been audited."""
         auto_rows = records * max(auto_share, _LEAST_AUTO_SHARE)
         rate = fixed_rate or _best_rate(auto_rows, target, _BETTING_MARGIN)
         if auto_share and not rests_on_audits:

@@ -103,7 +103,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, audits: Audit, night_sizes: Mapping[int, int]) -> "Sample":
-        """Audits that stand for so many records of each night."""
+        """Audits, weighted to stand for the `night_sizes` records of their nights."""
         return cls(audits, audit_weights(audits, night_sizes))
 
     def take(self, rows: Array) -> "Sample":

@@ -38,7 +38,7 @@ from genreconf.review.decisions import Decisions
 
 A = TypeVar("A", bound=Answer)
 
-_MOST_AUDITS = 20_000  # The latest so many are used. More would hardly sharpen a bound.
+_MOST_AUDITS = 20_000  # This many of the latest are used. More would hardly sharpen a bound.
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Assessment:
         return {"records": len(audits), "accuracy": sample.accuracy, "interval": interval}
 
     def audit_plan(self) -> AuditPlan:
-        """How many audits pay."""
+        """The plan that draws as many audits as save more reviews than they cost."""
         audits, population = self.samples
         left = self.survey.stands_for(population.day).sum()
         is_shown = all(self.thresholds[day].is_shown for day in np.unique(population.day).tolist())
@@ -197,7 +197,10 @@ class Assessment:
         return AuditedSubgroups(self.evidence.audits, self.evidence.target, [*trained, *untrained])
 
     def _training_bound(self, subgroup: Subgroup | None = None) -> Threshold:
-        """Once audits have refuted a training set's bound, no later model of that set has one."""
+        """The threshold from training, for all records or for a subgroup.
+
+        Once audits have refuted it, no later model of the same training set has one.
+        """
         target, audits = self.job.settings.target, self.decisions.audits
         if not self.job.settings.night.training:
             return Threshold(NEVER, target)
@@ -219,7 +222,11 @@ class Assessment:
         return Threshold(NEVER, target, refuted=refuted) if refuted else bound
 
     def _audits(self) -> Audit:
-        """A learned audit is answered as it was while held out. Without that, it says nothing."""
+        """The audits, with the model's answers.
+
+        An audit that the model has learned gets its held-out answer. If it has none, it gets a
+        score of zero and no code.
+        """
         audits, examples, current = self.decisions.audits, self.examples, self.job.current
         learned = examples.key[np.isin(examples.example_key, current.learned)]
         audits = audits.take(np.flatnonzero(audits.day <= self.tonight)[-_MOST_AUDITS:])
@@ -269,7 +276,7 @@ class Assessment:
         return Answer.of(values).with_columns(subgroups).take(is_left), is_left
 
     def _survey_weights(self, records: StoredRecord) -> Array:
-        """Only their ratios matter here, and an unreadable one counts as a typical one."""
+        """The records' survey weights. An unreadable weight counts as the median."""
         name = KEPT + (self.job.settings.weight or "")
         if name not in records.batch.schema.names:
             return np.ones(len(records))

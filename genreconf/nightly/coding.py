@@ -49,7 +49,7 @@ class OpenRecordCoder:
 
     @classmethod
     def of(cls, assessment: Assessment) -> "OpenRecordCoder":
-        """Under the thresholds that the audits call for."""
+        """The coder with the thresholds that an assessment has set."""
         refuted = list(assessment.refuted_exports)
         return cls(assessment.predictor, assessment.job.as_input, assessment.thresholds, refuted)
 

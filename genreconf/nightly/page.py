@@ -24,7 +24,10 @@ def write_night_report(
     settings: Settings,
     codebook: Codebook | None,
 ) -> None:
-    """`audits` has `label` and `predicted`, and may have `id`, `confidence` and `text`."""
+    """Write a night's page, with the tables of its `audits`.
+
+    They have the columns `label` and `predicted`, and may have `id`, `confidence` and `text`.
+    """
     if not len(audits):
         (folder / REPORT).write_text(render(None, night), "utf-8")
         return

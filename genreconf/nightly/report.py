@@ -38,7 +38,7 @@ def findings(
     model, audits = job.current.model, _of_auto_rows(decisions)
     earlier = nights_before(job.home, manifest["date"], TREND_NIGHTS - 1)
     before = earlier[-1] if earlier else {}
-    problems = decisions.problems(sheets)
+    problems, exports = decisions.problems(sheets), assessment.nights.exports.values()
     night = manifest | {
         "model": model.hash,
         "model_options": model.options,
@@ -48,7 +48,7 @@ def findings(
         "rules": [file["sha256"] for file in manifest["inputs"] if file["role"] == "rules"],
         "threshold": _threshold(assessment),
         "hold": _hold(assessment),
-        "exports_seen": max((one.name for one in assessment.nights.exports.values()), default=""),
+        "exports_seen": max((export.name for export in exports), default=""),
         "decisions": len(decisions.standing),
         "decisions_seen": decisions.log.position,
         "reopened": dict(sorted(value_counts(decisions.reopened.review_reason).items())),
@@ -56,7 +56,7 @@ def findings(
         "audit": _accuracy(audits),
         # A problem is news only if the night before did not have it.
         "sheet_problems": [
-            one for one in problems if digest(one) not in before.get("problem_keys", ())
+            problem for problem in problems if digest(problem) not in before.get("problem_keys", ())
         ],
         "open_sheet_problems": problems,
         "problem_keys": list(map(digest, problems)),
@@ -164,7 +164,7 @@ def _miss(night: Json, earlier: list[Json], audits: Decision) -> str | None:
     if hold and (further := [name for name in hold["subgroups"] if name not in known]):
         target = night["target_accuracy"]
         return f"The target of {target:.1%} is missed: audits in {' and '.join(further)} show that."
-    reported = max((one["decisions_seen"] for one in earlier if one.get("miss")), default=-1)
+    reported = max((past["decisions_seen"] for past in earlier if past.get("miss")), default=-1)
     audits = audits.take((audits.position > reported) & (audits.target > 0))
     audits = audits.take(audits.day > day_of(night["date"]) - TREND_NIGHTS)
     targets = np.minimum(audits.target, night["target_accuracy"])

@@ -129,7 +129,10 @@ class Trainer:
     @property
     def _options(self) -> Json:
         values = {name: getattr(self.settings, name) for name in _MODEL_OPTIONS}
-        return {name: list(one) if isinstance(one, tuple) else one for name, one in values.items()}
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in values.items()
+        }
 
     def _wants_another_kind(self, current: JobModel) -> bool:
         """Whether the options differ from the last training's, or else from the model's own."""
@@ -139,17 +142,16 @@ class Trainer:
         model, wanted = current.model, columns_for(self.settings, labelled=True)
         trained = columns_for(replace(self.settings, text=(), category=()), True, model.columns)
         differs = any(self._options[name] != value for name, value in model.options.items())
-        return differs or content_columns(wanted.empty().schema.names) != content_columns(
-            trained.empty().schema.names
-        )
+        now, before = (columns.empty().schema.names for columns in (wanted, trained))
+        return differs or content_columns(now) != content_columns(before)
 
     def _is_due(self, current: Assessment) -> bool:
         """Whether enough days have passed, the coded records have doubled, or a bound failed."""
         decisions, target = len(current.examples), self.settings.target
-        refutations = (one.refuted for one in current.thresholds.values() if not one.is_shown)
+        refutations = (bound.refuted for bound in current.thresholds.values() if not bound.is_shown)
         if any(refutation and refutation.accuracy < target for refutation in refutations):
             return True
-        days = day_of(self.settings.day) - max(day_of(one["date"]) for one in self.registry.models)
+        days = day_of(self.settings.day) - max(day_of(row["date"]) for row in self.registry.models)
         has_doubled = decisions >= self._last["records"] + 2 * self._last["decisions"]
         return days >= self.settings.night.retrain_days or (has_doubled and decisions > 0)
 

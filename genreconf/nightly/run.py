@@ -62,7 +62,7 @@ class Published:
 
 
 def nightly(settings: Settings) -> Published:
-    """The command."""
+    """Run the night unless it has run with the same inputs, and write any copy to `out`."""
     night = settings.night
     settings.require_one_model()
     inbox = provenance.dated(night.inbox, settings.day)

@@ -52,7 +52,7 @@ class Survey:
 
     def stands_for(self, days: Array) -> Array:
         """How many records a sampled one of each of these days stands for."""
-        tonights, earlier = (one.count / max(len(one.records), 1) for one in self._strata)
+        tonights, earlier = (part.count / max(len(part.records), 1) for part in self._strata)
         return np.where(days == self._tonight, tonights, earlier)
 
     def add(self, batch: pa.RecordBatch) -> None:

@@ -33,5 +33,5 @@ def _rows_saved(night: Json, earlier: Sequence[Json]) -> float:
 
 
 def _open_rows(night: Json) -> int:
-    """Rows, not records: the first rows of a sheet stand for many records, and the last for one."""
+    """The sheet rows that are still to be filled in. One row may stand for many records."""
     return int(night["audit_rows"] + night["review_rows"] + night["review_rows_left_out"])

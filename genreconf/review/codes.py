@@ -161,7 +161,7 @@ class Codes:
         return Meaning(reason=INVALID, advice=advice)
 
     def _hint(self, name: str) -> str:
-        """A misspelled word has a near neighbour. Near numbers need not be alike."""
+        """Suggest a class for a misspelled word. Numbers get none: near ones need not be alike."""
         if re.search(r"\d", name):
             return ""
         starting_alike = self._by_start.get(name[0].casefold(), ())

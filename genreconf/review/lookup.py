@@ -36,7 +36,11 @@ class DecisionLookup:
 
     @classmethod
     def of(cls, decisions: Decisions) -> "DecisionLookup":
-        """If a reviewer marked a text `uncodable`, and nobody coded it, later records are too."""
+        """Index the decisions.
+
+        If a reviewer marked a text `uncodable` and nobody coded it, later records with the same
+        deduplication key are `uncodable` too.
+        """
         standing, reopened = decisions.standing, decisions.reopened
         dedup = np.append(standing.dedup_key, reopened.dedup_key)
         until = np.append(standing.covers_until, reopened.covers_until).astype(np.int64)
