@@ -99,6 +99,12 @@ def test_only_a_backlogs_complete_sample_gets_the_binomial_test(run, monkeypatch
     assert not tested
 
 
+def test_a_small_sample_passes_its_surer_part_although_the_whole_fails():
+    scores = np.linspace(1, 0.5, 110)
+    right = (scores > 0.7) | (np.arange(110) % 2 == 0)
+    assert 0.65 < betting.lowest_threshold(scores, right, np.ones(110), 0.9, 0.5) < 0.72
+
+
 def test_the_threshold_stops_where_answers_turn_bad():
     scores = np.linspace(1, 0.5, 800)
     assert 0.69 < betting.lowest_threshold(scores, scores > 0.7, np.ones(800), 0.9, 0.5) < 0.71

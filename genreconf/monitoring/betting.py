@@ -76,10 +76,11 @@ def lowest_threshold(
     scores, right, weights = scores[order], right[order], weights[order]
     ends = np.flatnonzero(np.append(scores[1:] != scores[:-1], True))  # Equal scores stay together.
     wealth = evidence(right, weights, target)[ends]
-    surest = max(int((scores >= target).sum()), 3 * fewest_audits(target))
+    fewest = fewest_audits(target)  # A start with fewer answers would only lose its risk.
+    surest = max(int((scores >= target).sum()), min(3 * fewest, len(scores) // 2))
     fresh_risk = np.zeros(len(ends))
     for count, share in (surest / 4, 0.1), (surest / 2, 0.1), (surest, 0.7), (2 * surest, 0.1):
-        fresh_risk[np.searchsorted(ends[:-1] + 1, count)] += share * risk
+        fresh_risk[np.searchsorted(ends[:-1] + 1, max(count, fewest))] += share * risk
     # Past the point where right answers lead by most, more are wrong than right.
     lead = np.cumsum(weights * (right - 0.5))[ends]
     last_useful = np.flatnonzero(lead == lead.max())[-1]
