@@ -29,7 +29,7 @@ def job_ads(bench, name, training, home=None, options="", nightly=""):
 def month(bench):
     """Then a model that was trained on as many records, all drawn at random, codes night 31."""
     (job, records), shares, alarms = job_ads(bench, "month", 6000), [], 0
-    job.list_codes(pd.concat([records.code, peers.read(job.folder / "coded.csv").code]))
+    job.list_codes(pd.concat([records.code, peers.read(str(job.folder / "coded.csv")).code]))
     job.config.write_text('codebook = "book.csv"\n' + job.config.read_text())
     for day in range(31):
         job.deliver(day, records[800 * day :][:800])
@@ -44,7 +44,7 @@ def month(bench):
     row("The model's rows of the final file", f"{by_model:.1%}, {job.accuracy(final):.3f} right")
 
     sample = pd.concat(
-        [peers.read(job.folder / "coded.csv"), records[: job.manifest(30)["decisions"]]]
+        [peers.read(str(job.folder / "coded.csv")), records[: job.manifest(30)["decisions"]]]
     )
     sample.to_csv(job.folder / "sample.csv", index=False)
     model, out = job.folder / "model", job.folder / "out.parquet"
