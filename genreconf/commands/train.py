@@ -19,6 +19,7 @@ from genreconf.storage.publish import check_folder
 from genreconf.training.doubts import Doubt
 from genreconf.training.fit import Trained, fit_collection
 from genreconf.training.folds import in_memory
+from genreconf.training.forecast import forecast
 
 _DOUBT_COLUMNS = tuple(name for name in Doubt.schema().names if name != Doubt.text.name)
 _SAMPLE_PER_NEEDED = 20  # Only some answers are confident, and a few of those are wrong.
@@ -37,12 +38,12 @@ def train(settings: Settings) -> Trained:
     settings.require_one_model()
     codebook = codebook_of(settings)
     with _open(settings) as collection:
-        trained = fit_collection(collection, settings, codebook, folder)
+        trained = fit_collection(collection, settings, codebook, folder, forecasts=True)
     model = models.save(trained.model, folder)
     if doubts_file and (doubts := trained.doubts.table()) is not None:
         shown = doubts.drop_columns(Doubt.text.name) if settings.examples is False else doubts
         doubts_file.write_table(tables.with_titles(shown, codebook))
-    return Trained(model, trained.stats)
+    return Trained(model, trained.stats, error_ratio=trained.error_ratio)
 
 
 def _open(settings: Settings) -> AbstractContextManager[Collection]:
@@ -70,6 +71,8 @@ def summary(result: Trained, settings: Settings) -> Iterator[str]:
         yield f"It answers down to {model.level}, with {len(set(model.codes)):,} codes."
     if model.target:
         yield from _promise(model, model.target, is_weighted=bool(settings.weight))
+    if result.error_ratio and (doubled := forecast(model, result.error_ratio)):
+        yield doubled.sentence()
     yield f"Saved model {model.hash} in {settings.model}"
 
 

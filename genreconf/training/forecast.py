@@ -1,7 +1,7 @@
 """What twice the coded records would buy, from a learning curve of two points.
 
 The members are fitted once more, to a small sample, and answer some held-out records. Errors are
-taken to fall as a power of the number of records, though more slowly from here on. The held-out
+taken to fall as a power of the number of records, and faster among the surer answers. The held-out
 answers then show the share that would be coded with so many fewer errors, and twice the evidence.
 """
 
@@ -30,7 +30,8 @@ from genreconf.training.ranking import HeldOut
 
 _FEWEST_TEXTS = 300  # With fewer, the curve is mostly noise.
 _SAMPLE_SIZE, _LARGEST_SHARE = 1000, 0.2  # Of the distinct texts.
-_SLOWING = 0.7  # The next doubling gains this much of what the earlier ones did, on a log scale.
+# A doubling cuts the errors of `auto` rows this many times as much as all errors, on a log scale.
+_AUTO_ROWS_GAIN = 1.7
 
 
 class Forecast(NamedTuple):
@@ -58,7 +59,7 @@ def error_ratio(
     refit: Callable[..., Fitted],
     distinct_count: int,
 ) -> float | None:
-    """The share of its errors that the model would still make with twice the records."""
+    """The share of their errors that the surer answers would still have with twice the records."""
     if plan.settings.learner != "auto" or distinct_count < _FEWEST_TEXTS:
         return None
     if len(plan.index) > distinct_count:
@@ -78,7 +79,7 @@ def error_ratio(
     )
     folds = inner_folds(plan, held_out_share(distinct_count))
     doublings = math.log2((1 - folds.share / folds.count) / share)
-    return float(min(errors / sample_errors, 1) ** (_SLOWING / doublings))
+    return float(min(errors / sample_errors, 1) ** (_AUTO_ROWS_GAIN / doublings))
 
 
 def forecast(model: Model, ratio: float) -> Forecast | None:
