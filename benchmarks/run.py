@@ -39,6 +39,7 @@ STAGES = [
         "backlog.backlog_documents audits.later_posts audits.audit_test "
         "levels.levels levels.subgroups scale.beyond_a_worker "
         "members.members nights.kills quality.thesis nights.month "
+        "nights.small_samples nights.first_night "
         "quality.learners totals.corrected_totals production.new_edition production.index_as_rules",
     ),
 ]
