@@ -94,6 +94,16 @@ def test_a_word_that_people_add_to_any_answer_marks_no_copies():
     assert len(set(families_of(rows[:600]))) == 500
 
 
+def test_titles_that_continue_a_few_common_ones_are_no_copies():
+    draw = random.Random(0)
+    titles = [letters(draw, 12) for _ in range(750)]
+    rows = [(title, str(number % 25)) for number, title in enumerate(titles)]
+    continued = [(f"{title} {letters(draw, 9)}", code) for title, code in rows[:50] * 5]
+    assert len(set(families_of(rows + continued))) == 1000
+    copied = [(f"{title} {letters(draw, 9)}", code) for title, code in rows[:125]]
+    assert len(set(families_of(rows + copied))) == 750
+
+
 def test_long_texts_and_serials_with_letters_are_matched():
     draw = random.Random(0)
     text, other = (" ".join(letters(draw, 6) for _ in range(900)) for _ in "12")

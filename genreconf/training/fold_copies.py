@@ -79,9 +79,12 @@ class _Rule(NamedTuple):
             marks.append(
                 near_copies.marks(outlines, longer[once], lengths[pairs[once]], additions[once])
             )
-        kinds = near_copies.loose_kinds(matches.resemblance, ~matches.is_backwards)
-        least = near_copies.LOOSE_SHARE * len(seeds)
-        return cls(marks, [len(np.unique(matches.seed[is_loose])) > least for is_loose in kinds])
+        is_patch, is_addition = near_copies.loose_kinds(matches.resemblance, ~matches.is_backwards)
+        patched, related, continued = (
+            len(np.unique(matches.seed[mask]))
+            for mask in (is_patch, is_addition, is_addition & ~is_shorter)
+        )
+        return cls(marks, list(near_copies.copied_kinds(patched, related, continued, len(seeds))))
 
     def copies(self, matches: _Row) -> _Row:
         resemblances, is_backwards = matches.resemblance, matches.is_backwards

@@ -33,7 +33,8 @@ TASK_RECORDS = 1_000_000  # A larger collection is divided among tasks of about 
 _SHARED_LETTERS = 4  # Outlines that share this many first letters go to the same task.
 _SAME_ADDITION_SHARE = 0.01  # An addition marks copies if it makes this many pairs per text.
 _PAIRED_SHARE = 0.5  # And if this share of the texts that have it are in such a pair.
-LOOSE_SHARE = 0.2  # A loose resemblance marks copies if this share of the texts have it.
+_LOOSE_SHARE = 0.2  # A loose resemblance marks copies if this share of the texts have it.
+_MOST_RELATED = 1 / 3  # So do additions to only a few texts, if this share of all are involved.
 _LARGEST_FAMILY = 0.02  # A larger share of the texts is a common answer, and no copied record.
 
 
@@ -115,9 +116,10 @@ def find_near_copies(records: Records, count: int, most_repeats: float = math.in
     compared = sum(pairs.compared for pairs in results[:parts])
     is_forwards = np.arange(len(first)) < sum(len(pairs.first) for pairs in results[:parts])
     is_copy = (resemblances == MISTYPED) | is_marked
-    for is_loose in loose_kinds(resemblances, is_forwards):
-        if len(np.union1d(first[is_loose], second[is_loose])) > LOOSE_SHARE * compared:
-            is_copy |= is_loose
+    is_patch, is_addition = loose_kinds(resemblances, is_forwards)
+    patched, related = (np.union1d(first[mask], second[mask]) for mask in (is_patch, is_addition))
+    kinds = copied_kinds(len(patched), len(related), len(np.unique(first[is_addition])), compared)
+    is_copy |= is_patch & kinds[0] | is_addition & kinds[1]
     return families_of(np.stack([first[is_copy], second[is_copy]]), compared)
 
 
@@ -125,6 +127,18 @@ def loose_kinds(resemblances: Array, is_forwards: Array) -> tuple[Array, Array]:
     """Masks of the pairs that differ by a few letters, and of those with more at one's end."""
     is_addition = ~np.isin(resemblances, [MISTYPED, PATCHED])
     return ~is_addition, is_addition & is_forwards
+
+
+def copied_kinds(patched: int, related: int, continued: int, compared: int) -> tuple[bool, bool]:
+    """Whether each of the `loose_kinds` marks copies, given how many texts have such a partner.
+
+    Of the texts that are `related` by an addition, `continued` are the shorter one. Copying adds to
+    many texts, once or twice each. People add many things to a few texts, such as `sales manager`.
+    """
+    are_additions_copies = (
+        2 * continued > _LOOSE_SHARE * compared or related > _MOST_RELATED * compared
+    )
+    return patched > _LOOSE_SHARE * compared, are_additions_copies
 
 
 def outline_rows(fields: Fields) -> Outline:
