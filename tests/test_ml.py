@@ -1,4 +1,5 @@
 import gc
+import os
 import weakref
 
 import pytest
@@ -58,6 +59,7 @@ def test_cross_validation_with_mllibs_evaluator_and_ours(frame):
         GenreConfClassifier(lerner="bayes")
 
 
+@pytest.mark.skipif(bool(os.getenv("TEST_SPARK_CONNECT")), reason="Connect has no broadcasts.")
 def test_a_model_is_broadcast_once_and_released_when_it_is_dropped(frame, model, monkeypatch):
     sent, broadcast = [], SparkContext.broadcast
 
