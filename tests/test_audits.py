@@ -99,6 +99,17 @@ def test_only_a_backlogs_complete_sample_gets_the_binomial_test(run, monkeypatch
     assert not tested
 
 
+def test_audits_go_on_when_a_backlogs_sample_shows_no_threshold(run):
+    office = Office(run, DAILY.replace('training = "coded.csv"', "review-rows = 1"))
+    office.deliver(0, synthetic.records(300, seed=3))
+    assert 0 < office.night(0)["audit_rows"] < 150  # The whole sample fits on one sheet.
+    office.answer(0)
+    Path("in", office.date(1)).mkdir()
+    second = office.night(1, status=ANY)
+    assert second["threshold"]["source"] == "none"
+    assert second["audit_rows"] > 0
+
+
 def test_a_small_sample_passes_its_surer_part_although_the_whole_fails():
     scores = np.linspace(1, 0.5, 110)
     right = (scores > 0.7) | (np.arange(110) % 2 == 0)

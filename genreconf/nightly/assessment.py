@@ -150,16 +150,22 @@ class Assessment:
         return {"records": len(audits), "accuracy": sample.accuracy, "interval": interval}
 
     def audit_plan(self) -> AuditPlan:
-        """The plan that draws as many audits as save more reviews than they cost."""
+        """The plan that draws as many audits as save more reviews than they cost.
+
+        A backlog whose fixed sample shows no threshold goes on to the larger sample that the
+        betting test needs. That costs no work, since people would otherwise review every record.
+        """
         audits, population = self.samples
         left = self.survey.stands_for(population.day).sum()
         is_shown = all(self.thresholds[day].is_shown for day in np.unique(population.day).tolist())
+        auto_share = self.auto_share()
+        fixed_sample_failed = audits.in_fixed_sample.any() and not auto_share
         return AuditPlan.of(
             left + len(audits),
-            self.auto_share(),
+            auto_share,
             self.job.settings.target,
             rests_on_audits=is_shown,
-            fixed_rate=self._backlog_rate,
+            fixed_rate=None if fixed_sample_failed else self._backlog_rate,
         )
 
     @cached_property
