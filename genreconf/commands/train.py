@@ -51,7 +51,7 @@ def _open(settings: Settings) -> AbstractContextManager[Collection]:
     columns = columns_for(settings, labelled=True)
     if not settings.inputs and (settings.index or settings.codebook):
         return nullcontext(Collection(in_memory(columns.empty()), columns, numbered=False))
-    return open_collection(settings, columns)
+    return open_collection(settings, columns, with_leaves=False)
 
 
 def summary(result: Trained, settings: Settings) -> Iterator[str]:

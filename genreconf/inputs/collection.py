@@ -102,11 +102,16 @@ def subgroup_columns(columns: ColumnMapping) -> tuple[str, ...]:
 
 @contextmanager
 def open_collection(
-    settings: Settings, columns: ColumnMapping, reading: dict[str, str] | None = None
+    settings: Settings,
+    columns: ColumnMapping,
+    reading: dict[str, str] | None = None,
+    *,
+    with_leaves: bool = True,
 ) -> Iterator[Collection]:
     """Check the inputs' headers, and only then start an engine.
 
     With a model's `reading`, documents are parsed in the same way as its training documents.
+    Sampling leaves through a long document may need OCR, and only predictions use them.
     """
     settings.require("inputs")
     names = [name for given in settings.inputs if (name := table_named(given))]
@@ -154,7 +159,7 @@ def open_collection(
         for constant_columns, run in groupby(
             documents, lambda document: _constant_columns(statements, document.place)
         ):
-            pieces = Documents.open(engine, list(run), wanted, chosen)
+            pieces = Documents.open(engine, list(run), wanted, chosen, with_leaves)
             tables += [WithConstants.of(piece, constant_columns) for piece in pieces]
         columns = _without_unused(columns, [table.columns for table in tables])
         opened = read_tables_on(engine, tables, columns, places)

@@ -180,7 +180,7 @@ class Trainer:
         opened: AbstractContextManager[Collection]
         if settings.inputs:
             opened, beside = (
-                open_collection(settings, columns_for(settings, labelled=True)),
+                open_collection(settings, columns_for(settings, labelled=True), with_leaves=False),
                 decided,
             )
         else:

@@ -32,6 +32,7 @@ class File(NamedTuple):
     encoding: str = "utf-8"
     reading: Reading = Reading()
     with_thumbnail: bool = False
+    with_leaves: bool = True
 
 
 class Entry(NamedTuple):

@@ -144,11 +144,16 @@ class Documents:
 
     @classmethod
     def open(
-        cls, engine: Engine, documents: Sequence[Document], wanted: ColumnRequest, reading: Reading
+        cls,
+        engine: Engine,
+        documents: Sequence[Document],
+        wanted: ColumnRequest,
+        reading: Reading,
+        with_leaves: bool = True,
     ) -> list["Documents"]:
         """Divide documents into pieces. Content that occurs more than once is parsed here, once."""
         roles = document_columns(wanted)
-        options = File("", "", wanted.encoding, reading, with_thumbnail=THUMBNAIL in roles)
+        options = File("", "", wanted.encoding, reading, THUMBNAIL in roles, with_leaves)
         shared = _parse_repeated(engine, documents, options)
         tables = []
         for piece in in_pieces(documents):

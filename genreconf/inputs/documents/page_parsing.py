@@ -12,7 +12,7 @@ from genreconf.inputs.documents.sampled import to_json
 def parse_pages(pages: Sequence[Page], opening_count: int, file: File) -> Parsed:
     """The content of the first `opening_count` pages, and leaves from all through the file."""
     first, parsed = _parse_opening(pages[:opening_count], file)
-    if not file.reading.samples_leaves or len(pages) <= first + 1:
+    if not (file.with_leaves and file.reading.samples_leaves) or len(pages) <= first + 1:
         return parsed
     return parsed._replace(leaves=to_json(sampling.sample(pages, first, parsed, file)))
 
