@@ -46,9 +46,7 @@ def backlog(bench, sets=SETS, options=""):
             nightly="review-rows = 500\nretrain-days = 1",
         )
         if data == "naics":
-            shutil.copy(
-                bench.file(data, "train").with_name("codebook.csv"), job.folder / "book.csv"
-            )
+            shutil.copy(bench.file(data, "codebook"), job.folder / "book.csv")
         else:
             job.list_codes(records.code)
         job.deliver(0, records)
