@@ -4,6 +4,7 @@ import difflib
 import json
 import random
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from genreconf.features import layout
 from genreconf.inputs.documents import layers, parsing
 from genreconf.inputs.documents.base import File
 from genreconf.inputs.documents.reading import Reading
+from genreconf.locations import Location
+from genreconf.storage import models
 
 STAMP = "Digitised by the Record Office on 3 May"
 LINES = [
@@ -203,6 +206,15 @@ def test_a_model_reads_as_it_was_trained_and_no_page_is_read_twice(run, scans):
     run("featurise", "moved", "--no-ocr", "--out", "parsed")
     run("predict", "parsed", "--model", scans / "model", "--out", "out.csv")
     assert "were read in another way than the model's" in run.log
+
+
+@pytest.mark.parametrize("name", ["", "ocr", "3+", "-1"])
+def test_a_model_that_names_no_version_of_the_readers_is_refused(run, scans, name):
+    model = replace(models.load(Location.of(str(scans / "model"))), reading={"documents": name})
+    models.save(model, Location.of("damaged"))
+    message = run.refuses("predict", scans / "parsed", "--model", "damaged", "--out", "out.csv")
+    assert f"is damaged: it gives {name!r} as the version" in message
+    assert not Path("out.csv").exists()
 
 
 def test_the_earliest_models_are_given_pages_as_they_come(run, parse):

@@ -1,5 +1,6 @@
 """How documents are read. Models and featurised files record it, so that it stays the same."""
 
+import re
 from dataclasses import dataclass
 from typing import Self
 
@@ -49,7 +50,12 @@ class Reading:
     @classmethod
     def named(cls, name: str) -> Self:
         """The reading with this name: the inverse of `str`."""
-        return cls(int(name.removesuffix("+ocr")), name.endswith("+ocr"))
+        if not (match := re.fullmatch(r"(\d{1,6})(\+ocr)?", name)):
+            raise UserError(
+                f"The model or featurised table is damaged: it gives {name[:40]!r} as the version "
+                "that read its documents. Restore it from a copy, or make it again."
+            )
+        return cls(int(match[1]), bool(match[2]))
 
     @classmethod
     def of(cls, recorded: dict[str, str]) -> Self:
