@@ -120,3 +120,6 @@ def test_a_model_with_an_altered_encoder_is_refused(run, loaded):
     }.items():
         models.save(replace(loaded, encoder=altered), Location.of("altered"))
         assert name in run.refuses("predict", "new.csv", "--model", "altered", "--out", "out.csv")
+    models.save(replace(loaded, seen_texts=None), Location.of("altered"))
+    refusal = run.refuses("predict", "new.csv", "--model", "altered", "--out", "out.csv")
+    assert "the seen texts are missing" in refusal

@@ -68,6 +68,7 @@ def check_model(model: Model) -> None:
     _ensemble(model.ensemble, classes, model.columns)
     _ranker(model.ranker, kinds=len({view.kind for view in model.ensemble.views}))
     if model.encoder:
+        require(model.seen_texts is not None, "the seen texts are missing")
         _encoder(model.encoder, classes, model.columns)
     if seen := model.seen_texts:
         _indices(seen.classes, classes, "the seen texts' classes")
