@@ -1,11 +1,14 @@
 # Every target sets up what it needs in .venv. Only Python 3.11 or later has to be there.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-PIP := -m pip install --quiet --disable-pip-version-check
+PIP := -m pip install --quiet --disable-pip-version-check --no-compile
 WITH_TOOLS := . scripts/tools.sh &&
 MAVEN := need mvn maven && mvn --batch-mode --quiet --file tests/hadoop/pom.xml -Djars=$(CURDIR)/.venv/jars
 DEMO := var/synthetic
 TORCH := 2.13.0
+
+# Python compiles the modules that are used, once, and not in each of the tests' many processes.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-encoder test-plain test-cluster test-hadoop test-catalogs test-spark35 test-connect archive bench fuzz lock clean
 

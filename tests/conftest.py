@@ -4,7 +4,7 @@ import sys
 import pytest
 import synthetic
 from hypothesis import HealthCheck, settings
-from support import ROOT, Command, write_csv
+from support import QUICK_JVM, ROOT, Command, write_csv
 
 from genreconf import locations
 
@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ["PYTHONPATH"] = f"{ROOT}{os.pathsep}{ROOT / 'tests'}"  # For Spark's workers.
 os.environ["PYSPARK_PYTHON"] = sys.executable
+os.environ["SPARK_SUBMIT_OPTS"] = QUICK_JVM
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from xml.sax.saxutils import escape
 
 from services import ARCHIVE, ROOT, SPARK_HOME, free_port, server, upload
+from support import QUICK_JVM
 
 from genreconf.locations import Location
 
@@ -22,7 +23,6 @@ HOST = "127.0.0.1"
 USER = "analyst"  # Not the user of the daemons, whom HDFS never refuses.
 
 _DATANODES = "datanode-1", "datanode-2"
-_QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 _LOGGING = """log4j.rootLogger=INFO,console
 log4j.appender.console=org.apache.log4j.ConsoleAppender
 log4j.appender.console.layout=org.apache.log4j.SimpleLayout
@@ -158,7 +158,7 @@ class Hadoop:
             "spark.driver.bindAddress": HOST,
         }
         for process in "driver", "executor", "yarn.am":
-            settings[f"spark.{process}.extraJavaOptions"] = _QUICK_JVM
+            settings[f"spark.{process}.extraJavaOptions"] = QUICK_JVM
         for process in "executorEnv", "yarn.appMasterEnv":
             settings[f"spark.{process}.SPARK_LOCAL_IP"] = HOST
         if mode == "client":
@@ -178,7 +178,7 @@ class Hadoop:
         _write_site(conf, self.settings | settings)
         (conf / "log4j.properties").write_text(_LOGGING)
         java_home = os.getenv("JAVA_HOME") or _java_home()
-        command = [f"{java_home}/bin/java", "-Xmx512m", *_QUICK_JVM.split()]
+        command = [f"{java_home}/bin/java", "-Xmx512m", *QUICK_JVM.split()]
         command += ["-Djdk.lang.Process.launchMechanism=VFORK"]  # It runs chmod for every file.
         command += ["--add-opens=java.base/java.lang=ALL-UNNAMED", "-cp", f"{conf}:{JARS}/hadoop/*"]
         command += [f"org.apache.hadoop.{main}"]

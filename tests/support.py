@@ -12,6 +12,7 @@ from genreconf.cli import main
 
 ROOT = Path(__file__).parent.parent
 QUICK = "--learner", "bayes", "--reliability", "none"
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"  # Suits short runs on few cores.
 
 
 class Command:
