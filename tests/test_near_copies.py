@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from simulations import World
-from support import only_classifier, write_csv
+from support import QUICK, only_classifier, write_csv
 
 from genreconf.engines.local import LocalRecords
 from genreconf.features.fields import Fields
@@ -110,6 +110,13 @@ def test_long_texts_and_serials_with_letters_are_matched():
     texts = text, f"Fwd: {replaced(text, draw)} (copy)", other, "cook 7f3a9bc2", "cook 01dd4e"
     keys = families_of([(text, "1") for text in texts])
     assert [keys.index(key) for key in keys] == [0, 0, 2, 3, 3]
+
+
+def test_a_common_pattern_is_no_family_however_many_codes_its_texts_have(run):
+    rows = [(f"kind{number}", f"{code:02}") for number in range(20) for code in range(60)]
+    assert len(set(families_of(rows))) == 20
+    write_csv("kinds.csv", rows, header=("text", "label"))
+    run("evaluate", "kinds.csv", *QUICK, "--folds", 2, "--out", "results")
 
 
 def test_families_depend_on_neither_order_nor_batches_and_survive_division(monkeypatch):

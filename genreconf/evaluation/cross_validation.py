@@ -117,7 +117,10 @@ class _Trial:
         settings = self.settings
         stats = dataset_stats(training, self.numbered, settings.seed)
         if not stats.records:
-            raise UserError("Cross-validation needs at least two records, in different groups.")
+            raise UserError(
+                "Cross-validation needs at least two records that are in different groups, "
+                "and that differ by more than a number or a typo."
+            )
         plan = Plan.of(settings, stats, self.codebook, self.shard_folder, index=self.index)
         plan = replace(plan, rules=self.selection.rules, crosswalk=self.selection.crosswalk)
         examples, keep, by = (

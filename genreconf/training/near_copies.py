@@ -120,7 +120,8 @@ def find_near_copies(records: Records, count: int, most_repeats: float = math.in
     patched, related = (np.union1d(first[mask], second[mask]) for mask in (is_patch, is_addition))
     kinds = copied_kinds(len(patched), len(related), len(np.unique(first[is_addition])), compared)
     is_copy |= is_patch & kinds[0] | is_addition & kinds[1]
-    return families_of(np.stack([first[is_copy], second[is_copy]]), compared)
+    texts = sum(pairs.compared for pairs in results[2 * parts :])  # Each once, whatever its codes.
+    return families_of(np.stack([first[is_copy], second[is_copy]]), texts)
 
 
 def loose_kinds(resemblances: Array, is_forwards: Array) -> tuple[Array, Array]:
@@ -226,9 +227,8 @@ def _equal_pairs(most_repeats: float, table: pa.Table) -> _Pairs:
     outlines, texts = outlines[order], texts[order]
     is_pair = (outlines[1:] == outlines[:-1]) & (texts[1:] != texts[:-1])
     first, second = texts[:-1][is_pair], texts[1:][is_pair]
-    return _Pairs(
-        first, second, np.full(len(first), MISTYPED), np.zeros(len(first), bool), len(rows)
-    )
+    resemblances, is_marked = np.full(len(first), MISTYPED), np.zeros(len(first), bool)
+    return _Pairs(first, second, resemblances, is_marked, len(np.unique(texts)))
 
 
 def families_of(pairs: Array, compared: int) -> NearCopies:
